@@ -1,0 +1,1 @@
+"""The command line. Commands import the numerical stack only when they run."""

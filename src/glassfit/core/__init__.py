@@ -1,0 +1,1 @@
+"""What every model shares: columns, explanations, summaries and the estimator base."""
