@@ -1,0 +1,1 @@
+"""Linear models: least squares with its inference and diagnostics, selection and shrinkage."""
