@@ -1,0 +1,105 @@
+"""Cells as a file holds them, before they have types."""
+
+import unicodedata
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from glassfit.io import dates, numbers
+
+# A workbook's numbers stay floats, because no decimal mark applies to them.
+Cell = str | float
+
+# These mean "no value" in a column of any type.
+GAPS = frozenset({"", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", "NaT", "\\N"})
+# These do too, except that in a column of text they may be a level: NA is Namibia.
+GAPS_OR_LEVELS = frozenset({"NA", "?"})
+# Among numbers these are read as gaps, with a remark, since some people mean zero by them.
+_DOUBTFUL_GAPS = frozenset(
+    {"-", "--", "–", "—", ".", "..", "none", "missing", "n.a.", "n.a"}
+    | {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+)
+_FOLDED_GAPS = frozenset(word.lower() for word in GAPS | GAPS_OR_LEVELS)
+
+
+class Row(NamedTuple):
+    """A row that is not blank: the line on which it starts, and its tidied cells."""
+
+    line: int
+    cells: list[str]
+    after_blank: bool = False
+
+    @property
+    def filled(self) -> list[str]:
+        return [cell for cell in self.cells if cell]
+
+
+@dataclass
+class Grid:
+    """The body of a table. A column holds either finished numbers or objects of type `Cell`."""
+
+    names: list[str]
+    columns: list[NDArray[np.generic]]
+    lines: NDArray[np.intp]
+    place: str  # what the file's owner calls an entry of `lines`
+    marks: set[str] = field(default_factory=set)  # decimal marks that the file is known to use
+    gap_words: set[str] = field(default_factory=set)  # how it writes a missing number
+
+
+class Column:
+    """A column as its distinct cells, so that careful work is done once for each."""
+
+    def __init__(self, name: str, cells: NDArray[np.generic], grid: Grid) -> None:
+        self.name = name
+        self.codes, distinct = pd.factorize(cells, use_na_sentinel=False)
+        self.cells: list[Cell] = [
+            tidy(cell) if isinstance(cell, str) else cell for cell in distinct.tolist()
+        ]
+        self.counts = np.bincount(self.codes, minlength=len(distinct))
+        self._grid = grid
+
+    def first(self, chosen: NDArray[np.bool_]) -> str:
+        """Name the first of some distinct cells, as in "'abc' on line 7"."""
+        row = int(np.argmax(chosen[self.codes]))
+        cell = spell(self.cells[self.codes[row]])
+        return f"{quote(cell)} on {self._grid.place} {self._grid.lines[row]}"
+
+
+def tidy(text: str) -> str:
+    """Strip a cell, and remove differences that cannot be seen."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).replace("\xa0", " ").strip("\ufeff\u200b")
+    return text.strip()
+
+
+def spell(cell: Cell) -> str:
+    """Write a cell as text, a whole number without a fraction."""
+    return cell if isinstance(cell, str) else repr(cell).removesuffix(".0")
+
+
+def quote(text: str, most: int = 50) -> str:
+    """Quote text from the file for a message."""
+    return repr(text if len(text) <= most else text[: most - 3] + "...")
+
+
+def is_plain_gap(cell: Cell) -> bool:
+    """Tell whether a cell among numbers or dates can only mean that there is no value."""
+    return isinstance(cell, str) and cell.lower() in _FOLDED_GAPS
+
+
+def is_gap(cell: Cell) -> bool:
+    """Tell whether a cell among numbers or dates is read as having no value."""
+    return is_plain_gap(cell) or (isinstance(cell, str) and cell.lower() in _DOUBTFUL_GAPS)
+
+
+def is_figure(cell: str) -> bool:
+    """Tell whether a cell is a number or a date, and so unlikely to be a column's name."""
+    return numbers.parse(cell) is not None or dates.is_date(cell)
+
+
+def is_word(cell: str) -> bool:
+    """Tell whether a cell is neither a figure nor a gap."""
+    return not is_gap(cell) and not is_figure(cell)

@@ -1,0 +1,283 @@
+"""From cells to typed columns, settling each doubt on the evidence of the whole file."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from glassfit.core.errors import GlassfitError, counted
+from glassfit.io import dates, levels, numbers
+from glassfit.io.cells import Cell, Column, Grid, is_gap, is_plain_gap, spell
+from glassfit.io.options import Options
+
+_PROBE = 400
+_CODE = re.compile(r"0[0-9]+")
+_ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+
+
+def convert(grid: Grid, options: Options, remarks: list[str]) -> dict[str, pd.Series]:
+    """Give each column of a grid its type."""
+    columns = {
+        name: Column(name, cells, grid)
+        for name, cells in zip(grid.names, grid.columns, strict=True)
+        if cells.dtype == object
+    }
+    kinds = {name: options.kind_of(name) or _guess_kind(column) for name, column in columns.items()}
+    parsed = {
+        name: [numbers.parse(cell) for cell in columns[name].cells]
+        for name in columns
+        if kinds[name] == "number"
+    }
+    spelled = {
+        name: _spell_dates(columns[name], options) for name in columns if kinds[name] == "date"
+    }
+    marks = grid.marks | {mark for each in parsed.values() if (mark := numbers.proven_mark(each))}
+    orders = {next(iter(each)) for each in spelled.values() if len(each) == 1} - {""}
+
+    table = {}
+    for name, cells in zip(grid.names, grid.columns, strict=True):
+        if name not in columns:
+            table[name] = pd.Series(cells, copy=False)
+            continue
+        column, typed = columns[name], None
+        if kinds[name] == "number":
+            typed = _as_numbers(column, parsed[name], marks, options, remarks)
+        elif kinds[name] == "date":
+            typed = _as_dates(column, spelled[name], orders, options, remarks)
+        elif kinds[name] == "boolean":
+            typed = levels.as_booleans(column)
+            read = _flags(column, lambda cell: spell(cell).lower() in levels.LOOSE_TRUTHS)
+            _accept(column, read, "boolean", options, remarks)
+        if typed is None:
+            exact = name in options.types
+            gaps = frozenset({""}) if exact else levels.gaps_in_text(column, grid.gap_words)
+            typed = levels.as_text(column, gaps, not options.kind_of(name), remarks)
+        table[name] = typed
+    return table
+
+
+def _flags(column: Column, test: Callable[[Cell], object]) -> NDArray[np.bool_]:
+    return np.array([bool(test(cell)) for cell in column.cells], dtype=bool)
+
+
+def _guess_kind(column: Column) -> str:
+    """Return the type of most of a column's values, judging by a spread of them."""
+    step = len(column.cells) // _PROBE + 1
+    votes: Counter[str] = Counter()
+    for cell, count in zip(column.cells[::step], column.counts[::step], strict=True):
+        if numbers.parse(cell):
+            votes["number"] += count
+        elif spell(cell).lower() in levels.TRUTHS:
+            votes["boolean"] += count
+        elif not is_gap(cell):
+            votes["date" if dates.is_date(spell(cell)) else "text"] += count
+    if not votes:
+        return "number" if all(map(is_plain_gap, column.cells)) else "text"
+    kind, count = votes.most_common(1)[0]
+    if kind == "boolean" and len(votes) > 1:
+        return "text"
+    return kind if 2 * count >= votes.total() else "text"
+
+
+def _accept(
+    column: Column, read: NDArray[np.bool_], kind: str, options: Options, remarks: list[str]
+) -> bool:
+    """Deal with the cells that could not be read. Return False if the column is text after all."""
+    name, counts = column.name, column.counts
+    words, doubtful = np.zeros((2, len(read)), dtype=bool)
+    for at in np.flatnonzero(~read):
+        words[at] = not is_gap(column.cells[at])
+        doubtful[at] = not is_plain_gap(column.cells[at])
+    count = int(counts[words].sum())
+    if count and name not in options.types:
+        are_few = words.sum() <= 3 or 9 * count <= counts[read].sum()
+        if name not in options.hints and (count > counts[read].sum() or not are_few):
+            if count < counts[read].sum():
+                remarks.append(
+                    f"Column {name!r} is read as text, because it mixes {kind}s with values "
+                    f"such as {column.first(words)}."
+                )
+            return False
+        others = f", like {counted(count - 1, 'other cell')}" if count > 1 else ""
+        as_text = "" if name in options.hints else f", or types={{{name!r}: 'text'}} to keep them"
+        raise GlassfitError(
+            f"Column {name!r} holds {kind}s, but {column.first(words)} is not one{others}. "
+            f"Pass types={{{name!r}: {kind!r}}} to read such cells as gaps{as_text}.",
+            option="types",
+        )
+    if doubtful.any():
+        remarks.append(
+            f"In column {name!r}, read {counted(int(counts[doubtful].sum()), 'cell')} without a "
+            f"{kind} as missing, starting with {column.first(doubtful)}."
+        )
+    return True
+
+
+def _as_numbers(
+    column: Column,
+    parsed: list[numbers.Number | None],
+    marks: set[str],
+    options: Options,
+    remarks: list[str],
+) -> pd.Series | None:
+    name, is_wanted = column.name, bool(options.kind_of(column.name))
+    texts = [spell(cell) for cell, number in zip(column.cells, parsed, strict=True) if number]
+    if not is_wanted and any(map(_CODE.fullmatch, texts)) and all(map(str.isdigit, texts)):
+        return None
+
+    unit, parsed = _one_unit(column, parsed)
+    read = np.array([number is not None for number in parsed], dtype=bool)
+    if not is_wanted and 2 * column.counts[read].sum() < column.counts[_are_values(column)].sum():
+        return None
+    mark = _choose_mark(column, parsed, marks, options, remarks)
+    literals = [number.literal(mark) if number else None for number in parsed]
+    read = np.array([literal is not None for literal in literals], dtype=bool)
+    if not _accept(column, read, "number", options, remarks):
+        return None
+
+    values = np.array([float(literal or "nan") for literal in literals])
+    if all(literal.lstrip("+-").isdigit() for literal in literals if literal):
+        if read.all() and (np.abs(values) < 2**63).all():
+            values = np.array([int(literal or 0) for literal in literals], dtype=np.int64)
+        elif not is_wanted and (np.abs(values) >= 2**53).any():
+            remarks.append(f"Column {name!r} is read as text, to keep every digit of its numbers.")
+            return None
+    if unit == "%":
+        remarks.append(f"In column {name!r}, read percentages as fractions: 50% is 0.5.")
+    elif unit:
+        remarks.append(f"In column {name!r}, left out the unit {unit!r}.")
+    if any(number and number.bracketed for number in parsed):
+        remarks.append(f"In column {name!r}, read numbers in brackets as negative.")
+    return pd.Series(values[column.codes])
+
+
+def _are_values(column: Column) -> NDArray[np.bool_]:
+    return ~_flags(column, is_gap)
+
+
+def _one_unit(
+    column: Column, parsed: list[numbers.Number | None]
+) -> tuple[str, list[numbers.Number | None]]:
+    """Return the column's commonest unit, and its numbers less those that are in another."""
+    units: Counter[str] = Counter()
+    for number, count in zip(parsed, column.counts.tolist(), strict=True):
+        if number:
+            units[number.unit] += count
+    if not any(units):
+        return "", parsed
+    unit = units.most_common(1)[0][0]
+    allowed = {unit}
+    # A currency sign is often typed only now and then, but 5 next to 5% is anyone's guess.
+    named = [each for each, _ in units.most_common() if each]
+    if numbers.is_currency(named[0]):
+        unit, allowed = named[0], {named[0], ""}
+    return unit, [number if number and number.unit in allowed else None for number in parsed]
+
+
+def _choose_mark(
+    column: Column,
+    parsed: list[numbers.Number | None],
+    marks: set[str],
+    options: Options,
+    remarks: list[str],
+) -> str:
+    proven = numbers.proven_mark(parsed)
+    ambiguous = np.array([bool(number and number.is_ambiguous) for number in parsed], dtype=bool)
+    if not ambiguous.any():
+        return proven or "."
+    if mark := options.decimal or proven:
+        return mark
+    example = column.first(ambiguous)
+    if len(marks) != 1:
+        raise GlassfitError(
+            f"In column {column.name!r}, {example} could have a decimal mark or a thousands "
+            "separator. Pass decimal='.' or decimal=',' to say which is the decimal mark.",
+            option="decimal",
+        )
+    (mark,) = marks
+    if mark not in spell(column.cells[int(np.argmax(ambiguous))]):
+        other = "," if mark == "." else "."
+        remarks.append(
+            f"In column {column.name!r}, read {example} as having a thousands separator; "
+            f"pass decimal={other!r} if that is its decimal mark."
+        )
+    return mark
+
+
+def _spell_dates(column: Column, options: Options) -> dict[str, list[str | None]]:
+    """Return the dates in ISO form under each order that fits best; under "" if it is moot."""
+    texts = [spell(cell) for cell in column.cells]
+    odd = [at for at, text in enumerate(texts) if not dates.ISO.fullmatch(text)]
+    is_wanted = bool(options.kind_of(column.name))
+    readings: dict[str, list[str | None]] = {}
+    for order in [options.date_order] if options.date_order else dates.ORDERS:
+        reading = readings[order] = list(texts)
+        for at in odd:
+            reading[at] = dates.to_iso(texts[at], order)
+            if is_wanted and not reading[at]:
+                reading[at] = dates.number_to_iso(texts[at])
+    failures = {order: reading.count(None) for order, reading in readings.items()}
+    fits = {
+        order: readings[order] for order in readings if failures[order] == min(failures.values())
+    }
+    first = next(iter(fits.values()))
+    if len(fits) > 1 and all(reading == first for reading in fits.values()):
+        return {"": first}
+    if len(fits) > 1 and not any("-" in texts[at] for at in odd if first[at]):
+        fits.pop("ymd", None)  # 31/01/24 is not in 2031, although 31-01-24 might be
+    return fits
+
+
+def _as_dates(
+    column: Column,
+    readings: dict[str, list[str | None]],
+    orders: set[str],
+    options: Options,
+    remarks: list[str],
+) -> pd.Series | None:
+    name = column.name
+    reading = readings[_choose_order(column, readings, orders, remarks)]
+    stamps = pd.to_datetime(
+        np.array(reading, dtype=object), format="ISO8601", errors="coerce", utc=True
+    )
+    read = np.asarray(stamps.notna())
+    respelled = [
+        spell(cell) for cell, iso in zip(column.cells, reading, strict=True) if iso and iso != cell
+    ]
+    are_seasons = any(map(dates.is_month, respelled)) and (~read & _are_values(column)).any()
+    if are_seasons and not options.kind_of(name):
+        return None
+    if not read.all() and not _accept(column, read, "date", options, remarks):
+        return None
+    if any(dates.ZONE.search(iso, 13) for iso in reading if iso and len(iso) > 16):
+        remarks.append(f"In column {name!r}, changed the times that have a time zone to UTC.")
+    if any(map(dates.has_short_year, respelled)):
+        remarks.append(f"In column {name!r}, read two-digit years as 1969 to 2068.")
+    return pd.Series(stamps.tz_localize(None).as_unit("us").to_numpy()[column.codes])
+
+
+def _choose_order(
+    column: Column, readings: dict[str, list[str | None]], orders: set[str], remarks: list[str]
+) -> str:
+    if len(readings) == 1:
+        return next(iter(readings))
+    if len(orders) == 1 and orders <= readings.keys():
+        return next(iter(orders))
+    differ = np.array([len(set(isos)) > 1 for isos in zip(*readings.values(), strict=True)])
+    if not differ.any():
+        return next(iter(readings))
+    example = column.first(differ)
+    if "dmy" in readings and "." in spell(column.cells[int(np.argmax(differ))])[:3]:
+        remarks.append(
+            f"In column {column.name!r}, read dates such as {example} day first; "
+            "pass date_order='mdy' if the month comes first."
+        )
+        return "dmy"
+    choices = " or ".join(f"date_order={order!r} for {_ORDER_NAMES[order]}" for order in readings)
+    raise GlassfitError(
+        f"In column {column.name!r}, {example} could be more than one date. Pass {choices}.",
+        option="date_order",
+    )

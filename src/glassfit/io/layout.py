@@ -1,0 +1,177 @@
+"""Where a table lies among a file's rows: its header, and the titles and notes round it."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import pairwise
+
+from glassfit.core.errors import GlassfitError, counted
+from glassfit.io.cells import GAPS_OR_LEVELS, Row, is_figure, is_gap, is_word, quote
+from glassfit.io.options import Options
+
+HEAD_ROWS = 200
+TAIL_ROWS = 30
+
+_NOTE = re.compile(r"(?:sources?|notes?|quelle) ?:|[#*†]+ |```|©", re.IGNORECASE)
+_UNIT = re.compile(r"\S{0,5}|[(\[].*[)\]]|\S+/\S+")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A table's names, with "" for a column that has none, and the lines that its body spans."""
+
+    names: list[str]
+    first_line: int
+    last_line: int
+    sample: list[Row]  # the first rows of the body
+    gap_words: set[str]
+
+
+def find_layout(
+    head: list[Row], tail: list[Row], options: Options, place: str, remarks: list[str]
+) -> Layout:
+    """Find the table from the first and the last rows of a file, which may overlap."""
+    if not head:
+        raise GlassfitError("The file is empty.")
+    sizes = Counter(len(row.cells) for row in head)
+    width = max(sizes, key=lambda size: (size * sizes[size], size))
+    columns = list(zip(*(row.cells for row in head if len(row.cells) == width), strict=True))
+    figures = [index for index, cells in enumerate(columns) if _mostly_figures(cells)]
+
+    top = _find_top(head, width, figures, options, place)
+    if top:
+        remarks.append(_skipped(head[:top], place, "above"))
+    body = head[top:]
+    names = [""] * width
+    if options.header is not False:
+        names = [re.sub(r"\s*\n\s*", " ", name) for name in body.pop(0).cells]
+        if body and _holds_units(body[0], figures):
+            remarks.append(f"Skipped {place} {body.pop(0).line}, which holds units.")
+    if not body:
+        raise GlassfitError(f"The table has names on {place} {head[top].line}, but no rows.")
+
+    tail = [row for row in tail if row.line >= body[0].line]
+    end = _find_end(tail, len(names), figures)
+    if tail[end:]:
+        remarks.append(_skipped(tail[end:], place, "below"))
+    last_line = tail[end - 1].line
+    gap_words = {word for index in figures for word in GAPS_OR_LEVELS if word in columns[index]}
+    sample = [row for row in body if row.line <= last_line]
+    return Layout(names, body[0].line, last_line, sample, gap_words)
+
+
+def _mostly_figures(cells: tuple[str, ...]) -> bool:
+    values = [cell for cell in cells if not is_gap(cell)][-40:]
+    return 2 * sum(map(is_figure, values)) >= max(len(values), 1)
+
+
+def _over(row: Row, columns: list[int]) -> list[str]:
+    return [row.cells[index] for index in columns if index < len(row.cells)]
+
+
+def _find_top(head: list[Row], width: int, figures: list[int], options: Options, place: str) -> int:
+    """Return the position of the header, or of the first row of a table that has none."""
+    first = next((at for at, row in enumerate(head) if not _is_title(row, width)), 0)
+    if options.header is False:
+        return first
+    hinted = [len(options.hints.keys() & row.cells) for row in head]
+    if any(hinted):
+        return hinted.index(max(hinted))
+    top = _best_header(head, first, width, figures)
+    if options.header is None and _looks_like_data(head[top], head[top + 1 :], figures):
+        raise GlassfitError(
+            f"{place.capitalize()} {head[top].line} looks like data, not column names: "
+            f"{quote(', '.join(head[top].cells))}. Pass header=False if the table has no names, "
+            "or header=True if these are its names.",
+            option="header",
+        )
+    return top
+
+
+def _is_title(row: Row, width: int) -> bool:
+    if width == 1:
+        return bool(_NOTE.match(row.filled[0]))
+    if not is_word(row.filled[0]):
+        return False
+    if len(row.cells) != width and _NOTE.match(row.filled[0]):
+        return True
+    alone = len(row.filled) == 1 and (bool(row.cells[0]) or width > 2)
+    return alone or len(row.cells) < width - 1
+
+
+def _best_header(head: list[Row], first: int, width: int, figures: list[int]) -> int:
+    """Look below the titles for a fuller row of words: export details may come between."""
+
+    def fullness(row: Row) -> int:
+        # The first column is often an index without a name.
+        return len(set(row.cells[1:]) - {""}) if len(row.cells) <= width else 0
+
+    best = first
+    for at, (row, below) in enumerate(pairwise(head[first:]), first):
+        over = _over(row, figures)
+        if any(map(is_figure, row.cells)):
+            if fullness(row) >= fullness(below) and not below.after_blank and at > first:
+                break
+        elif not figures:
+            best = at if fullness(row) > 2 * fullness(head[best]) + 1 else best
+        elif 2 * sum(map(is_word, over)) > len(over):
+            fuller = fullness(row) + row.after_blank > fullness(head[best])
+            best = at if fuller and any(map(is_figure, below.cells + head[-1].cells)) else best
+    return best
+
+
+def _looks_like_data(row: Row, below: list[Row], figures: list[int]) -> bool:
+    over = _over(row, figures)
+    written = [cell for cell in over if is_figure(cell)]
+    words = sum(map(is_word, over))
+    if len(written) > 1 and all(cell.isdecimal() and len(cell) < 5 for cell in written):
+        counts_up = all(int(a) + 1 == int(b) for a, b in pairwise(written))
+        if counts_up and (words or 1900 <= int(written[0]) <= 2100):
+            return False  # names such as 2019, 2020, 2021
+    if written or words:
+        return len(written) >= words
+    recurring = sum(
+        any(other.cells[index : index + 1] == [cell] for other in below if other.cells != row.cells)
+        for index, cell in enumerate(row.cells)
+    )
+    return 2 * recurring > len(row.cells)
+
+
+def _holds_units(row: Row, figures: list[int]) -> bool:
+    over = _over(row, figures)
+    others = [cell for index, cell in enumerate(row.cells) if index not in figures]
+    return (
+        len(row.filled) > 1
+        and any(map(is_word, over))
+        and all(_UNIT.fullmatch(cell) and not is_figure(cell) for cell in over)
+        and all(is_gap(cell) or cell[0] in "([" for cell in others)
+    )
+
+
+def _find_end(tail: list[Row], width: int, figures: list[int]) -> int:
+    """Return the position of the first of the notes that follow the table."""
+    end = len(tail)
+    for at in range(len(tail) - 1, 0, -1):
+        row = tail[at]
+        text = row.filled[0]
+        alone = width > 1 and len(row.filled) == 1
+        if not is_word(text) or not (alone or len(row.cells) != width or text == "```"):
+            break
+        misplaced = alone and (len(row.cells) == 1 or row.cells.index(text) in figures)
+        # Otherwise it may be a row of data, with a name and nothing else.
+        if misplaced or row.after_blank or _NOTE.match(text):
+            end = at
+    return end
+
+
+def _skipped(rows: list[Row], place: str, side: str) -> str:
+    return (
+        f"Skipped {counted(len(rows), place)} {side} the table, "
+        f"from {quote(' '.join(rows[0].filled))} on {place} {rows[0].line}."
+    )
+
+
+def remark_on_blanks(count: int, place: str, remarks: list[str]) -> None:
+    """Say that blank rows were left out of the body, which shifts the rows below them."""
+    if count:
+        remarks.append(f"Skipped {counted(count, f'empty {place}')} inside the table.")

@@ -1,0 +1,68 @@
+"""Columns of text, and of true and false."""
+
+import re
+import unicodedata
+
+import numpy as np
+import pandas as pd
+
+from glassfit.io.cells import GAPS, Column, quote, spell
+
+TRUTHS = {"true": True, "false": False}
+LOOSE_TRUTHS = (
+    TRUTHS
+    | dict.fromkeys(["yes", "y", "t", "1", "1.0"], True)
+    | dict.fromkeys(["no", "n", "f", "0", "0.0"], False)
+)
+
+_MOST_LEVELS = 10_000
+_COUNTRY_CODE = re.compile(r"[A-Z]{2}")
+
+
+def as_text(column: Column, gaps: frozenset[str], merge: bool, remarks: list[str]) -> pd.Series:
+    """Return a column as strings, with the given words as gaps."""
+    levels = [cell if isinstance(cell, str) else spell(cell) for cell in column.cells]
+    if merge and len(levels) <= _MOST_LEVELS:
+        levels = _merge_spellings(column, levels, gaps, remarks)
+    distinct = pd.Series(levels, dtype=str)
+    return pd.Series(distinct.mask(distinct.isin(gaps)).array.take(column.codes))
+
+
+def gaps_in_text(column: Column, gap_words: set[str]) -> frozenset[str]:
+    """Return the words that are gaps in a column of text, given how the file's numbers show one."""
+    gaps = GAPS | gap_words
+    others = [spell(cell) for cell in column.cells[:500] if cell not in gaps]
+    codes = sum(bool(_COUNTRY_CODE.fullmatch(cell)) for cell in others)
+    return gaps - {"NA"} if not others or 2 * codes > len(others) else gaps
+
+
+def _merge_spellings(
+    column: Column, levels: list[str], gaps: frozenset[str], remarks: list[str]
+) -> list[str]:
+    """Respell levels that differ only in case, spacing or a full stop, in the commonest way."""
+    counts: dict[str, int] = {}
+    for level, count in zip(levels, column.counts.tolist(), strict=True):
+        counts[level] = counts.get(level, 0) + count
+    usual: dict[str, str] = {}
+    merged = {}
+    # Ties go by spelling, so that the order of the rows does not matter.
+    for level in sorted(counts.keys() - gaps, key=lambda level: (-counts[level], level)):
+        key = " ".join(unicodedata.normalize("NFKC", level).casefold().split()).removesuffix(".")
+        if usual.setdefault(key, level) != level:
+            merged[level] = usual[key]
+    if merged:
+        pairs = [f"{quote(old)} as {quote(new)}" for old, new in merged.items()]
+        more = f" and {len(pairs) - 3:,} more like them" if len(pairs) > 3 else ""
+        remarks.append(
+            f"In column {column.name!r}, read {', '.join(pairs[:3])}{more}; "
+            f"pass types={{{column.name!r}: 'text'}} to keep them apart."
+        )
+    return [merged.get(level, level) for level in levels]
+
+
+def as_booleans(column: Column) -> pd.Series:
+    """Return a column as booleans, with a gap for any other cell."""
+    truths = [LOOSE_TRUTHS.get(spell(cell).lower()) for cell in column.cells]
+    if None in truths:
+        return pd.Series(pd.array(truths, dtype="boolean").take(column.codes))
+    return pd.Series(np.array(truths, dtype=bool)[column.codes])

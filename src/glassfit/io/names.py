@@ -1,0 +1,63 @@
+"""One distinct name for each column, and no columns that a program added in saving."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from glassfit.core.errors import GlassfitError
+from glassfit.io.cells import Grid, spell
+from glassfit.io.options import Options
+
+
+def settle_names(grid: Grid, options: Options, remarks: list[str]) -> Grid:
+    """Name the unnamed columns, or leave them out if they are empty or only count the rows."""
+    kept: dict[str, NDArray[np.generic]] = {}
+    for position, (name, cells) in enumerate(zip(grid.names, grid.columns, strict=True), 1):
+        if not name:
+            name = f"column_{position}"
+            is_last = position == len(grid.names)
+            if not options.kind_of(name):
+                if (options.header is not False or is_last) and _is_empty(cells):
+                    continue
+                if options.header is not False and position == 1 and _counts_rows(cells):
+                    remarks.append("Left out the first column: it has no name and counts the rows.")
+                    continue
+            if options.header is not False:
+                remarks.append(f"Column {position} has no name, so it is called {name!r}.")
+        if name in kept:
+            name = _rename(name, position, [*kept, *grid.names], options, remarks)
+        kept[name] = cells
+    options.check_names(list(kept))
+    return replace(grid, names=list(kept), columns=list(kept.values()))
+
+
+def _rename(
+    name: str, position: int, taken: list[str], options: Options, remarks: list[str]
+) -> str:
+    spare = next(new for n in range(2, len(taken) + 2) if (new := f"{name}_{n}") not in taken)
+    is_unused = options.hints and name not in options.hints
+    if not options.header and not is_unused:
+        raise GlassfitError(
+            f"Column {position} has the name {name!r}, as an earlier one does. Rename it, or pass "
+            f"header=True to read it as {spare!r}.",
+            option="header",
+        )
+    remarks.append(f"Column {position} repeats the name {name!r}, so it is called {spare!r}.")
+    return spare
+
+
+def _is_empty(cells: NDArray[np.generic]) -> bool:
+    if cells.dtype != object:
+        return bool(np.isnan(cells).all())
+    return all(isinstance(cell, str) and not cell.strip() for cell in cells)
+
+
+def _counts_rows(cells: NDArray[np.generic]) -> bool:
+    """Tell whether the cells count from 0, as pandas does, or from 1, as R does."""
+    if cells.dtype != object:
+        return any(np.array_equal(cells, np.arange(len(cells)) + start) for start in (0, 1))
+    return any(
+        all(spell(cell).strip() == str(row) for row, cell in enumerate(cells.tolist(), start))
+        for start in (0, 1)
+    )
