@@ -2,7 +2,7 @@
 
 import unicodedata
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,8 @@ from glassfit.io import dates, numbers
 
 # A workbook's numbers stay floats, because no decimal mark applies to them.
 Cell = str | float
+# A column of finished numbers, or of objects of type Cell that are still to be read.
+Cells = NDArray[Any]
 
 # These mean "no value" in a column of any type.
 GAPS = frozenset({"", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", "NaT", "\\N"})
@@ -39,10 +41,10 @@ class Row(NamedTuple):
 
 @dataclass
 class Grid:
-    """The body of a table. A column holds either finished numbers or objects of type `Cell`."""
+    """The body of a table."""
 
     names: list[str]
-    columns: list[NDArray[np.generic]]
+    columns: list[Cells]
     lines: NDArray[np.intp]
     place: str  # what the file's owner calls an entry of `lines`
     marks: set[str] = field(default_factory=set)  # decimal marks that the file is known to use
@@ -52,9 +54,9 @@ class Grid:
 class Column:
     """A column as its distinct cells, so that careful work is done once for each."""
 
-    def __init__(self, name: str, cells: NDArray[np.generic], grid: Grid) -> None:
+    def __init__(self, name: str, cells: Cells, grid: Grid) -> None:
         self.name = name
-        self.codes, distinct = pd.factorize(cells, use_na_sentinel=False)
+        self.codes, distinct = pd.factorize(cells)
         self.cells: list[Cell] = [
             tidy(cell) if isinstance(cell, str) else cell for cell in distinct.tolist()
         ]

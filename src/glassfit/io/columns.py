@@ -10,20 +10,23 @@ from numpy.typing import NDArray
 
 from glassfit.core.errors import GlassfitError, counted
 from glassfit.io import dates, levels, numbers
-from glassfit.io.cells import Cell, Column, Grid, is_gap, is_plain_gap, spell
+from glassfit.io.cells import Cell, Cells, Column, Grid, is_gap, is_plain_gap, spell
 from glassfit.io.options import Options
 
 _PROBE = 400
 _CODE = re.compile(r"0[0-9]+")
+_TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d(:\d\d(\.\d+)?)?")
 _ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 
 
 def convert(grid: Grid, options: Options, remarks: list[str]) -> dict[str, pd.Series]:
     """Give each column of a grid its type."""
-    columns = {
-        name: Column(name, cells, grid)
+    stored = {
+        name: _parse_timestamps(cells) if options.kind_of(name) in (None, "date") else cells
         for name, cells in zip(grid.names, grid.columns, strict=True)
-        if cells.dtype == object
+    }
+    columns = {
+        name: Column(name, cells, grid) for name, cells in stored.items() if cells.dtype == object
     }
     kinds = {name: options.kind_of(name) or _guess_kind(column) for name, column in columns.items()}
     parsed = {
@@ -38,7 +41,7 @@ def convert(grid: Grid, options: Options, remarks: list[str]) -> dict[str, pd.Se
     orders = {next(iter(each)) for each in spelled.values() if len(each) == 1} - {""}
 
     table = {}
-    for name, cells in zip(grid.names, grid.columns, strict=True):
+    for name, cells in stored.items():
         if name not in columns:
             table[name] = pd.Series(cells, copy=False)
             continue
@@ -57,6 +60,19 @@ def convert(grid: Grid, options: Options, remarks: list[str]) -> dict[str, pd.Se
             typed = levels.as_text(column, gaps, not options.kind_of(name), remarks)
         table[name] = typed
     return table
+
+
+def _parse_timestamps(cells: Cells) -> Cells:
+    """Parse a column of ISO times in one go, since they often all differ; or leave it be."""
+    shape = _TIMESTAMP.fullmatch(str(cells[0])) if len(cells) else None
+    # pandas would read these two words as the present time, whatever the format.
+    if not shape or (cells == "now").any() or (cells == "today").any():
+        return cells
+    layout = f"%Y-%m-%d{shape[1]}%H:%M{':%S' if shape[2] else ''}{'.%f' if shape[3] else ''}"
+    try:
+        return pd.to_datetime(cells, format=layout, cache=False).as_unit("us").to_numpy()
+    except ValueError:
+        return cells
 
 
 def _flags(column: Column, test: Callable[[Cell], object]) -> NDArray[np.bool_]:
@@ -266,7 +282,9 @@ def _choose_order(
         return next(iter(readings))
     if len(orders) == 1 and orders <= readings.keys():
         return next(iter(orders))
-    differ = np.array([len(set(isos)) > 1 for isos in zip(*readings.values(), strict=True)])
+    differ = np.array(
+        [len(set(isos) - {None}) > 1 for isos in zip(*readings.values(), strict=True)]
+    )
     if not differ.any():
         return next(iter(readings))
     example = column.first(differ)

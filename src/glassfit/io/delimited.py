@@ -1,8 +1,7 @@
-"""Delimited text. pandas parses it; an index of its cells checks what pandas would let pass."""
+"""Delimited text: pandas parses the columns of plain numbers, and hands over the rest as text."""
 
-import io
 import re
-from collections.abc import Collection
+import warnings
 from typing import Any
 
 import numpy as np
@@ -11,10 +10,11 @@ from numpy.typing import NDArray
 
 from glassfit.core.errors import GlassfitError, counted
 from glassfit.io import numbers
-from glassfit.io.cells import GAPS, GAPS_OR_LEVELS, Grid, Row, tidy
-from glassfit.io.dialect import NEWLINE, QUOTE, regularise
+from glassfit.io.cells import GAPS, GAPS_OR_LEVELS, Cells, Grid
+from glassfit.io.dialect import regularise
 from glassfit.io.layout import HEAD_ROWS, TAIL_ROWS, Layout, find_layout, remark_on_blanks
 from glassfit.io.options import Options
+from glassfit.io.records import QUOTE, Records
 
 _GAPS = GAPS | GAPS_OR_LEVELS
 # Before 3.1, pandas' default parser of floats could be wrong in the last digit.
@@ -25,79 +25,10 @@ _EXACT: dict[str, Any] = (
 )
 
 
-class _Records:
-    """Where each record and cell of regular delimited text lies."""
-
-    def __init__(self, data: bytes, separator: str) -> None:
-        self.data, self.separator = data, separator
-        self.codes = codes = np.frombuffer(data, np.uint8)
-        # In blocks that stay in the processor's cache.
-        block = 1 << 18
-        ends = np.concatenate(
-            [
-                at + np.flatnonzero((part == ord(separator)) | (part == NEWLINE))
-                for at in range(0, len(codes), block)
-                for part in [codes[at : at + block]]
-            ]
-        )
-        is_newline = codes[ends] == NEWLINE
-        newlines = ends[is_newline]
-        if b'"' in data:
-            outside = np.searchsorted(np.flatnonzero(codes == QUOTE), ends) % 2 == 0
-            ends, is_newline = ends[outside], is_newline[outside]
-        last_cells = np.flatnonzero(is_newline)
-        self._cell_ends = ends
-        self.sizes = np.diff(last_cells, prepend=-1)
-        self._first_cells = last_cells - self.sizes + 1
-        self.stops = ends[last_cells] + 1
-        self.starts = np.concatenate([[0], self.stops[:-1]])
-        self.lines = np.arange(1, len(self.starts) + 1)
-        if len(newlines) > len(self.starts):
-            self.lines = np.searchsorted(newlines, self.starts) + 1
-        self.blank = self._find_blanks()
-
-    def _find_blanks(self) -> NDArray[np.bool_]:
-        filler = f'{self.separator} \t"\n'.encode()
-        is_filler = np.isin(np.arange(256), list(filler))
-        second = np.minimum(self.starts + 1, self.stops - 1)
-        blank = is_filler[self.codes[self.starts]] & is_filler[self.codes[second]]
-        for at in np.flatnonzero(blank):
-            blank[at] = not self.data[self.starts[at] : self.stops[at]].strip(filler)
-        return blank
-
-    def row(self, at: int) -> Row:
-        """Return one record."""
-        first = self._first_cells[at]
-        ends = self._cell_ends[first : first + self.sizes[at]].tolist()
-        starts = [self.starts[at], *(end + 1 for end in ends[:-1])]
-        cells = [self.data[start:end].decode() for start, end in zip(starts, ends, strict=True)]
-        cells = [cell[1:-1].replace('""', '"') if cell[:1] == '"' else cell for cell in cells]
-        return Row(int(self.lines[at]), list(map(tidy, cells)), bool(at and self.blank[at - 1]))
-
-    def rows(self, chosen: NDArray[np.intp]) -> list[Row]:
-        """Return those of some records that hold anything."""
-        return [row for row in map(self.row, chosen) if row.filled]
-
-    def join(self, chosen: NDArray[np.intp]) -> bytes:
-        """Return the text of some records."""
-        runs = np.split(chosen, np.flatnonzero(np.diff(chosen) > 1) + 1)
-        view = memoryview(self.data)
-        return b"".join(view[self.starts[run[0]] : self.stops[run[-1]]] for run in runs)
-
-    def has_leading_zero(self, chosen: NDArray[np.intp], column: int) -> bool:
-        """Tell whether a column has a cell such as 01234."""
-        cells = self._first_cells[chosen] + column
-        at = self._cell_ends[cells - 1] + 1 if column else self.starts[chosen]
-        while (padded := np.isin(first := self.codes[at], list(b' "'))).any():
-            at = at + padded
-        following = self.codes[at[first == ord("0")] + 1]
-        return bool(((following >= ord("0")) & (following <= ord("9"))).any())
-
-
-def read_delimited(text: str, options: Options, remarks: list[str]) -> Grid:
+def read_delimited(content: bytes | str, options: Options, remarks: list[str]) -> Grid:
     """Split text into the names and cells of a table."""
-    data, separator, written_separator = regularise(text, options.separator)
-    records = _Records(data, separator)
+    data, separator, written_separator = regularise(content, options.separator, options.encoding)
+    records = Records(data, separator)
     filled = np.flatnonzero(~records.blank)
     head, tail = records.rows(filled[:HEAD_ROWS]), records.rows(filled[-TAIL_ROWS:])
     layout = find_layout(head, tail or head, options, "line", remarks)
@@ -117,16 +48,16 @@ def read_delimited(text: str, options: Options, remarks: list[str]) -> Grid:
     names = _check_sizes(records, body, names, options, written_separator)
     sample = [[row.cells[at] for row in layout.sample] for at in range(len(names))]
 
-    marks = {numbers.proven_mark(map(numbers.parse, cells)) for cells in map(_if_numbers, sample)}
-    known = {mark for mark in marks if mark} | ({"."} if written_separator == "," else set())
+    known = {mark for mark in map(_proven_mark, sample) if mark}
+    if written_separator == ",":
+        known.add(".")
     mark = options.decimal or (min(known) if len(known) == 1 else None)
     wanted = [options.kind_of(name or f"column_{at + 1}") for at, name in enumerate(names)]
     plain = [
-        at
+        wanted[at] in (None, "number") and _are_plain(cells, mark)
         for at, cells in enumerate(sample)
-        if wanted[at] in (None, "number") and _are_plain(cells, mark)
     ]
-    columns = _parse_columns(records, body, len(names), plain, mark)
+    columns = _parse_columns(records, body, plain, mark)
     return Grid(names, columns, records.lines[body], "line", known, layout.gap_words)
 
 
@@ -143,7 +74,7 @@ def _has_row_names(layout: Layout, separator: str, quoted: bool) -> bool:
 
 
 def _check_sizes(
-    records: _Records, body: NDArray[np.intp], names: list[str], options: Options, separator: str
+    records: Records, body: NDArray[np.intp], names: list[str], options: Options, separator: str
 ) -> list[str]:
     """Refuse a ragged row. Return the names, less those that only a trailing separator makes."""
     sizes = records.sizes[body]
@@ -162,10 +93,10 @@ def _check_sizes(
     return names[:width]
 
 
-def _if_numbers(cells: list[str]) -> list[str]:
-    """Return a column's values if all are numbers: one 1.5 among words proves nothing."""
-    values = [cell for cell in set(cells) if cell not in _GAPS]
-    return values if all(map(numbers.parse, values)) else []
+def _proven_mark(cells: list[str]) -> str | None:
+    """Return the decimal mark of a column of numbers. One 1.5 among words proves nothing."""
+    parsed = [numbers.parse(cell) for cell in set(cells) - _GAPS]
+    return numbers.proven_mark(parsed) if all(parsed) else None
 
 
 def _are_plain(cells: list[str], mark: str | None) -> bool:
@@ -175,39 +106,41 @@ def _are_plain(cells: list[str], mark: str | None) -> bool:
 
 
 def _parse_columns(
-    records: _Records, body: NDArray[np.intp], width: int, plain: list[int], mark: str | None
-) -> list[NDArray[np.generic]]:
+    records: Records, body: NDArray[np.intp], plain: list[bool], mark: str | None
+) -> list[Cells]:
     """Parse the columns that start as plain numbers, and return the rest as text."""
-    data = records.join(body)
 
-    def parse(columns: Collection[int], numeric: Collection[int]) -> dict[int, NDArray[np.generic]]:
+    def parse(numeric: dict[Any, bool]) -> dict[int, Cells]:
         frame = pd.read_csv(
-            io.BytesIO(data),
+            records.stream(body),
+            nrows=len(body),
             sep=records.separator,
             decimal=mark or ".",
             header=None,
-            usecols=list(columns),
-            dtype=dict.fromkeys(set(columns).difference(numeric), object),
+            usecols=list(numeric),
+            # Not "category", for which pandas may turn 01234 into a number.
+            dtype={at: object for at in numeric if not numeric[at]},
             keep_default_na=False,
-            na_values={at: list(_GAPS) for at in numeric},
+            na_values={at: list(_GAPS) for at in numeric if numeric[at]},
             skip_blank_lines=False,
-            low_memory=False,
             **_EXACT,
         )
-        return {at: frame[at].to_numpy() for at in columns}
+        return {at: frame[at].to_numpy() for at in numeric}
 
     def is_faithful(at: int) -> bool:
         values = columns[at]
-        if values.dtype == np.float64:
-            if not mark or (np.abs(values) >= 2**53).any():
-                return False
-            if (np.floor(values) < values).any():
-                return True
-        elif values.dtype != np.int64:
+        if values.dtype == np.int64:
+            return at not in records.zero_led_columns
+        if values.dtype != np.float64 or not mark:
             return False
-        return not records.has_leading_zero(body, at)
+        if any((np.floor(part) < part).any() for part in (values[:HEAD_ROWS], values)):
+            return True
+        return not (np.abs(values) >= 2**53).any() and at not in records.zero_led_columns
 
-    columns = parse(range(width), plain)
-    if doubtful := [at for at in plain if not is_faithful(at)]:
-        columns |= parse(doubtful, [])
+    with warnings.catch_warnings():
+        # A column that turns to words further down is parsed again, as text.
+        warnings.simplefilter("ignore", pd.errors.DtypeWarning)
+        columns = parse(dict(enumerate(plain)))
+    if doubtful := {at: False for at in columns if plain[at] and not is_faithful(at)}:
+        columns |= parse(doubtful)
     return list(columns.values())

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator
+from typing import Any
 
 import charset_normalizer
 import clevercsv
@@ -11,8 +12,7 @@ import numpy as np
 
 from glassfit.core.errors import GlassfitError
 from glassfit.io import numbers
-
-QUOTE, NEWLINE = b'"\n'
+from glassfit.io.records import NEWLINE, QUOTE
 
 _SEPARATORS = "\t;|,"
 _SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": " "}
@@ -21,7 +21,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1c\x1d]")
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 60, 50_000
 
 
-def decode(data: bytes, encoding: str | None) -> str:
+def _decode(data: bytes, encoding: str | None) -> str:
     """Turn a file's bytes into text."""
     if encoding is None:
         match = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"])
@@ -47,12 +47,17 @@ def _not_text() -> GlassfitError:
     )
 
 
-def regularise(text: str, separator: str | None) -> tuple[bytes, str, str]:
+def regularise(
+    content: bytes | str, separator: str | None, encoding: str | None
+) -> tuple[bytes, str, str]:
     """Return the text with every line in its place, its separator now, and the one it had."""
+    text = decoded = _decode(content, encoding) if isinstance(content, bytes) else content
     start = text[:4096]
     if len(_CONTROL.findall(start)) > 2 + len(start) // 20:
         raise _not_text()
-    text = text.removeprefix("\ufeff").replace("\0", "").removesuffix("\x1a")
+    text = text.removeprefix("\ufeff").removesuffix("\x1a")
+    if "\0" in text:
+        text = text.replace("\0", "")
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     if not text.endswith("\n"):
@@ -68,7 +73,11 @@ def regularise(text: str, separator: str | None) -> tuple[bytes, str, str]:
 
     separator, quote, escape = _sniff(text, separator)
     if quote == '"' and not escape and separator.isascii() and separator != " ":
-        data = text.encode(errors="replace")
+        # Most large files are ASCII and need no change, and a copy of one is slow.
+        is_same = (
+            text is decoded and encoding is None and text.isascii() and len(text) == len(content)
+        )
+        data = content if is_same and isinstance(content, bytes) else text.encode(errors="replace")
         if _quotes_are_regular(data, separator):
             return data, separator, separator
     rewritten = io.StringIO()
@@ -96,19 +105,32 @@ def _sniff(text: str, separator: str | None) -> tuple[str, str, str | None]:
 
 def _candidates(lines: list[str]) -> list[str]:
     """Return the separators that split the most lines, so that titles do not mislead CleverCSV."""
-    bare = re.sub(r'"[^"]*"', "", "\n".join(lines)).split("\n")
+    bare = re.sub(r'"[^"]*"', "0", "\n".join(lines)).split("\n")
     split = {mark: sum(mark in line for line in bare) for mark in _SEPARATORS}
     most = max(split.values())
     if not any(mark in bare[0] for mark in _SEPARATORS):
-        if most and all(map(numbers.parse, lines[1:])):
-            return [";"]  # one column, whose commas are inside its numbers
-        words = [line.split() for line in bare[-10:]]
-        aligned = len({len(line.split()) for line in lines[-10:] + lines[:1]}) == 1
-        if not most and aligned and len(words[0]) > 1 and any(map(numbers.parse, words[-1])):
+        if all(map(numbers.parse, lines[1:])):
+            return [";" if most else ","]  # one column, so any commas are inside its numbers
+        if not most and _are_aligned(bare, has_row_names=lines[0].startswith('"')):
             return [" "]
         if most < 2:
             return ["\t" if split[","] else ","]
-    return [mark for mark in _SEPARATORS if split[mark] == most]
+    ranked = sorted(_SEPARATORS, key=lambda mark: -split[mark])
+    if ranked[0] != ",":
+        # Commas turn up in numbers and names; the other marks seldom fill a file by chance.
+        ranked.remove(",")
+    return [mark for mark in ranked if 2 * split[mark] > most]
+
+
+def _are_aligned(lines: list[str], has_row_names: bool) -> bool:
+    """Tell whether spaces separate columns of numbers, and not just the words of one column."""
+    header, *rows = (line.split() for line in lines)
+    sizes = {len(row) for row in rows}
+    return (
+        len(sizes) == 1
+        and len(rows[0]) - len(header) in (0, has_row_names)
+        and sum(numbers.parse(cell) is not None for cell in rows[-1]) > 1
+    )
 
 
 def _quotes_are_regular(data: bytes, separator: str) -> bool:
@@ -126,7 +148,7 @@ def _records(text: str, separator: str, quote: str, escape: str | None) -> Itera
     """Split loosely quoted text, without letting a stray quote swallow the rows below it."""
     lines = [line.strip(" ") + "\n" for line in text.split("\n")[:-1]]
 
-    def split(lines: list[str], strict: bool) -> "csv._reader":
+    def split(lines: list[str], strict: bool) -> Any:
         return csv.reader(
             lines,
             delimiter=separator,

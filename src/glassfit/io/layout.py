@@ -74,6 +74,8 @@ def _find_top(head: list[Row], width: int, figures: list[int], options: Options,
     first = next((at for at, row in enumerate(head) if not _is_title(row, width)), 0)
     if options.header is False:
         return first
+    if not figures and width == 2 and len(head[0].cells) == 1 and not head[first].after_blank:
+        first = 0  # more likely one column with commas in its text than a title
     hinted = [len(options.hints.keys() & row.cells) for row in head]
     if any(hinted):
         return hinted.index(max(hinted))
@@ -110,8 +112,8 @@ def _best_header(head: list[Row], first: int, width: int, figures: list[int]) ->
     for at, (row, below) in enumerate(pairwise(head[first:]), first):
         over = _over(row, figures)
         if any(map(is_figure, row.cells)):
-            if fullness(row) >= fullness(below) and not below.after_blank and at > first:
-                break
+            if at > first and 2 * len(row.filled) > width + 1 and not below.after_blank:
+                break  # the data have begun
         elif not figures:
             best = at if fullness(row) > 2 * fullness(head[best]) + 1 else best
         elif 2 * sum(map(is_word, over)) > len(over):
@@ -155,11 +157,13 @@ def _find_end(tail: list[Row], width: int, figures: list[int]) -> int:
         row = tail[at]
         text = row.filled[0]
         alone = width > 1 and len(row.filled) == 1
-        if not is_word(text) or not (alone or len(row.cells) != width or text == "```"):
+        wordy = any(map(is_word, _over(row, figures)))
+        if not is_word(text) or not (alone or wordy or len(row.cells) != width or text == "```"):
             break
-        misplaced = alone and (len(row.cells) == 1 or row.cells.index(text) in figures)
+        misplaced = alone and (len(row.cells) == 1 or (wordy and " " in text))
         # Otherwise it may be a row of data, with a name and nothing else.
-        if misplaced or row.after_blank or _NOTE.match(text):
+        set_apart = row.after_blank and not any(map(is_figure, _over(row, figures)))
+        if misplaced or set_apart or _NOTE.match(text):
             end = at
     return end
 

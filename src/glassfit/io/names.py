@@ -3,16 +3,15 @@
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from glassfit.core.errors import GlassfitError
-from glassfit.io.cells import Grid, spell
+from glassfit.io.cells import Cells, Grid, spell
 from glassfit.io.options import Options
 
 
 def settle_names(grid: Grid, options: Options, remarks: list[str]) -> Grid:
     """Name the unnamed columns, or leave them out if they are empty or only count the rows."""
-    kept: dict[str, NDArray[np.generic]] = {}
+    kept: dict[str, Cells] = {}
     for position, (name, cells) in enumerate(zip(grid.names, grid.columns, strict=True), 1):
         if not name:
             name = f"column_{position}"
@@ -47,13 +46,13 @@ def _rename(
     return spare
 
 
-def _is_empty(cells: NDArray[np.generic]) -> bool:
+def _is_empty(cells: Cells) -> bool:
     if cells.dtype != object:
         return bool(np.isnan(cells).all())
     return all(isinstance(cell, str) and not cell.strip() for cell in cells)
 
 
-def _counts_rows(cells: NDArray[np.generic]) -> bool:
+def _counts_rows(cells: Cells) -> bool:
     """Tell whether the cells count from 0, as pandas does, or from 1, as R does."""
     if cells.dtype != object:
         return any(np.array_equal(cells, np.arange(len(cells)) + start) for start in (0, 1))

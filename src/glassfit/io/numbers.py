@@ -22,7 +22,9 @@ _NUMBER = re.compile(
     (?:\ ?(?P<after>%|°[CF]?|{_CURRENCY})|\ (?P<measure>{_MEASURES}))?""",
     re.VERBOSE,
 )
-_INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE)
+# Short cuts for the commonest cells. Three decimals could be a group of thousands.
+_WHOLE = re.compile(r"[-+]?(?:[0-9]+|inf|infinity)", re.IGNORECASE | re.ASCII)
+_POINTED = re.compile(r"-?[0-9]+\.(?:[0-9]{1,2}|[0-9]{4,})")
 _DIGITS = {
     mark: re.compile(
         # Groups of three, or the Indian 12,34,567.
@@ -55,8 +57,10 @@ def parse(cell: str | float) -> Number | None:
         literal = repr(cell).removesuffix(".0")
         return Number(literal, literal)
     text = cell if cell.isascii() else cell.translate(_TO_ASCII)
-    if (text.isdigit() and text.isascii()) or _INFINITY.fullmatch(text):
+    if _WHOLE.fullmatch(text):
         return Number(text, text)
+    if _POINTED.fullmatch(text):
+        return Number(text, None)
     enclosed = text.startswith("(") and text.endswith(")")
     match = _NUMBER.fullmatch(text[1:-1] if enclosed else text)
     if not match:

@@ -10,7 +10,6 @@ import pandas as pd
 from glassfit.core.errors import GlassfitError, warn
 from glassfit.io.columns import convert
 from glassfit.io.delimited import read_delimited
-from glassfit.io.dialect import decode
 from glassfit.io.names import settle_names
 from glassfit.io.options import Options
 from glassfit.io.parquet import read_parquet
@@ -125,10 +124,9 @@ def read_with_remarks(
     if isinstance(content, bytes) and content.startswith(_WORKBOOK_SIGNATURES):
         grid = read_workbook(content, options, remarks)
     else:
-        text = decode(content, encoding) if isinstance(content, bytes) else content
-        grid = read_delimited(text, options, remarks)
+        grid = read_delimited(content, options, remarks)
     grid = settle_names(drop_totals(grid, remarks), options, remarks)
-    table = pd.DataFrame(convert(grid, options, remarks))
+    table = pd.DataFrame(convert(grid, options, remarks), copy=False)
     remark_on_totals(table, grid, remarks)
     return table, remarks
 

@@ -1,5 +1,6 @@
 """Rows of totals, which a model would take for very large cases."""
 
+import math
 import re
 from dataclasses import replace
 
@@ -8,10 +9,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from glassfit.io import numbers
-from glassfit.io.cells import Grid, is_figure, is_gap, is_word, quote, spell
+from glassfit.io.cells import Cells, Grid, is_figure, is_gap, is_word, quote, spell
 
 _TOTAL = r"(?:grand |sub-?)?total(?:s|e|es)?|sum|summe|gesamt|totaal"
-_SUMMARY = re.compile(rf"(?:{_TOTAL}|average|mean)(?: ?:)?", re.IGNORECASE)
+_SUMMARY = re.compile(rf"(?:{_TOTAL})\b.*|(?:average|mean):?", re.IGNORECASE)
 _MOST_ROWS = 3
 
 
@@ -60,7 +61,7 @@ def _text(cell: object) -> str:
     return spell(cell).strip() if isinstance(cell, str) else spell(float(str(cell)))
 
 
-def _sums_up(column: NDArray[np.generic]) -> bool:
+def _sums_up(column: Cells) -> bool:
     """Tell whether the last cell is the sum or the mean of the rest, under either decimal mark."""
     last = _text(column[-1])
     if is_gap(last) or not numbers.parse(last):
@@ -72,12 +73,16 @@ def _sums_up(column: NDArray[np.generic]) -> bool:
         values = np.array([float((each and each.literal(mark)) or "nan") for each in parsed])
         above = values[:-1][np.isfinite(values[:-1])]
         varies = len(above) > 1 and above.min() < above.max()
-        if _is_total(values) or (varies and np.isclose(values[-1], above.mean(), rtol=1e-3)):
+        if _is_total(values) or (varies and _is_near(values[-1], above.mean())):
             return True
     return False
 
 
 def _is_total(values: NDArray[np.float64]) -> bool:
     above = values[:-1][np.isfinite(values[:-1])]
+    return int(np.count_nonzero(above)) > 1 and _is_near(values[-1], above.sum())
+
+
+def _is_near(written: float, computed: float) -> bool:
     # The cells may have been rounded for display after they were added up.
-    return np.count_nonzero(above) > 1 and bool(np.isclose(values[-1], above.sum(), rtol=1e-3))
+    return math.isclose(written, computed, rel_tol=1e-3)

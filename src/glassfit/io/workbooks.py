@@ -63,7 +63,7 @@ def _choose_sheet(book: CalamineWorkbook, options: Options, remarks: list[str]) 
     if not sheets:
         raise GlassfitError("The workbook is empty.")
     # A cover or a page of notes often comes first.
-    chosen = next((sheet for sheet in sheets if min(sheet.height, sheet.width) > 1), sheets[0])
+    chosen = max(sheets, key=lambda sheet: min(sheet.height, sheet.width, 2))
     if others := [sheet.name for sheet in sheets if sheet is not chosen]:
         remarks.append(
             f"Read sheet {chosen.name!r}, and not {listing(others)}; "
