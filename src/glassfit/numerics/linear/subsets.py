@@ -1,0 +1,202 @@
+"""Least squares on a subset of the groups of columns, chosen by a criterion or a size."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from glassfit.numerics.arrays import Bools, Floats, Ints
+from glassfit.numerics.linear.branching import BUDGET, Search, SearchTooLargeError
+from glassfit.numerics.linear.sample import Sample
+from glassfit.numerics.linear.standardise import LinearFit, Problem, independent, standardise
+from glassfit.numerics.linear.stepwise import (
+    TIE,
+    Candidates,
+    Subset,
+    backward,
+    candidates,
+    forward,
+)
+
+__all__ = ["Criterion", "Method", "SearchTooLargeError", "SubsetFit", "fit_subset"]
+
+Method: TypeAlias = Literal["exhaustive", "forward", "backward"]
+Criterion: TypeAlias = Literal["aic", "bic", "adj_r2"]
+
+
+@dataclass(frozen=True)
+class SubsetFit(LinearFit):
+    """The chosen fit, and a table of k models by ascending size. Criteria are those of R's ``lm``.
+
+    A greedy search lists its path. An exhaustive one lists the least RSS of each size, until no
+    group can add anything. Where groups differ in width, the chosen model may not be among those,
+    and then has a row of its own.
+    """
+
+    selected: Ints  # the chosen groups, ascending
+    steps: Ints  # the groups added or dropped on the way, in order; empty if exhaustive
+    chosen: int  # the chosen model's row in the table
+    members: Bools  # (k, groups.max() + 1)
+    terms: Ints  # (k,) estimated coefficients, the intercept not counted
+    rss: Floats  # (k,) never below the rounding error of the data
+    aic: Floats  # (k,)
+    bic: Floats  # (k,)
+    adj_r2: Floats  # (k,)
+    exact: bool  # the chosen model leaves only rounding error
+    saturated: bool  # the columns could fit any target, so the search was made stricter
+
+
+def fit_subset(
+    sample: Sample,
+    groups: Ints,
+    *,
+    method: Method = "exhaustive",
+    criterion: Criterion = "bic",
+    size: int | None = None,
+    trace: bool = True,
+    budget: float = BUDGET,
+) -> SubsetFit:
+    """Choose among ``groups`` (p,), which number the user's columns from 0 and enter whole.
+
+    ``size`` asks for that many groups by least RSS, or fewer if no more can add anything. The
+    greedy methods otherwise stop at the first step that does not improve the criterion; where the
+    full model is saturated, ``backward`` starts from the end of the forward path. Without
+    ``trace`` the table holds only the chosen model, which is much quicker.
+
+    Raises `SearchTooLargeError` if an exhaustive search would need more work than ``budget``.
+    """
+    problem = standardise(sample)
+    pool = candidates(problem, groups)
+    plain = pool.plain_cost
+    cost = plain if size is not None else plain + _cost(criterion, problem.n, pool)
+    floor = _floor(problem, pool)
+
+    def score(subset: Subset) -> float:
+        return np.log(max(subset.rss, floor)) + cost[subset.terms]
+
+    if method == "exhaustive":
+        search = Search(pool, floor, budget)
+        table = _improving(search.best(plain, "each"), floor) if trace else []
+        if size is None:
+            best = min(search.best(cost, "overall"), key=lambda s: score(s) + TIE * len(s.members))
+        else:
+            best = _of_size(table or search.best(plain, size), size, floor)
+        best = next((row for row in table if set(row.members) == set(best.members)), best)
+        table, steps = table if best in table else [*table, best], []
+    else:
+        path, start = forward(pool, cost), tuple(range(len(pool.labels)))
+        if method == "backward":
+            start = list(path)[-1].members if pool.saturated else start
+            path = backward(pool, cost, list(start), floor)
+        if size is None:
+            # At an equal score, the smaller model is the better.
+            table, best = _walk(path, score, TIE if method == "backward" else -TIE)
+            table += path if trace else []
+        else:
+            table = list(path)
+            best = _of_size(table, size, floor)
+        steps = list(best.members) if method == "forward" else _dropped(start, table, best)
+    table = sorted(table, key=lambda row: len(row.members)) if trace else [best]
+    return _result(problem, groups, pool, table, best, steps, floor)
+
+
+def _cost(criterion: Criterion, n: int, pool: Candidates) -> Floats:
+    """What a criterion adds to log RSS, for each number of terms.
+
+    Among more columns than rows, some always seem to help. Each term is then also charged
+    2 log p, about the most that the best of p useless columns gains.
+    """
+    p = pool.widths.sum()
+    terms = np.arange(p + 1)
+    searching = terms * 2 * np.log(max(p, 1)) / n if pool.saturated else 0.0
+    if criterion == "adj_r2":
+        return searching - np.log(np.maximum(n - 1 - terms, 1))
+    return searching + terms * (2.0 if criterion == "aic" else np.log(n)) / n
+
+
+def _floor(problem: Problem, pool: Candidates) -> float:
+    """The RSS at or below which a fit is exact, given the rounding of the columns that make it."""
+    tall = problem.n > len(problem.mean)
+    if not (tall and problem.factor[-1, -1] ** 2 > problem.noise.max()):
+        last = list(forward(pool, pool.plain_cost))[-1]
+        if last.rss <= last.floor:
+            return last.floor
+    return pool.target_noise**2
+
+
+def _walk(
+    path: Iterator[Subset], score: Callable[[Subset], float], allowed: float
+) -> tuple[list[Subset], Subset]:
+    """The models seen up to a step that adds more than ``allowed``, and the last before it."""
+    seen = [next(path)]
+    for subset in path:
+        seen.append(subset)
+        if score(subset) - score(seen[-2]) > allowed:
+            return seen, seen[-2]
+    return seen, seen[-1]
+
+
+def _improving(table: list[Subset], floor: float) -> list[Subset]:
+    """The models that fit better than every smaller one, by ascending size."""
+    kept: list[Subset] = []
+    for row in sorted(table, key=lambda row: len(row.members)):
+        if not kept or max(row.rss, floor) < kept[-1].rss * (1 - TIE):
+            kept.append(row)
+    return kept
+
+
+def _of_size(table: list[Subset], size: int, floor: float) -> Subset:
+    return [row for row in _improving(table, floor) if len(row.members) <= size][-1]
+
+
+def _dropped(start: tuple[int, ...], descent: list[Subset], last: Subset) -> list[int]:
+    """The groups that a backward path has dropped by the time it reaches ``last``, in order."""
+    before = set(start)
+    steps = []
+    for subset in descent[: descent.index(last) + 1]:
+        steps += sorted(before - set(subset.members), reverse=True)
+        before = set(subset.members)
+    return steps
+
+
+def _result(
+    problem: Problem,
+    groups: Ints,
+    pool: Candidates,
+    table: list[Subset],
+    best: Subset,
+    steps: list[int],
+    floor: float,
+) -> SubsetFit:
+    members = np.zeros((len(table), groups.max(initial=-1) + 1), dtype=bool)
+    for row, subset in zip(members, table, strict=True):
+        row[pool.labels[list(subset.members)]] = True
+    chosen = table.index(best)
+    columns = np.flatnonzero(members[chosen, groups])
+    if len(columns) > best.terms:
+        columns = columns[independent(problem.design[:, columns], problem.noise[columns])]
+    basis, triangle = np.linalg.qr(problem.design[:, columns])
+    weights = np.zeros(len(groups))
+    weights[columns] = np.linalg.solve(triangle, problem.target @ basis)
+    coef = problem.unscale(weights)
+
+    n, terms = problem.n, np.array([subset.terms for subset in table])
+    share = np.maximum([subset.rss for subset in table], floor)
+    rss = share * problem.scale[-1] ** 2
+    deviance = n * (np.log(2 * np.pi * rss / n) + 1)
+    return SubsetFit(
+        intercept=float(problem.intercepts(coef)),
+        coef=coef,
+        selected=np.flatnonzero(members[chosen]),
+        steps=pool.labels[steps],
+        chosen=chosen,
+        members=members,
+        terms=terms,
+        rss=rss,
+        aic=deviance + 2 * (terms + 2),
+        bic=deviance + np.log(n) * (terms + 2),
+        adj_r2=np.where(terms > 0, 1 - share * (n - 1) / np.maximum(n - 1 - terms, 1), 0.0),
+        exact=bool(best.rss <= floor),
+        saturated=pool.saturated,
+    )
