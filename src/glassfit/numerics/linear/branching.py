@@ -97,7 +97,8 @@ class Search:
         for depth in range(len(self.order)):
             estimate += weight * nodes.vectors.size
             if sample:
-                self._afford(estimate)
+                # Later finds will prune more than the sample can, so the estimate runs high.
+                self._afford(estimate / 2)
             nodes = self._branch(nodes, depth)
             if not self.small:
                 nodes = self._prune(nodes, depth + 1)
