@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from glassfit.core.errors import GlassfitError
-from glassfit.io import records
 from glassfit.io.reading import read_with_remarks
+from glassfit.io.tables import records
 
 BODY = "name,x,y\nAl,1,2.5\nBo,3,4.5\n"
 COLUMNS = {"name": ["Al", "Bo"], "x": [1, 3], "y": [2.5, 4.5]}

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from glassfit.core.errors import GlassfitError
-from glassfit.io.layout import HEAD_ROWS
 from glassfit.io.reading import read_with_remarks
+from glassfit.io.tables.layout import HEAD_ROWS
 
 
 def read(cells, beside="1", separator=";", **options):

@@ -8,13 +8,13 @@ from typing import IO
 import pandas as pd
 
 from glassfit.core.errors import GlassfitError, warn
-from glassfit.io.columns import convert
-from glassfit.io.delimited import read_delimited
-from glassfit.io.names import settle_names
-from glassfit.io.options import Options
-from glassfit.io.parquet import read_parquet
-from glassfit.io.totals import drop_totals, remark_on_totals
-from glassfit.io.workbooks import read_workbook
+from glassfit.io.tables.columns import convert
+from glassfit.io.tables.delimited import read_delimited
+from glassfit.io.tables.names import settle_names
+from glassfit.io.tables.options import Options
+from glassfit.io.tables.parquet import read_parquet
+from glassfit.io.tables.totals import drop_totals, remark_on_totals
+from glassfit.io.tables.workbooks import read_workbook
 
 Source = str | os.PathLike[str] | IO[bytes] | IO[str]
 

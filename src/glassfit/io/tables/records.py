@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from glassfit.io.cells import Row, tidy
+from glassfit.io.tables.cells import Row, tidy
 
 QUOTE, NEWLINE, SPACE, ZERO, NINE = b'"\n 09'
 

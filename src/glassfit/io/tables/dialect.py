@@ -11,8 +11,8 @@ import clevercsv
 import numpy as np
 
 from glassfit.core.errors import GlassfitError
-from glassfit.io import numbers
-from glassfit.io.records import NEWLINE, QUOTE
+from glassfit.io.tables import numbers
+from glassfit.io.tables.records import NEWLINE, QUOTE
 
 _SEPARATORS = "\t;|,"
 _SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": " "}

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from glassfit.core.errors import GlassfitError
-from glassfit.io.cells import Cells, Grid, spell
-from glassfit.io.options import Options
+from glassfit.io.tables.cells import Cells, Grid, spell
+from glassfit.io.tables.options import Options
 
 
 def settle_names(grid: Grid, options: Options, remarks: list[str]) -> Grid:

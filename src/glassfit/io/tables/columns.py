@@ -9,9 +9,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from glassfit.core.errors import GlassfitError, counted
-from glassfit.io import dates, levels, numbers
-from glassfit.io.cells import Cell, Cells, Column, Grid, is_gap, is_plain_gap, spell
-from glassfit.io.options import Options
+from glassfit.io.tables import dates, levels, numbers
+from glassfit.io.tables.cells import Cell, Cells, Column, Grid, is_gap, is_plain_gap, spell
+from glassfit.io.tables.options import Options
 
 _PROBE = 400
 _CODE = re.compile(r"0[0-9]+")

@@ -8,9 +8,9 @@ import pandas as pd
 from pandas.api import types
 
 from glassfit.core.errors import GlassfitError
-from glassfit.io.cells import Cell, Grid
-from glassfit.io.columns import convert
-from glassfit.io.options import Options
+from glassfit.io.tables.cells import Cell, Grid
+from glassfit.io.tables.columns import convert
+from glassfit.io.tables.options import Options
 
 _IS_KIND: dict[str, Callable[..., bool]] = {
     "number": types.is_any_real_numeric_dtype,

@@ -9,12 +9,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from glassfit.core.errors import GlassfitError, counted
-from glassfit.io import numbers
-from glassfit.io.cells import GAPS, GAPS_OR_LEVELS, Cells, Grid
-from glassfit.io.dialect import regularise
-from glassfit.io.layout import HEAD_ROWS, TAIL_ROWS, Layout, find_layout, remark_on_blanks
-from glassfit.io.options import Options
-from glassfit.io.records import QUOTE, Records
+from glassfit.io.tables import numbers
+from glassfit.io.tables.cells import GAPS, GAPS_OR_LEVELS, Cells, Grid
+from glassfit.io.tables.dialect import regularise
+from glassfit.io.tables.layout import HEAD_ROWS, TAIL_ROWS, Layout, find_layout, remark_on_blanks
+from glassfit.io.tables.options import Options
+from glassfit.io.tables.records import QUOTE, Records
 
 _GAPS = GAPS | GAPS_OR_LEVELS
 # Before 3.1, pandas' default parser of floats could be wrong in the last digit.

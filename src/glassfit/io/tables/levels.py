@@ -6,7 +6,7 @@ import unicodedata
 import numpy as np
 import pandas as pd
 
-from glassfit.io.cells import GAPS, Column, quote, spell
+from glassfit.io.tables.cells import GAPS, Column, quote, spell
 
 TRUTHS = {"true": True, "false": False}
 LOOSE_TRUTHS = (

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from glassfit.core.errors import GlassfitError, counted
-from glassfit.io.cells import GAPS_OR_LEVELS, Row, is_figure, is_gap, is_word, quote
-from glassfit.io.options import Options
+from glassfit.io.tables.cells import GAPS_OR_LEVELS, Row, is_figure, is_gap, is_word, quote
+from glassfit.io.tables.options import Options
 
 HEAD_ROWS = 200
 TAIL_ROWS = 30

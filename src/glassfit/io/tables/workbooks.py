@@ -9,9 +9,9 @@ from python_calamine import SheetTypeEnum as SheetType
 from python_calamine import SheetVisibleEnum as Visibility
 
 from glassfit.core.errors import GlassfitError, did_you_mean, listing
-from glassfit.io.cells import Cell, Grid, Row, spell, tidy
-from glassfit.io.layout import HEAD_ROWS, TAIL_ROWS, find_layout, remark_on_blanks
-from glassfit.io.options import Options
+from glassfit.io.tables.cells import Cell, Grid, Row, spell, tidy
+from glassfit.io.tables.layout import HEAD_ROWS, TAIL_ROWS, find_layout, remark_on_blanks
+from glassfit.io.tables.options import Options
 
 
 def read_workbook(data: bytes, options: Options, remarks: list[str]) -> Grid:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from glassfit.io import dates, numbers
+from glassfit.io.tables import dates, numbers
 
 # A workbook's numbers stay floats, because no decimal mark applies to them.
 Cell = str | float

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from glassfit.io import numbers
-from glassfit.io.cells import Cells, Grid, is_figure, is_gap, is_word, quote, spell
+from glassfit.io.tables import numbers
+from glassfit.io.tables.cells import Cells, Grid, is_figure, is_gap, is_word, quote, spell
 
 _TOTAL = r"(?:grand |sub-?)?total(?:s|e|es)?|sum|summe|gesamt|totaal"
 _SUMMARY = re.compile(rf"(?:{_TOTAL})\b.*|(?:average|mean):?", re.IGNORECASE)

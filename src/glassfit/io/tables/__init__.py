@@ -1,0 +1,1 @@
+"""The steps by which `read_table` turns a file into typed columns."""
