@@ -1,0 +1,43 @@
+"""The part of every summary that says how the table's columns were understood."""
+
+from glassfit.core.columns import Categorical, Column, describe_cell
+from glassfit.core.errors import counted, listing
+from glassfit.core.schema import Schema
+from glassfit.core.summary import Block, Grid, Note
+from glassfit.numerics.arrays import Floats
+
+MOST_COLUMNS_LISTED = 100
+
+
+def data_blocks(schema: Schema, reference: Floats) -> list[Block]:
+    """Describe each column: its kind, its gaps, its reference and the values seen in fitting."""
+    rows = tuple(
+        (str(column.name), _kind(column), column.gaps, describe_cell(column, cell), _seen(column))
+        for column, cell in zip(schema.columns[:MOST_COLUMNS_LISTED], reference, strict=False)
+    )
+    blocks: list[Block] = [
+        Grid("Columns", ("column", "kind", "gaps", "reference", "values seen"), rows)
+    ]
+    if rest := schema.columns[MOST_COLUMNS_LISTED:]:
+        gaps = counted(sum(column.gaps for column in rest), "gap")
+        blocks.append(Note(f"There are {counted(len(rest), 'more column')}, with {gaps} in all."))
+    if any(column.gaps for column in schema.columns):
+        blocks.append(
+            Note(
+                "Rows with missing values were kept. A missing category is a level of its own, and "
+                "a missing number is filled and flagged, so that being missing has its own effect."
+            )
+        )
+    return blocks
+
+
+def _kind(column: Column) -> str:
+    return "category" if isinstance(column, Categorical) else column.unit
+
+
+def _seen(column: Column) -> str:
+    if isinstance(column, Categorical):
+        return listing(column.labels, 4)
+    if column.constant:
+        return f"always {describe_cell(column, column.low)}"
+    return f"{describe_cell(column, column.low)} to {describe_cell(column, column.high)}"

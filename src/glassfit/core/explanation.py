@@ -1,0 +1,180 @@
+"""The one type in which every model breaks its predictions down."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from glassfit.core.errors import GlassfitError, counted
+from glassfit.core.formatting import format_number, format_percent, format_value
+from glassfit.core.options import check_count, check_level
+from glassfit.core.summary import Block, Grid, Note, Summary
+from glassfit.numerics.arrays import Floats
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Scale: TypeAlias = Literal["target", "log-odds", "log", "probability", "score"]
+
+
+def interval_factor(level: float, degrees_of_freedom: float = np.inf) -> float:
+    """Return how many standard deviations to each side make an interval of this level."""
+    check_level(level)
+    tail = (1 - level) / 2
+    if np.isinf(degrees_of_freedom):
+        return -float(special.ndtri(tail))
+    return -float(special.stdtrit(degrees_of_freedom, tail))
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Explanation:
+    """Predictions broken down by column: ``base + contributions.sum(axis=1) == output``.
+
+    Attributes
+    ----------
+    output, base : ndarray
+        One value a row: what is explained, and where the contributions start from.
+    contributions : DataFrame
+        Rows × the user's columns. A categorical, or a number with its gap flag, is one column.
+    contributions_std : DataFrame or None
+        Their standard deviations, where the model has an honest figure and it was asked for.
+    weights, weights_std : DataFrame or None
+        Output units per unit of each numeric column (per day for dates), so that
+        ``contribution = weight × (value − reference)``. NaN where the value is missing.
+    contributions_covariance, weights_covariance : ndarray or None
+        Rows × columns × columns, in the order of those frames; only on request.
+    values : DataFrame
+        The cells that were explained.
+    reference : Series
+        The row from which contributions are measured. All its own contributions are zero.
+    target : str
+        The name of what is predicted.
+    scale : str
+        What `output` is: "target" (it equals `predict`), "log-odds", "log", "probability" or
+        "score".
+    method : str
+        How the breakdown arises, and whether it is the model itself or computed after the fact.
+    evidence : object or None
+        What else the model can show for each row.
+    notes : Series of str
+        For each row: an unseen category, a filled gap, a value outside the training range.
+    degrees_of_freedom : float
+        Of the Student's t that turns standard deviations into intervals; infinite for the normal.
+    """
+
+    output: Floats
+    base: Floats
+    contributions: pd.DataFrame
+    contributions_std: pd.DataFrame | None = None
+    contributions_covariance: Floats | None = None
+    weights: pd.DataFrame | None = None
+    weights_std: pd.DataFrame | None = None
+    weights_covariance: Floats | None = None
+    values: pd.DataFrame
+    reference: "pd.Series[Any]"
+    target: str
+    scale: Scale
+    method: str
+    evidence: Any = None
+    notes: "pd.Series[str]"
+    degrees_of_freedom: float = np.inf
+
+    def __len__(self) -> int:
+        return len(self.output)
+
+    def to_frame(self, level: float = 0.95) -> pd.DataFrame:
+        """Return the long table: row, column, value, contribution, lower, upper.
+
+        `row` is the label in the frame's index. The bounds are NaN without standard deviations.
+        """
+        return self._long(slice(None), level)
+
+    def _long(self, rows: slice, level: float) -> pd.DataFrame:
+        part = self.contributions.iloc[rows]
+        contribution = part.to_numpy().ravel()
+        std = np.nan if self.contributions_std is None else self.contributions_std.to_numpy()[rows]
+        reach = interval_factor(level, self.degrees_of_freedom) * np.ravel(std)
+        return pd.DataFrame(
+            {
+                "row": part.index.to_flat_index().repeat(part.shape[1]),
+                "column": np.tile(part.columns.to_numpy(), len(part)),
+                "value": self.values.iloc[rows].to_numpy().ravel(),
+                "contribution": contribution,
+                "lower": contribution - reach,
+                "upper": contribution + reach,
+            }
+        )
+
+    def largest(self, row: int = 0, *, top: int | None = None, level: float = 0.95) -> pd.DataFrame:
+        """Return one row's contributions, largest first, with all past the `top` added up last.
+
+        Parameters
+        ----------
+        row : int
+            The row's position, from 0.
+        top : int, optional
+            How many columns to show singly; all by default. The remainder has no interval.
+        level : float
+            Of the intervals.
+
+        Returns
+        -------
+        DataFrame
+            With column, value, reference, contribution, lower and upper. The first three are text.
+        """
+        if not isinstance(row, int | np.integer) or not -len(self) <= row < len(self):
+            raise GlassfitError(
+                f"There is no row {row!r} among {counted(len(self), 'row')}, counted from 0.", "row"
+            )
+        row %= len(self)
+        table = self._long(slice(row, row + 1), level).drop(columns="row")
+        table.insert(
+            2, "reference", [format_value(self.reference[name]) for name in table["column"]]
+        )
+        table["value"] = [
+            format_value(value) for value in self.values.iloc[row : row + 1].to_numpy(object)[0]
+        ]
+        table["column"] = table["column"].map(str)
+        table = table.sort_values("contribution", key=abs, ascending=False, kind="stable")
+        if top is not None:
+            check_count("top", top)
+        if top is None or len(table) <= top:
+            return table.reset_index(drop=True)
+        rest = table["contribution"].iloc[top:]
+        table = table.iloc[:top].reset_index(drop=True)
+        table.loc[top] = [counted(len(rest), "other column"), "", "", rest.sum(), np.nan, np.nan]
+        return table
+
+    def plot(self, row: int = 0, *, top: int | None = 12, level: float = 0.95) -> "Figure":
+        """Draw one row's contributions with error bars. The arguments are as for `largest`."""
+        from glassfit.display.contributions import plot_contributions
+
+        return plot_contributions(self, row, top, level)
+
+    def _preview(self, rows: int = 3, top: int = 8, level: float = 0.95) -> Summary:
+        blocks: list[Block] = []
+        for row in range(min(rows, len(self))):
+            table = self.largest(row, top=top, level=level).astype(object).fillna("")
+            header = (*table.columns[:4], f"{format_percent(level)} from", "to")
+            title = (
+                f"Row {self.contributions.index[row]}: {format_number(self.output[row])}, "
+                f"from a base of {format_number(self.base[row])}"
+            )
+            blocks.append(Grid(title, header, tuple(table.itertuples(index=False))))
+            if self.notes.iloc[row]:
+                blocks.append(Note(self.notes.iloc[row], caution=True))
+        if len(self) > rows:
+            blocks.append(
+                Note(f"to_frame() has these and {counted(len(self) - rows, 'more row')}.")
+            )
+        return Summary(
+            f"Explanation of {self.target} for {counted(len(self), 'row')}", tuple(blocks)
+        )
+
+    def __repr__(self) -> str:
+        return repr(self._preview())
+
+    def _repr_html_(self) -> str:
+        return self._preview()._repr_html_()

@@ -1,0 +1,64 @@
+"""Numbers and cell values as short text."""
+
+import math
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+def format_number(number: float, digits: int = 4, *, signed: bool = False) -> str:
+    """Round to significant digits, with an exponent only for the very large and the very small."""
+    if math.isnan(number):
+        return "NaN"
+    if number == 0:
+        return "0"
+    sign = "+" if signed else ""
+    if not 1e-4 <= abs(number) < 1e12:
+        return f"{number:{sign}.{digits}g}"
+    decimals = max(0, digits - 1 - math.floor(math.log10(abs(number))))
+    text = f"{number:{sign},.{decimals}f}"
+    return text.rstrip("0").rstrip(".") if decimals else text
+
+
+def format_value(value: Any) -> str:
+    """Show a cell of the user's table."""
+    if pd.isna(value) is True:
+        return "missing"
+    if isinstance(value, float | np.floating):
+        # A year or a code should not gain a comma.
+        return format_number(float(value), digits=6).replace(",", "")
+    if isinstance(value, pd.Timestamp):
+        return value.isoformat(sep=" ", timespec="seconds").removesuffix(" 00:00:00")
+    return str(value)
+
+
+def format_percent(share: float) -> str:
+    """Show a share such as an interval's level: 0.95 is 95%, and 0.999 is 99.9%."""
+    return f"{100 * share:.6g}%"
+
+
+def shorten(text: str, width: int) -> str:
+    """Fit text on one line of at most `width` characters, keeping its two ends."""
+    # A control character in a cell could move a terminal's cursor or break an SVG file.
+    text = " ".join(_CONTROL.sub(" ", text).split())
+    if len(text) <= width:
+        return text
+    tail = width // 3
+    return f"{text[: width - tail - 1]}…{text[-tail:]}"
+
+
+def format_together(numbers: Any, yardstick: Any = None, *, signed: bool = False) -> list[str]:
+    """Show numbers of one unit to the same decimal place, so that they can be compared and added.
+
+    That place gives three digits to the largest of `yardstick`, by default of the numbers.
+    """
+    sizes = np.abs(np.asarray(numbers if yardstick is None else yardstick, dtype=float))
+    largest = sizes[np.isfinite(sizes)].max(initial=0)
+    if not 1e-4 <= largest < 1e12:
+        return [format_number(number, signed=signed) for number in numbers]
+    decimals = max(0, 2 - math.floor(math.log10(largest)))
+    return [f"{number:{'+' if signed and number else ''}z,.{decimals}f}" for number in numbers]

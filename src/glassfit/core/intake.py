@@ -1,0 +1,141 @@
+"""Whatever the user passes as X, y or weights, turned into pandas and NumPy without copying."""
+
+from collections import Counter
+from typing import Any, TypeAlias
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils.validation import check_array, column_or_1d
+
+from glassfit.core.errors import GlassfitError, counted, listing, warn
+from glassfit.numerics.arrays import Floats
+
+Name: TypeAlias = str | int
+
+MAX_SPARSE_CELLS = 250_000_000
+
+
+def as_frame(X: Any) -> tuple[pd.DataFrame, bool]:
+    """Return X as a pandas frame, and whether the user named its columns.
+
+    The columns of an array are called x0, x1 and so on.
+    """
+    if isinstance(X, pd.Series):
+        raise GlassfitError(
+            "X is a Series, which could be a row or a column. Pass series.to_frame().T for a "
+            "row, or series.to_frame() for a column."
+        )
+    if not isinstance(X, pd.DataFrame):
+        foreign = nw.from_native(X, eager_only=True, pass_through=True)
+        if not isinstance(foreign, nw.DataFrame):
+            return _from_array(X), False
+        X = pd.DataFrame({s.name: _from_narwhals(s) for s in foreign.iter_columns()}, copy=False)
+    labels = X.columns.tolist()
+    names = [label if type(label) in (str, int) else str(label) for label in labels]
+    repeated = [name for name, count in Counter(map(str, names)).items() if count > 1]
+    if repeated:
+        raise GlassfitError(f"More than one column is called {listing(repeated)}; rename them.")
+    return (X if names == labels else X.set_axis(names, axis=1)), True
+
+
+def _from_array(X: Any) -> pd.DataFrame:
+    if sparse.issparse(X):
+        if np.prod(X.shape, dtype=float) > MAX_SPARSE_CELLS:
+            raise GlassfitError(
+                f"A sparse matrix is made dense, and one of shape {X.shape} is over the limit of "
+                f"{MAX_SPARSE_CELLS:,} cells. Pass fewer rows or columns at a time."
+            )
+        X = X.toarray()
+    elif isinstance(X, np.ma.MaskedArray):
+        X = pd.DataFrame(X).to_numpy()
+    elif isinstance(X, list | tuple):
+        # NumPy would turn the numbers in a row like [1.5, "red"] into text.
+        X = np.array(X, dtype=object)
+    array = check_array(X, dtype=None, ensure_all_finite=False)
+    return pd.DataFrame(array, columns=[f"x{j}" for j in range(array.shape[1])], copy=False)
+
+
+def _from_narwhals(series: nw.Series[Any]) -> Any:
+    """Convert one column through NumPy, since whole frames convert only with pyarrow installed."""
+    dtype = series.dtype
+    if isinstance(dtype, nw.Enum):
+        return pd.Categorical(series.to_list(), categories=list(dtype.categories))
+    if dtype == nw.Categorical:
+        return pd.Categorical(series.to_list())
+    if isinstance(dtype, nw.Datetime) and dtype.time_zone:
+        utc = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+        return pd.DatetimeIndex(utc.to_numpy(), tz="UTC")
+    if dtype.is_numeric() or dtype.is_temporal():
+        return series.to_numpy()
+    return pd.Series(series.to_list(), dtype=object)
+
+
+def row_label(index: "pd.Index[Any]", position: int) -> str:
+    """Name a row in a message as the user's frame does."""
+    return f"row {index[position]}"
+
+
+def as_target(y: Any, index: "pd.Index[Any]") -> tuple[str, Floats]:
+    """Return the name and the values of a numeric target for the rows in `index`."""
+    if y is None:
+        raise GlassfitError("The model requires y to be passed, but the target y is None.")
+    if isinstance(y, pd.DataFrame) and y.shape[1] == 1:
+        y = y.iloc[:, 0]
+    name = getattr(y, "name", None)
+    name = "y" if name is None or name == "" else str(name)
+    return name, _numbers_for_rows(y, index, f"The target {name!r}")
+
+
+def as_weights(weights: Any, index: "pd.Index[Any]") -> Floats | None:
+    """Return one non-negative weight for each row in `index`, or None if none were given."""
+    if weights is None:
+        return None
+    if np.isscalar(weights):
+        weights = np.full(len(index), weights)
+    elif np.asarray(weights).ndim != 1:
+        raise GlassfitError("sample_weight must hold one number for each row.")
+    values = _numbers_for_rows(weights, index, "sample_weight")
+    if (values < 0).any():
+        raise GlassfitError(
+            f"sample_weight is negative in {row_label(index, values.argmin().item())}."
+        )
+    if len(values) and not values.any():
+        raise GlassfitError("Every sample_weight is zero; at least one weight must be above zero.")
+    return values
+
+
+def _numbers_for_rows(given: Any, index: "pd.Index[Any]", what: str) -> Floats:
+    if isinstance(given, pd.Series):
+        if not given.index.equals(index) and len(given) == len(index):
+            _warn_if_reordered(given.index, index, what)
+    else:
+        given = pd.Series(column_or_1d(np.asarray(given), warn=True), copy=False)
+    if len(given) != len(index):
+        raise GlassfitError(f"{what} has {counted(len(given), 'row')}, but X has {len(index):,}.")
+    if given.dtype.kind in "mMc":
+        raise GlassfitError(f"{what} must hold real numbers, not {given.dtype}.")
+    gaps = given.isna().to_numpy()
+    if gaps.any():
+        raise GlassfitError(
+            f"{what} is missing (NaN) in {counted(int(gaps.sum()), 'row')}, first in "
+            f"{row_label(index, int(gaps.argmax()))}. Leave those rows out."
+        )
+    numbers = given if given.dtype.kind in "biuf" else pd.to_numeric(given, errors="coerce")
+    values = numbers.to_numpy(dtype=np.float64)
+    if not np.isfinite(values).all():
+        first = int(np.isfinite(values).argmin())
+        raise GlassfitError(
+            f"{what} must hold finite numbers, but {row_label(index, first)} has "
+            f"{str(given.iloc[first])!r}."
+        )
+    return values
+
+
+def _warn_if_reordered(given: "pd.Index[Any]", index: "pd.Index[Any]", what: str) -> None:
+    if given.isin(index).all():
+        warn(
+            f"{what} has the row labels of X in another order. Rows are paired by position, "
+            "not by label; use .loc[X.index] if the labels are meant to match."
+        )

@@ -1,0 +1,35 @@
+"""How long work says where it has got to, without knowing who listens."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeAlias
+
+Listener: TypeAlias = Callable[[str], None]
+
+_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+
+
+def report_progress(text: str) -> None:
+    """Tell the listener, if there is one, what is being done now."""
+    if listener := _listener.get():
+        listener(text)
+
+
+@contextmanager
+def listening(listener: Listener) -> Iterator[None]:
+    """Pass the progress of the enclosed work to `listener`."""
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
+@contextmanager
+def stage(title: str) -> Iterator[None]:
+    """Put `title` before the progress of the enclosed work."""
+    outer = _listener.get() or (lambda text: None)
+    outer(title)
+    with listening(lambda text: outer(f"{title}: {text}")):
+        yield

@@ -1,0 +1,132 @@
+"""A fitted model's account of itself, as blocks from a small closed set.
+
+Whatever shows a summary (the terminal, a notebook, the report) knows these blocks and no model.
+"""
+
+import textwrap
+from dataclasses import dataclass
+from html import escape
+from typing import TypeAlias
+
+from rich.cells import cell_len
+
+from glassfit.core.formatting import format_number, format_percent, shorten
+from glassfit.numerics.arrays import Floats
+
+_LINE_WIDTH = 88
+_CELL_WIDTH = 60
+
+
+def align(rows: list[list[str]], to_right: list[bool]) -> list[str]:
+    """Pad cells into columns as wide as a terminal shows them, and return the indented lines."""
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    lines = []
+    for row in rows:
+        spaces = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
+        cells = zip(row, spaces, to_right, strict=True)
+        padded = (space + cell if right else cell + space for cell, space, right in cells)
+        lines.append(("  " + "  ".join(padded)).rstrip())
+    return lines
+
+
+@dataclass(frozen=True)
+class Note:
+    """A paragraph. A `caution` is something that a reader must not miss."""
+
+    text: str
+    caution: bool = False
+
+    def text_form(self) -> str:
+        """Return the block as plain text."""
+        return textwrap.fill(("Caution: " if self.caution else "") + self.text, _LINE_WIDTH)
+
+    def html_form(self) -> str:
+        """Return the block as HTML."""
+        lead = "<strong>Caution:</strong> " if self.caution else ""
+        return f"<p>{lead}{escape(self.text)}</p>"
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A table of text and numbers. An empty `header` makes it a list of facts."""
+
+    title: str
+    header: tuple[str, ...]
+    rows: tuple[tuple[str | int | float, ...], ...]
+
+    def _cells(self) -> tuple[list[list[str]], list[bool]]:
+        """Return the rows as text, and for each column whether it holds numbers."""
+        texts = [[c if isinstance(c, str) else format_number(c) for c in row] for row in self.rows]
+        numeric = [
+            bool(self.header) and not all(isinstance(cell, str) for cell in column)
+            for column in zip(*self.rows or [self.header], strict=True)
+        ]
+        return texts, numeric
+
+    def text_form(self) -> str:
+        """Return the block as plain text."""
+        texts, numeric = self._cells()
+        rows = [list(self.header), *texts] if self.header else texts
+        rows = [[shorten(cell, _CELL_WIDTH) for cell in row[:-1]] + row[-1:] for row in rows]
+        return "\n".join([self.title, *align(rows, numeric)])
+
+    def html_form(self) -> str:
+        """Return the block as HTML."""
+        texts, numeric = self._cells()
+
+        def line(tag: str, row: list[str]) -> str:
+            cells = (
+                f'<{tag} style="text-align:{"right" if right else "left"}">{escape(cell)}</{tag}>'
+                for cell, right in zip(row, numeric, strict=True)
+            )
+            return f"<tr>{''.join(cells)}</tr>"
+
+        head = f"<thead>{line('th', list(self.header))}</thead>" if self.header else ""
+        body = "".join(line("td", row) for row in texts)
+        return f"<table><caption>{escape(self.title)}</caption>{head}<tbody>{body}</tbody></table>"
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """Labelled estimates of one `quantity`, each with its interval."""
+
+    title: str
+    quantity: str
+    labels: tuple[str, ...]
+    estimate: Floats
+    lower: Floats
+    upper: Floats
+    level: float = 0.95
+
+    def _as_grid(self) -> Grid:
+        share = format_percent(self.level)
+        rows = zip(self.labels, self.estimate, self.lower, self.upper, strict=True)
+        return Grid(self.title, ("", self.quantity, f"{share} from", "to"), tuple(rows))
+
+    def text_form(self) -> str:
+        """Return the block as plain text."""
+        return self._as_grid().text_form()
+
+    def html_form(self) -> str:
+        """Return the block as HTML."""
+        return self._as_grid().html_form()
+
+
+Block: TypeAlias = Note | Grid | Intervals
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    """A titled run of blocks, which prints as text and shows as tables in a notebook."""
+
+    title: str
+    blocks: tuple[Block, ...]
+
+    def __repr__(self) -> str:
+        return "\n\n".join([self.title, *(block.text_form() for block in self.blocks)])
+
+    def _repr_html_(self) -> str:
+        blocks = "".join(block.html_form() for block in self.blocks)
+        # The classes keep a notebook from reading dollar signs in names as mathematics.
+        heading = f"<h4>{escape(self.title)}</h4>"
+        return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{blocks}</div>'
