@@ -1,0 +1,78 @@
+"""Dense linear algebra on row-major arrays, all through SciPy's BLAS and LAPACK.
+
+NumPy and SciPy each ship a BLAS with its own threads, which spin while they wait and so slow each
+other down. Hot loops therefore use these functions instead of `@`.
+
+The Fortran routines see a row-major array as its transpose, so the lower triangle here is their
+upper one. Triangular and symmetric matrices are read and written in the lower triangle only.
+"""
+
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
+from typing import Any
+
+import numpy as np
+from scipy.linalg import blas, lapack
+from threadpoolctl import ThreadpoolController
+
+from glassfit.numerics.arrays import Floats
+
+_ROWS_WORTH_THREADS = 400
+
+
+def product(a: Floats, b: Floats, add_to: Floats | None = None) -> Floats:
+    """Return a @ b, or add it in place to the contiguous `add_to` and return that."""
+    if not (a.size and b.size):
+        return np.zeros((len(a), b.shape[1])) if add_to is None else add_to
+    flip_a, flip_b = not a.flags.c_contiguous, not b.flags.c_contiguous
+    first, second = (b if flip_b else b.T), (a if flip_a else a.T)
+    if add_to is None:
+        return blas.dgemm(1.0, first, second, trans_a=flip_b, trans_b=flip_a).T
+    return blas.dgemm(1.0, first, second, 1.0, add_to.T, flip_b, flip_a, overwrite_c=True).T
+
+
+def factor(matrix: Floats) -> bool:
+    """Overwrite a symmetric matrix with its Cholesky factor L; say whether that succeeded."""
+    _, info = lapack.dpotrf(matrix.T, lower=False, clean=False, overwrite_a=True)
+    return info == 0 and bool(np.isfinite(matrix.diagonal()).all())
+
+
+def solve_factored(lower: Floats, vector: Floats) -> Floats:
+    """Return (LLᵀ)⁻¹ times a vector."""
+    return blas.dtrsv(lower.T, blas.dtrsv(lower.T, vector, trans=1))
+
+
+def invert_factored(lower: Floats) -> None:
+    """Overwrite L with (LLᵀ)⁻¹."""
+    lapack.dpotri(lower.T, lower=False, overwrite_c=True)
+
+
+def invert_triangle(lower: Floats) -> None:
+    """Overwrite L with L⁻¹."""
+    lapack.dtrtri(lower.T, lower=False, overwrite_c=True)
+
+
+def symmetric_product(matrix: Floats, other: Floats) -> Floats:
+    """Return matrix @ other for a symmetric matrix."""
+    return blas.dsymm(1.0, matrix.T, other.T, side=1, lower=False).T
+
+
+def apply_triangle(lower: Floats, rows: Floats) -> Floats:
+    """Return each row multiplied by a triangular matrix, rows @ lowerᵀ, overwriting `rows`."""
+    if not rows.size:
+        return rows
+    return blas.dtrmm(1.0, lower.T, rows.T, lower=False, trans_a=True, overwrite_b=True).T
+
+
+def threads_for(rows: int) -> AbstractContextManager[Any]:
+    """Keep to one thread for matrices so small that more would mostly wait for each other."""
+    return (
+        _controller().limit(limits=1, user_api="blas")
+        if rows < _ROWS_WORTH_THREADS
+        else nullcontext()
+    )
+
+
+@cache
+def _controller() -> ThreadpoolController:
+    return ThreadpoolController()

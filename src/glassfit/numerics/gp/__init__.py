@@ -1,0 +1,1 @@
+"""The Gaussian process behind GPX: its kernels, likelihood, fit and posterior."""
