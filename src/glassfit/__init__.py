@@ -1,1 +1,42 @@
-"""Models that explain themselves."""
+"""Models that explain themselves.
+
+Names are imported on first use, so that the command line starts without the numerical stack.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from glassfit.core.errors import GlassfitError as GlassfitError
+    from glassfit.core.errors import GlassfitWarning as GlassfitWarning
+    from glassfit.core.explanation import Explanation as Explanation
+    from glassfit.display.report import report as report
+    from glassfit.io.reading import read_table as read_table
+    from glassfit.io.saving import load as load
+    from glassfit.io.saving import save as save
+    from glassfit.models.gpx import GPXRegressor as GPXRegressor
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "Explanation": "core.explanation",
+    "GlassfitError": "core.errors",
+    "GlassfitWarning": "core.errors",
+    "GPXRegressor": "models.gpx",
+    "load": "io.saving",
+    "read_table": "io.reading",
+    "report": "display.report",
+    "save": "io.saving",
+}
+
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'glassfit' has no attribute {name!r}")
+    return getattr(import_module(f"glassfit.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,94 @@
+"""Frozen dataclasses of plain arrays to JSON and back.
+
+Decoding follows the type hints of the class that the caller expects. The file chooses only among
+the classes that a hint allows, so it can never name code to run.
+"""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from types import NoneType, UnionType
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+
+def encode(value: Any, store: Callable[[NDArray[Any]], str]) -> Any:
+    """Return the JSON form of a value; `store` keeps an array and returns its name."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, bool | int | float | str | None):
+        return value
+    if dataclasses.is_dataclass(value):
+        fields = {f.name: encode(getattr(value, f.name), store) for f in dataclasses.fields(value)}
+        return {"type": type(value).__name__, "fields": fields}
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+        return {"array": store(value)}
+    if isinstance(value, Mapping):
+        return {"mapping": [[encode(k, store), encode(v, store)] for k, v in value.items()]}
+    if isinstance(value, tuple):
+        return [encode(item, store) for item in value]
+    if isinstance(value, Sequence | set | np.ndarray | pd.Index | pd.Series):
+        return {"list": [encode(item, store) for item in value]}
+    raise TypeError(f"a {type(value).__name__} cannot be saved")
+
+
+@dataclasses.dataclass(frozen=True)
+class Decoder:
+    """Rebuilds values. `fetch` returns a stored array; a type variable stands for `state`."""
+
+    fetch: Callable[[str], NDArray[Any]]
+    state: type
+
+    def decode(self, data: Any, hint: Any) -> Any:
+        """Return the value of type `hint`, or raise `ValueError` if the data are not one."""
+        hint = self.state if isinstance(hint, TypeVar) else hint
+        origin, arguments = get_origin(hint), get_args(hint)
+        if hint is Any:
+            return self._untyped(data)
+        if origin in (Union, UnionType):
+            hint = next((option for option in arguments if _suits(data, option)), None)
+            return self.decode(data, hint)
+        if not _suits(data, hint):
+            raise ValueError(f"{str(data)[:40]} is not of the expected type")
+        if dataclasses.is_dataclass(hint) and isinstance(hint, type):
+            hints = get_type_hints(hint)
+            return hint(**{k: self.decode(v, hints[k]) for k, v in data["fields"].items()})
+        if origin is tuple:
+            hints_in_turn = arguments[:1] * len(data) if arguments[-1] is ... else arguments
+            return tuple(self.decode(*pair) for pair in zip(data, hints_in_turn, strict=True))
+        if origin is np.ndarray:
+            return self.fetch(data["array"]).astype(
+                get_args(arguments[1])[0], casting="safe", copy=False
+            )
+        return data
+
+    def _untyped(self, data: Any) -> Any:
+        match data:
+            case {"array": name}:
+                return self.fetch(name)
+            case {"mapping": pairs}:
+                return {self._untyped(key): self._untyped(value) for key, value in pairs}
+            case {"list": items}:
+                return [self._untyped(item) for item in items]
+            case list():
+                return tuple(self._untyped(item) for item in data)
+            case dict():
+                raise ValueError(f"{str(data)[:40]} is not a plain value")
+        return data
+
+
+def _suits(data: Any, hint: Any) -> bool:
+    origin = get_origin(hint)
+    if origin is Literal:
+        return data in get_args(hint)
+    if origin is tuple:
+        return isinstance(data, list)
+    if origin is np.ndarray:
+        return isinstance(data, dict) and "array" in data
+    if dataclasses.is_dataclass(hint) and isinstance(hint, type):
+        return isinstance(data, dict) and data.get("type") == hint.__name__
+    if hint is float:
+        return type(data) in (float, int)
+    return hint in (bool, int, str, NoneType) and type(data) is hint

@@ -1,0 +1,105 @@
+"""Which hyperparameters a Gaussian process has, where their search starts, and their prior."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from glassfit.core.errors import GlassfitError, counted, did_you_mean
+from glassfit.models.gp_features import CURVE, INTERCEPT, LINE, FeatureMap
+from glassfit.numerics.arrays import Floats, Ints
+from glassfit.numerics.gp.fitting import Search
+from glassfit.numerics.gp.prior import Hyperparameters, Inputs, Structure
+
+# Standard deviations of the priors, in logarithms: of a family's common value about its start, and
+# of each member about that common value.
+_FAMILY_SD, _LENGTHSCALE_SD, _CURVE_SD = 3.0, 1.0, 1.5
+# Of the target's mean square. Less noise than this would leave too few digits in C⁻¹.
+_LEAST_NOISE = 1e-6
+_WIDEST_LOG_RANGE = 14.0
+_MAY_BE_ZERO = ("weight_noise_variance", "global_variance")
+
+
+def structure_of(features: FeatureMap, kernel: str, per_column: bool) -> Structure:
+    """Tie features together: a category's indicators share a lengthscale, all lines a variance."""
+    in_kernel, local, shared = features.layouts
+    lengthscale_of = _numbered(
+        2 * in_kernel.owner + in_kernel.kind if per_column else 0 * in_kernel.owner
+    )
+    global_of = _numbered(np.where(shared.kind == CURVE, CURVE + shared.owner, shared.kind))
+    return Structure(kernel, lengthscale_of, np.zeros_like(local.owner), global_of)
+
+
+def _numbered(keys: Ints) -> Ints:
+    return np.unique(keys, return_inverse=True)[1]
+
+
+def plan_search(
+    inputs: Inputs, y: Floats, structure: Structure, fixed: Mapping[str, Any], max_steps: int
+) -> Search:
+    """Start from the data's own scales. A model without global features gets no prior."""
+    power = float(np.mean(y**2)) or 1.0
+    per_weight = power / (float(np.mean(np.sum(inputs.local**2, axis=1))) or 1.0)
+    lengthscales, globals_ = (
+        len(np.unique(of)) for of in (structure.lengthscale_of, structure.global_of)
+    )
+    global_variance = np.full(globals_, 0.1 * per_weight)
+    if globals_:
+        global_variance[[INTERCEPT, LINE]] = power, 0.3 * per_weight
+    start = Hyperparameters(
+        lengthscales=np.full(lengthscales, 1.5 * (np.sqrt(inputs.kernel.var(axis=0).sum()) or 1.0)),
+        signal_variance=np.array([0.3 * per_weight]),
+        global_variance=global_variance,
+        noise_variance=0.1 * power,
+        weight_noise_variance=0.01 * per_weight,
+    )
+    centre = np.log(start.flat())
+    lower, upper = centre - _WIDEST_LOG_RANGE, centre + _WIDEST_LOG_RANGE
+    lower[-2] = np.log(_LEAST_NOISE * power)
+
+    values, free = _apply_fixed(start, fixed)
+    precision = np.zeros((len(centre), len(centre)))
+    if globals_:
+        # A centred target cannot tell the intercept's variance, which stays the target's own.
+        free[lengthscales + 1 + INTERCEPT] = False
+        precision = block_diag(
+            _family(lengthscales, _LENGTHSCALE_SD),
+            np.eye(1 + CURVE) / _FAMILY_SD**2,
+            _family(globals_ - CURVE, _CURVE_SD),
+            np.zeros((2, 2)),
+        )
+    return Search(start.with_flat(values), free, lower, upper, precision, max_steps)
+
+
+def _family(size: int, member_sd: float) -> Floats:
+    """The precision of parameters that are a common value plus each one's own departure."""
+    return (np.eye(size) - 1 / (size + (member_sd / _FAMILY_SD) ** 2)) / member_sd**2
+
+
+def _apply_fixed(start: Hyperparameters, fixed: Mapping[str, Any]) -> tuple[Floats, Any]:
+    """Return the flat start with the user's values put in, and which entries remain free."""
+    names = [field.name for field in fields(start)]
+    for name in fixed:
+        if name not in names:
+            raise GlassfitError(f"There is no hyperparameter {name!r}. {did_you_mean(name, names)}")
+    values, free = [], []
+    for name in names:
+        default = np.atleast_1d(getattr(start, name))
+        least = "at least" if name in _MAY_BE_ZERO else "above"
+        try:
+            value = np.broadcast_to(
+                np.asarray(fixed.get(name, default), dtype=float), default.shape
+            )
+            if not (np.isfinite(value) & (value >= 0 if name in _MAY_BE_ZERO else value > 0)).all():
+                raise ValueError(value)
+        except (TypeError, ValueError) as error:
+            several = f", or {counted(len(default), 'such number')}" if len(default) > 1 else ""
+            raise GlassfitError(
+                f"The hyperparameter {name!r} must be a number {least} zero{several}, "
+                f"not {fixed[name]!r}."
+            ) from error
+        values.append(value)
+        free.append(np.full(len(value), name not in fixed))
+    return np.concatenate(values), np.concatenate(free)

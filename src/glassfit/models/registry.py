@@ -1,0 +1,44 @@
+"""Every model by name. The layers above reach models only through here.
+
+Nothing heavy is imported until a model is asked for, so the command line can list the names.
+"""
+
+from dataclasses import dataclass
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from glassfit.core.errors import GlassfitError, did_you_mean
+
+if TYPE_CHECKING:
+    from glassfit.core.estimator import Regressor
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A model's name on the command line, its module and its class, which saved files name."""
+
+    name: str
+    module: str
+    class_name: str
+
+    def load(self) -> "type[Regressor[Any]]":
+        """Import the class."""
+        return getattr(import_module(f"glassfit.models.{self.module}"), self.class_name)
+
+
+ENTRIES = (Entry("gpx", "gpx", "GPXRegressor"),)
+NAMES = tuple(entry.name for entry in ENTRIES)
+DEFAULT = "gpx"
+
+
+def by_name(name: str) -> "type[Regressor[Any]]":
+    """Return the model that the command line calls `name`."""
+    for entry in ENTRIES:
+        if entry.name == name:
+            return entry.load()
+    raise GlassfitError(f"There is no model called {name!r}. {did_you_mean(name, NAMES)}")
+
+
+def by_class_name(class_name: str) -> "type[Regressor[Any]] | None":
+    """Return the model whose class has this name, if there is one."""
+    return next((entry.load() for entry in ENTRIES if entry.class_name == class_name), None)
