@@ -1,0 +1,117 @@
+"""The files that commands read and write, and the options that say how to read a table."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from glassfit.cli.console import remark
+from glassfit.core.errors import GlassfitError
+from glassfit.io.atomic import check_writable, replacing
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from glassfit.core.schema import Schema
+
+STANDARD_STREAM = "-"
+
+
+def pairs(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    """Parse a repeated NAME=VALUE option. A column's name may itself hold an equals sign."""
+    result = {}
+    for pair in given:
+        name, equals, value = pair.rpartition("=") if param.name == "types" else pair.partition("=")
+        if not equals:
+            raise click.BadParameter(f"write it as {param.metavar}, not {pair!r}.")
+        result[name] = value
+    return result
+
+
+_READING_OPTIONS = [
+    click.option(
+        "--type",
+        "types",
+        multiple=True,
+        metavar="COLUMN=KIND",
+        callback=pairs,
+        help="Read a column as number, text, date or boolean. Repeatable.",
+    ),
+    click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
+    click.option("--separator", metavar="CHAR", help="The character between cells."),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
+    click.option(
+        "--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="How to read 03/04/2024."
+    ),
+    click.option("--encoding", metavar="NAME", help="If not UTF-8, UTF-16 or Windows-1252."),
+    click.option(
+        "--header/--no-header", default=None, help="Whether the first row holds the names."
+    ),
+]
+
+
+def reading_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options of `read_table`, as keyword arguments for `read_data`."""
+    for option in reversed(_READING_OPTIONS):
+        command = option(command)
+    return command
+
+
+def read_data(path: str, reading: dict[str, Any], schema: "Schema | None" = None) -> "pd.DataFrame":
+    """Read a table and pass on the remarks. With a `schema`, read the columns as in fitting."""
+    from glassfit.io.reading import read_with_remarks
+
+    source = sys.stdin.buffer if path == STANDARD_STREAM else path
+    table, remarks = read_with_remarks(source, **reading, hints=_hints(schema) if schema else None)
+    for text in remarks:
+        remark(text)
+    if schema:
+        # A file's names are text even where the model's, from a pandas frame, were numbers.
+        table = table.rename(columns={str(name): name for name in schema.names})
+    return table
+
+
+def _hints(schema: "Schema") -> dict[str, str]:
+    from glassfit.core.columns import Numeric
+
+    hints = {}
+    for column in schema.columns:
+        if isinstance(column, Numeric):
+            if column.unit != "duration":
+                hints[str(column.name)] = "number" if column.unit == "number" else "date"
+        elif any(isinstance(level, str) for level in column.levels):
+            hints[str(column.name)] = "text"
+    return hints
+
+
+def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str]) -> None:
+    """Refuse at once an output that cannot be written or would replace another file in use."""
+    taken = list(inputs)
+    for output in outputs:
+        if output is None or output == STANDARD_STREAM:
+            continue
+        check_writable(output)
+        for other in taken:
+            linked = (
+                os.path.exists(output) and os.path.exists(other) and os.path.samefile(output, other)
+            )
+            if linked or os.path.realpath(output) == os.path.realpath(other):
+                raise GlassfitError(
+                    f"Writing {output} would overwrite {other}; choose another name."
+                )
+        taken.append(output)
+
+
+def write_table(table: "pd.DataFrame", path: str | None) -> None:
+    """Write CSV to a file, or to standard output."""
+    from glassfit.io.writing import write_csv
+
+    if path is None or path == STANDARD_STREAM:
+        write_csv(table, sys.stdout.buffer)
+        sys.stdout.buffer.flush()
+        return
+    with replacing(path) as file:
+        write_csv(table, file)
+    remark(f"Wrote {path}.")
