@@ -90,13 +90,13 @@ class _Objective:
         self._among_free = np.ix_(search.free, search.free)
         self._precision = search.precision[self._among_free]
         self._information = np.zeros_like(self._precision)
+        self._variance = np.arange(len(search.free)) >= len(search.start.lengthscales)
         self._steps = 0
 
     def climb(self, start: Floats, tolerance: float) -> Ascent:
         search, free = self._search, self._search.free
-        variance = np.arange(len(free)) >= len(search.start.lengthscales)
         problem = Problem(
-            self.value, self.derivatives, search.lower[free], search.upper[free], variance[free]
+            self.value, self.derivatives, search.lower[free], search.upper[free], self._variance[free]
         )
         with dense.threads_for(len(self._likelihood.y)):
             if not free.any():
@@ -117,7 +117,9 @@ class _Objective:
         gradient, information = self._likelihood.derivatives()
         self._information = information[self._among_free]
         pull = self._precision @ self._offset
-        return gradient[self._search.free] - pull, self._information + self._precision
+        # The covariance is linear in a variance, which adds minus its gradient to the curvature.
+        bend = np.diag(np.where(self._variance, np.maximum(-gradient, 0), 0))[self._among_free]
+        return gradient[self._search.free] - pull, self._information + bend + self._precision
 
     def determined(self) -> float:
         # The ridge stands in for a prior where there is none, as on a variance that went to zero.

@@ -68,7 +68,7 @@ def maximise(problem: Problem, start: Floats, tolerance: float, max_steps: int) 
                 )
         point, value = trial, value + gain
         held_back = radius < _LARGEST_RADIUS and length > 0.99 * radius and gain > promised / 2
-        if max(gain, promised) < tolerance and not held_back:
+        if gain < tolerance and promised < 3 * tolerance and not held_back:
             return Ascent(point, value, step, True)
         if gain < promised / 4:
             radius = length / 2
@@ -78,13 +78,13 @@ def maximise(problem: Problem, start: Floats, tolerance: float, max_steps: int) 
 
 
 def _corrected(curvature: Floats, move: Floats, fall: Floats) -> Floats:
-    """Bend the stand-in to how the gradient really fell over the last move, if short (BFGS).
+    """Bend the stand-in to how the gradient really fell over the last move (BFGS).
 
     Where the model does not suit the data the stand-in is off, and alone converges only linearly.
     """
     expected = curvature @ move
     assumed, measured = move @ expected, move @ fall
-    if np.abs(move).max() > 1 or not 0 < assumed < 10 * measured:
+    if not 0 < assumed < 10 * measured:
         return curvature
     return curvature - np.outer(expected, expected) / assumed + np.outer(fall, fall) / measured
 
