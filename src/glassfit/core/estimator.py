@@ -9,7 +9,7 @@ so changing a parameter has no effect until the next fit.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, Literal, Self, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, Self, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ from sklearn.exceptions import NotFittedError
 
 from glassfit.core.account import data_blocks
 from glassfit.core.breakdown import Breakdown, Uncertainty, join_breakdowns
-from glassfit.core.errors import GlassfitError, GlassfitWarning, counted, warn
+from glassfit.core.errors import GlassfitError, GlassfitWarning, counted, did_you_mean, warn
 from glassfit.core.explanation import Explanation, Scale, interval_factor
 from glassfit.core.inference import infer_table
 from glassfit.core.intake import Name, as_frame, as_target, as_weights
@@ -26,8 +26,11 @@ from glassfit.core.notes import RowNote, row_notes, warn_of_guesses
 from glassfit.core.options import check_choice, check_level
 from glassfit.core.progress import report_progress
 from glassfit.core.schema import Schema, Table, batches
-from glassfit.core.summary import Block, Note, Summary
+from glassfit.core.summary import Block, Curve, Intervals, Note, Summary
 from glassfit.numerics.arrays import Floats
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 State = TypeVar("State")
 Result = TypeVar("Result")
@@ -165,6 +168,17 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
             f"{self._title} of {fitted.target}, fitted on {counted(fitted.rows, 'row')}",
             (*cautions, *self._blocks(), *data_blocks(fitted.schema, self._reference()), *remarks),
         )
+
+    def plot(self, name: str | None = None) -> "Figure":
+        """Draw one of the summary's pictures; by default the first."""
+        from glassfit.display.blocks import plot_block
+
+        pictures = {b.name: b for b in self._blocks() if isinstance(b, Intervals | Curve)}
+        if not pictures:
+            raise GlassfitError("This model's summary has no picture; plot an explanation instead.")
+        if name is not None and name not in pictures:
+            raise GlassfitError(f"There is no picture {name!r}. {did_you_mean(name, pictures)}")
+        return plot_block(pictures[name or next(iter(pictures))])
 
     @property
     def n_features_in_(self) -> int:

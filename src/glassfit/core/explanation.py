@@ -107,6 +107,13 @@ class Explanation:
             }
         )
 
+    def _position(self, row: int) -> int:
+        if not isinstance(row, int | np.integer) or not -len(self) <= row < len(self):
+            raise GlassfitError(
+                f"There is no row {row!r} among {counted(len(self), 'row')}, counted from 0.", "row"
+            )
+        return row % len(self)
+
     def largest(self, row: int = 0, *, top: int | None = None, level: float = 0.95) -> pd.DataFrame:
         """Return one row's contributions, largest first, with all past the `top` added up last.
 
@@ -124,11 +131,7 @@ class Explanation:
         DataFrame
             With column, value, reference, contribution, lower and upper. The first three are text.
         """
-        if not isinstance(row, int | np.integer) or not -len(self) <= row < len(self):
-            raise GlassfitError(
-                f"There is no row {row!r} among {counted(len(self), 'row')}, counted from 0.", "row"
-            )
-        row %= len(self)
+        row = self._position(row)
         table = self._long(slice(row, row + 1), level).drop(columns="row")
         table.insert(
             2, "reference", [format_value(self.reference[name]) for name in table["column"]]
@@ -152,6 +155,14 @@ class Explanation:
         from glassfit.display.contributions import plot_contributions
 
         return plot_contributions(self, row, top, level)
+
+    def plot_effects(self, row: int | None = None, *, top: int = 15) -> "Figure":
+        """Draw the spread of the `top` columns' contributions over all rows, and mark one `row`."""
+        from glassfit.display.effects import plot_effects
+
+        check_count("top", top)
+        self._position(0 if row is None else row)
+        return plot_effects(self, row, top)
 
     def _preview(self, rows: int = 3, top: int = 8, level: float = 0.95) -> Summary:
         blocks: list[Block] = []

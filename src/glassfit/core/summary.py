@@ -88,8 +88,9 @@ class Grid:
 
 @dataclass(frozen=True)
 class Intervals:
-    """Labelled estimates of one `quantity`, each with its interval."""
+    """Labelled estimates of one `quantity` with their intervals. `plot(name)` draws them."""
 
+    name: str
     title: str
     quantity: str
     labels: tuple[str, ...]
@@ -112,7 +113,43 @@ class Intervals:
         return self._as_grid().html_form()
 
 
-Block: TypeAlias = Note | Grid | Intervals
+@dataclass(frozen=True)
+class Line:
+    """One line of a `Curve`, perhaps with a band."""
+
+    label: str
+    y: Floats
+    lower: Floats | None = None
+    upper: Floats | None = None
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Lines over a common x, the most important first. `plot(name)` draws them.
+
+    `chosen` marks one x, and `discrete` says that x is a count.
+    """
+
+    name: str
+    title: str
+    x_label: str
+    y_label: str
+    x: Floats
+    lines: tuple[Line, ...]
+    chosen: float | None = None
+    log_x: bool = False
+    discrete: bool = False
+
+    def text_form(self) -> str:
+        """Return how to see the block."""
+        return f"{self.title}: see plot({self.name!r})."
+
+    def html_form(self) -> str:
+        """Return the same as HTML."""
+        return Note(self.text_form()).html_form()
+
+
+Block: TypeAlias = Note | Grid | Intervals | Curve
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,29 +1,85 @@
-"""Summary blocks on a page: as pictures where a picture says it better."""
+"""Summary blocks as pictures."""
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from glassfit.core.formatting import format_percent, shorten
-from glassfit.core.summary import Block, Intervals
-from glassfit.display.figures import UP, Plot, label_rows, new_plot, to_svg
+from glassfit.core.summary import Block, Curve, Intervals
+from glassfit.display.figures import (
+    FAINT,
+    PALETTE,
+    UP,
+    Plot,
+    label_rows,
+    new_plot,
+    plain_numbers,
+    to_svg,
+)
 
 _MOST_INTERVALS_DRAWN = 40
 
 
 def block_html(block: Block) -> str:
-    """Return a block as escaped HTML."""
-    if isinstance(block, Intervals) and len(block.labels) <= _MOST_INTERVALS_DRAWN:
-        return f"<figure>{to_svg(plot_intervals(block))}</figure>"
+    """Return a block as escaped HTML, drawn if a picture says it better."""
+    few = isinstance(block, Intervals) and len(block.labels) <= _MOST_INTERVALS_DRAWN
+    if isinstance(block, Curve) or (isinstance(block, Intervals) and few):
+        return f"<figure>{to_svg(plot_block(block))}</figure>"
     return block.html_form()
 
 
-def plot_intervals(block: Intervals) -> Plot:
-    """Draw each estimate as a dot on the line of its interval."""
-    places = np.arange(len(block.labels))
-    with new_plot(1.2 + 0.28 * len(places)) as figure:
+def plot_block(block: Intervals | Curve) -> Plot:
+    """Draw a block on a figure of its own."""
+    height = 3.6 if isinstance(block, Curve) else 1.2 + 0.28 * len(block.labels)
+    with new_plot(height) as figure:
         axes = figure.subplots()
-        axes.hlines(places, block.lower, block.upper, color=UP)
-        axes.plot(block.estimate, places, "o", color=UP, markersize=5)
-        label_rows(axes, [shorten(label, 36) for label in block.labels])
-        axes.set_xlabel(f"{block.quantity}, with {format_percent(block.level)} intervals")
-        figure.suptitle(block.title, x=0.01, ha="left")
+        if isinstance(block, Curve):
+            _draw_curve(axes, block)
+        else:
+            _draw_intervals(axes, block)
+        figure.suptitle(shorten(block.title, 80), x=0.01, ha="left")
     return figure
+
+
+def _draw_intervals(axes: Axes, block: Intervals) -> None:
+    places = np.arange(len(block.labels))
+    axes.hlines(places, block.lower, block.upper, color=UP)
+    axes.plot(block.estimate, places, "o", color=UP, markersize=5)
+    label_rows(axes, [shorten(label, 36) for label in block.labels])
+    bars = (
+        f", with {format_percent(block.level)} intervals" if np.isfinite(block.lower).any() else ""
+    )
+    axes.set_xlabel(shorten(block.quantity, 60) + bars)
+
+
+def _draw_curve(axes: Axes, block: Curve) -> None:
+    """The first lines get colours and a legend; any more are drawn faintly."""
+    drawn = []
+    for i, line in enumerate(block.lines):
+        colour = PALETTE[i] if i < len(PALETTE) else "#cccccc"
+        marker = "o" if block.discrete else ""
+        drawn += axes.plot(
+            block.x,
+            line.y,
+            color=colour,
+            marker=marker,
+            markersize=4,
+            zorder=2 + (i < len(PALETTE)),
+        )
+        if line.lower is not None and line.upper is not None:
+            axes.fill_between(block.x, line.lower, line.upper, color=colour, alpha=0.2, linewidth=0)
+    labels = (
+        [shorten(line.label, 24) for line in block.lines[: len(PALETTE)]] if len(drawn) > 1 else []
+    )
+    handles = drawn[: len(labels)]
+    if block.chosen is not None:
+        handles.append(axes.axvline(block.chosen, color=FAINT, linestyle="--", linewidth=1))
+        labels.append("chosen")
+    if handles:
+        axes.legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 1))
+    if block.log_x:
+        axes.set_xscale("log")
+    plain_numbers(axes, "xy")
+    if block.discrete:
+        axes.locator_params(axis="x", integer=True)
+    axes.set_xlabel(shorten(block.x_label, 70))
+    axes.set_ylabel(shorten(block.y_label, 44))

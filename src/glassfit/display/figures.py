@@ -9,11 +9,13 @@ from typing import Any
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, NullFormatter
 
 from glassfit.core.formatting import format_number
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 UP, DOWN, INK, FAINT = "#0072B2", "#E69F00", "#222222", "#888888"
+PALETTE = (UP, DOWN, "#009E73", "#CC79A7", "#56B4E9", "#D55E00", INK)
 WIDTH = 7.0
 
 _STYLE: dict[Any, Any] = {
@@ -46,7 +48,9 @@ def plain_numbers(axes: Axes, which: str = "x") -> None:
     for name in which:
         axis = axes.xaxis if name == "x" else axes.yaxis
         axis.set_major_formatter(lambda value, _: format_number(value, digits=12))
-        axes.locator_params(axis="x" if name == "x" else "y", nbins=6)
+        axis.set_minor_formatter(NullFormatter())
+        if axis.get_scale() == "linear":
+            axis.set_major_locator(MaxNLocator(nbins=6, steps=[1, 2, 5, 10]))
 
 
 def label_rows(axes: Axes, labels: list[str]) -> None:

@@ -26,7 +26,9 @@ class Entry:
         return getattr(import_module(f"glassfit.models.{self.module}"), self.class_name)
 
 
-ENTRIES = (Entry("gpx", "gpx", "GPXRegressor"),)
+ENTRIES = (
+    Entry("gpx", "gpx", "GPXRegressor"),
+)  # fmt: skip
 NAMES = tuple(entry.name for entry in ENTRIES)
 DEFAULT = "gpx"
 

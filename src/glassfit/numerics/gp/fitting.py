@@ -96,7 +96,11 @@ class _Objective:
     def climb(self, start: Floats, tolerance: float) -> Ascent:
         search, free = self._search, self._search.free
         problem = Problem(
-            self.value, self.derivatives, search.lower[free], search.upper[free], self._variance[free]
+            self.value,
+            self.derivatives,
+            search.lower[free],
+            search.upper[free],
+            self._variance[free],
         )
         with dense.threads_for(len(self._likelihood.y)):
             if not free.any():

@@ -1,0 +1,119 @@
+"""What all models of the form intercept + Σ coefficient × term share: how they are explained."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glassfit.core.breakdown import Breakdown, Uncertainty
+from glassfit.core.encoding import Terms
+from glassfit.core.errors import GlassfitError
+from glassfit.core.estimator import Estimator, State
+from glassfit.core.explanation import Explanation
+from glassfit.numerics.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Coefficients:
+    """A linear model's terms and their estimates, NaN for a term that has none.
+
+    `root` is terms × anything, with root @ rootᵀ the estimates' covariance and a zero row for a
+    term without an estimate; or None where there is no honest figure.
+    """
+
+    terms: Terms
+    intercept: float
+    estimates: Floats
+    root: Floats | None
+
+
+class LinearModel(Estimator[State]):
+    """A model whose output is linear in its terms, and so can be measured from any row."""
+
+    @abstractmethod
+    def _coefficients(self) -> Coefficients:
+        """Give the terms and their estimates."""
+
+    @abstractmethod
+    def _output(self, values: Floats) -> Floats:
+        """Give the linear predictor for a batch of coded rows."""
+
+    @property
+    def coef_(self) -> Floats:
+        """One coefficient a term, in the user's units; zero for a term without an estimate."""
+        return np.nan_to_num(self._coefficients().estimates)
+
+    @property
+    def intercept_(self) -> float:
+        """The output where every term is zero."""
+        return self._coefficients().intercept
+
+    def explain(
+        self, X: Any, *, uncertainty: bool = True, covariance: bool = False, reference: Any = None
+    ) -> Explanation:
+        """Break each row's prediction down by column.
+
+        Parameters
+        ----------
+        X, uncertainty, covariance
+            As for every model.
+        reference : Series, mapping, or a frame or array of one row, optional
+            The row to measure from, to ask "why this one and not that one". The default is the
+            average row: each number's mean and each category's commonest level.
+        """
+        row = self._reference() if reference is None else self._code_reference(reference)
+        return self._explain(
+            X, uncertainty, covariance, partial(self._breakdown, reference=row), row
+        )
+
+    def _code_reference(self, reference: Any) -> Floats:
+        if isinstance(reference, pd.Series | dict):
+            reference = pd.DataFrame([dict(reference)])
+        elif np.ndim(reference) == 1:
+            reference = [list(reference)]
+        table = self._code(reference)
+        if len(table) != 1:
+            raise GlassfitError(f"The reference must be one row, not {len(table):,}.", "reference")
+        return table.values()[0]
+
+    def _breakdown(
+        self, values: Floats, uncertainty: Uncertainty, reference: Floats | None = None
+    ) -> Breakdown:
+        reference = self._reference() if reference is None else reference
+        model, coefficients = self._coefficients(), self.coef_
+        origin = reference[None, :]
+        no_weight = np.where(np.isnan(values - origin), np.nan, 1)
+        change = model.terms.design(values.copy()) - model.terms.design(origin.copy())
+        root = None if uncertainty == "none" else model.root
+
+        # A term over several columns is shared equally among them.
+        share = np.array([1 / len(owners) for owners in model.terms.owners])
+        terms_of: list[list[int]] = [[] for _ in reference]
+        for term, owners in enumerate(model.terms.owners):
+            for j in owners:
+                terms_of[j].append(term)
+        forms = [(change[:, terms] * share[terms], terms) for terms in terms_of]
+        contributions = np.column_stack([form @ coefficients[terms] for form, terms in forms]) + 0.0
+        extra = {}
+        if root is not None:
+            stds = [np.linalg.norm(form @ root[terms], axis=1) for form, terms in forms]
+            extra["contributions_std"] = np.column_stack(stds)
+            if uncertainty == "covariance":
+                roots = np.stack([form @ root[terms] for form, terms in forms], axis=1)
+                extra["contributions_covariance"] = roots @ roots.transpose(0, 2, 1)
+        # The padding is what a column without a slope, marked −1, picks.
+        if (slopes := model.terms.slopes) is not None:
+            extra["weights"] = np.append(coefficients, 0)[slopes] * no_weight
+            if root is not None:
+                estimated = np.where(np.isnan(model.estimates)[:, None], np.nan, root)
+                rows = np.pad(estimated, ((0, 1), (0, 0)))[slopes]
+                extra["weights_std"] = np.linalg.norm(rows, axis=1) * no_weight
+                if uncertainty == "covariance":
+                    extra["weights_covariance"] = (
+                        rows @ rows.T * no_weight[:, :, None] * no_weight[:, None, :]
+                    )
+        base = np.full(len(values), self._output(origin.copy())[0])
+        return Breakdown(base + contributions.sum(axis=1), base, contributions, **extra)
