@@ -15,6 +15,11 @@ if TYPE_CHECKING:
     from glassfit.io.saving import load as load
     from glassfit.io.saving import save as save
     from glassfit.models.gpx import GPXRegressor as GPXRegressor
+    from glassfit.models.lasso import LassoRegression as LassoRegression
+    from glassfit.models.linear import LinearRegression as LinearRegression
+    from glassfit.models.pcr import PrincipalComponentRegression as PrincipalComponentRegression
+    from glassfit.models.ridge import RidgeRegression as RidgeRegression
+    from glassfit.models.subset import SubsetRegression as SubsetRegression
 
 __version__ = "0.1.0"
 
@@ -23,6 +28,11 @@ _HOMES = {
     "GlassfitError": "core.errors",
     "GlassfitWarning": "core.errors",
     "GPXRegressor": "models.gpx",
+    "LinearRegression": "models.linear",
+    "SubsetRegression": "models.subset",
+    "LassoRegression": "models.lasso",
+    "RidgeRegression": "models.ridge",
+    "PrincipalComponentRegression": "models.pcr",
     "load": "io.saving",
     "read_table": "io.reading",
     "report": "display.report",

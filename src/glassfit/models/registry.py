@@ -28,7 +28,12 @@ class Entry:
 
 ENTRIES = (
     Entry("gpx", "gpx", "GPXRegressor"),
-)  # fmt: skip
+    Entry("linear", "linear", "LinearRegression"),
+    Entry("subset", "subset", "SubsetRegression"),
+    Entry("lasso", "lasso", "LassoRegression"),
+    Entry("ridge", "ridge", "RidgeRegression"),
+    Entry("pcr", "pcr", "PrincipalComponentRegression"),
+)
 NAMES = tuple(entry.name for entry in ENTRIES)
 DEFAULT = "gpx"
 
