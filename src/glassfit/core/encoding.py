@@ -2,12 +2,16 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from itertools import pairwise
+from typing import Protocol, TypeAlias
 
 import numpy as np
 
 from glassfit.core.columns import UNSEEN, Categorical, Column, Numeric
 from glassfit.numerics.arrays import Floats, Ints
+
+Change: TypeAlias = tuple[Floats, list[int]]
+"""One column's part in how some terms differ from the reference row's (rows × terms), and which."""
 
 
 def indicators(column: Categorical, cells: Floats) -> Floats:
@@ -30,10 +34,13 @@ class Terms(Protocol):
 
     @property
     def slopes(self) -> Ints | None:
-        """For each user's column, the term that is its value, or −1. None if the model bends."""
+        """For each user's column, the term that is its value, or −1. None if every number bends."""
 
     def design(self, values: Floats) -> Floats:
         """Return a fresh column-major matrix, rows × terms. It may overwrite `values`."""
+
+    def changes(self, values: Floats, reference: Floats) -> list[Change]:
+        """Split each term's distance from a coded reference row among the user's columns."""
 
 
 @dataclass(frozen=True)
@@ -83,3 +90,8 @@ class PlainTerms:
                 filled = np.where(gaps, column.mean, cells)
                 blocks.append(np.array([filled, gaps] if column.gaps else [filled]))
         return np.ascontiguousarray(np.concatenate(blocks)).T
+
+    def changes(self, values: Floats, reference: Floats) -> list[Change]:
+        change = self.design(values.copy(order="F")) - self.design(reference[None, :].copy())
+        edges = np.searchsorted(self.groups, np.arange(len(self.columns) + 1))
+        return [(change[:, a:b], list(range(a, b))) for a, b in pairwise(edges)]

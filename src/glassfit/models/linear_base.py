@@ -69,6 +69,11 @@ class LinearModel(Estimator[State]):
             X, uncertainty, covariance, partial(self._breakdown, reference=row), row
         )
 
+    def _batch_rows(self) -> int:
+        # A category or a formula can make the design far wider than the table.
+        terms, columns = len(self._coefficients().estimates), len(self._fitted.schema.columns)
+        return max(1, super()._batch_rows() * columns // max(terms, columns))
+
     def _code_reference(self, reference: Any) -> Floats:
         if isinstance(reference, pd.Series | dict):
             reference = pd.DataFrame([dict(reference)])
@@ -86,30 +91,22 @@ class LinearModel(Estimator[State]):
         model, coefficients = self._coefficients(), self.coef_
         origin = reference[None, :]
         no_weight = np.where(np.isnan(values - origin), np.nan, 1)
-        change = model.terms.design(values.copy()) - model.terms.design(origin.copy())
         root = None if uncertainty == "none" else model.root
-
-        # A term over several columns is shared equally among them.
-        share = np.array([1 / len(owners) for owners in model.terms.owners])
-        terms_of: list[list[int]] = [[] for _ in reference]
-        for term, owners in enumerate(model.terms.owners):
-            for j in owners:
-                terms_of[j].append(term)
-        forms = [(change[:, terms] * share[terms], terms) for terms in terms_of]
+        forms = model.terms.changes(values, reference)
         contributions = np.column_stack([form @ coefficients[terms] for form, terms in forms]) + 0.0
         extra = {}
         if root is not None:
-            stds = [np.linalg.norm(form @ root[terms], axis=1) for form, terms in forms]
+            stds = [_spread(form, root[terms]) for form, terms in forms]
             extra["contributions_std"] = np.column_stack(stds)
             if uncertainty == "covariance":
                 roots = np.stack([form @ root[terms] for form, terms in forms], axis=1)
                 extra["contributions_covariance"] = roots @ roots.transpose(0, 2, 1)
         # The padding is what a column without a slope, marked −1, picks.
         if (slopes := model.terms.slopes) is not None:
-            extra["weights"] = np.append(coefficients, 0)[slopes] * no_weight
+            extra["weights"] = np.append(coefficients, np.nan)[slopes] * no_weight
             if root is not None:
                 estimated = np.where(np.isnan(model.estimates)[:, None], np.nan, root)
-                rows = np.pad(estimated, ((0, 1), (0, 0)))[slopes]
+                rows = np.pad(estimated, ((0, 1), (0, 0)), constant_values=np.nan)[slopes]
                 extra["weights_std"] = np.linalg.norm(rows, axis=1) * no_weight
                 if uncertainty == "covariance":
                     extra["weights_covariance"] = (
@@ -117,3 +114,10 @@ class LinearModel(Estimator[State]):
                     )
         base = np.full(len(values), self._output(origin.copy())[0])
         return Breakdown(base + contributions.sum(axis=1), base, contributions, **extra)
+
+
+def _spread(form: Floats, root: Floats) -> Floats:
+    """Return the length of each row of form @ root, which for one term needs no such product."""
+    if len(root) == 1:
+        return np.abs(form[:, 0]) * np.linalg.norm(root)
+    return np.linalg.norm(form @ root, axis=1)
