@@ -1,0 +1,142 @@
+"""What unpenalised linear models share: a formula, an intercept and cluster labels as options."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from glassfit.core.design import Design, compile_design
+from glassfit.core.errors import GlassfitError, counted, listing, warn
+from glassfit.core.estimator import State, Training
+from glassfit.core.formula import Formula, read_formula
+from glassfit.core.intake import Name, as_frame, as_target, row_label
+from glassfit.core.notes import RowNote
+from glassfit.core.options import check_choice
+from glassfit.core.schema import Table, find_columns
+from glassfit.models.linear_base import LinearModel
+from glassfit.numerics.arrays import Floats, Ints
+
+FEW_CLUSTERS = 30
+
+
+class FormulaModel(LinearModel[State]):
+    """A linear model whose terms come from `formula`, or from every column but `cluster`."""
+
+    formula: str | None
+    fit_intercept: bool
+    cluster: Name | None
+
+    @property
+    @abstractmethod
+    def _design(self) -> Design:
+        """The fitted terms."""
+
+    # ---- Fitting
+
+    def _cluster_column(self, names: Sequence[Name]) -> Name | None:
+        if self.cluster is None:
+            return None
+        if not isinstance(self.cluster, str | int):
+            raise GlassfitError("cluster must be the name of one column of X.", "cluster")
+        return find_columns(self.cluster, names, "cluster")[0]
+
+    def _read_formula(self, names: Sequence[Name], usable: Sequence[Name]) -> Formula:
+        features = set(usable) - {self._cluster_column(names)}
+        return read_formula(self.formula, names, [j for j, n in enumerate(names) if n in features])
+
+    def _wanted_columns(self, names: list[Name]) -> list[Name]:
+        return [names[j] for j in self._read_formula(names, names).columns]
+
+    def _fit_rows(self, X: Any, y: Any, sample_weight: Any) -> Self:
+        if self.formula is None:
+            return super()._fit_rows(X, y, sample_weight)
+        frame, named = as_frame(X)
+        formula = self._read_formula(list(frame.columns), list(frame.columns))
+        target = as_target(y, frame.index)[0]
+        nameless = target == "y" and getattr(y, "name", None) != "y"
+        if formula.target not in (None, target) and not nameless:
+            raise GlassfitError(
+                f"The formula's left side is {formula.target!r}, but the target is {target!r}."
+            )
+        # The schema itself must hold C(x) as a category, for its reference and its unseen values.
+        frame = frame.copy(deep=False)
+        for variable in formula.variables:
+            if variable.category:
+                name = frame.columns[variable.steps[0].column]
+                frame[name] = _as_category(frame[name])
+        super()._fit_rows(frame, y, sample_weight)
+        self._result = replace(self._result, schema=replace(self._result.schema, named=named))
+        return self
+
+    def _compile(self, training: Training) -> Design:
+        """Fix the terms for the training rows."""
+        check_choice("fit_intercept", self.fit_intercept, (True, False))
+        schema = training.table.schema
+        formula = self._read_formula(schema.names, schema.used)
+        design = compile_design(formula, training.table, self.fit_intercept and formula.intercept)
+        owners = {j for owners in design.owners for j in owners}
+        if constant := [name for j, name in enumerate(schema.used) if j not in owners]:
+            training.caution(
+                "These columns have no estimate, being or crossing a constant category: "
+                f"{listing(constant)}."
+            )
+        return design
+
+    def _clusters(self, training: Training, name: Name) -> Ints:
+        """Number each row's cluster from 0."""
+        frame = training.table.frame
+        clusters = pd.factorize(frame[name])[0].astype(np.int64)
+        if len(gaps := np.flatnonzero(clusters < 0)):
+            raise GlassfitError(
+                f"The cluster column {name!r} is missing in {counted(len(gaps), 'row')}, first in "
+                f"{row_label(frame.index, gaps[0])}. Label those rows or leave them out."
+            )
+        count = np.count_nonzero(np.bincount(clusters, training.weights))
+        if count < 2:
+            raise GlassfitError(f"Clustered errors need at least 2 clusters, and {name!r} has 1.")
+        if count < FEW_CLUSTERS:
+            training.caution(
+                f"There are only {count} clusters in {name!r}. With fewer than {FEW_CLUSTERS}, "
+                "clustered standard errors tend to be too small."
+            )
+        if name in training.table.schema.used:
+            training.caution(
+                f"The cluster column {name!r} is also in the formula. A term that concerns one "
+                "cluster alone gets far too small a standard error, so ignore the tests of those."
+            )
+        return clusters
+
+    # ---- New rows
+
+    def _undefined(self, table: Table) -> dict[int, str]:
+        """Say, by position, in which rows the formula has no value."""
+        if not self._design.computed:
+            return {}
+        found = self._over_batches(table, "checking", lambda rows, _: self._design.undefined(rows))
+        return {rows.start + i: text for rows, notes in found for i, text in notes}
+
+    def _code(self, X: Any) -> Table:
+        table = super()._code(X)
+        if notes := self._undefined(table):
+            first = min(notes)
+            warn(
+                f"The prediction is NaN for {counted(len(notes), 'row')}, first for "
+                f"{row_label(table.frame.index, first)}: {notes[first]}."
+            )
+        return table
+
+    def _row_notes(self, values: Floats) -> Iterator[RowNote]:
+        for row, text in self._design.undefined(values):
+            yield row, f"there is no prediction, since {text}"
+
+
+def _as_category(series: "pd.Series[Any]") -> "pd.Series[Any]":
+    # Whole numbers are often held as floats only because of gaps, and 4 reads better than 4.0.
+    if series.dtype.kind == "f":
+        numbers = series.dropna().to_numpy(float)
+        if (np.abs(numbers) < 2**53).all() and (numbers % 1 == 0).all():
+            series = series.astype("Int64")
+    return series.astype("category")
