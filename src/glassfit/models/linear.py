@@ -1,0 +1,303 @@
+"""Least squares with R's inference, robust covariances and checks of its assumptions."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, astuple, dataclass
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+
+from glassfit.core.design import Design
+from glassfit.core.errors import GlassfitError, counted, listing, warn
+from glassfit.core.estimator import Kind, Regressor, Training
+from glassfit.core.formatting import format_number
+from glassfit.core.intake import Name, as_target, as_weights
+from glassfit.core.notes import RowNote
+from glassfit.core.options import check_choice, check_level
+from glassfit.core.summary import Block, Grid, Note
+from glassfit.models import linear_fitting as fitting
+from glassfit.models import linear_summary as summary
+from glassfit.models.diagnosis import Diagnosis, diagnose_fit
+from glassfit.models.formula_base import FormulaModel
+from glassfit.models.linear_base import Coefficients
+from glassfit.models.linear_checks import Check, check_blocks, run_checks
+from glassfit.numerics.arrays import Floats, Ints
+from glassfit.numerics.linear.covariance import (
+    Covariance,
+    classical_covariance,
+    clustered_covariance,
+    robust_covariance,
+)
+from glassfit.numerics.linear.inference import coefficient_table, fit_statistics, wald_test
+from glassfit.numerics.linear.influence import influence
+from glassfit.numerics.linear.least_squares import LeastSquares
+
+COVARIANCES = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster")
+# The checks cost several fits, so past these sizes they wait for `diagnose`.
+MOST_ROWS_CHECKED = 100_000
+MOST_CELLS_CHECKED = 2_000_000
+
+
+@dataclass(frozen=True)
+class LinearState:
+    """The fit, the `covariance` of that `kind`, and the checks if the table was small enough."""
+
+    design: Design
+    fit: LeastSquares
+    moments: fitting.Moments
+    covariance: Covariance
+    kind: str
+    weighted: bool
+    level: float
+    checks: tuple[Check, ...]
+
+
+class LinearRegression(FormulaModel[LinearState], Regressor[LinearState]):
+    """Least squares, with the standard errors, tests and intervals of R's `lm`.
+
+    Parameters
+    ----------
+    fit_intercept : bool
+        Without one, the first category keeps all its levels, and R² is measured about zero.
+    covariance : {"classical", "HC0", "HC1", "HC2", "HC3", "cluster"}
+        The HC forms allow each row its own variance; "HC3" is the safest with few rows.
+    cluster : name or position of a column, optional
+        Labels of groups whose rows may be correlated. Naming it is enough to get clustered errors.
+        It is not a feature, and a frame does not need it at prediction.
+    formula : str, optional
+        The terms in R's notation, such as ``"a * b + log(c) + poly(d, 2) + C(e)"``. By default
+        every column enters once.
+    level : float
+        Of the intervals in `coefficients_` and the summary.
+
+    Attributes
+    ----------
+    coef_, intercept_
+        The estimates, with zero for an aliased term.
+    coefficients_ : DataFrame
+        By term: estimate, std_error, statistic, p_value, lower, upper. NaN for an aliased term.
+    statistics_ : dict
+        sigma, r2, adj_r2, f, f_p_value, log_likelihood, aic, bic, df_model and df_residual.
+    importance_ : Series
+        Each term's |t|, largest first.
+    column_tests_ : DataFrame
+        By column and interaction, the F test that all the terms which involve it are zero:
+        statistic, df, df_residual, p_value.
+    """
+
+    _title = "Linear model"
+    _method = (
+        "A linear model adds up a weight times each term. A contribution is how far a column's "
+        "terms move the prediction from the reference row's, so the breakdown is the model itself "
+        "and is not computed after the fact. What columns do only together is shared equally "
+        "among them. A weight is an association, and need not be a cause."
+    )
+    _state_type = LinearState
+    _takes_weights = True
+
+    def __init__(
+        self,
+        *,
+        fit_intercept: bool = True,
+        covariance: Literal["classical", "HC0", "HC1", "HC2", "HC3", "cluster"] = "classical",
+        cluster: Name | None = None,
+        formula: str | None = None,
+        level: float = 0.95,
+    ) -> None:
+        self.fit_intercept = fit_intercept
+        self.covariance = covariance
+        self.cluster = cluster
+        self.formula = formula
+        self.level = level
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. If that fails, an earlier fit is kept whole.
+
+        Parameters
+        ----------
+        X, y
+            As for every model.
+        sample_weight : array of shape (rows,), optional
+            Precisions, as in R: a row of weight w has variance σ²/w. They are not counts of rows.
+        """
+        return self._fit_rows(X, y, sample_weight)
+
+    def diagnose(self, X: Any, y: Any, sample_weight: Any = None) -> Diagnosis:
+        """Check the model's assumptions, and measure each row's influence.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            What was given to `fit`; other rows are refused. Their order may differ, which matters
+            only to the test of independence.
+        """
+        state, table = self._state, self._fitted.schema.code(X, type(self).__name__)
+        index = table.frame.index
+        target, weights = as_target(y, index)[1], as_weights(sample_weight, index)
+        if state.weighted and weights is None:
+            raise GlassfitError(
+                "The model was fitted with sample_weight, so diagnose needs it too."
+            )
+        source = fitting.chunks_of(state.design, table, target, weights)
+        if len(table) >= state.fit.n_rows and not self._undefined(table):
+            fit, moments = fitting.solve(state.design, source)
+            if state.moments.match(moments):
+                labelled = pd.Series(target, index, name=self._fitted.target)
+                return diagnose_fit(state.design, fit, source, state.kind, labelled)
+        raise GlassfitError(
+            f"diagnose needs the {counted(self._fitted.rows, 'row')} that the model was fitted on, "
+            f"with the same target and weights, and these {len(table):,} differ. New rows can "
+            "measure its accuracy instead."
+        )
+
+    @property
+    def coefficients_(self) -> pd.DataFrame:
+        state = self._state
+        table = coefficient_table(state.fit, state.covariance, state.level)
+        return pd.DataFrame(asdict(table), pd.Index(fitting.term_names(state.design), name="term"))
+
+    @property
+    def statistics_(self) -> dict[str, float]:
+        return asdict(fit_statistics(self._state.fit, self._state.covariance))
+
+    @property
+    def importance_(self) -> "pd.Series[float]":
+        statistic = self.coefficients_["statistic"].iloc[int(self._design.intercept) :]
+        return statistic.abs().sort_values(ascending=False, kind="stable").rename("importance")
+
+    @property
+    def column_tests_(self) -> pd.DataFrame:
+        return self._joint_tests(summary.joint_terms(self._design))
+
+    # ---- Fitting
+
+    def _covariance_kind(self) -> str:
+        check_choice("covariance", self.covariance, COVARIANCES)
+        if self.cluster is None and self.covariance == "cluster":
+            raise GlassfitError("Clustered errors need cluster, a column of labels.", "cluster")
+        if self.cluster is not None and self.covariance.startswith("HC"):
+            raise GlassfitError(
+                f"Choose cluster or covariance={self.covariance!r}. Clustered errors already allow "
+                "for unequal variances."
+            )
+        return self.covariance if self.cluster is None else "cluster"
+
+    def _fit(self, training: Training) -> LinearState:
+        check_level(self.level)
+        kind, weights = self._covariance_kind(), training.weights
+        design = self._compile(training)
+        cluster = self._cluster_column(training.table.schema.names)
+        clusters = None if cluster is None else self._clusters(training, cluster)
+        source = fitting.chunks_of(design, training.table, training.y, weights)
+        fit, moments = fitting.solve(design, source)
+        fitting.caution_of_fit(training, design, fit)
+        if clusters is not None:
+            covariance = clustered_covariance(fit, source, clusters)
+            training.remark(f"Standard errors allow for correlation within each {cluster!r}.")
+        elif kind == "classical":
+            covariance = classical_covariance(fit)
+        else:
+            covariance = robust_covariance(fit, source, kind)
+        fitting.caution_of_covariance(training, design, fit, covariance)
+
+        rows, weighted = len(training.y), weights is not None and bool((weights != 1).any())
+        if weighted:
+            training.remark(
+                "The weights of the rows are precisions: a row of weight w has variance σ²/w. "
+                f"The degrees of freedom count the {counted(fit.n_rows, 'row')} of positive weight."
+            )
+        checks: tuple[Check, ...] = ()
+        if rows <= min(MOST_ROWS_CHECKED, MOST_CELLS_CHECKED / (fit.rank or 1)) and not fit.exact:
+            checks = run_checks(design, fit, source, influence(fit, source), kind)
+        level = float(self.level)
+        return LinearState(design, fit, moments, covariance, kind, weighted, level, checks)
+
+    # ---- Predicting and explaining
+
+    @property
+    def _design(self) -> Design:
+        return self._state.design
+
+    def _coefficients(self) -> Coefficients:
+        fit, first = self._state.fit, int(self._design.intercept)
+        root = None if fit.exact else self._state.covariance.root[first:]
+        intercept = float(fit.coefficients[0]) if first else 0.0
+        return Coefficients(self._design, intercept, fit.coefficients[first:], root)
+
+    def _degrees_of_freedom(self) -> float:
+        return self._state.covariance.df
+
+    def _output(self, values: Floats) -> Floats:
+        return self._state.fit.predict(self._design.design(values.copy(order="F")))
+
+    def _std(self, values: Floats, kind: Kind, weights: Floats | None) -> Floats:
+        state = self._state
+        std = state.covariance.std(state.fit.basis(state.design.design(values.copy(order="F"))))
+        if kind == "mean":
+            return std
+        if weights is None and state.weighted:
+            mean = format_number(state.moments.weight / state.moments.rows)
+            warn(
+                "The model was fitted with weights, and a new row is taken to have weight 1 (the "
+                f"training rows' mean is {mean}). Give predict_interval the rows' sample_weight."
+            )
+        with np.errstate(divide="ignore"):  # a weight of zero is an infinite variance
+            return np.hypot(std, state.fit.sigma / np.sqrt(1.0 if weights is None else weights))
+
+    def _row_notes(self, values: Floats) -> Iterator[RowNote]:
+        yield from super()._row_notes(values)
+        design, fit = self._design, self._state.fit
+        if aliased := fitting.alias_names(design, fit):
+            broken = fit.broken_aliases(design.design(values.copy(order="F")))
+            for row in np.flatnonzero(broken.any(axis=1)).tolist():
+                names = listing((aliased[i] for i in np.flatnonzero(broken[row])), 3)
+                text = f"this row breaks the pattern that left {names} without an estimate"
+                yield row, f"{text}, so the data do not determine its prediction"
+
+    # ---- The summary
+
+    def _joint_tests(self, groups: dict[str, Ints]) -> pd.DataFrame:
+        state, first = self._state, int(self._design.intercept)
+        return pd.DataFrame(
+            [astuple(wald_test(state.fit, state.covariance, t + first)) for t in groups.values()],
+            index=pd.Index(list(groups), name="column"),
+            columns=["statistic", "df", "df_residual", "p_value"],
+        )
+
+    def _blocks(self) -> list[Block]:
+        state, table, target = self._state, self.coefficients_, self._fitted.target
+        steps = np.where(state.moments.flags, 1.0, state.moments.deviations)
+        steps[steps == 0] = 1.0
+        blocks = [
+            Grid("Fit", (), tuple(self._facts())),
+            *summary.coefficient_blocks(table, "t", state.level),
+            *summary.sentence_blocks(state.design, table, target, state.level),
+            *summary.weight_blocks(state.design, table, steps, target, state.level),
+        ]
+        if state.fit.exact:
+            return blocks
+        groups = summary.joint_terms(state.design)
+        tests = self._joint_tests({name: t for name, t in groups.items() if len(t) > 1})
+        blocks += summary.joint_test_blocks(state.design, tests, "F")
+        if state.checks:
+            return [*blocks, *check_blocks(state.checks, ["problem"])]
+        size = f"{MOST_ROWS_CHECKED:,} rows or {MOST_CELLS_CHECKED:,} rows × terms"
+        return [*blocks, Note(f"With over {size}, run diagnose to check the assumptions.")]
+
+    def _facts(self) -> Iterable[tuple[str, str]]:
+        state, found = self._state, self.statistics_
+        shown = {key: format_number(number) for key, number in found.items()}
+        about = "" if state.fit.intercept else ", about zero"
+        yield f"R²{about}", f"{shown['r2']} (adjusted {shown['adj_r2']})"
+        if state.fit.exact:
+            return
+        noise = "Noise deviation at weight 1" if state.weighted else "Noise standard deviation"
+        yield noise, f"{shown['sigma']} on {shown['df_residual']} degrees of freedom"
+        if not np.isnan(found["f"]):
+            p_value = summary.p_value_cell(found["f_p_value"])
+            df = f"{shown['df_model']} and {state.covariance.df:,} degrees of freedom"
+            yield "F", f"{shown['f']} on {df}, p {'= ' * isinstance(p_value, float)}{p_value}"
+        for name, key in (("Log likelihood", "log_likelihood"), ("AIC", "aic"), ("BIC", "bic")):
+            yield name, format_number(found[key], 6)
+        clusters = f"{state.covariance.df + 1:,} clusters"
+        yield "Standard errors", clusters if state.kind == "cluster" else state.kind
