@@ -31,7 +31,7 @@ def test_cross_validation_matches_refits_on_a_table_long_enough_to_be_packed():
     y = X[:, 0] + rng.normal(size=1003)
     sample = make_sample(X, y)
     fit, errors = fit_components(sample), np.zeros(1003)
-    for train, test in sample.splits(10):
+    for train, test in sample.splits(5):
         oracle = pipeline(2).fit(X[train.rows], y[train.rows])
         errors[test.rows] = y[test.rows] - oracle.predict(X[test.rows])
     assert len(sample.packed) < len(X)

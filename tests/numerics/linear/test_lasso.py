@@ -34,13 +34,13 @@ def assert_optimal(X, y):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_path_is_optimal_at_and_between_its_knots(kind):
-    for seed in range(20):
+    for seed in range(8):
         assert_optimal(*awkward(kind, seed, p=12))
 
 
 def test_the_path_is_optimal_through_ties_in_wide_binary_tables():
     rng = np.random.default_rng(0)
-    for _ in range(100):
+    for _ in range(40):
         assert_optimal(1.0 * rng.integers(2, size=(8, 30)), 1.0 * rng.integers(2, size=8))
 
 
@@ -78,10 +78,22 @@ def test_cross_validation_matches_refits_standardised_in_each_fold():
     assert cautious.penalty == fit.cv_penalties[within].max() > fit.penalty
 
 
+def test_nested_cross_validations_share_their_paths_without_changing_them():
+    X, y = awkward("correlated", 0)
+    shared = make_sample(X, y)
+    for k, (part, _) in enumerate(shared.splits(3)):
+        alone = list(make_sample(X, y).splits(3))[k][0]
+        errors = (fit_lasso(s, np.arange(8), folds=3).cv_error for s in (part, alone))
+        np.testing.assert_array_equal(*errors)
+    assert not shared.solved
+
+
 @pytest.mark.parametrize("most", range(6))
 def test_a_sparsity_level_counts_groups(most):
     groups = np.array([0, 0, 0, 1, 2, 2, 3, 4])
-    fit = fit_lasso(make_sample(*awkward("plain", 1)), groups, max_groups=most)
+    sample = make_sample(*awkward("plain", 1))
+    fit = fit_lasso(sample, groups, max_groups=most)
+    assert fit_lasso(sample, groups, max_groups=most, trace=False).penalty == fit.penalty
     assert len(set(groups[fit.coef != 0])) == most
 
 

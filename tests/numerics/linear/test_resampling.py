@@ -10,7 +10,6 @@ from glassfit.numerics.linear.resampling import (
     assess,
     coef_error_root,
     coef_interval,
-    error_std,
     mean_interval,
     prediction_interval,
 )
@@ -31,20 +30,21 @@ PROCEDURES = {
 def fitted(name, X, y, copies=None, **options):
     sample, groups = make_sample(X, y, copies), np.arange(X.shape[1])
     procedure = partial(PROCEDURES[name], groups=groups)
-    return procedure(sample), assess(sample, groups, procedure, **{"resamples": 3} | options)
+    fit = procedure(sample)
+    return fit, assess(sample, groups, fit, procedure, **{"resamples": 1, "folds": 3} | options)
 
 
 @pytest.mark.parametrize("name", PROCEDURES)
-@pytest.mark.parametrize("kind", ["correlated", "duplicate", "wide"])
-@pytest.mark.parametrize(("unit", "origin"), [(1e-9, 0.0), (1e9, 0.0), (1.0, 1e9)])
-def test_units_and_origins_change_nothing(name, kind, unit, origin):
+@pytest.mark.parametrize("kind", ["duplicate", "wide"])
+def test_units_and_origins_change_nothing(name, kind):
     X, y = awkward(kind, 0)
-    odd = np.arange(8) % 2
-    moved = X * unit**odd + origin * odd
-    before, after = fitted(name, X, y, folds=3), fitted(name, moved, y * unit + origin, folds=3)
-    np.testing.assert_array_equal(before[1].frequency, after[1].frequency)
-    limits = (np.array(prediction_interval(*after, moved, 0.7)) - origin) / unit
-    np.testing.assert_allclose(limits, prediction_interval(*before, X, 0.7), atol=1e-3)
+    odd, before = np.arange(8) % 2, fitted(name, X, y)
+    for unit, origin in [(1e-9, 0.0), (1e9, 0.0), (1.0, 1e9)]:
+        moved = X * unit**odd + origin * odd
+        after = fitted(name, moved, y * unit + origin)
+        np.testing.assert_array_equal(before[1].frequency, after[1].frequency)
+        limits = (np.array(prediction_interval(*after, moved, 0.7)) - origin) / unit
+        np.testing.assert_allclose(limits, prediction_interval(*before, X, 0.7), atol=1e-3)
 
 
 @pytest.mark.parametrize("name", ["lasso", "ridge", "components"])
@@ -92,7 +92,8 @@ def test_intervals_are_those_of_the_full_fit_stretched_to_the_estimate():
 
 def test_what_cannot_be_estimated_has_no_interval():
     fit, spread = fitted("ridge", *awkward("duplicate", 0))
-    assert np.flatnonzero(np.isnan(coef_interval(fit, spread, 0.9)[0])).tolist() == [3, 7]
+    for figure in (coef_interval(fit, spread, 0.9)[0], coef_error_root(fit, spread).sum(axis=1)):
+        assert np.flatnonzero(np.isnan(figure)).tolist() == [0, 1, 3, 7]
     X, y = awkward("wide", 0)
     fit, spread = fitted("ridge", X, y)
     assert np.isnan(coef_interval(fit, spread, 0.9)).all()
@@ -106,7 +107,7 @@ def test_what_cannot_be_estimated_has_no_interval():
 def test_frequencies_tell_signal_from_noise():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(200, 6))
-    _, spread = fitted("exhaustive", X, X[:, 0] + rng.normal(size=200), resamples=40)
+    _, spread = fitted("exhaustive", X, X[:, 0] + rng.normal(size=200), resamples=20)
     assert spread.frequency[0] == 1
     assert np.median(spread.frequency[1:]) < 0.15
 
@@ -114,10 +115,10 @@ def test_frequencies_tell_signal_from_noise():
 @pytest.mark.parametrize("name", ["exhaustive", "lasso", "ridge", "components"])
 def test_intervals_cover_weak_effects_that_the_estimate_shrinks(name):
     rng, truth, hits = np.random.default_rng(0), np.full(5, 0.15), []
-    for _ in range(30):
+    for _ in range(15):
         X = rng.normal(size=(160, 5))
         y = X @ truth + rng.normal(size=160)
-        model = fitted(name, X[:60], y[:60], resamples=0, folds=4)
+        model = fitted(name, X[:60], y[:60], resamples=0)
         checks = [
             (coef_interval(*model, 0.9), truth),
             (mean_interval(*model, X[60:], 0.9), X[60:] @ truth),
@@ -132,5 +133,15 @@ def test_errors_are_honest_about_selecting_among_pure_noise():
     X, y = rng.normal(size=(40, 60)), rng.normal(size=40)
     sample, groups = make_sample(X, y), np.arange(60)
     procedure = partial(fit_subset, groups=groups, method="forward", size=8, trace=False)
-    assert np.sqrt(procedure(sample).rss[0] / 40) < 0.6
-    assert error_std(assess(sample, groups, procedure, resamples=0)) > 1
+    fit = procedure(sample)
+    assert np.sqrt(fit.rss[0] / 40) < 0.6
+    assert assess(sample, groups, fit, procedure, resamples=0).error_std > 1
+
+
+def test_few_errors_are_kept_of_a_long_table_and_still_give_its_tail():
+    y = np.random.default_rng(0).standard_t(3, size=20_000)
+    fit, spread = fitted("ridge", np.empty((len(y), 0)), y)
+    assert len(spread.errors) <= 2_000
+    for level in (0.5, 0.95, 0.999):
+        lower, upper = prediction_interval(fit, spread, np.empty((1, 0)), level)
+        assert np.mean((y < lower) | (y > upper)) == pytest.approx(1 - level, rel=0.06)

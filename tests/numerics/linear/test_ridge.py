@@ -7,6 +7,12 @@ from glassfit.numerics.linear.sample import make_sample
 from tests.numerics.linear.awkward_designs import KINDS, awkward, z_scores
 
 
+def ridge(Z, y, penalty, new):
+    centre, p = Z.mean(axis=0), Z.shape[1]
+    padded = np.vstack([Z - centre, np.sqrt(penalty) * np.eye(p)])
+    return y.mean() + (new - centre) @ np.linalg.lstsq(padded, np.pad(y - y.mean(), (0, p)))[0]
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_given_penalty_matches_scikit_learn(kind):
     X, y = awkward(kind, 0)
@@ -28,7 +34,6 @@ def test_leave_one_out_matches_refits_without_every_copy(kind):
     for k in [0, best, -1]:
         errors = np.zeros(len(y))
         for out in copies == np.unique(copies)[:, None]:
-            oracle = Ridge(alpha=fit.penalties[k], solver="svd").fit(Z[~out], y[~out])
-            errors[out] = y[out] - oracle.predict(Z[out])
+            errors[out] = y[out] - ridge(Z[~out], y[~out], fit.penalties[k], Z[out])
         assert fit.loo_error[k] == pytest.approx(np.mean(errors**2), rel=1e-5)
     np.testing.assert_allclose(fit.coef, fit.path_coef[best])

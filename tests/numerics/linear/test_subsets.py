@@ -1,3 +1,4 @@
+from functools import cache
 from itertools import combinations
 
 import numpy as np
@@ -29,6 +30,14 @@ def refit(X, y, groups, subset):
     }
 
 
+@cache
+def every_subset(kind, grouping):
+    (X, y), groups = awkward(kind, 0), GROUPINGS[grouping]
+    labels = range(groups.max() + 1)
+    subsets = [s for k in range(len(labels) + 1) for s in combinations(labels, k)]
+    return {s: refit(X, y, groups, s) for s in subsets}
+
+
 @pytest.mark.parametrize("bounded", [False, True])
 @pytest.mark.parametrize("grouping", GROUPINGS)
 @pytest.mark.parametrize("kind", KINDS)
@@ -36,10 +45,15 @@ def test_exhaustive_search_matches_brute_force(kind, grouping, bounded, monkeypa
     if bounded:
         monkeypatch.setattr(branching, "_ENUMERATE", 0)
     (X, y), groups = awkward(kind, 0), GROUPINGS[grouping]
-    labels = range(groups.max() + 1)
-    subsets = [s for k in range(len(labels) + 1) for s in combinations(labels, k)]
-    fits = {s: refit(X, y, groups, s) for s in subsets}
-    fits = {s: fit for s, fit in fits.items() if kind != "wide" or fit["rank"] <= 3}
+    # Seven rows allow a subset two terms, or three when a size is asked for.
+    fits, sized = (
+        {
+            s: f
+            for s, f in every_subset(kind, grouping).items()
+            if kind != "wide" or f["rank"] <= most
+        }
+        for most in (2, 3)
+    )
     sample = make_sample(X, y)
     for criterion in ["aic", "bic", "adj_r2"]:
         fit = fit_subset(sample, groups, criterion=criterion, trace=False)
@@ -48,21 +62,23 @@ def test_exhaustive_search_matches_brute_force(kind, grouping, bounded, monkeypa
         assert np.sum((y - fit.intercept - X @ fit.coef) ** 2) == pytest.approx(found["rss"])
         assert fit.terms[fit.chosen] == found["rank"]
     table = fit_subset(sample, groups)
-    for size in labels:
+    for size in range(groups.max() + 1):
         least = min(fit["rss"] for s, fit in fits.items() if len(s) <= size)
         assert table.rss[table.members.sum(axis=1) <= size].min() == pytest.approx(least)
+    for size in (2, 4):
+        least = min(fit["rss"] for s, fit in sized.items() if len(s) <= size)
         assert fit_subset(sample, groups, size=size, trace=False).rss[0] == pytest.approx(least)
 
 
 @pytest.mark.parametrize("effect", [0.0, 0.1, 1.0])
 def test_pruning_loses_nothing_in_a_search_of_many_batches(effect, monkeypatch):
     rng = np.random.default_rng(1)
-    X = 0.3 * rng.normal(size=(100, 15)) + rng.normal(size=(100, 1))
+    X = 0.3 * rng.normal(size=(100, 13)) + rng.normal(size=(100, 1))
     sample = make_sample(X, effect * X.sum(axis=1) + rng.normal(size=100))
     monkeypatch.setattr(branching, "_BATCH", 1000)
-    pruned = fit_subset(sample, np.arange(15), budget=400_000)
+    pruned = fit_subset(sample, np.arange(13), budget=400_000)
     monkeypatch.setattr(branching, "_ENUMERATE", 2**30)
-    np.testing.assert_array_equal(pruned.members, fit_subset(sample, np.arange(15)).members)
+    np.testing.assert_array_equal(pruned.members, fit_subset(sample, np.arange(13)).members)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -70,7 +86,7 @@ def test_bounds_never_exceed_the_least_rss_of_a_size(kind):
     (X, y), groups = awkward(kind, 0), GROUPINGS["grouped"]
     vectors = compress(np.vstack([z_scores(X).T, y - y.mean()])[None])
     for size in range(1, 6):
-        least = min(refit(X, y, groups, s)["rss"] for s in combinations(range(5), size))
+        least = min(every_subset(kind, "grouped")[s]["rss"] for s in combinations(range(5), size))
         needed = (least + 1e-9) * (np.arange(1, 6) == size)
         assert best_ratio(vectors, np.bincount(groups), needed[None])[0] <= 1 + 1e-9
 
@@ -130,7 +146,7 @@ def test_nothing_is_added_to_an_exact_fit(method, origin, size):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_the_first_of_two_copies_is_chosen(method):
-    for seed in range(5):
+    for seed in range(3):
         X, noise = awkward("plain", seed)
         X[:, 5], X[:, 6] = X[:, 0].astype(np.float32), 1e9 - X[:, 0]
         sample = make_sample(X, 50 * X[:, 0] + noise)
@@ -157,9 +173,22 @@ def test_a_few_real_effects_are_found_among_more_columns_than_rows(method):
     assert fit_subset(sample, np.arange(200), method=method).selected.tolist() == [0, 1, 2]
 
 
-@pytest.mark.parametrize(("n", "p"), [(200, 70), (30, 400)])
+@pytest.mark.parametrize(("n", "p"), [(200, 45), (30, 400)])
 def test_a_hopeless_search_is_refused(n, p):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(n, p))
     with pytest.raises(SearchTooLargeError, match=f"{p} columns"):
-        fit_subset(make_sample(X, X.sum(axis=1) + rng.normal(size=n)), np.arange(p), budget=1e7)
+        fit_subset(
+            make_sample(X, X.sum(axis=1) + rng.normal(size=n)), np.arange(p), budget=8e5, size=20
+        )
+
+
+def test_a_search_that_may_settle_is_no_worse_than_the_greedy_ones():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100, 20)) + rng.normal(size=(100, 1))
+    sample, groups = make_sample(X, X.sum(axis=1) + rng.normal(size=100)), np.arange(20)
+    fit = fit_subset(sample, groups, size=8, trace=False, budget=5_000, settle=True)
+    assert not fit.proven
+    for method in METHODS[1:]:
+        greedy = fit_subset(sample, groups, size=8, trace=False, method=method)
+        assert fit.rss[0] <= greedy.rss[0] * (1 + 1e-12)

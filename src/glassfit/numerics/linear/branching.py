@@ -5,7 +5,7 @@ the target, with its chosen groups projected out, so all nodes at one depth have
 """
 
 from dataclasses import dataclass, replace
-from itertools import islice
+from functools import reduce
 from typing import Literal
 
 import numpy as np
@@ -24,6 +24,19 @@ _ENUMERATE = 2**16
 class SearchTooLargeError(Exception):
     """An exhaustive search would exceed its work budget."""
 
+    def __init__(self, columns: int) -> None:
+        super().__init__(f"an exhaustive search over {columns:,} columns is too large")
+
+
+def refuse_if_hopeless(pool: Candidates, budget: float) -> None:
+    """Raise, before any work is done, if the budget would not cover a few descents of the tree."""
+    if 25 * _one_descent(pool) > budget:
+        raise SearchTooLargeError(len(pool.blocks))
+
+
+def _one_descent(pool: Candidates) -> int:
+    return len(pool.blocks) * int(pool.widths.sum()) ** 2 // 3 + 1
+
 
 @dataclass(frozen=True)
 class _Nodes:
@@ -31,6 +44,10 @@ class _Nodes:
     noise: Floats  # (N, undecided + 1)
     chosen: Bools  # (N, G) by depth
     terms: Ints  # (N,)
+
+    @property
+    def rss(self) -> Floats:
+        return (self.vectors[:, -1] ** 2).sum(axis=1)
 
     def __len__(self) -> int:
         return len(self.terms)
@@ -43,19 +60,20 @@ class Search:
     """Finds the subsets with the least log RSS + cost[terms].
 
     The greedy paths supply the first subsets to beat, and the order. ``floor`` is the RSS below
-    which a fit is exact. ``budget`` limits each call of `best`.
+    which a fit is exact. ``budget`` limits each call of `best`. ``proven`` turns false once a call
+    has settled for less than a complete search.
     """
 
     def __init__(self, pool: Candidates, floor: float, budget: float) -> None:
-        self.pool, self.floor, self.budget = pool, floor, budget
+        self.pool, self.floor, self.budget, self.proven = pool, floor, budget, True
         count, total = len(pool.blocks), int(pool.widths.sum())
         # Visiting every subset of a small problem is quicker than bounding any.
         self.small = 2**count * int(pool.widths.max(initial=0)) * len(pool.target) <= _ENUMERATE
-        one_descent = count * total**2 // 3 + 1
-        self._afford(25 * one_descent)
-        self.probe_nodes = int(np.clip(budget / (80 * one_descent), 4, 64))
-        self.seeds = list(islice(forward(pool, pool.plain_cost), 1 if self.small else None))
-        order = list(dict.fromkeys([*self.seeds[-1].members, *range(count)]))
+        self.probe_nodes = int(np.clip(budget / (80 * _one_descent(pool)), 4, 64))
+        self.seeds = [] if self.small else list(forward(pool, pool.plain_cost))
+        order = list(
+            dict.fromkeys([*(self.seeds[-1].members if self.seeds else ()), *range(count)])
+        )
         shortfall = total
         if not self.small and not pool.saturated:
             descent = list(backward(pool, pool.plain_cost, order, floor))
@@ -70,10 +88,13 @@ class Search:
         vectors, noise = pool.stack(order)
         self.root = _Nodes(vectors[None], noise[None], np.zeros((1, count), bool), np.zeros(1, int))
 
-    def best(self, cost: Floats, goal: int | Literal["each", "overall"]) -> list[Subset]:
+    def best(
+        self, cost: Floats, goal: int | Literal["each", "overall"], settle: bool
+    ) -> list[Subset]:
         """The best subset found of each size, ascending, of which those asked for are optimal.
 
-        ``goal`` is one size, each size, or the overall optimum. Sizes stop at an exact fit.
+        ``goal`` is one size, each size, or the overall optimum. Sizes stop at an exact fit. With
+        ``settle``, a search that is over budget returns what it has found instead of raising.
         """
         count = len(self.order)
         self.cost, self.goal, self.work = cost, goal, 0.0
@@ -82,9 +103,16 @@ class Search:
         for seed in self.seeds:
             chosen = np.isin(self.order, seed.members)[None]
             self._record(chosen, np.array([seed.terms]), np.array([seed.rss]))
-        if not self._probe(sample=False):
-            self._probe(sample=True)
-            self._complete(self.root, 0)
+        try:
+            if self.small:
+                self._record_nodes(reduce(self._branch, range(count), self.root))
+            elif not self._probe(sample=False):
+                self._probe(sample=True)
+                self._complete(self.root, 0)
+        except SearchTooLargeError:
+            if not settle:
+                raise
+            self.proven = False
         return [self.found[size] for size in sorted(self.found) if size <= self._last_size()]
 
     def _probe(self, sample: bool) -> bool:
@@ -99,13 +127,11 @@ class Search:
             if sample:
                 # Later finds will prune more than the sample can, so the estimate runs high.
                 self._afford(estimate / 2)
-            nodes = self._branch(nodes, depth)
-            if not self.small:
-                nodes = self._prune(nodes, depth + 1)
-                if len(nodes) > self.probe_nodes:
-                    weight *= len(nodes) / self.probe_nodes
-                    spaced = np.linspace(0, len(nodes) - 1, self.probe_nodes).astype(np.int64)
-                    nodes = nodes[spaced if sample else slice(self.probe_nodes)]
+            nodes = self._prune(self._branch(nodes, depth), depth + 1)
+            if len(nodes) > self.probe_nodes:
+                weight *= len(nodes) / self.probe_nodes
+                spaced = np.linspace(0, len(nodes) - 1, self.probe_nodes).astype(np.int64)
+                nodes = nodes[spaced if sample else slice(self.probe_nodes)]
             if not len(nodes):
                 break
         return weight == 1
@@ -120,13 +146,13 @@ class Search:
 
     def _afford(self, work: float) -> None:
         if work > self.budget:
-            count = len(self.pool.blocks)
-            raise SearchTooLargeError(f"an exhaustive search over {count} columns is too large")
+            raise SearchTooLargeError(len(self.pool.blocks))
 
     def _branch(self, nodes: _Nodes, depth: int) -> _Nodes:
         """The children without the next group, and those with it where it adds to the rank."""
-        self.work += nodes.vectors.size
-        self._afford(self.work)
+        if not self.small:
+            self.work += nodes.vectors.size
+            self._afford(self.work)
         width, vectors, noise, terms = self.widths[depth], nodes.vectors, nodes.noise, nodes.terms
         for _ in range(width):
             vectors, noise, real = absorb(vectors, noise)
@@ -136,13 +162,17 @@ class Search:
         grown = _Nodes(vectors, noise, chosen, terms)
         if not (useful := (terms > nodes.terms) & (terms <= self.pool.max_terms)).all():
             grown = grown[useful]
-        self._record(grown.chosen, grown.terms, (grown.vectors[:, -1] ** 2).sum(axis=1))
+        if not self.small:
+            self._record_nodes(grown)
         return _Nodes(
             np.concatenate([nodes.vectors[:, width:], grown.vectors]),
             np.concatenate([nodes.noise[:, width:], grown.noise]),
             np.concatenate([nodes.chosen, grown.chosen]),
             np.concatenate([nodes.terms, grown.terms]),
         )
+
+    def _record_nodes(self, nodes: _Nodes) -> None:
+        self._record(nodes.chosen, nodes.terms, nodes.rss)
 
     def _record(self, chosen: Bools, terms: Ints, rss: Floats) -> None:
         scores = np.log(np.maximum(rss, self.floor)) + self.cost[terms] + chosen @ self.charge
@@ -179,6 +209,9 @@ class Search:
         needed[needed <= self.floor] = 0.0
         wanted = needed.any(axis=1)
         nodes = nodes[wanted]
+        if self.pool.saturated:
+            # The undecided groups could mostly fit anything, so a bound would only cost time.
+            return nodes[np.argsort(nodes.rss, kind="stable")]
         vectors = compress(nodes.vectors)
         promise = best_ratio(vectors, self.widths[depth:], needed[wanted])
         order = np.argsort(promise, kind="stable")[: np.count_nonzero(promise < 1)]

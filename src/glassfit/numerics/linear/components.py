@@ -1,6 +1,7 @@
 """Principal component regression on standardised columns."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from glassfit.numerics.linear.standardise import (
     spectrum,
     standardise,
 )
-from glassfit.numerics.linear.tuning import Rule, choose, cross_validate
+from glassfit.numerics.linear.tuning import FOLDS, Rule, choose, cross_validate
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class ComponentFit(LinearFit):
 
 
 def fit_components(
-    sample: Sample, *, components: int | None = None, rule: Rule = "min", folds: int = 10
+    sample: Sample, *, components: int | None = None, rule: Rule = "min", folds: int = FOLDS
 ) -> ComponentFit:
     """Regress on a given number of leading components, or on the cross-validated number.
 
@@ -40,7 +41,7 @@ def fit_components(
     if components is None:
         counts = np.arange(len(axes.values) + 1)
         error, std_error = cross_validate(
-            sample, lambda part: _coef(part, spectrum(part), counts), len(counts), folds
+            sample, spectrum, partial(_coef, counts=counts), len(counts), folds
         )
         components = choose(problem, error, std_error if rule == "1se" else None)
     used = _whole(axes, np.array([components]))

@@ -4,7 +4,7 @@ The penalty λ is that of R's ``lars``: it minimises ½‖y − Xβ‖² + λ‖
 unit length. That is √n times scikit-learn's ``alpha`` on z-scored columns.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.linear.sample import Sample
 from glassfit.numerics.linear.standardise import LinearFit, Problem, repeats, standardise
-from glassfit.numerics.linear.tuning import Rule, choose, cross_validate
+from glassfit.numerics.linear.tuning import FOLDS, Rule, choose, cross_validate
 
 _GRID = np.append(np.geomspace(1, 1e-4, 99), 0.0)
 _TIE = 1e-12
@@ -45,7 +45,7 @@ def fit_lasso(
     penalty: float | None = None,
     max_groups: int | None = None,
     rule: Rule = "min",
-    folds: int = 10,
+    folds: int = FOLDS,
     trace: bool = True,
 ) -> LassoFit:
     """Fit at a given λ, or else at a sparsity level, or else at the cross-validated λ.
@@ -58,7 +58,13 @@ def fit_lasso(
     grid = error = std_error = np.empty(0)
     if penalty is not None:
         penalty *= float(np.sqrt(sample.n / len(sample.y)))
-    path = lasso_path(problem, until=0.0 if trace or penalty is None else penalty)
+
+    def passed(level: float, weights: Floats) -> bool:
+        if penalty is not None:
+            return level <= penalty
+        return max_groups is not None and len(set(groups[weights != 0])) > max_groups
+
+    path = lasso_path(problem, None if trace else passed)
     if penalty is None and max_groups is not None:
         # A column is in the model along a segment if it is non-zero at either end.
         used = (path.coef[1:] != 0) | (path.coef[:-1] != 0)
@@ -68,7 +74,8 @@ def fit_lasso(
         grid = path.penalties[0] * _GRID
         error, std_error = cross_validate(
             sample,
-            lambda part: coef_at(lasso_path(part), grid * np.sqrt(part.n / problem.n)),
+            lasso_path,
+            lambda part, its_path: coef_at(its_path, grid * np.sqrt(part.n / problem.n)),
             len(grid),
             folds,
         )
@@ -78,12 +85,12 @@ def fit_lasso(
     return LassoFit(intercept, coef, float(penalty), path, grid, error, std_error)
 
 
-def lasso_path(problem: Problem, until: float = 0.0) -> LassoPath:
-    """The path from the entry of the first column to the first knot at or below ``until``."""
+def lasso_path(problem: Problem, until: Callable[[float, Floats], bool] | None = None) -> LassoPath:
+    """The path from the entry of the first column to its end, or ``until`` (λ, weights) holds."""
     knots = []
     for knot in _knots(problem):
         knots.append(knot)
-        if knot[0] * problem.scale[-1] <= until:
+        if until and until(knot[0] * problem.scale[-1], knot[1]):
             break
     levels, weights, actions = (np.array(field) for field in zip(*knots, strict=True))
     coef, unit = problem.unscale(weights), problem.scale[-1]

@@ -20,6 +20,9 @@ from scipy import special
 from glassfit.numerics.arrays import Bools, Floats, Ints
 from glassfit.numerics.linear.sample import Sample
 from glassfit.numerics.linear.standardise import LinearFit, independent, is_saturated, standardise
+from glassfit.numerics.linear.tuning import FOLDS
+
+_MOST_ERRORS_KEPT = 2_000
 
 
 @dataclass(frozen=True)
@@ -27,45 +30,45 @@ class Uncertainty:
     """What refits say about a procedure, and the least-squares fit on every column."""
 
     frequency: Floats  # (groups.max() + 1,) the share of refits that used each group
-    resampled_coef: Floats  # (resamples, p); their spread shows stability and is no interval
-    errors: Floats  # (n,) absolute out-of-fold residuals, ascending; empty for one distinct row
+    agreement: Floats  # (p,) the share of refits with the estimate's sign, or like it zero
+    errors: Floats  # (q,) absolute out-of-fold residuals, ascending; empty for one distinct row
+    error_shares: Floats  # (q,) the share of all such residuals up to each of those
+    error_std: float  # their root mean square
     distinct: int
     centre: Floats  # (p,) column means
     full_mean: float  # the full fit at the centre
     full_mean_std: float
     full_coef: Floats  # (p,)
     full_root: Floats  # (p, rank); times its transpose, the covariance of full_coef
-    estimable: Bools  # (p,) false for a constant or a combination of earlier columns
+    estimable: Bools  # (p,) false for a constant, and for every column in a linear dependence
     df: int  # the full fit's residual degrees of freedom; if 0, it gives NaN throughout
 
 
 def assess(
     sample: Sample,
     groups: Ints,
+    fit: LinearFit,
     procedure: Callable[[Sample], LinearFit],
     refit: Callable[[Sample], LinearFit] | None = None,
     *,
-    resamples: int = 50,
-    folds: int = 10,
-    seed: int = 0,
+    resamples: int,
+    folds: int = FOLDS,
 ) -> Uncertainty:
-    """Measure the uncertainty of ``procedure``, which makes every choice from the sample it gets.
+    """Measure the uncertainty of a ``fit`` by ``procedure``, which makes every choice itself.
 
-    It runs once a fold. ``refit`` replaces it on the many resamples, where holding a tuned penalty
-    fixed saves a cross-validation each time. ``groups`` (p,) numbers the user's columns from 0.
+    That runs once a fold. ``refit`` replaces it on the many resamples, where holding a tuned
+    penalty fixed saves a cross-validation each time. ``groups`` (p,) numbers the user's columns.
     """
-    rng, blocks = np.random.default_rng(seed), np.flatnonzero(sample.chosen)
+    rng, blocks = np.random.default_rng(0), np.flatnonzero(sample.chosen)
     size = max(2 * len(blocks) // 3, 1)
-    coef = np.zeros((resamples, len(groups)))
+    agrees = np.zeros((resamples, len(groups)), dtype=bool)
     used = np.zeros((resamples, groups.max(initial=-1) + 1), dtype=bool)
     for k in range(resamples):
-        coef[k] = (refit or procedure)(sample.only(rng.permutation(blocks)[:size])).coef
-        used[k, groups[coef[k] != 0]] = True
-
-    errors = [np.empty(0)]
-    for train, test in sample.splits(folds):
-        rows = test.rows
-        errors.append(np.abs(sample.y[rows] - _predict(procedure(train), sample.X[rows])))
+        coef = (refit or procedure)(sample.only(rng.permutation(blocks)[:size])).coef
+        agrees[k] = np.sign(coef) == np.sign(fit.coef)
+        used[k, groups[coef != 0]] = True
+    errors = _held_out_errors(sample, procedure, folds)
+    ranks = _kept_ranks(len(errors))
 
     problem, p = standardise(sample), len(groups)
     kept, df = np.zeros(p, dtype=bool), 0
@@ -77,20 +80,47 @@ def assess(
     sigma = np.linalg.norm(problem.target - basis @ along) / np.sqrt(df) if df else np.nan
     root = np.zeros((len(along), p))
     root[:, kept] = np.linalg.inv(triangle).T
+    # The full fit leaves one column of a dependence out, which changes what the others stand for.
+    slopes = problem.design[:, problem.varies[:-1] & ~kept].T @ basis @ root
+    tangled = (np.abs(slopes) > max(1e-6, 10 * problem.noise[:-1].max(initial=0))).any(axis=0)
     root = problem.unscale(root)
     return Uncertainty(
-        frequency=used.mean(axis=0) if resamples else np.full(used.shape[1], np.nan),
-        resampled_coef=coef,
-        errors=np.sort(np.concatenate(errors)),
+        frequency=used.sum(axis=0) / (resamples or np.nan),
+        agreement=agrees.sum(axis=0) / (resamples or np.nan),
+        errors=errors[ranks - 1],
+        error_shares=ranks / len(errors),
+        error_std=float(np.sqrt(errors @ errors / (len(errors) or np.nan))),
         distinct=problem.distinct,
         centre=problem.mean[:-1],
         full_mean=float(problem.mean[-1]),
         full_mean_std=float(sigma * problem.scale[-1] / np.sqrt(problem.n)),
         full_coef=along @ root,
         full_root=sigma * root.T,
-        estimable=kept,
+        estimable=kept & ~tangled,
         df=df,
     )
+
+
+def _held_out_errors(
+    sample: Sample, procedure: Callable[[Sample], LinearFit], folds: int
+) -> Floats:
+    errors = [np.empty(0)]
+    for train, test in sample.splits(folds):
+        rows, fit = test.rows, procedure(train)
+        errors.append(np.abs(sample.y[rows] - fit.intercept - sample.X[rows] @ fit.coef))
+    return np.sort(np.concatenate(errors))
+
+
+def _kept_ranks(count: int) -> Ints:
+    """Ranks from 1 to ``count``: all of few, else ever closer towards the tail that matters."""
+    if count <= _MOST_ERRORS_KEPT:
+        return np.arange(1, count + 1)
+    return np.unique(count + 1 - np.geomspace(1, count, _MOST_ERRORS_KEPT).astype(np.int64))
+
+
+def predict(fit: LinearFit, spread: Uncertainty, X: Floats) -> Floats:
+    """The fit at rows X (m, p), measured from the means so that a far origin costs no digits."""
+    return spread.full_mean + (X - spread.centre) @ fit.coef
 
 
 def coef_interval(fit: LinearFit, spread: Uncertainty, level: float) -> tuple[Floats, Floats]:
@@ -103,10 +133,13 @@ def mean_interval(
     fit: LinearFit, spread: Uncertainty, X: Floats, level: float
 ) -> tuple[Floats, Floats]:
     """Lower and upper limits (m,) for the true mean at rows X (m, p); NaN if p is too large."""
-    offsets = X - spread.centre
-    std = np.hypot(spread.full_mean_std, np.linalg.norm(offsets @ spread.full_root, axis=1))
-    full = spread.full_mean + offsets @ spread.full_coef
-    return _stretched(full, std, _predict(fit, X), spread.df, level)
+    return _stretched(*_full_fit(spread, X), predict(fit, spread, X), spread.df, level)
+
+
+def mean_std(fit: LinearFit, spread: Uncertainty, X: Floats) -> Floats:
+    """The root mean squared error (m,) of the fit as the true mean; NaN if p is too large."""
+    full, std = _full_fit(spread, X)
+    return np.hypot(std, predict(fit, spread, X) - full)
 
 
 def prediction_interval(
@@ -123,29 +156,28 @@ def prediction_interval(
     if not len(errors):
         half = np.nan
     elif share <= 1:
-        half = errors[max(int(np.ceil(share * len(errors) - 1e-9)) - 1, 0)]
+        half = errors[np.searchsorted(spread.error_shares, share - 1e-12)]
     else:
-        half = max(errors[-1], _quantile(count - 1, level) * error_std(spread))
-    prediction, (lower, upper) = _predict(fit, X), mean_interval(fit, spread, X, level)
+        half = max(errors[-1], _quantile(count - 1, level) * spread.error_std)
+    prediction, (lower, upper) = predict(fit, spread, X), mean_interval(fit, spread, X, level)
     return np.fmin(prediction - half, lower), np.fmax(prediction + half, upper)
 
 
-def error_std(spread: Uncertainty) -> float:
-    """The root mean squared error for a new row, noise included."""
-    return float(np.sqrt(np.mean(spread.errors**2))) if len(spread.errors) else np.nan
-
-
 def coef_error_root(fit: LinearFit, spread: Uncertainty) -> Floats:
-    """L (p, rank + 1) such that ‖aᵀL‖ is the root mean squared error of aᵀ coef; NaN if p is large.
+    """L (p, rank + 1) such that ‖aᵀL‖ is the root mean squared error of aᵀ coef.
 
-    It adds the estimate's distance from the full fit, as its bias, to the full fit's variance.
+    It adds the estimate's distance from the full fit, as its bias, to the full fit's variance. A
+    column that is not estimable has a row of NaN.
     """
-    bias = fit.coef - spread.full_coef if spread.df else np.full(len(fit.coef), np.nan)
-    return np.column_stack([spread.full_root, bias])
+    root = np.column_stack([spread.full_root, fit.coef - spread.full_coef])
+    return np.where(spread.estimable[:, None], root, np.nan)
 
 
-def _predict(fit: LinearFit, X: Floats) -> Floats:
-    return fit.intercept + X @ fit.coef
+def _full_fit(spread: Uncertainty, X: Floats) -> tuple[Floats, Floats]:
+    """Least squares on every column at rows X (m, p), and its standard error."""
+    offsets = X - spread.centre
+    std = np.hypot(spread.full_mean_std, np.linalg.norm(offsets @ spread.full_root, axis=1))
+    return spread.full_mean + offsets @ spread.full_coef, std
 
 
 def _quantile(df: int, level: float) -> float:

@@ -6,7 +6,8 @@ those factors: at most 100 (p + 2) rows, however long the table is.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -30,6 +31,7 @@ class Sample:
     packed_block: Ints  # (r,)
     counts: Ints  # (blocks, 2) rows, and distinct rows, in each block
     chosen: Bools  # (blocks,) the blocks in this sample
+    solved: dict[Any, Any] = field(default_factory=dict)  # work that the table's parts share
 
     @property
     def n(self) -> int:
@@ -54,18 +56,21 @@ class Sample:
         return replace(self, chosen=chosen)
 
     def splits(self, folds: int) -> Iterator[tuple["Sample", "Sample"]]:
-        """Training and test parts for each fold; none if every row is the same."""
+        """Training and test parts for each fold; none if every row is the same.
+
+        A block is always in the same fold, so a training part splits into the remaining folds.
+        """
         blocks = np.flatnonzero(self.chosen)
-        fold = np.arange(len(blocks)) % folds
-        for k in range(min(folds, len(blocks)) if len(blocks) > 1 else 0):
+        fold = blocks % folds
+        for k in np.unique(fold) if np.ptp(fold) else ():
             yield self.only(blocks[fold != k]), self.only(blocks[fold == k])
 
 
-def make_sample(X: Floats, y: Floats, copies: Ints | None = None, *, seed: int = 0) -> Sample:
+def make_sample(X: Floats, y: Floats, copies: Ints | None = None) -> Sample:
     """Deal the rows of X (n, p) and y (n,) into blocks at random, copies (n,) together."""
     n, p = X.shape
     copies = np.arange(n) if copies is None else np.unique(copies, return_inverse=True)[1]
-    dealt = np.random.default_rng(seed).permutation(int(copies.max()) + 1) % _BLOCKS
+    dealt = np.random.default_rng(0).permutation(int(copies.max()) + 1) % _BLOCKS
     block = dealt[copies]
     counts = np.column_stack([np.bincount(block), np.bincount(dealt)])
     origin = np.append(X.mean(axis=0), y.mean())

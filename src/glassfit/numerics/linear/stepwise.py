@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -35,12 +36,12 @@ class Candidates:
         vectors = np.vstack([*(self.blocks[g] for g in members), self.target])
         return vectors, np.concatenate([*(self.noise[g] for g in members), [self.target_noise]])
 
-    @property
+    @cached_property
     def plain_cost(self) -> Floats:
         """By number of terms, the cost that leaves a search to go by RSS alone."""
         return np.where(np.arange(self.widths.sum() + 1) <= self.max_terms, 0.0, np.inf)
 
-    @property
+    @cached_property
     def widths(self) -> Ints:
         return np.array([len(block) for block in self.blocks], dtype=np.int64)
 

@@ -1,13 +1,19 @@
 """Least squares on a subset of the groups of columns, chosen by a criterion or a size."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Literal, TypeAlias
 
 import numpy as np
 
 from glassfit.numerics.arrays import Bools, Floats, Ints
-from glassfit.numerics.linear.branching import BUDGET, Search, SearchTooLargeError
+from glassfit.numerics.linear.branching import (
+    BUDGET,
+    Search,
+    SearchTooLargeError,
+    refuse_if_hopeless,
+)
 from glassfit.numerics.linear.sample import Sample
 from glassfit.numerics.linear.standardise import LinearFit, Problem, independent, standardise
 from glassfit.numerics.linear.stepwise import (
@@ -45,6 +51,9 @@ class SubsetFit(LinearFit):
     adj_r2: Floats  # (k,)
     exact: bool  # the chosen model leaves only rounding error
     saturated: bool  # the columns could fit any target, so the search was made stricter
+    surcharge: float  # what that added to AIC or BIC for each term
+    max_terms: int  # the most that a subset was allowed
+    proven: bool  # false if an exhaustive search settled for the best that it had found
 
 
 def fit_subset(
@@ -56,6 +65,7 @@ def fit_subset(
     size: int | None = None,
     trace: bool = True,
     budget: float = BUDGET,
+    settle: bool = False,
 ) -> SubsetFit:
     """Choose among ``groups`` (p,), which number the user's columns from 0 and enter whole.
 
@@ -64,26 +74,39 @@ def fit_subset(
     full model is saturated, ``backward`` starts from the end of the forward path. Without
     ``trace`` the table holds only the chosen model, which is much quicker.
 
-    Raises `SearchTooLargeError` if an exhaustive search would need more work than ``budget``.
+    Raises `SearchTooLargeError` if an exhaustive search would need more work than ``budget`` to
+    choose, unless it may ``settle`` for the best found. For the rest of the table it always may.
     """
     problem = standardise(sample)
     pool = candidates(problem, groups)
+    if method == "exhaustive" and pool.saturated and size is None:
+        # No bound prunes where the rest could fit anything, so the depth has to be limited. Finding
+        # k of p columns reliably takes about 2k log p rows.
+        findable = int(np.ceil(problem.distinct / (2 * np.log(max(pool.widths.sum(), 2)))))
+        pool = replace(pool, max_terms=min(pool.max_terms, findable))
     plain = pool.plain_cost
     cost = plain if size is not None else plain + _cost(criterion, problem.n, pool)
-    floor = _floor(problem, pool)
+    if method == "exhaustive" and not settle:
+        refuse_if_hopeless(pool, budget)
+    # A forward path finds its own floor, which spares running it to its end beforehand.
+    floor = pool.target_noise**2 if method == "forward" else _floor(problem, pool)
+    steps, proven = [], True
 
     def score(subset: Subset) -> float:
-        return np.log(max(subset.rss, floor)) + cost[subset.terms]
+        return np.log(max(subset.rss, subset.floor, floor)) + cost[subset.terms]
 
     if method == "exhaustive":
         search = Search(pool, floor, budget)
-        table = _improving(search.best(plain, "each"), floor) if trace else []
         if size is None:
-            best = min(search.best(cost, "overall"), key=lambda s: score(s) + TIE * len(s.members))
+            found = search.best(cost, "overall", settle)
+            best = min(found, key=lambda s: score(s) + TIE * len(s.members))
         else:
-            best = _of_size(table or search.best(plain, size), size, floor)
+            best = _of_size(search.best(plain, size, settle), size, floor)
+        search.seeds.append(best)
+        sizes: int | Literal["each"] = size if pool.saturated and size is not None else "each"
+        table = _improving(search.best(plain, sizes, settle=True), floor) if trace else []
         best = next((row for row in table if set(row.members) == set(best.members)), best)
-        table, steps = table if best in table else [*table, best], []
+        table, proven = table if best in table else [*table, best], search.proven
     else:
         path, start = forward(pool, cost), tuple(range(len(pool.labels)))
         if method == "backward":
@@ -94,25 +117,29 @@ def fit_subset(
             table, best = _walk(path, score, TIE if method == "backward" else -TIE)
             table += path if trace else []
         else:
-            table = list(path)
+            table = list(path if trace or method == "backward" else islice(path, size + 1))
             best = _of_size(table, size, floor)
+        if table[-1].rss <= table[-1].floor:
+            floor = max(floor, table[-1].floor)
         steps = list(best.members) if method == "forward" else _dropped(start, table, best)
     table = sorted(table, key=lambda row: len(row.members)) if trace else [best]
-    return _result(problem, groups, pool, table, best, steps, floor)
+    return _result(problem, groups, pool, table, best, steps, floor, proven)
 
 
 def _cost(criterion: Criterion, n: int, pool: Candidates) -> Floats:
-    """What a criterion adds to log RSS, for each number of terms.
-
-    Among more columns than rows, some always seem to help. Each term is then also charged
-    2 log p, about the most that the best of p useless columns gains.
-    """
-    p = pool.widths.sum()
-    terms = np.arange(p + 1)
-    searching = terms * 2 * np.log(max(p, 1)) / n if pool.saturated else 0.0
+    """What a criterion adds to log RSS, for each number of terms."""
+    terms = np.arange(pool.widths.sum() + 1)
+    searching = terms * _surcharge(pool) / n
     if criterion == "adj_r2":
         return searching - np.log(np.maximum(n - 1 - terms, 1))
     return searching + terms * (2.0 if criterion == "aic" else np.log(n)) / n
+
+
+def _surcharge(pool: Candidates) -> float:
+    """Among more columns than rows, some always seem to help. Each term is then also charged
+    2 log p, about the most that the best of p useless columns gains.
+    """
+    return float(2 * np.log(max(pool.widths.sum(), 1))) if pool.saturated else 0.0
 
 
 def _floor(problem: Problem, pool: Candidates) -> float:
@@ -168,6 +195,7 @@ def _result(
     best: Subset,
     steps: list[int],
     floor: float,
+    proven: bool,
 ) -> SubsetFit:
     members = np.zeros((len(table), groups.max(initial=-1) + 1), dtype=bool)
     for row, subset in zip(members, table, strict=True):
@@ -199,4 +227,7 @@ def _result(
         adj_r2=np.where(terms > 0, 1 - share * (n - 1) / np.maximum(n - 1 - terms, 1), 0.0),
         exact=bool(best.rss <= floor),
         saturated=pool.saturated,
+        surcharge=_surcharge(pool),
+        max_terms=pool.max_terms,
+        proven=proven,
     )

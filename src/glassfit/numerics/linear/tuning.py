@@ -1,7 +1,7 @@
 """K-fold cross-validation along a sequence of ever more flexible linear fits."""
 
 from collections.abc import Callable
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -10,21 +10,36 @@ from glassfit.numerics.linear.sample import Sample
 from glassfit.numerics.linear.standardise import Problem, standardise
 
 Rule: TypeAlias = Literal["min", "1se"]
+Solution = TypeVar("Solution")
+
+FOLDS = 5
 
 
 def cross_validate(
-    sample: Sample, candidates: Callable[[Problem], Floats], count: int, folds: int
+    sample: Sample,
+    solve: Callable[[Problem], Solution],
+    candidates: Callable[[Problem, Solution], Floats],
+    count: int,
+    folds: int,
 ) -> tuple[Floats, Floats]:
     """The held-out mean squared error of each candidate (count,), and its standard error.
 
-    ``candidates`` maps a training part, standardised on its own, to coefficients (count, p) in the
-    original units. Both results are NaN if the sample has only one distinct row.
+    ``candidates`` maps a training part, standardised on its own, and its solution to coefficients
+    (count, p) in the original units. Both results are NaN if the sample has only one distinct row.
     """
     errors, sizes = [], []
     for train, test in sample.splits(folds):
-        problem, held = standardise(train), test.stack()
+        # Nested in another cross-validation, each pair of folds is left out twice.
+        key = solve, train.chosen.tobytes()
+        if key in sample.solved:
+            problem, solution = sample.solved.pop(key)
+        else:
+            problem = standardise(train)
+            solution = solve(problem)
+            sample.solved[key] = problem, solution
+        held = test.stack()
         held = held[:, 1:] - np.outer(held[:, 0], problem.mean - sample.origin)
-        residuals = held[:, -1] - candidates(problem) @ held[:, :-1].T
+        residuals = held[:, -1] - candidates(problem, solution) @ held[:, :-1].T
         sizes.append(test.n)
         errors.append(np.einsum("ij,ij->i", residuals, residuals) / sizes[-1])
     if not errors:
