@@ -2,6 +2,7 @@
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator
 
 from glassfit.core.formatting import format_percent, shorten
 from glassfit.core.summary import Block, Curve, Intervals
@@ -17,6 +18,7 @@ from glassfit.display.figures import (
 )
 
 _MOST_INTERVALS_DRAWN = 40
+_MOST_POINTS_MARKED = 60
 
 
 def block_html(block: Block) -> str:
@@ -43,11 +45,14 @@ def plot_block(block: Intervals | Curve) -> Plot:
 def _draw_intervals(axes: Axes, block: Intervals) -> None:
     places = np.arange(len(block.labels))
     axes.hlines(places, block.lower, block.upper, color=UP)
-    axes.plot(block.estimate, places, "o", color=UP, markersize=5)
+    # Among dots with bars, a plain dot would pass for a very precise estimate.
+    bounded = np.isfinite(block.lower)
+    hollow = ~bounded & bounded.any()
+    faces = np.where(hollow, "white", UP).tolist()
+    axes.scatter(block.estimate, places, s=25, facecolors=faces, edgecolors=UP, zorder=3)
     label_rows(axes, [shorten(label, 36) for label in block.labels])
-    bars = (
-        f", with {format_percent(block.level)} intervals" if np.isfinite(block.lower).any() else ""
-    )
+    bars = f", with {format_percent(block.level)} intervals" if bounded.any() else ""
+    bars += " (hollow: none)" if hollow.any() else ""
     axes.set_xlabel(shorten(block.quantity, 60) + bars)
 
 
@@ -56,7 +61,7 @@ def _draw_curve(axes: Axes, block: Curve) -> None:
     drawn = []
     for i, line in enumerate(block.lines):
         colour = PALETTE[i] if i < len(PALETTE) else "#cccccc"
-        marker = "o" if block.discrete else ""
+        marker = "o" if block.discrete and len(block.x) <= _MOST_POINTS_MARKED else ""
         drawn += axes.plot(
             block.x,
             line.y,
@@ -74,10 +79,14 @@ def _draw_curve(axes: Axes, block: Curve) -> None:
     if block.chosen is not None:
         handles.append(axes.axvline(block.chosen, color=FAINT, linestyle="--", linewidth=1))
         labels.append("chosen")
-    if handles:
+    if len(drawn) > 1:
         axes.legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 1))
+    elif handles:
+        axes.legend(handles, labels, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
     if block.log_x:
         axes.set_xscale("log")
+        # Numbers written out in full are wide.
+        axes.xaxis.set_major_locator(LogLocator(numticks=5))
     plain_numbers(axes, "xy")
     if block.discrete:
         axes.locator_params(axis="x", integer=True)
