@@ -1,0 +1,137 @@
+"""The steps before and after the fit that all selection and shrinkage models share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import count
+
+import numpy as np
+
+from glassfit.core.columns import Numeric
+from glassfit.core.encoding import PlainTerms
+from glassfit.core.errors import GlassfitError, counted, listing
+from glassfit.core.estimator import Training
+from glassfit.core.progress import report_progress
+from glassfit.core.redundancy import informative_columns
+from glassfit.core.rows import canonical_order, copy_groups
+from glassfit.numerics.arrays import Bools, Floats
+from glassfit.numerics.linear.resampling import Uncertainty, assess, predict
+from glassfit.numerics.linear.sample import Sample, make_sample
+from glassfit.numerics.linear.standardise import LinearFit
+from glassfit.numerics.linear.tuning import FOLDS
+
+MAX_CELLS = 100_000_000
+MAX_TERMS = 10_000
+_FEWEST_ROWS_TO_TRUST = 20
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """What is known of a fit beside its coefficients. Arrays have one entry a term."""
+
+    terms: PlainTerms
+    estimated: Bools
+    deviations: Floats
+    spread: Uncertainty
+    resamples: int
+    rss: float  # zero if it is only rounding error
+    total_squares: float
+
+
+class Design:
+    """A table's terms, in canonical order and with redundant columns blanked, ready to be fitted.
+
+    A blank term is a constant to the solvers, so their results keep the terms' own positions.
+    """
+
+    def __init__(self, training: Training) -> None:
+        columns = training.table.schema.columns
+        self.training, self.terms = training, PlainTerms(columns)
+        self.groups = self.terms.groups
+        _refuse_if_too_large(len(training.y), len(self.groups))
+        report_progress("preparing the table")
+        values = training.table.values()
+        order = canonical_order(values, training.y)
+        values, y = values[order], training.y[order]
+        copies = copy_groups(np.column_stack([values, y]))
+        self.estimated = informative_columns(training, values)[self.groups]
+        # A constant with gaps is kept for its gap flag alone.
+        flat = [isinstance(column, Numeric) and column.constant for column in columns]
+        self.estimated[self.terms.slopes[flat]] = False
+        centre, self.target_std = training.standardisation(y)
+        X = self.terms.design(values)
+        X[:, ~self.estimated] = 0.0
+        self.sample = make_sample(X, y if self.target_std else np.full(len(y), centre), copies)
+        report_progress("fitting")
+
+    def assess(
+        self,
+        fit: LinearFit,
+        resamples: int,
+        procedure: Callable[[Sample], LinearFit],
+        refit: Callable[[Sample], LinearFit],
+    ) -> Assessment:
+        """Repeat the whole `procedure` in each fold and `refit` on each resample, and caution."""
+        done = count(1)
+
+        def reported(work: Callable[[Sample], LinearFit], part: Sample) -> LinearFit:
+            report_progress(f"refit {next(done):,} of {resamples + FOLDS:,}")
+            return work(part)
+
+        X, y = self.sample.X, self.sample.y
+        spread = assess(
+            self.sample,
+            self.groups,
+            fit,
+            lambda part: reported(procedure, part),
+            lambda part: reported(refit, part),
+            resamples=resamples,
+        )
+        self._caution(spread)
+        deviations = X.std(axis=0)
+        rss = float(np.sum((y - predict(fit, spread, X)) ** 2))
+        size = np.abs(y).max() + (np.abs(spread.centre) + deviations) @ np.abs(fit.coef)
+        rss = rss if rss > len(y) * (1e-14 * size) ** 2 else 0.0
+        total = len(y) * self.target_std**2
+        return Assessment(self.terms, self.estimated, deviations, spread, resamples, rss, total)
+
+    def _caution(self, spread: Uncertainty) -> None:
+        training, distinct = self.training, counted(spread.distinct, "different row")
+        if repeats := self.sample.n - spread.distinct:
+            training.remark(
+                f"The table has {counted(repeats, 'exact repeat')} of other rows. They count as "
+                "observations, but a row is never tested against its own copy. If they are "
+                "accidents, drop them: they narrow the intervals of the weights and the mean."
+            )
+        if not spread.df:
+            training.caution(
+                f"With {counted(int(self.estimated.sum()), 'term')} and only {distinct}, least "
+                "squares would fit any target exactly. So the weights, the contributions and the "
+                "mean have no intervals, and other columns might serve as well as those in use. "
+                "Intervals for new rows still hold."
+            )
+        elif (tangled := self.estimated & ~spread.estimable).any():
+            names = [self.terms.names[term] for term in np.flatnonzero(tangled)]
+            training.caution(
+                "Some terms are exact combinations of each other. The data cannot say how to share "
+                f"their effect, so their weights have no intervals: {listing(names)}."
+            )
+        if spread.distinct < _FEWEST_ROWS_TO_TRUST:
+            training.caution(f"With only {distinct}, the tuning and the intervals are rough.")
+        elif spread.error_std < 1e-5 * self.target_std:
+            training.caution(
+                "The columns reproduce the target almost exactly. Check that none gives it away."
+            )
+
+
+def _refuse_if_too_large(rows: int, terms: int) -> None:
+    if terms > MAX_TERMS:
+        raise GlassfitError(
+            f"This model takes at most {MAX_TERMS:,} terms (numbers and levels), and the table has "
+            f"{terms:,}. Leave out some columns, or merge rare levels."
+        )
+    if rows * terms > MAX_CELLS:
+        raise GlassfitError(
+            f"This model holds its table in memory, so with {counted(terms, 'term')} it takes at "
+            f"most {MAX_CELLS // terms:,} rows, and the table has {rows:,}. Fit a random sample "
+            "of the rows, or fewer columns."
+        )
