@@ -11,9 +11,15 @@ if TYPE_CHECKING:
     from glassfit.core.errors import GlassfitWarning as GlassfitWarning
     from glassfit.core.explanation import Explanation as Explanation
     from glassfit.display.report import report as report
+    from glassfit.evaluation.compare import compare as compare
+    from glassfit.evaluation.evaluate import evaluate as evaluate
+    from glassfit.evaluation.explanation_scores import faithfulness as faithfulness
+    from glassfit.evaluation.explanation_scores import instability as instability
+    from glassfit.evaluation.explanation_scores import sufficiency_gap as sufficiency_gap
     from glassfit.io.reading import read_table as read_table
     from glassfit.io.saving import load as load
     from glassfit.io.saving import save as save
+    from glassfit.models.gp import GPRegressor as GPRegressor
     from glassfit.models.gpx import GPXRegressor as GPXRegressor
     from glassfit.models.lasso import LassoRegression as LassoRegression
     from glassfit.models.linear import LinearRegression as LinearRegression
@@ -27,12 +33,18 @@ _HOMES = {
     "Explanation": "core.explanation",
     "GlassfitError": "core.errors",
     "GlassfitWarning": "core.errors",
+    "GPRegressor": "models.gp",
     "GPXRegressor": "models.gpx",
     "LinearRegression": "models.linear",
     "SubsetRegression": "models.subset",
     "LassoRegression": "models.lasso",
     "RidgeRegression": "models.ridge",
     "PrincipalComponentRegression": "models.pcr",
+    "compare": "evaluation.compare",
+    "evaluate": "evaluation.evaluate",
+    "faithfulness": "evaluation.explanation_scores",
+    "instability": "evaluation.explanation_scores",
+    "sufficiency_gap": "evaluation.explanation_scores",
     "load": "io.saving",
     "read_table": "io.reading",
     "report": "display.report",

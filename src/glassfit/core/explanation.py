@@ -9,8 +9,10 @@ from scipy import special
 
 from glassfit.core.errors import GlassfitError, counted
 from glassfit.core.formatting import format_number, format_percent, format_value
+from glassfit.core.intake import Name
 from glassfit.core.options import check_count, check_level
-from glassfit.core.summary import Block, Grid, Note, Summary
+from glassfit.core.shap import to_shap
+from glassfit.core.summary import Block, Grid, Note, Summarised, Summary
 from glassfit.numerics.arrays import Floats
 
 if TYPE_CHECKING:
@@ -29,7 +31,7 @@ def interval_factor(level: float, degrees_of_freedom: float = np.inf) -> float:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Explanation:
+class Explanation(Summarised):
     """Predictions broken down by column: ``base + contributions.sum(axis=1) == output``.
 
     Attributes
@@ -164,7 +166,26 @@ class Explanation:
         self._position(0 if row is None else row)
         return plot_effects(self, row, top)
 
-    def _preview(self, rows: int = 3, top: int = 8, level: float = 0.95) -> Summary:
+    def plot_weights(self, column: Name, *, level: float = 0.95) -> "Figure":
+        """Draw one numeric column's weight against its value over all rows, with a band."""
+        from glassfit.display.weights import plot_weights
+
+        return plot_weights(self, column, level)
+
+    def plot_image(self, row: int = 0, shape: tuple[int, int] | None = None) -> "Figure":
+        """Draw one row's values, weights and contributions as images, square by default."""
+        from glassfit.display.weights import plot_image
+
+        return plot_image(self, self._position(row), shape)
+
+    def to_shap(self) -> Any:
+        """Return a `shap.Explanation`, so that shap's plots work. It needs the shap package.
+
+        The numbers stay this model's contributions; they do not become Shapley values.
+        """
+        return to_shap(self)
+
+    def _summary(self, rows: int = 3, top: int = 8, level: float = 0.95) -> Summary:
         blocks: list[Block] = []
         for row in range(min(rows, len(self))):
             table = self.largest(row, top=top, level=level).astype(object).fillna("")
@@ -183,9 +204,3 @@ class Explanation:
         return Summary(
             f"Explanation of {self.target} for {counted(len(self), 'row')}", tuple(blocks)
         )
-
-    def __repr__(self) -> str:
-        return repr(self._preview())
-
-    def _repr_html_(self) -> str:
-        return self._preview()._repr_html_()

@@ -21,13 +21,18 @@ def copy_groups(rows: Floats) -> Ints:
     return np.concatenate([[0], np.cumsum(differs)])
 
 
+def copy_ids(values: Floats, y: Floats) -> Ints:
+    """Number the distinct rows in canonical order, and return each row's number."""
+    order = canonical_order(values, y)
+    ids = np.empty(len(y), dtype=np.int64)
+    ids[order] = copy_groups(np.column_stack([values, y])[order])
+    return ids
+
+
 def assign_folds(values: Floats, y: Floats, folds: int) -> Ints:
     """Deal the rows into folds at random, the same way in any order, with copies kept together."""
-    order = canonical_order(values, y)
-    groups = copy_groups(np.column_stack([values, y])[order])
-    fold_of = np.empty(len(y), dtype=np.int64)
-    fold_of[order] = (np.random.default_rng(0).permutation(groups[-1] + 1) % folds)[groups]
-    return fold_of
+    ids = copy_ids(values, y)
+    return (np.random.default_rng(0).permutation(ids.max() + 1) % folds)[ids]
 
 
 def without_copies(values: Floats, y: Floats) -> Ints:

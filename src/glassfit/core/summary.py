@@ -4,10 +4,12 @@ Whatever shows a summary (the terminal, a notebook, the report) knows these bloc
 """
 
 import textwrap
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from html import escape
 from typing import TypeAlias
 
+import numpy as np
 from rich.cells import cell_len
 
 from glassfit.core.formatting import format_number, format_percent, shorten
@@ -101,7 +103,10 @@ class Intervals:
 
     def _as_grid(self) -> Grid:
         share = format_percent(self.level)
-        rows = zip(self.labels, self.estimate, self.lower, self.upper, strict=True)
+        lower, upper = (
+            ["" if np.isnan(b) else b for b in each] for each in (self.lower, self.upper)
+        )
+        rows = zip(self.labels, self.estimate, lower, upper, strict=True)
         return Grid(self.title, ("", self.quantity, f"{share} from", "to"), tuple(rows))
 
     def text_form(self) -> str:
@@ -167,3 +172,16 @@ class Summary:
         # The classes keep a notebook from reading dollar signs in names as mathematics.
         heading = f"<h4>{escape(self.title)}</h4>"
         return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{blocks}</div>'
+
+
+class Summarised(ABC):
+    """A result that prints, and shows in a notebook, as its summary does."""
+
+    @abstractmethod
+    def _summary(self) -> Summary: ...
+
+    def __repr__(self) -> str:
+        return repr(self._summary())
+
+    def _repr_html_(self) -> str:
+        return self._summary()._repr_html_()

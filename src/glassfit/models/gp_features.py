@@ -6,15 +6,16 @@ column's contribution gives its weight in the user's units, and the two agree ex
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from glassfit.core.columns import Categorical, Column, Numeric
 from glassfit.core.encoding import indicators
 from glassfit.numerics.arrays import Bools, Floats, Ints
-from glassfit.numerics.gp.posterior import Part
+from glassfit.numerics.gp.posterior import Part, Posterior
 from glassfit.numerics.gp.prior import Inputs
 from glassfit.numerics.gp.scales import Ramps, Scales, fit_ramps, fit_scales, quantiles
 
@@ -25,6 +26,7 @@ NO_COLUMN = -1
 
 # Closer to the reference than this many spreads, a secant would be mostly rounding error.
 _SHORTEST_SECANT = 1e-7
+_ROWS_FOR_REACH = 500
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,8 @@ class FeatureMap:
     """Which columns enter the kernel and which the weights, and on what scales.
 
     `scales` and `ramps` cover the columns in `numbers`. The published model has neither, and no
-    global features.
+    global features. If no column is `weighted`, the one local feature is the constant 1, and the
+    model is a plain Gaussian process.
     """
 
     columns: tuple[Column, ...]
@@ -123,6 +126,18 @@ class FeatureMap:
             forms.shared * np.take(multipliers, shared.owner, axis=1),
         )
 
+    def with_reach(self, posterior: Posterior) -> Self:
+        """Settle how far each number's straight line goes on, now that the weights are known."""
+        if self.scales is None or not len(self.numbers) or not self.weighted.any():
+            return self
+        count = len(posterior.alpha)
+        rows = posterior.prior.inputs.take(np.arange(0, count, count // _ROWS_FOR_REACH + 1))
+        parts = self.parts(self.numbers)
+        lines = Inputs(rows.kernel, 0 * rows.local, rows.shared * (self.layouts[2].kind == LINE))
+        line, whole = (posterior.part_means(forms, parts) for forms in (lines, rows))
+        sizes = np.linalg.norm([line, whole - line], axis=1)
+        return replace(self, scales=self.scales.trusting(*sizes))
+
     def _blocks(self, values: Floats) -> tuple[list[_Block], list[_Block], list[_Block], Floats]:
         offsets = values[:, self.numbers] - self.reference[self.numbers]
         gaps = np.isnan(offsets)
@@ -135,6 +150,8 @@ class FeatureMap:
             local.append(_Block(block.values - at_reference, block.owner, LINE))
             if self.scales is not None:
                 shared.append(local[-1])
+        if not self.weighted.any():
+            local.append(_Block(np.ones((len(values), 1)), np.array([NO_COLUMN])))
         return kernel, local, shared, multipliers
 
     def _number_blocks(

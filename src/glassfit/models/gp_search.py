@@ -1,7 +1,7 @@
 """Which hyperparameters a Gaussian process has, where their search starts, and their prior."""
 
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -16,9 +16,11 @@ from glassfit.numerics.gp.prior import Hyperparameters, Inputs, Structure
 # Standard deviations of the priors, in logarithms: of a family's common value about its start, and
 # of each member about that common value.
 _FAMILY_SD, _LENGTHSCALE_SD, _CURVE_SD = 3.0, 1.0, 1.5
+_NOISE_RATIO_SD = 1.5
 # Of the target's mean square. Less noise than this would leave too few digits in C⁻¹.
 _LEAST_NOISE = 1e-6
 _WIDEST_LOG_RANGE = 14.0
+_SWITCHED_OFF = 1e-12
 _MAY_BE_ZERO = ("weight_noise_variance", "global_variance")
 
 
@@ -45,12 +47,11 @@ def plan_search(
     lengthscales, globals_ = (
         len(np.unique(of)) for of in (structure.lengthscale_of, structure.global_of)
     )
-    global_variance = np.full(globals_, 0.1 * per_weight)
-    if globals_:
-        global_variance[[INTERCEPT, LINE]] = power, 0.3 * per_weight
+    plain = globals_ == 1  # an intercept and no lines: a plain Gaussian process
+    global_variance = np.array([power, 0.3 * per_weight, *[0.1 * per_weight] * globals_])[:globals_]
     start = Hyperparameters(
         lengthscales=np.full(lengthscales, 1.5 * (np.sqrt(inputs.kernel.var(axis=0).sum()) or 1.0)),
-        signal_variance=np.array([0.3 * per_weight]),
+        signal_variance=np.array([power if plain else 0.3 * per_weight]),
         global_variance=global_variance,
         noise_variance=0.1 * power,
         weight_noise_variance=0.01 * per_weight,
@@ -59,18 +60,34 @@ def plan_search(
     lower, upper = centre - _WIDEST_LOG_RANGE, centre + _WIDEST_LOG_RANGE
     lower[-2] = np.log(_LEAST_NOISE * power)
 
-    values, free = _apply_fixed(start, fixed)
+    values, free = _apply_fixed(start, {"weight_noise_variance": 0, **fixed} if plain else fixed)
     precision = np.zeros((len(centre), len(centre)))
     if globals_:
         # A centred target cannot tell the intercept's variance, which stays the target's own.
         free[lengthscales + 1 + INTERCEPT] = False
         precision = block_diag(
             _family(lengthscales, _LENGTHSCALE_SD),
-            np.eye(1 + CURVE) / _FAMILY_SD**2,
-            _family(globals_ - CURVE, _CURVE_SD),
-            np.zeros((2, 2)),
+            np.eye(1 + min(globals_, CURVE)) / _FAMILY_SD**2,
+            _family(max(0, globals_ - CURVE), _CURVE_SD),
+            # Were all the noise put in the weights, rows near the reference would have none.
+            np.array([[1, -1], [-1, 1]]) * (0 if plain else 1 / _NOISE_RATIO_SD**2),
         )
     return Search(start.with_flat(values), free, lower, upper, precision, max_steps)
+
+
+def straight_search(search: Search) -> Search | None:
+    """Return the search with constant weights, in which only the lines and the noise are free."""
+    start = search.start
+    if len(start.global_variance) <= LINE:
+        return None
+    line = len(start.lengthscales) + 1 + LINE
+    free = np.isin(np.arange(len(search.free)), [line, len(search.free) - 2])
+    flat = start.flat()
+    flat[[line - 2, -1]] *= _SWITCHED_OFF
+    flat[line + 1 : -2] *= _SWITCHED_OFF
+    precision = np.zeros_like(search.precision)
+    precision[line, line] = 1 / _FAMILY_SD**2
+    return replace(search, start=start.with_flat(flat), free=free, precision=precision)
 
 
 def _family(size: int, member_sd: float) -> Floats:

@@ -26,16 +26,19 @@ class Entry:
         return getattr(import_module(f"glassfit.models.{self.module}"), self.class_name)
 
 
+# From the simplest to explain to the hardest, which is how `compare` chooses among ties.
 ENTRIES = (
-    Entry("gpx", "gpx", "GPXRegressor"),
     Entry("linear", "linear", "LinearRegression"),
     Entry("subset", "subset", "SubsetRegression"),
     Entry("lasso", "lasso", "LassoRegression"),
     Entry("ridge", "ridge", "RidgeRegression"),
     Entry("pcr", "pcr", "PrincipalComponentRegression"),
+    Entry("gpx", "gpx", "GPXRegressor"),
+    Entry("gp", "gp", "GPRegressor"),
 )
 NAMES = tuple(entry.name for entry in ENTRIES)
 DEFAULT = "gpx"
+COMPARED = ("linear", "lasso", "gpx")
 
 
 def by_name(name: str) -> "type[Regressor[Any]]":
@@ -49,3 +52,10 @@ def by_name(name: str) -> "type[Regressor[Any]]":
 def by_class_name(class_name: str) -> "type[Regressor[Any]] | None":
     """Return the model whose class has this name, if there is one."""
     return next((entry.load() for entry in ENTRIES if entry.class_name == class_name), None)
+
+
+def complexity(model_type: type) -> int:
+    """Rank a model by how hard it is to explain. One from elsewhere comes last."""
+    names = [entry.class_name for entry in ENTRIES]
+    own = model_type.__module__.startswith("glassfit.") and model_type.__name__ in names
+    return names.index(model_type.__name__) if own else len(names)

@@ -15,6 +15,7 @@ import numpy as np
 
 from glassfit.numerics import dense
 from glassfit.numerics.arrays import Floats, Ints
+from glassfit.numerics.gp.kernels import distance_factors
 from glassfit.numerics.gp.prior import Covariance, Hyperparameters, Inputs, Structure
 
 # Enough vectors at once for the triangular product to run at full speed.
@@ -43,10 +44,10 @@ class Posterior:
         alpha: Floats,
         factor: Floats | None = None,
     ) -> None:
-        self._prior = Covariance(inputs, structure, hyper)
+        self.prior = Covariance(inputs, structure, hyper)
         self._hyper, self.alpha, self._factor = hyper, alpha, factor
-        self._pulls = inputs.local * self._prior.signal * alpha[:, None]
-        self.global_weights = self._prior.global_variance * np.einsum(
+        self._pulls = inputs.local * self.prior.signal * alpha[:, None]
+        self.global_weights = self.prior.global_variance * np.einsum(
             "i,ij->j", alpha, inputs.shared
         )
 
@@ -56,11 +57,11 @@ class Posterior:
         matrix, self._factor = self._factor, None
         if matrix is None:
             matrix = np.zeros((len(self.alpha), len(self.alpha)))
-            self._prior.fill(matrix)
+            self.prior.fill(matrix)
             if not dense.factor(matrix):
                 raise np.linalg.LinAlgError("the covariance is not positive definite")
         dense.invert_triangle(matrix)
-        for rows, columns in self._prior.tiles():
+        for rows, columns in self.prior.tiles():
             if rows == columns:
                 matrix[rows, rows] = np.tril(matrix[rows, rows])
         return matrix
@@ -74,19 +75,45 @@ class Posterior:
         """Return the predictions."""
         return self.part_means(rows, [_WHOLE])[:, 0]
 
-    def variance(self, rows: Inputs, with_noise: bool) -> Floats:
-        """Return the variance of new targets or, without σw² and σy², that of their means."""
-        variance = self.part_variances(rows, [_WHOLE], with_noise)[:, 0]
-        return variance + self._hyper.noise_variance if with_noise else variance
+    def variance(self, rows: Inputs) -> Floats:
+        """Return the variance of the rows' means, which leaves out both σw² and σy²."""
+        return self.part_variances(rows, [_WHOLE], with_noise=False)[:, 0]
+
+    def noise(self, rows: Inputs) -> Floats:
+        """Return what a new target adds to that."""
+        weight_noise = self._hyper.weight_noise_variance * np.sum(rows.local**2, axis=1)
+        return self._hyper.noise_variance + weight_noise
+
+    def whiten(self, covariances: Floats) -> Floats:
+        """Return L⁻¹c for each row c of covariances with the targets, which are overwritten."""
+        return dense.apply_triangle(self._whitener, covariances)
+
+    def variance_of_average(self, forms: Inputs, part: Part) -> float:
+        """Return the variance of one part's form averaged over some rows, without σw²."""
+        prior, training = self.prior, self.prior.inputs
+        local, shared = (
+            forms.local[:, part.local] / len(forms),
+            forms.shared[:, part.shared].mean(axis=0),
+        )
+        signal, global_variance = prior.signal[part.local], prior.global_variance[part.shared]
+        left, right = distance_factors(forms.kernel / prior.lengthscales)
+        among = prior.kernel(dense.product(left, right.T), False)[0]
+        variance = (
+            np.sum(signal * local * dense.product(among, local)) + global_variance @ shared**2
+        )
+        pulled = dense.product(prior.correlation_with(forms.kernel).T, local)
+        cross = (pulled * training.local[:, part.local]) @ signal
+        cross += training.shared[:, part.shared] @ (global_variance * shared)
+        return max(0.0, float(variance - np.sum(self.whiten(cross[None, :]) ** 2)))
 
     def part_means(self, forms: Inputs, parts: list[Part]) -> Floats:
         """Return rows × parts: the mean of the form that keeps only that part of `forms`."""
-        weights = dense.product(self._prior.correlation_with(forms.kernel), self._pulls)
+        weights = dense.product(self.prior.correlation_with(forms.kernel), self._pulls)
         return _sum_parts(forms.local * weights, forms.shared * self.global_weights, parts)
 
     def part_variances(self, forms: Inputs, parts: list[Part], with_noise: bool = True) -> Floats:
         """Return the variances of the same forms."""
-        correlation = self._prior.correlation_with(forms.kernel)
+        correlation = self.prior.correlation_with(forms.kernel)
         explained = np.empty((len(forms), len(parts)))
         at_once = max(1, _VECTORS_AT_ONCE // max(1, len(forms)))
         for start in range(0, len(parts), at_once):
@@ -96,7 +123,7 @@ class Posterior:
 
     def part_covariances(self, forms: Inputs, parts: list[Part]) -> Floats:
         """Return rows × parts × parts, whose diagonals are `part_variances`."""
-        correlation = self._prior.correlation_with(forms.kernel)
+        correlation = self.prior.correlation_with(forms.kernel)
         result = np.empty((len(forms), len(parts), len(parts)))
         at_once = max(1, _VECTORS_AT_ONCE // len(parts))
         for start in range(0, len(forms), at_once):
@@ -110,12 +137,12 @@ class Posterior:
 
     def _prior_variances(self, forms: Inputs, parts: list[Part], with_noise: bool) -> Floats:
         weight_noise = self._hyper.weight_noise_variance if with_noise else 0
-        local = forms.local**2 * (self._prior.signal + weight_noise)
-        return _sum_parts(local, forms.shared**2 * self._prior.global_variance, parts)
+        local = forms.local**2 * (self.prior.signal + weight_noise)
+        return _sum_parts(local, forms.shared**2 * self.prior.global_variance, parts)
 
     def _whitened(self, correlation: Floats, forms: Inputs, parts: list[Part]) -> Floats:
         """Return L⁻¹c, parts × new rows × training rows."""
-        prior, count = self._prior, len(self.alpha)
+        prior, count = self.prior, len(self.alpha)
         supports = [self._support(part) for part in parts]
         white = np.empty((len(parts), len(forms), count))
         for out, part, support in zip(white, parts, supports, strict=True):
@@ -131,16 +158,14 @@ class Posterior:
             )
         full = [i for i, support in enumerate(supports) if isinstance(support, slice)]
         if len(full) == len(parts):
-            return dense.apply_triangle(self._whitener, white.reshape(-1, count)).reshape(
-                white.shape
-            )
+            return self.whiten(white.reshape(-1, count)).reshape(white.shape)
         for i in full:
-            white[i] = dense.apply_triangle(self._whitener, white[i])
+            white[i] = self.whiten(white[i])
         return white
 
     def _support(self, part: Part) -> slice | Ints:
         """Return the training rows in which a part is not zero, if few: a word is in few texts."""
-        inputs = self._prior.inputs
+        inputs = self.prior.inputs
         used = inputs.local[:, part.local].any(axis=1) | inputs.shared[:, part.shared].any(axis=1)
         return np.flatnonzero(used) if used.mean() < 1 / 8 else slice(None)
 

@@ -4,15 +4,16 @@ Every function here takes offsets t = value − reference, rows × columns, and 
 depends on a column's units only through that column's own spread, and rises with t.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from glassfit.numerics.arrays import Bools, Floats, Ints
 
 _TAIL = 0.01
-# How far past the training range a straight line is followed, as a part of that range.
-_REACH = 0.5
+# How far past the training range a straight line is followed, in lengths of that range.
+_LEAST_REACH, _MOST_REACH = 0.25, 10.0
 # The candidate shifts c of log(c + distance from the short end), in standard deviations.
 _SHIFTS = np.geomspace(0.05, 10, 24)
 # A logarithm must raise a normal fit's log likelihood by this much a row to be used at all.
@@ -25,6 +26,7 @@ class Scales:
     """For each column: its range, its `bulk` without the 1% tails, its spread and its warp.
 
     `skew` is +1 or −1 for a column whose long side is drawn in by a logarithm, otherwise 0.
+    `reach` is how far past the range its straight line goes on before it levels off.
     """
 
     low: Floats
@@ -35,6 +37,7 @@ class Scales:
     skew: Floats
     shift: Floats
     warped_spread: Floats
+    reach: Floats
 
     @property
     def is_warped(self) -> Bools:
@@ -52,9 +55,17 @@ class Scales:
 
     def straight(self, t: Floats) -> tuple[Floats, Floats]:
         """Split the standardised value in two: what is near the training range, and the excess."""
-        reach = _REACH * (self.high - self.low)
-        near = _flatten(t, self.low - reach, self.high + reach, _REACH / (1 + 2 * _REACH))
+        near = _flatten(t, self.low - self.reach, self.high + self.reach, 1 / 8)
         return near / self.spread, (t - near) / self.spread
+
+    def trusting(self, line: Floats, rest: Floats) -> Self:
+        """Follow each column's line as far as it outweighs the `rest` of its contributions.
+
+        Both are sizes over the training rows, which the reach does not touch. A line that only
+        helps to bend a curve would, followed to one wild value, give a wild prediction.
+        """
+        lengths = np.clip(line / np.maximum(4 * rest, 1e-300), _LEAST_REACH, _MOST_REACH)
+        return replace(self, reach=lengths * (self.high - self.low))
 
     def _logarithm(self, t: Floats) -> Floats:
         """log(shift + distance from the short end of the bulk), continued straight beyond it."""
@@ -98,7 +109,7 @@ def fit_scales(t: Floats) -> Scales:
         best = gains.argmax()
         if gains[best] > _WORTHWHILE_GAIN:
             skew[j], shift[j], warped_spread[j] = side[j], shifts[best], logs[best].std()
-    return Scales(low, high, bulk_low, bulk_high, spread, skew, shift, warped_spread)
+    return Scales(low, high, bulk_low, bulk_high, spread, skew, shift, warped_spread, high - low)
 
 
 def quantiles(ordered: Floats, levels: Floats) -> Floats:
