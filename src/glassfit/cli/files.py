@@ -13,10 +13,12 @@ from glassfit.io.atomic import check_writable, replacing
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
 
     from glassfit.core.schema import Schema
 
 STANDARD_STREAM = "-"
+_IMAGE_FORMATS = ("png", "svg", "pdf")
 
 
 def pairs(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
@@ -86,10 +88,14 @@ def _hints(schema: "Schema") -> dict[str, str]:
     return hints
 
 
-def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str]) -> None:
+def check_outputs(
+    outputs: Iterable[str | None], inputs: Iterable[str], plot: str | None = None
+) -> None:
     """Refuse at once an output that cannot be written or would replace another file in use."""
+    if plot is not None and _extension(plot) not in _IMAGE_FORMATS:
+        raise GlassfitError(f"The plot's name must end in .png, .svg or .pdf, and {plot} does not.")
     taken = list(inputs)
-    for output in outputs:
+    for output in [*outputs, plot]:
         if output is None or output == STANDARD_STREAM:
             continue
         check_writable(output)
@@ -115,3 +121,14 @@ def write_table(table: "pd.DataFrame", path: str | None) -> None:
     with replacing(path) as file:
         write_csv(table, file)
     remark(f"Wrote {path}.")
+
+
+def write_plot(figure: "Figure", path: str) -> None:
+    """Write a picture in the format that its name ends in."""
+    with replacing(path) as file:
+        figure.savefig(file, format=_extension(path), dpi=150)
+    remark(f"Wrote {path}.")
+
+
+def _extension(path: str) -> str:
+    return path.rpartition(".")[2].lower()

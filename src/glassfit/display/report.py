@@ -104,7 +104,7 @@ def write_report(
 def _doubts(held_out: HeldOut) -> list[str]:
     """Say where the measured accuracy falls short of what a reader would assume."""
     doubts = []
-    if held_out.rmse >= 0.98 * held_out.guess_rmse:
+    if held_out.rmse >= 0.98 * held_out.guessed.rmse:
         doubts.append(
             "The model does hardly better than guessing the average, or worse, so its "
             "explanations say little."

@@ -1,7 +1,8 @@
 """Predictions for rows that the model was not fitted on, and the accuracy that they show."""
 
 import warnings
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,12 @@ from sklearn.base import clone
 
 from glassfit.core.errors import GlassfitError, GlassfitWarning, counted
 from glassfit.core.estimator import Regressor
-from glassfit.core.intake import as_frame, as_target
+from glassfit.core.intake import as_target
 from glassfit.core.progress import stage
 from glassfit.core.rows import assign_folds
-from glassfit.numerics.arrays import Floats
+from glassfit.numerics.arrays import Floats, Ints
+
+Split = tuple[Ints, Ints]
 
 LEVEL = 0.95
 FOLDS = 5
@@ -30,17 +33,23 @@ class HeldOut:
     lower: Floats
     upper: Floats
     guess: Floats
-    how: str
+    how: str = ""
+
+    @property
+    def losses(self) -> Floats:
+        """Each row's squared error."""
+        return (self.actual - self.prediction) ** 2
+
+    @property
+    def guessed(self) -> "HeldOut":
+        """The same rows as predicted by always guessing the average."""
+        nothing = np.full(len(self.actual), np.nan)
+        return replace(self, prediction=self.guess, lower=nothing, upper=nothing)
 
     @property
     def rmse(self) -> float:
         """The root mean squared error."""
-        return float(np.sqrt(np.mean((self.actual - self.prediction) ** 2)))
-
-    @property
-    def guess_rmse(self) -> float:
-        """The same for always guessing the average."""
-        return float(np.sqrt(np.mean((self.actual - self.guess) ** 2)))
+        return float(np.sqrt(self.losses.mean()))
 
     @property
     def coverage(self) -> float:
@@ -48,6 +57,22 @@ class HeldOut:
         if np.isnan(self.lower).any():
             return np.nan
         return float(np.mean((self.lower <= self.actual) & (self.actual <= self.upper)))
+
+    @property
+    def scores(self) -> dict[str, float]:
+        """The scores by name; models are ranked by the first."""
+        return {"rmse": self.rmse, "coverage": self.coverage}
+
+    @property
+    def baselines(self) -> dict[str, float]:
+        """Those that guessing has too."""
+        return {"rmse": self.guessed.rmse}
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return the rows as a table."""
+        return pd.DataFrame(
+            {k: getattr(self, k) for k in ("actual", "prediction", "lower", "upper")}
+        )
 
 
 def on_test_rows(model: Regressor[Any], X: Any, y: Any) -> HeldOut:
@@ -62,36 +87,46 @@ def on_test_rows(model: Regressor[Any], X: Any, y: Any) -> HeldOut:
     return HeldOut(actual, prediction, lower, upper, guess, how)
 
 
-def by_refitting(model: Regressor[Any], X: pd.DataFrame, y: Any) -> HeldOut:
-    """Score a model's settings on its own training rows, by fitting again without each fold."""
-    frame, _ = as_frame(X)
-    _, actual = as_target(y, frame.index)
-    fold_of = assign_folds(
-        model._fitted.schema.code(frame, type(model).__name__).values(), actual, FOLDS
-    )
-    if fold_of.max() < FOLDS - 1:
-        raise GlassfitError(f"Measuring accuracy needs at least {FOLDS} different rows.")
-    folds = FOLDS if len(frame) <= _MOST_ROWS_FOR_ALL_FOLDS else 1
+def random_splits(values: Floats, y: Floats, folds: int) -> list[Split]:
+    """Return each fold's training and test rows, with copies of a row on one side."""
+    fold_of = assign_folds(values, y, folds)
+    if fold_of.max() < folds - 1:
+        raise GlassfitError(f"Measuring accuracy in {folds} folds needs {folds} different rows.")
+    return [(np.flatnonzero(fold_of != k), np.flatnonzero(fold_of == k)) for k in range(folds)]
+
+
+def cross_validate(model: Any, X: pd.DataFrame, y: Floats, splits: Sequence[Split]) -> HeldOut:
+    """Fit a fresh copy of any regressor for each split, and join the test rows in that order."""
     parts = []
-    for fold in range(folds):
-        test = fold_of == fold
-        with stage(f"measuring accuracy, fit {fold + 1} of {folds}"), warnings.catch_warnings():
-            # The full fit has said what there is to say of this table.
-            warnings.simplefilter("ignore", GlassfitWarning)
-            refit = clone(model).fit(
-                frame[~test],
-                pd.Series(actual[~test], name=model._fitted.target).set_axis(frame.index[~test]),
-            )
-            parts.append(on_test_rows(refit, frame[test], actual[test]))
-    if folds == 1:
+    for number, (train, test) in enumerate(splits, 1):
+        with stage(f"fold {number} of {len(splits)}"):
+            fitted = clone(model).fit(X.iloc[train], y[train])
+            if isinstance(fitted, Regressor):
+                bounds = fitted.predict_interval(X.iloc[test], LEVEL).to_numpy().T
+            else:
+                bounds = np.full((3, len(test)), np.nan)
+                bounds[0] = np.ravel(fitted.predict(X.iloc[test]))
+        parts.append([y[test], *bounds, np.full(len(test), y[train].mean())])
+    actual, prediction, lower, upper, guess = np.hstack(parts)
+    return HeldOut(actual, prediction, lower, upper, guess)
+
+
+def by_refitting(model: Regressor[Any], X: pd.DataFrame, y: Any) -> HeldOut:
+    """Score a fitted model's settings on its own training rows, by fitting again without some."""
+    _, actual = as_target(y, X.index)
+    values = model._fitted.schema.code(X, type(model).__name__).values()
+    splits = random_splits(values, actual, FOLDS)
+    how = (
+        f"Measured by {FOLDS}-fold cross-validation: each of the {len(X):,} rows was predicted by "
+        "the same model fitted again without it."
+    )
+    if len(X) > _MOST_ROWS_FOR_ALL_FOLDS:
+        splits = splits[:1]
         how = (
-            f"Measured on {len(parts[0].actual):,} of the {len(frame):,} rows, chosen at random "
-            "and predicted by the same model fitted on the others alone."
+            f"Measured on {len(splits[0][1]):,} of the {len(X):,} rows, chosen at random and "
+            "predicted by the same model fitted on the others alone."
         )
-    else:
-        how = (
-            f"Measured by {FOLDS}-fold cross-validation: each of the {len(frame):,} rows was "
-            "predicted by the same model fitted again without it."
-        )
-    columns = np.hstack([[p.actual, p.prediction, p.lower, p.upper, p.guess] for p in parts])
-    return HeldOut(columns[0], columns[1], columns[2], columns[3], columns[4], how)
+    with stage("measuring accuracy"), warnings.catch_warnings():
+        # The full fit has said what there is to say of this table.
+        warnings.simplefilter("ignore", GlassfitWarning)
+        return replace(cross_validate(model, X, actual, splits), how=how)

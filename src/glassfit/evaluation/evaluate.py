@@ -1,0 +1,179 @@
+"""A fitted model's accuracy, and how far its explanations can be trusted, on test rows."""
+
+import warnings
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from glassfit.core.errors import GlassfitError, GlassfitWarning, counted
+from glassfit.core.estimator import Estimator, Regressor
+from glassfit.core.options import check_count
+from glassfit.core.rows import canonical_order
+from glassfit.core.summary import Block, Grid, Note, Summarised, Summary
+from glassfit.evaluation.explanation_scores import (
+    Score,
+    faithfulness,
+    steepest_change,
+    sufficiency_gap,
+)
+from glassfit.evaluation.held_out import HeldOut, on_test_rows
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# Faithfulness predicts each row once for each column, so a wide table gets fewer rows.
+_MOST_REMOVALS = 100_000
+_MEANINGS = {
+    "rmse": "typical error; the baseline guesses the average",
+    "coverage": "share of actual values in their 95% intervals",
+    "faithfulness": "contributions against removing columns; 1 is best",
+    "sufficiency_gap": "what the largest contributions leave out; 0 is best",
+    "instability": "change in contributions between close rows; 0 is best",
+    "weight_instability": "the same for the weights",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation(Summarised):
+    """The result of `evaluate`.
+
+    Attributes
+    ----------
+    scores : dict
+        `rmse`, `coverage`, `faithfulness`, `sufficiency_gap`, `instability` and, if the model has
+        weights, `weight_instability`.
+    baselines : dict
+        The same for guessing the training average, and for shuffled explanations.
+    rows : DataFrame
+        Each test row's prediction, interval and explanation scores, NaN where it has none.
+    sufficiency : DataFrame
+        The `gap` and its `baseline` at each number k of columns kept.
+    rows_explained : int
+        How many rows the explanation scores cover.
+    """
+
+    scores: dict[str, float]
+    baselines: dict[str, float]
+    rows: pd.DataFrame
+    sufficiency: pd.DataFrame
+    rows_explained: int
+    _target: str
+    _held_out: HeldOut
+    _notes: tuple[str, ...]
+
+    def plot(self) -> "Figure":
+        """Draw the predictions, and each explanation score beside its baseline."""
+        from glassfit.display.scores import plot_evaluation
+
+        return plot_evaluation(self)
+
+    def _summary(self) -> Summary:
+        rows = tuple(
+            (k, v, self.baselines.get(k, ""), _MEANINGS[k]) for k, v in self.scores.items()
+        )
+        blocks: list[Block] = [
+            Grid("Scores", ("", "model", "baseline", ""), rows),
+            *map(Note, self._notes),
+        ]
+        return Summary(
+            f"Evaluation of {self._target} on {counted(len(self.rows), 'row')}", tuple(blocks)
+        )
+
+
+def evaluate(
+    model: Regressor[Any],
+    X: Any,
+    y: Any,
+    *,
+    max_rows: int = 2_000,
+    neighbours: int = 5,
+    radius: float | None = None,
+) -> Evaluation:
+    """Score a fitted model's predictions, intervals and explanations.
+
+    Parameters
+    ----------
+    model : a fitted glassfit model
+    X, y
+        Test rows, which the model was not fitted on. Accuracy and coverage use them all.
+    max_rows : int
+        The explanation scores use every row up to this many, and a random sample beyond. With more
+        than 50 columns the limit is also 100,000 cells.
+    neighbours, radius
+        As for `instability`.
+    """
+    if not isinstance(model, Estimator):
+        raise GlassfitError(
+            "evaluate takes a glassfit model. For any other, pass its predict function and its "
+            "attributions to faithfulness, sufficiency_gap and instability."
+        )
+    check_count("max_rows", max_rows)
+    held_out = on_test_rows(model, X, y)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", GlassfitWarning)  # just given, for all the rows
+        table = model._code(X)
+        width = len(table.schema.columns)
+        most = max_rows if width <= 50 else min(max_rows, max(10, _MOST_REMOVALS // width))
+        order = canonical_order(table.values(), held_out.actual)
+        chosen = order[np.sort(np.random.default_rng(0).permutation(len(order))[:most])]
+        found = _explanation_scores(model, table.frame.iloc[chosen], neighbours, radius)
+
+    rows = held_out.to_frame()
+    for name, score in found.items():
+        rows[name] = pd.Series(score.per_row, chosen)
+    notes = [
+        f"The explanation scores cover {'all' if len(chosen) == len(table) else 'a random'} "
+        f"{counted(len(chosen), 'row')}, and their baselines are those of shuffled explanations."
+    ]
+    notes += [
+        f"{name} is undefined for {counted(score.skipped, 'row')}, which it leaves out."
+        for name, score in found.items()
+        if score.skipped
+    ]
+    if found["faithfulness"].by_construction:
+        notes.append(
+            "Each contribution is exactly the effect of removing its column, so faithfulness is "
+            "perfect by construction and says nothing of how good the model is."
+        )
+    return Evaluation(
+        held_out.scores | {name: score.value for name, score in found.items()},
+        held_out.baselines | {name: score.baseline for name, score in found.items()},
+        rows.set_axis(table.frame.index),
+        pd.DataFrame(found["sufficiency_gap"].curve),
+        len(chosen),
+        model._fitted.target,
+        held_out,
+        tuple(notes),
+    )
+
+
+def _explanation_scores(
+    model: Regressor[Any], frame: pd.DataFrame, neighbours: int, radius: float | None
+) -> dict[str, Score]:
+    explanation, table = model.explain(frame, uncertainty=False), model._code(frame)
+    names, amounts = table.schema.used, explanation.contributions
+    # Removing a column from coded rows spares coding every other column again each time.
+    coded, reference = pd.DataFrame(table.values(), columns=names), model._reference()
+    spread = explanation.output.std() or np.nan
+
+    def output(rows: pd.DataFrame) -> Any:
+        values, size = rows.to_numpy(copy=True), model._batch_rows()
+        return np.concatenate(
+            [model._output(part) for part in np.split(values, range(size, len(values), size))]
+        )
+
+    found = {
+        "faithfulness": faithfulness(output, coded, amounts, reference),
+        "sufficiency_gap": sufficiency_gap(
+            lambda _: explanation.output, coded, amounts, explanation.base
+        ),
+        "instability": steepest_change(table, amounts.to_numpy() / spread, neighbours, radius),
+    }
+    if explanation.weights is not None and explanation.weights.shape[1]:
+        weights = explanation.weights * coded[explanation.weights.columns].std(ddof=0)
+        found["weight_instability"] = steepest_change(
+            table, weights.to_numpy() / spread, neighbours, radius
+        )
+    return found
