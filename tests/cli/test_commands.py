@@ -1,0 +1,168 @@
+import io
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from numpy.testing import assert_allclose
+
+import glassfit as gf
+from glassfit.cli.main import main
+from tests.tables import mixed_table
+
+X, y = mixed_table()
+NEW = mixed_table(8, seed=1)[0]
+
+
+def run(line, *more, **options):
+    return CliRunner().invoke(main, [*line.split(), *more], catch_exceptions=False, **options)
+
+
+@pytest.fixture(scope="module")
+def fitted(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cli")
+    X.assign(price=y.mask(y.index < 2)).to_csv(folder / "houses.csv", index=False)
+    NEW.to_csv(folder / "new.csv", index=False)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        return folder, run("fit houses.csv --target price --output m.glassfit --report r.html")
+
+
+@pytest.fixture(autouse=True)
+def in_folder(fitted, monkeypatch):
+    monkeypatch.chdir(fitted[0])
+
+
+@pytest.fixture(scope="module")
+def model():
+    return gf.GPXRegressor().fit(X[2:], y[2:])
+
+
+def test_fit_prints_the_summary_and_remarks_apart(fitted, model):
+    folder, result = fitted
+    assert result.exit_code == 0
+    assert result.stdout == run("summary m.glassfit").stdout == f"{model.summary()}\n"
+    assert "Left out 2 rows where 'price' is missing" in result.stderr
+    assert "contains the training rows" in result.stderr
+    assert "5-fold cross-validation" in (folder / "r.html").read_text("utf-8")
+
+
+def test_predict_gives_what_the_library_gives(model):
+    table = pd.read_csv(io.StringIO(run("predict m.glassfit new.csv --level 0.8").stdout))
+    assert list(table) == ["prediction", "lower", "upper", "notes"]
+    assert_allclose(table.iloc[:, :3], model.predict_interval(NEW, 0.8))
+
+
+def test_predict_from_stdin_to_a_file_with_a_note(model):
+    text = NEW.assign(colour="=Purple").iloc[:1, ::-1].to_csv(index=False)
+    result = run("predict m.glassfit - --output out.csv", input=text)
+    assert result.stdout == ""
+    assert result.stderr.count("not seen in fitting") == 1
+    assert "'=Purple' was not seen" in pd.read_csv("out.csv")["notes"][0]
+
+
+def test_explain_one_row_and_all(model):
+    explanation = model.explain(NEW)
+    text = run("explain m.glassfit new.csv --row 3").stdout
+    assert f"Row 3: price is predicted to be {explanation.output[3]:.1f}" in text
+    assert all(name in text for name in X)
+    long = pd.read_csv(io.StringIO(run("explain m.glassfit new.csv").stdout))
+    assert_allclose(
+        long[["contribution", "upper"]],
+        explanation.to_frame()[["contribution", "upper"]],
+        atol=1e-9,
+    )
+    rows = long.groupby("row")
+    assert_allclose(rows["contribution"].sum() + rows["base"].first(), explanation.output)
+
+
+def test_codes_stay_codes_in_a_file_of_only_digits():
+    codes = np.tile(["007", "7", "A1"], 20)
+    target = np.tile([0.0, 10, 20], 20) + np.random.default_rng(0).normal(0, 0.1, 60)
+    run(
+        "fit - --target t --output codes.glassfit",
+        input=pd.DataFrame({"code": codes, "t": target}).to_csv(index=False),
+    )
+    table = pd.read_csv(io.StringIO(run("predict codes.glassfit -", input="code\n7\n007\n").stdout))
+    assert_allclose(table["prediction"], [10, 0], atol=0.2)
+
+
+def test_settings_and_dropped_columns():
+    text = run(
+        "fit houses.csv --target price --drop built --set kernel=rbf --set max-iter=50"
+    ).stdout
+    assert "rbf" in text
+    assert "built" not in text
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("fit absent.csv --target price", "absent.csv"),
+        ("fit houses.csv --target prize", "Did you mean 'price'?"),
+        ("fit houses.csv --target price --model gxp", "Did you mean"),
+        ("fit houses.csv --target price --set kernal=rbf", "Did you mean 'kernel'?"),
+        ("fit houses.csv --target price --set kernel=1", "kernel must be one of"),
+        ("fit houses.csv --target price --output ./houses.csv", "would overwrite houses.csv"),
+        ("fit houses.csv --target price --output a --report a", "would overwrite a"),
+        ("fit houses.csv --target price --report absent/r.html", "there is no folder"),
+        ("predict m.glassfit new.csv --output m.glassfit", "would overwrite"),
+        ("predict new.csv new.csv", "not a glassfit model"),
+        ("explain m.glassfit new.csv --row 8", "There is no row 8"),
+        ("summary absent.glassfit", "No such file"),
+    ],
+)
+def test_a_mistake_is_one_line(line, message):
+    result = run(line)
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert result.stderr.splitlines()[-1].startswith("Error: ")
+    assert message in result.stderr.splitlines()[-1]
+
+
+def test_a_message_names_the_flag_that_settles_it():
+    assert "--no-header" in run("fit - --target y", input="1,2\n3,4\n5,6\n").stderr
+
+
+def test_demo(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    result = run("demo")
+    assert "bmi" in result.stdout
+    assert "32.1" in result.stdout
+    assert (tmp_path / "glassfit-demo" / "report.html").exists()
+    assert run(result.stderr.splitlines()[-1].removeprefix("  glassfit")).stdout == result.stdout
+
+
+def test_help_does_not_load_the_numerical_stack():
+    command = [sys.executable, "-X", "importtime", "-m", "glassfit", "fit", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "--target" in result.stdout
+    assert "numpy" not in result.stderr
+
+
+def test_evaluate_and_report_on_test_rows(model):
+    rows, target = mixed_table(40, seed=1)
+    rows.assign(price=target).to_csv("test.csv", index=False)
+    expected = gf.evaluate(model, rows, target)
+    assert run("evaluate m.glassfit test.csv --plot e.svg --output e.csv").stdout == f"{expected}\n"
+    assert_allclose(pd.read_csv("e.csv")["faithfulness"], expected.rows["faithfulness"])
+    assert "Sufficiency" in Path("e.svg").read_text("utf-8")
+    assert run("report m.glassfit test.csv --output t.html").exit_code == 0
+    assert "40 rows supplied as a test set" in Path("t.html").read_text("utf-8")
+
+
+def test_compare():
+    result = run("compare houses.csv --target price --model linear,gpx --folds 2 --output c.csv")
+    expected = gf.compare({"linear": gf.LinearRegression()}, X[2:], y[2:], cv=2).table["rmse"]
+    assert_allclose(pd.read_csv("c.csv", index_col="model")["rmse"][expected.index], expected)
+    assert "has the least error" in result.stdout
+
+
+def test_diagnose():
+    run("fit houses.csv --target price --model linear --output l.glassfit")
+    expected = gf.LinearRegression().fit(X[2:], y[2:]).diagnose(X[2:], y[2:])
+    assert run("diagnose l.glassfit houses.csv --plot d.png").stdout == f"{expected}\n"
+    assert Path("d.png").read_bytes().startswith(b"\x89PNG")
+    assert "no assumption checks" in run("diagnose m.glassfit houses.csv").stderr
