@@ -4,8 +4,9 @@ import argparse
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 
@@ -42,3 +43,37 @@ def show(
     if least is not None:
         verdict = f"at least {least:g}: {'met' if value >= least else 'MISSED'}"
     print(f"{what:<58}{value:>10.4g} {unit:<12}{verdict}", flush=True)
+
+
+class Split(NamedTuple):
+    X: pd.DataFrame
+    y: "pd.Series[float]"
+    X_test: pd.DataFrame
+    y_test: "pd.Series[float]"
+
+
+def split_table(data: Path, name: str, seed: int = 0) -> Split:
+    """Shuffle; train on 80% of the rows but at most 1,000, and test on up to 2,000 of the rest."""
+    X, y = load_table(data, name)
+    order = np.random.default_rng(seed).permutation(len(y))
+    cut = min(1000, int(0.8 * len(y)))
+    train, test = order[:cut], order[cut : cut + 2000]
+    return Split(X.iloc[train], y.iloc[train], X.iloc[test], y.iloc[test])
+
+
+def recorded_errors(data: Path) -> pd.DataFrame:
+    """Return the peers' errors at seed 0, indexed by the twelve benchmark tables."""
+    return pd.read_csv(data / "baselines.csv", index_col="table")
+
+
+def geometric_mean(values: Any) -> Any:
+    return np.exp(np.log(values).mean())
+
+
+def print_table(table: pd.DataFrame, style: str = ".3f") -> None:
+    """Print a frame as Markdown."""
+    print(f"| {table.index.name or ''} | {' | '.join(table.columns)} |")
+    print("|---" + "|--:" * table.shape[1] + "|")
+    for label, *cells in table.itertuples():
+        print(f"| {label} | {' | '.join('' if np.isnan(c) else format(c, style) for c in cells)} |")
+    print(flush=True)
