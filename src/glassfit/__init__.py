@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from glassfit.io.saving import save as save
     from glassfit.models.gp import GPRegressor as GPRegressor
     from glassfit.models.gpx import GPXRegressor as GPXRegressor
+    from glassfit.models.gpx_classifier import GPXClassifier as GPXClassifier
     from glassfit.models.lasso import LassoRegression as LassoRegression
     from glassfit.models.linear import LinearRegression as LinearRegression
     from glassfit.models.pcr import PrincipalComponentRegression as PrincipalComponentRegression
@@ -34,6 +35,7 @@ _HOMES = {
     "GlassfitError": "core.errors",
     "GlassfitWarning": "core.errors",
     "GPRegressor": "models.gp",
+    "GPXClassifier": "models.gpx_classifier",
     "GPXRegressor": "models.gpx",
     "LinearRegression": "models.linear",
     "SubsetRegression": "models.subset",

@@ -69,7 +69,7 @@ def test_the_plot_shows_the_numbers(explanation):
 
 
 def test_it_prints_and_renders_with_text_as_text(explanation):
-    assert "Row second: 7.5, from a base of 10" in repr(explanation)
+    assert "Row second: price is 7.5, from a base of 10" in repr(explanation)
     assert "&lt;b&gt;" in explanation._repr_html_()
     summary = Summary("<t>", (Note("<n>"), Grid("<g>", ("<h>", "n"), (("日本", 1.5), ("a", 10)))))
     assert not any(tag in summary._repr_html_() for tag in ("<t>", "<n>", "<g>", "<h>"))

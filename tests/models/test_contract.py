@@ -8,12 +8,16 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from click.testing import CliRunner
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.base import clone
+from scipy import special
+from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics import log_loss
 from sklearn.utils.estimator_checks import check_estimator
 
 import glassfit as gf
+from glassfit.cli.main import main
 from glassfit.models import registry
 from tests.tables import mixed_table, rmse
 
@@ -24,14 +28,39 @@ NEW.index = NEW_Y.index = [f"r{i}" for i in range(len(NEW))]
 quiet = pytest.mark.filterwarnings("ignore::glassfit.GlassfitWarning")
 
 
+def only(task):
+    entries = [entry for entry in registry.ENTRIES if entry.task == task]
+    return pytest.mark.parametrize(
+        "kind", entries, indirect=True, ids=lambda entry: entry.class_name
+    )
+
+
+regressors, classifiers = only("regression"), only("classification")
+
+
+def as_classes(prices, cuts=(155,), labels=("cheap", "dear")):
+    """Cut the price, with enough noise that no column separates the classes."""
+    noisy = prices + np.random.default_rng(len(prices)).normal(0, 7, len(prices))
+    return pd.Series(np.array(labels)[np.digitize(noisy, cuts)], prices.index, name="price")
+
+
+def target_for(kind, prices=y):
+    return as_classes(prices) if kind._task == "classification" else prices
+
+
 @pytest.fixture(params=registry.ENTRIES, ids=lambda entry: entry.class_name)
 def kind(request):
     return request.param.load()
 
 
+@pytest.fixture
+def target(kind):
+    return target_for(kind)
+
+
 @cache
 def fitted(kind):
-    return kind().fit(X, y)
+    return kind().fit(X, target_for(kind))
 
 
 @pytest.fixture
@@ -39,11 +68,23 @@ def model(kind):
     return fitted(kind)
 
 
+def predicted(model, rows):
+    """The prediction, or the positive class's probability."""
+    return model.predict_proba(rows)[:, 1] if is_classifier(model) else model.predict(rows)
+
+
+def error(model, rows=NEW, prices=NEW_Y):
+    if is_classifier(model):
+        return log_loss(as_classes(prices), model.predict_proba(rows))
+    return rmse(prices, model.predict(rows))
+
+
 def answers(model, rows):
     """All that a model says of some rows: its output, and what is measured from that."""
-    explanation, interval = model.explain(rows), model.predict_interval(rows)
-    output = model.predict(rows)
-    parts = [interval.to_numpy() - output[:, None], explanation.contributions]
+    explanation, output = model.explain(rows), predicted(model, rows)
+    parts = [explanation.contributions]
+    if not is_classifier(model):
+        parts.append(model.predict_interval(rows).to_numpy() - output[:, None])
     if explanation.contributions_std is not None:
         parts.append(explanation.contributions_std)
     return output, np.hstack(parts)
@@ -51,8 +92,9 @@ def answers(model, rows):
 
 def assert_same(model, other, rows, *, scale=1, shift=0, tolerance=1e-6):
     (output, rest), (other_output, other_rest) = answers(model, NEW), answers(other, rows)
-    assert_allclose((other_output - shift) / scale, output, rtol=0, atol=tolerance * y.std())
-    assert_allclose(other_rest / scale, rest, rtol=0, atol=tolerance * y.std())
+    unit = 1 if is_classifier(model) else y.std()
+    assert_allclose((other_output - shift) / scale, output, rtol=0, atol=tolerance * unit)
+    assert_allclose(other_rest / scale, rest, rtol=0, atol=tolerance * unit)
     if hasattr(model, "coefficients_") and not shift:
         p_values = (m.coefficients_["p_value"].iloc[1:] for m in (other, model))
         assert_allclose(*p_values, atol=10 * tolerance)
@@ -71,9 +113,13 @@ def test_is_public_and_takes_only_keywords(kind):
 
 
 def test_learns_from_a_raw_table(model):
-    assert rmse(NEW_Y, model.predict(NEW)) < 0.8 * NEW_Y.std()
+    rows, prices = mixed_table(500, seed=2)
+    assert error(model, rows, prices) < (
+        0.95 * np.log(2) if is_classifier(model) else 0.8 * prices.std()
+    )
 
 
+@regressors
 def test_intervals_are_ordered_and_cover(model):
     new, actual = mixed_table(1000, seed=2)
     wide, narrow = model.predict_interval(new), model.predict_interval(new, level=0.5)
@@ -89,8 +135,11 @@ def test_contributions_add_up_by_the_users_columns(model):
     assert list(explanation.contributions) == list(X)
     assert explanation.contributions.index.equals(NEW.index)
     total = explanation.base + explanation.contributions.sum(axis=1)
-    assert_allclose(total, explanation.output, rtol=1e-12)
-    assert_allclose(explanation.output, model.predict(NEW), rtol=1e-12)
+    assert_allclose(total, explanation.output, rtol=1e-12, atol=1e-12)
+    from_output = {"target": np.array, "probability": np.array, "log-odds": special.expit}
+    assert_allclose(
+        from_output[explanation.scale](explanation.output), predicted(model, NEW), atol=1e-10
+    )
     quick = model.explain(NEW, uncertainty=False)
     assert quick.contributions_std is None
     assert_allclose(quick.contributions, explanation.contributions)
@@ -114,7 +163,7 @@ def test_the_reference_is_a_row_without_contributions(model):
     for row in (reference.to_frame().T, pd.DataFrame([reference])):
         explanation = model.explain(row)
         assert_allclose(explanation.contributions, 0, atol=1e-9)
-        assert_allclose(model.predict(row), explanation.base)
+        assert_allclose(explanation.output, explanation.base, atol=1e-12)
 
 
 @quiet
@@ -127,34 +176,127 @@ def test_saving_and_pickling_change_nothing(model, tmp_path):
         assert_same(model, copy, NEW, tolerance=1e-10)
 
 
-def test_the_report_and_the_summary_name_the_columns(model, tmp_path):
-    gf.report(model, NEW, NEW_Y, tmp_path / "report.html")
+def test_the_report_and_the_summary_name_the_columns(kind, model, tmp_path):
+    gf.report(model, NEW, target_for(kind, NEW_Y), tmp_path / "report.html")
     for text in ((tmp_path / "report.html").read_text("utf-8"), str(model.summary())):
         assert all(name in text for name in [*X, "price"])
+
+
+def test_it_can_be_evaluated(kind, model):
+    scores = gf.evaluate(model, NEW, target_for(kind, NEW_Y)).scores
+    assert next(iter(scores.values())) == pytest.approx(error(model))
+    assert scores["faithfulness"] > 0.5
+    assert np.isfinite(list(scores.values())).all()
+
+
+def test_the_command_line_gives_the_same(kind, model, target, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    X.assign(price=target).to_csv("t.csv", index=False)
+    name = next(entry.name for entry in registry.ENTRIES if entry.class_name == kind.__name__)
+    for line in (
+        f"fit t.csv --target price --model {name} --output m",
+        "explain m t.csv --row 1",
+        "predict m t.csv --output p.csv",
+    ):
+        assert CliRunner().invoke(main, line, catch_exceptions=False).exit_code == 0
+    column = "probability_dear" if is_classifier(model) else "prediction"
+    assert_allclose(pd.read_csv("p.csv")[column], predicted(model, X), rtol=1e-6)
+
+
+def test_another_reference_row(kind, model):
+    other = NEW.dropna().iloc[0]
+    if not kind._takes_any_reference:
+        with pytest.raises(ValueError, match="part of its fit"):
+            model.explain(NEW, reference=other)
+        return
+    explanation, usual = model.explain(NEW, reference=other), model.explain(NEW)
+    assert_allclose(explanation.output, usual.output, atol=1e-9)
+    assert_allclose(explanation.base, usual.output[NEW.index.get_loc(other.name)], atol=1e-9)
+    assert_allclose(explanation.contributions.loc[other.name], 0, atol=1e-9)
+
+
+# ---- Classes
+
+
+@classifiers
+def test_the_positive_class_is_named_and_the_other_can_be_explained(model):
+    assert model.classes_.tolist() == ["cheap", "dear"]
+    assert "'dear'" in str(model.summary())
+    dear, cheap = model.explain(NEW), model.explain(NEW, target_class="cheap")
+    assert (set(dear.target_class), set(cheap.target_class)) == ({"dear"}, {"cheap"})
+    assert_allclose(
+        np.column_stack([cheap.probability, dear.probability]), model.predict_proba(NEW)
+    )
+    assert_allclose(cheap.contributions, -dear.contributions, atol=1e-9)
+    assert_array_equal(model.predict(NEW), np.where(dear.probability > 0.5, "dear", "cheap"))
+
+
+@classifiers
+@pytest.mark.parametrize("labels", [(0, 1), (False, True), ("low", "high")])
+def test_the_names_of_the_classes(kind, model, labels):
+    other = kind().fit(X, as_classes(y, labels=labels))
+    dear = other.classes_.tolist().index(labels[1])
+    assert_allclose(other.predict_proba(NEW)[:, dear], predicted(model, NEW), atol=1e-5)
+    assert type(other.predict(NEW).tolist()[0]) is type(labels[0])
+
+
+@quiet
+@classifiers
+def test_three_classes(kind, tmp_path):
+    cuts, labels = (150, 162), ("low", "mid", "top")
+    rows, prices = mixed_table(240)
+    gf.save(kind().fit(rows, as_classes(prices, cuts, labels)), tmp_path / "m")
+    model, actual = gf.load(tmp_path / "m"), as_classes(NEW_Y, cuts, labels)
+    explanation, probabilities = model.explain(NEW), model.predict_proba(NEW)
+    assert_allclose(probabilities.sum(axis=1), 1)
+    assert_array_equal(explanation.target_class, model.predict(NEW))
+    assert_allclose(
+        explanation.base + explanation.contributions.sum(axis=1), explanation.output, atol=1e-10
+    )
+    outputs = np.column_stack([model.explain(NEW, target_class=c).output for c in labels])
+    assert_allclose(
+        outputs[np.arange(len(NEW)), probabilities.argmax(axis=1)], explanation.output, atol=1e-10
+    )
+    from_output = {
+        "probability": np.array,
+        "log-odds": special.expit,
+        "score": lambda a: special.softmax(a, axis=1),
+    }
+    assert_allclose(from_output[explanation.scale](outputs), probabilities, atol=1e-9)
+    evaluation = gf.evaluate(model, NEW, actual)
+    assert evaluation.scores["log_loss"] < evaluation.baselines["log_loss"]
+    assert all(label in str(model.summary()) for label in labels)
+
+
+@classifiers
+def test_one_class_is_refused(kind):
+    with pytest.raises(ValueError, match="only one class, 'a'"):
+        kind().fit(X, ["a"] * len(X))
 
 
 # ---- Harmless changes change nothing
 
 
 @pytest.mark.parametrize(("scale", "shift"), [(1e-9, 0), (1e9, 0), (1, 1e9)])
-def test_units_of_a_column(kind, model, scale, shift):
+def test_units_of_a_column(kind, target, model, scale, shift):
     def changed(rows):
         return rows.assign(
             **{name: rows[name] * scale + shift for name in ("size", "income", "rooms")}
         )
 
-    assert_same(model, kind().fit(changed(X), y), changed(NEW), tolerance=1e-5)
+    assert_same(model, kind().fit(changed(X), target), changed(NEW), tolerance=1e-5)
 
 
+@regressors
 @pytest.mark.parametrize(("scale", "shift"), [(1e-9, 0), (1e9, 0), (1, 1e9)])
 def test_units_of_the_target(kind, model, scale, shift):
     other = kind().fit(X, y * scale + shift)
     assert_same(model, other, NEW, scale=scale, shift=shift, tolerance=1e-5)
 
 
-def test_order_of_rows_at_fitting(kind, model):
+def test_order_of_rows_at_fitting(kind, target, model):
     order = np.random.default_rng(0).permutation(len(X))
-    assert_same(model, kind().fit(X.iloc[order], y.iloc[order]), NEW, tolerance=1e-9)
+    assert_same(model, kind().fit(X.iloc[order], target.iloc[order]), NEW, tolerance=1e-9)
 
 
 def test_order_of_columns_and_extra_columns_at_prediction(model):
@@ -178,37 +320,37 @@ def test_one_row_at_a_time(model):
     ],
     ids=["polars", "nullable", "arrow", "narrow", "object"],
 )
-def test_kind_of_frame(kind, model, convert):
-    assert_same(model, kind().fit(convert(X), y.to_numpy()), convert(NEW))
+def test_kind_of_frame(kind, target, model, convert):
+    assert_same(model, kind().fit(convert(X), target.to_numpy()), convert(NEW))
 
 
-def test_a_second_fit_also_after_a_failure(kind, model):
-    other = kind().fit(X[["size", "rooms"]], -y)
+def test_a_second_fit_also_after_a_failure(kind, target, model):
+    other = kind().fit(X[["size", "rooms"]], target[::-1].to_numpy())
     with pytest.raises(ValueError, match="missing"):
-        other.fit(X, y.where(y > y.min()))
+        other.fit(X, target.mask(target.index == 0))
     assert other.n_features_in_ == 2
-    assert_same(model, other.fit(X, y), NEW, tolerance=1e-12)
+    assert_same(model, other.fit(X, target), NEW, tolerance=1e-12)
 
 
-def test_fitting_leaves_the_input_alone(kind):
-    rows, target = X.copy(), y.copy()
-    kind().fit(rows, target).explain(rows)
+def test_fitting_leaves_the_input_alone(kind, target):
+    rows, given = X.copy(), target.copy()
+    kind().fit(rows, given).explain(rows)
     assert rows.equals(X)
-    assert target.equals(y)
+    assert given.equals(target)
 
 
 # ---- Awkward data
 
 
 def test_unfitted(model):
-    for method in ("predict", "predict_interval", "explain"):
+    for method in ("predict", "explain", "notes"):
         with pytest.raises(NotFittedError):
             getattr(clone(model), method)(NEW)
 
 
 def test_no_rows_in_gives_no_rows_out(model):
     assert model.predict(NEW[:0]).shape == (0,)
-    assert model.predict_interval(NEW[:0]).shape == (0, 3)
+    assert model._prediction_table(NEW[:0], 0.95, "prediction").shape == (0, 3)
     assert model.explain(NEW[:0]).contributions.shape == (0, X.shape[1])
 
 
@@ -217,14 +359,14 @@ def test_a_missing_column_is_named(model):
         model.predict(NEW.rename(columns={"rooms": "Rooms"}))
 
 
-def test_missing_targets_are_counted(kind):
+def test_missing_targets_are_counted(kind, target):
     with pytest.raises(ValueError, match=r"'price' is missing .* 3 rows"):
-        kind().fit(X, y.mask(y.index < 3))
+        kind().fit(X, target.mask(target.index < 3))
 
 
-def test_infinity_is_located(kind, model):
+def test_infinity_is_located(kind, target, model):
     with pytest.raises(ValueError, match=r"'size' holds infinity, first in row 7"):
-        kind().fit(X.assign(size=X["size"].mask(X.index >= 7, np.inf)), y)
+        kind().fit(X.assign(size=X["size"].mask(X.index >= 7, np.inf)), target)
     with pytest.raises(ValueError, match=r"'size' holds infinity, first in row r0"):
         model.predict(NEW.assign(size=-np.inf))
 
@@ -235,10 +377,10 @@ def test_an_unseen_category_is_average_and_touches_only_its_row(model):
         explanation = model.explain(rows)
     assert "'gren'" in explanation.notes.iloc[0]
     assert "'green'" in explanation.notes.iloc[0]
-    assert_allclose(explanation.output[1:], model.predict(NEW)[1:])
+    assert_allclose(explanation.output[1:], model.explain(NEW).output[1:])
     shares = X["colour"].value_counts(normalize=True, dropna=False)
-    each = model.predict(NEW.iloc[[0] * len(shares)].assign(colour=shares.index))
-    assert explanation.output[0] == pytest.approx(each @ shares, abs=0.15 * np.ptp(each))
+    each = model.explain(NEW.iloc[[0] * len(shares)].assign(colour=shares.index)).output
+    assert explanation.output[0] == pytest.approx(each @ shares, abs=0.15 * np.ptp(each) + 1e-9)
 
 
 def test_notes_on_gaps_and_far_values(model):
@@ -253,12 +395,12 @@ def test_notes_on_gaps_and_far_values(model):
 
 def test_a_gap_where_fitting_had_none_warns(model):
     with pytest.warns(gf.GlassfitWarning, match="gaps in 'size'"):
-        assert np.isfinite(model.predict(NEW.assign(size=np.nan))).all()
+        assert np.isfinite(predicted(model, NEW.assign(size=np.nan))).all()
 
 
-def test_an_identifier_is_left_out(kind, model):
+def test_an_identifier_is_left_out(kind, target, model):
     with pytest.warns(gf.GlassfitWarning, match="'id' was left out"):
-        other = kind().fit(X.assign(id=[f"A{i}" for i in X.index]), y)
+        other = kind().fit(X.assign(id=[f"A{i}" for i in X.index]), target)
     assert_same(model, other, NEW)
 
 
@@ -266,30 +408,32 @@ def test_an_identifier_is_left_out(kind, model):
     "extra", [lambda _: 7.0, lambda rows: rows["size"], lambda rows: rows["size"] * 1.8 + 32],
     ids=["constant", "duplicate", "other units"],
 )  # fmt: skip
-def test_a_redundant_column_is_named_and_gets_no_estimate(kind, model, extra):
+def test_a_redundant_column_is_named_and_gets_no_estimate(kind, target, model, extra):
     with pytest.warns(gf.GlassfitWarning, match="extra"):
-        other = kind().fit(X.assign(extra=extra), y)
+        other = kind().fit(X.assign(extra=extra), target)
     explanation = other.explain(NEW.assign(extra=extra))
     assert_array_equal(explanation.contributions["extra"], 0)
-    assert_allclose(explanation.output, model.predict(NEW), rtol=1e-6)
+    assert_allclose(explanation.output, model.explain(NEW).output, rtol=1e-6, atol=1e-6)
 
 
-def test_every_row_twice_is_as_accurate(kind, model):
-    twice = kind().fit(pd.concat([X, X]), pd.concat([y, y]))
-    assert rmse(NEW_Y, twice.predict(NEW)) < 1.05 * rmse(NEW_Y, model.predict(NEW))
+def test_every_row_twice_is_as_accurate(kind, target, model):
+    twice = kind().fit(pd.concat([X, X]), pd.concat([target, target]))
+    assert error(twice) < 1.05 * error(model)
 
 
+@regressors
 def test_a_constant_target(kind):
     with pytest.warns(gf.GlassfitWarning, match="constant"):
         constant = kind().fit(X, np.full(len(X), 4.2))
     assert_allclose(constant.predict(NEW), 4.2)
 
 
-def test_one_row_is_refused(kind):
+def test_one_row_is_refused(kind, target):
     with pytest.raises(ValueError, match="at least 2 rows"):
-        kind().fit(X[:1], y[:1])
+        kind().fit(X[:1], target[:1])
 
 
+@regressors
 def test_more_columns_than_rows_is_sound_or_says_why_not(kind):
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(520, 30))

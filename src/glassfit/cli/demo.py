@@ -40,7 +40,7 @@ def demo() -> None:
     )
     write_table(known, data)
     write_table(new, rows)
-    model = configured(registry.DEFAULT, {})
+    model = configured(registry.DEFAULT, "regression", {})
     fit_and_write(model, known.drop(columns="progression"), known["progression"], saved, report)
     remark("")
     print_explanation(model, new.iloc[[0]], 0.95, None)

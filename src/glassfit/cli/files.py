@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-    from glassfit.core.schema import Schema
+    from glassfit.core.estimator import Estimator
 
 STANDARD_STREAM = "-"
 _IMAGE_FORMATS = ("png", "svg", "pdf")
@@ -61,25 +61,35 @@ def reading_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def read_data(path: str, reading: dict[str, Any], schema: "Schema | None" = None) -> "pd.DataFrame":
-    """Read a table and pass on the remarks. With a `schema`, read the columns as in fitting."""
+def read_data(
+    path: str,
+    reading: dict[str, Any],
+    model: "Estimator[Any] | None" = None,
+    target: str | None = None,
+) -> "pd.DataFrame":
+    """Read a table and pass on the remarks. With a `model`, read the columns as in fitting."""
     from glassfit.io.reading import read_with_remarks
 
     source = sys.stdin.buffer if path == STANDARD_STREAM else path
-    table, remarks = read_with_remarks(source, **reading, hints=_hints(schema) if schema else None)
+    table, remarks = read_with_remarks(
+        source, **reading, hints=_hints(model, target) if model else None
+    )
     for text in remarks:
         remark(text)
-    if schema:
+    if model:
         # A file's names are text even where the model's, from a pandas frame, were numbers.
-        table = table.rename(columns={str(name): name for name in schema.names})
+        table = table.rename(columns={str(name): name for name in model._fitted.schema.names})
     return table
 
 
-def _hints(schema: "Schema") -> dict[str, str]:
+def _hints(model: "Estimator[Any]", target: str | None) -> dict[str, str]:
     from glassfit.core.columns import Numeric
+    from glassfit.core.target import Classes
 
-    hints = {}
-    for column in schema.columns:
+    hints, described = {}, model._fitted.target
+    if target and isinstance(described, Classes) and described.array.dtype == object:
+        hints[target] = "text"
+    for column in model._fitted.schema.columns:
         if isinstance(column, Numeric):
             if column.unit != "duration":
                 hints[str(column.name)] = "number" if column.unit == "number" else "date"

@@ -1,6 +1,7 @@
 """The command that fits a model to a table."""
 
 import json
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -13,7 +14,14 @@ from glassfit.models import registry
 if TYPE_CHECKING:
     import pandas as pd
 
-    from glassfit.core.estimator import Regressor
+    from glassfit.core.estimator import Estimator
+    from glassfit.core.target import Task
+
+task_option = click.option(
+    "--task",
+    type=click.Choice(["regression", "classification"]),
+    help="Whether the target is an amount or a class; words or two values are classes.",
+)
 
 
 @click.command()
@@ -27,6 +35,7 @@ if TYPE_CHECKING:
     metavar="NAME",
     help=f"One of: {', '.join(registry.NAMES)}.",
 )
+@task_option
 @click.option("--output", metavar="MODEL", help="Save the model to this file.")
 @click.option("--report", metavar="HTML", help="Write a report to this file.")
 @click.option(
@@ -46,6 +55,7 @@ def fit(
     data: str,
     target: str,
     name: str,
+    task: "Task | None",
     output: str | None,
     report: str | None,
     examples: bool,
@@ -55,17 +65,35 @@ def fit(
 ) -> None:
     """Fit a model to the table DATA and print its summary."""
     check_outputs([output, report], [data])
-    model = configured(name, settings)
+    registry.tasks_of(name)
     X, y = split_target(read_data(data, reading), target, drop)
+    model = configured(name, task or infer_task(y, [name]), settings)
     fit_and_write(model, X, y, output, report, examples)
     click.echo(model.summary())
     if output is None:
         remark("The model was not saved; add --output MODEL to keep it.")
 
 
-def configured(name: str, settings: dict[str, str]) -> "Regressor[Any]":
+def infer_task(y: "pd.Series[Any]", names: Sequence[str]) -> "Task":
+    """Take words or two values as classes and other numbers as amounts, if the models can."""
+    possible = {"regression", "classification"}.intersection(*map(registry.tasks_of, names))
+    if (
+        y.dtype.kind in "iuf"
+        and (y.nunique() != 2 or possible == {"regression"})
+        and possible != {"classification"}
+    ):
+        return "regression"
+    if y.dtype.kind in "mM":
+        raise GlassfitError(f"The target {y.name!r} holds dates; predict a number of days instead.")
+    if "classification" in possible:
+        other_way = "; --task regression takes them as amounts" * (y.dtype.kind in "iuf")
+        remark(f"Taking the {y.nunique():,} values of {y.name!r} as classes{other_way}.")
+    return "classification"
+
+
+def configured(name: str, task: "Task", settings: dict[str, str]) -> "Estimator[Any]":
     """Make the model called `name`, with parameters as they were typed."""
-    model = registry.by_name(name)()
+    model = registry.by_name(name, task)()
     for key, text in settings.items():
         parameter = key.replace("-", "_")
         if parameter not in model.get_params():
@@ -100,7 +128,7 @@ def _find(name: str, table: "pd.DataFrame") -> str:
 
 
 def fit_and_write(
-    model: "Regressor[Any]",
+    model: "Estimator[Any]",
     X: "pd.DataFrame",
     y: "pd.Series[Any]",
     output: str | None,

@@ -6,14 +6,15 @@ import click
 
 from glassfit.cli.console import remark, working
 from glassfit.cli.files import check_outputs, read_data, reading_options, write_plot, write_table
-from glassfit.cli.fit import configured, split_target
+from glassfit.cli.fit import configured, infer_task, split_target, task_option
 from glassfit.core.errors import GlassfitError
 from glassfit.models import registry
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from glassfit.core.estimator import Regressor
+    from glassfit.core.estimator import Estimator
+    from glassfit.core.target import Task
 
 _target = click.option(
     "--target", metavar="COLUMN", help="The actual values, if not named as in fitting."
@@ -54,11 +55,10 @@ def evaluate(
     "--model",
     "names",
     multiple=True,
-    default=registry.COMPARED,
-    show_default=True,
     metavar="NAME",
-    help="A model to try. Repeatable, or several with commas.",
+    help="A model to try. Repeatable, or several with commas; by default a few of different kinds.",
 )
+@task_option
 @click.option(
     "--folds", type=click.IntRange(2), default=5, show_default=True, help="Of the cross-validation."
 )
@@ -70,6 +70,7 @@ def compare(
     data: str,
     target: str,
     names: tuple[str, ...],
+    task: "Task | None",
     folds: int,
     drop: tuple[str, ...],
     output: str | None,
@@ -80,8 +81,10 @@ def compare(
     from glassfit.evaluation.compare import compare
 
     check_outputs([output], [data], plot)
-    models = {name: configured(name, {}) for name in ",".join(names).replace(" ", "").split(",")}
+    named = [name.strip() for given in names for name in given.split(",")]
     X, y = split_target(read_data(data, reading), target, drop)
+    task = task or infer_task(y, named)
+    models = {name: configured(name, task, {}) for name in named or registry.COMPARED[task]}
     with working():
         comparison = compare(models, X, y, folds)
     click.echo(comparison)
@@ -134,9 +137,9 @@ def diagnose(model: str, data: str, target: str | None, plot: str | None, **read
 
 def _open(
     model: str, data: str, target: str | None, reading: dict[str, Any]
-) -> "tuple[Regressor[Any], pd.DataFrame, pd.Series[Any]]":
+) -> "tuple[Estimator[Any], pd.DataFrame, pd.Series[Any]]":
     from glassfit.io.saving import load
 
     fitted = load(model)
-    table = read_data(data, reading, fitted._fitted.schema)
-    return fitted, *split_target(table, target or fitted._fitted.target, ())
+    table = read_data(data, reading, fitted, target or fitted._fitted.target.name)
+    return fitted, *split_target(table, target or fitted._fitted.target.name, ())

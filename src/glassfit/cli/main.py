@@ -7,7 +7,7 @@ from glassfit.cli.console import running
 from glassfit.cli.demo import demo
 from glassfit.cli.fit import fit
 from glassfit.cli.judge import compare, diagnose, evaluate, report
-from glassfit.cli.use import explain, predict, summary
+from glassfit.cli.use import explain, models, predict, summary
 
 
 class _Commands(click.Group):
@@ -21,7 +21,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[fit, predict, explain, summary, evaluate, compare, diagnose, report, demo],
+    commands=[fit, predict, explain, summary, evaluate, compare, diagnose, report, models, demo],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="glassfit")

@@ -11,7 +11,7 @@ from glassfit.core.errors import GlassfitError, counted
 if TYPE_CHECKING:
     import pandas as pd
 
-    from glassfit.core.estimator import Regressor
+    from glassfit.core.estimator import Estimator
 
 _level = click.option(
     "--level",
@@ -39,10 +39,13 @@ _output = click.option("--output", metavar="CSV", help="Write to this file, not 
 def predict(
     model: str, data: str, output: str | None, level: float, kind: Any, **reading: Any
 ) -> None:
-    """Predict each row of DATA, as CSV: prediction, lower, upper, notes."""
+    """Predict each row of DATA, as CSV: prediction, lower, upper, notes.
+
+    A classifier gives each class's probability in place of the bounds.
+    """
     fitted, table = _open(model, data, output, reading)
     with working():
-        result = fitted.predict_interval(table, level, kind).assign(notes=fitted.notes(table))
+        result = fitted._prediction_table(table, level, kind).assign(notes=fitted.notes(table))
     write_table(result, output)
 
 
@@ -58,6 +61,9 @@ def predict(
     metavar="K",
     help="Print this many columns of the row, and the rest as one.",
 )
+@click.option(
+    "--class", "target_class", metavar="CLASS", help="The class to explain, for a classifier."
+)
 @_output
 @_level
 @reading_options
@@ -66,6 +72,7 @@ def explain(
     data: str,
     row: int | None,
     top: int,
+    target_class: str | None,
     output: str | None,
     level: float,
     **reading: Any,
@@ -75,6 +82,8 @@ def explain(
     With --row, print that row's breakdown. Without it, or with --output, write CSV with a line for
     each row and column.
     """
+    import numpy as np
+
     fitted, table = _open(model, data, output, reading)
     if row is not None:
         if not 0 <= row < len(table):
@@ -83,12 +92,13 @@ def explain(
             )
         table = table.iloc[[row]]
         if output is None:
-            print_explanation(fitted, table, level, top)
+            print_explanation(fitted, table, level, top, target_class)
             return
     with working():
-        explanation = fitted.explain(table)
+        explanation = fitted.explain(table, target_class=target_class)
     width = explanation.contributions.shape[1]
     whole_row = {
+        "of": np.array([explanation.subject(i) for i in range(len(table))], dtype=object),
         "base": explanation.base,
         "output": explanation.output,
         "notes": explanation.notes.to_numpy(),
@@ -108,23 +118,37 @@ def summary(model: str) -> None:
     click.echo(load(model).summary())
 
 
+@click.command()
+def models() -> None:
+    """List the models, from the simplest to explain, with what each can represent."""
+    from glassfit.core.summary import Grid
+    from glassfit.models.registry import catalogue
+
+    header, *rows = catalogue()
+    click.echo(Grid("Models", header, tuple(rows)).text_form())
+
+
 def print_explanation(
-    model: "Regressor[Any]", row: "pd.DataFrame", level: float, top: int | None
+    model: "Estimator[Any]",
+    row: "pd.DataFrame",
+    level: float,
+    top: int | None,
+    target_class: str | None = None,
 ) -> None:
     """Print the breakdown of a table of one row."""
     from glassfit.display.terminal import explanation_text
 
     with working():
-        _, lower, upper = model.predict_interval(row, level).iloc[0]
-        explanation = model.explain(row)
-    click.echo(explanation_text(explanation, 0, (lower, upper), level, top))
+        predicted = model._prediction_table(row, level, "prediction").iloc[0]
+        explanation = model.explain(row, target_class=target_class)
+    click.echo(explanation_text(explanation, 0, predicted, level, top))
 
 
 def _open(
     model: str, data: str, output: str | None, reading: dict[str, Any]
-) -> "tuple[Regressor[Any], pd.DataFrame]":
+) -> "tuple[Estimator[Any], pd.DataFrame]":
     from glassfit.io.saving import load
 
     check_outputs([output], [model, data])
     fitted = load(model)
-    return fitted, read_data(data, reading, fitted._fitted.schema)
+    return fitted, read_data(data, reading, fitted)

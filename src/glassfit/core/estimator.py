@@ -1,32 +1,32 @@
 """The base of every model. It owns validation, batching and the public methods.
 
-A model supplies a fit that returns a frozen state of plain arrays (`_fit`), its output (`_output`,
-and `_std` or `_bounds`), its breakdown (`_breakdown`) and its summary (`_blocks`). Except for the
-fit, these see a batch of coded rows and read the state alone, never the constructor's parameters,
-so changing a parameter has no effect until the next fit.
+A model supplies a fit that returns a frozen state of plain arrays (`_fit`), its output (see
+`Regressor` and `Classifier`), its breakdown (`_breakdown`) and its summary (`_blocks`). Except for
+the fit, these see a batch of coded rows and read the state alone, never the constructor's
+parameters, so changing a parameter has no effect until the next fit.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, Self, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from glassfit.core.account import data_blocks
-from glassfit.core.breakdown import Breakdown, Uncertainty, join_breakdowns
+from glassfit.core.breakdown import Breakdown, Request, Uncertainty, join_breakdowns
 from glassfit.core.errors import GlassfitError, GlassfitWarning, counted, did_you_mean, warn
-from glassfit.core.explanation import Explanation, Scale, interval_factor
+from glassfit.core.explanation import Explanation, Scale
 from glassfit.core.inference import infer_table
-from glassfit.core.intake import Name, as_frame, as_target, as_weights
+from glassfit.core.intake import Name, as_frame, as_weights
 from glassfit.core.notes import RowNote, row_notes, warn_of_guesses
-from glassfit.core.options import check_choice, check_level
 from glassfit.core.progress import report_progress
 from glassfit.core.schema import Schema, Table, batches
-from glassfit.core.summary import Block, Curve, Intervals, Note, Summary
+from glassfit.core.summary import Block, Note, Picture, Summary
+from glassfit.core.target import Classes, Target, Task
 from glassfit.numerics.arrays import Floats
 
 if TYPE_CHECKING:
@@ -34,7 +34,6 @@ if TYPE_CHECKING:
 
 State = TypeVar("State")
 Result = TypeVar("Result")
-Kind: TypeAlias = Literal["prediction", "mean"]
 
 MAX_COVARIANCE_CELLS = 250_000_000
 _BATCH_CELLS = 500_000
@@ -42,9 +41,13 @@ _BATCH_CELLS = 500_000
 
 @dataclass(frozen=True)
 class Training:
-    """The checked rows that a model is fitted on, and what it has to say about them."""
+    """The checked rows that a model is fitted on, and what it has to say about them.
+
+    For a classifier, `y` holds each row's position among `target.labels`.
+    """
 
     table: Table
+    target: Target
     y: Floats
     weights: Floats | None
     remarks: list[Note] = field(default_factory=list)
@@ -55,8 +58,9 @@ class Training:
 
     def caution(self, text: str, category: type[Warning] = GlassfitWarning) -> None:
         """Warn now, and again in the summary and the report."""
-        self.remarks.append(Note(text, caution=True))
-        warn(text, category)
+        if Note(text, caution=True) not in self.remarks:
+            self.remarks.append(Note(text, caution=True))
+            warn(text, category)
 
     def standardisation(self, y: Floats) -> tuple[float, float]:
         """Return these targets' mean and deviation; a constant's is zero, with a caution."""
@@ -71,11 +75,20 @@ class Fitted(Generic[State]):
     """Everything that a fit leaves behind, and all that is saved beside the parameters."""
 
     schema: Schema
-    target: str
-    target_mean: float
+    target: Target
     rows: int
     remarks: tuple[Note, ...]
     state: State
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What a model declares of its shape, on the scale of its explanations, and when to use it."""
+
+    linear: bool
+    monotone: bool
+    interactions: bool
+    use: str
 
 
 class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
@@ -83,8 +96,11 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
 
     _title: ClassVar[str]
     _method: ClassVar[str]
+    _traits: ClassVar[Traits]
     _state_type: ClassVar[type]
-    _scale: ClassVar[Scale] = "target"
+    _task: ClassVar[Task]
+    _target_type: ClassVar[type[Target]]
+    _takes_any_reference: ClassVar[bool] = False
     _holds_training_rows: ClassVar[bool] = False
 
     # ---- What a model supplies
@@ -94,8 +110,20 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
         """Check the parameters and fit."""
 
     @abstractmethod
-    def _breakdown(self, values: Floats, uncertainty: Uncertainty) -> Breakdown:
+    def _breakdown(self, values: Floats, request: Request) -> Breakdown:
         """Explain a batch of coded rows."""
+
+    @abstractmethod
+    def _explained_output(self, values: Floats, request: Request) -> Floats:
+        """Give just the breakdown's output, which may be much quicker. The class is given."""
+
+    @abstractmethod
+    def _scale(self) -> Scale:
+        """Say what that output is."""
+
+    @abstractmethod
+    def _prediction_table(self, X: Any, level: float, kind: Any) -> pd.DataFrame:
+        """Give each row's prediction and its uncertainty, as the command line writes them."""
 
     @abstractmethod
     def _blocks(self) -> list[Block]:
@@ -123,6 +151,10 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
         """Add the model's own notes on a batch of coded rows."""
         return ()
 
+    def _target_blocks(self) -> list[Block]:
+        """Describe the target in the summary."""
+        return []
+
     def _batch_rows(self) -> int:
         """Say how many rows to work on at a time."""
         return max(1, _BATCH_CELLS // len(self._fitted.schema.columns))
@@ -141,7 +173,15 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
         """
         return self._fit_rows(X, y, None)
 
-    def explain(self, X: Any, *, uncertainty: bool = True, covariance: bool = False) -> Explanation:
+    def explain(
+        self,
+        X: Any,
+        *,
+        uncertainty: bool = True,
+        covariance: bool = False,
+        reference: Any = None,
+        target_class: Any = None,
+    ) -> Explanation:
         """Break each row's prediction down by column.
 
         Parameters
@@ -152,8 +192,37 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
             Whether to compute standard deviations, which is most of the work.
         covariance : bool
             Whether to add each row's full covariance matrices.
+        reference : Series, mapping, or a frame or array of one row, optional
+            The row to measure from, to ask "why this one and not that one". By default it has a
+            central value of each number and each category's commonest level. GPX's is fixed.
+        target_class : optional
+            The class to explain. By default the positive one of two, or each row's predicted one.
         """
-        return self._explain(X, uncertainty, covariance, self._breakdown, self._reference())
+        table, explained, target = self._code(X), self._explained_columns(), self._fitted.target
+        if covariance and len(table) * len(explained) ** 2 > MAX_COVARIANCE_CELLS:
+            raise GlassfitError(
+                f"The covariances of {len(explained):,} columns for {len(table):,} rows are over "
+                f"the limit of {MAX_COVARIANCE_CELLS:,} numbers. Explain fewer rows at a time."
+            )
+        depth: Uncertainty = "covariance" if covariance else "std" if uncertainty else "none"
+        position = None
+        if target_class is not None:
+            if not isinstance(target, Classes):
+                raise GlassfitError(f"{type(self).__name__} has no classes.", "target_class")
+            position = target.position(target_class)
+        request = Request(self._code_reference(reference), depth, position)
+        parts = self._over_batches(
+            table, "explaining", lambda values, _: self._breakdown(values, request)
+        )
+        return Explanation(
+            **join_breakdowns(parts, table, explained),
+            reference=table.schema.decode(request.reference),
+            target=target.name,
+            scale=self._scale(),
+            method=self._method,
+            notes=self._notes(table),
+            degrees_of_freedom=self._degrees_of_freedom(),
+        )
 
     def notes(self, X: Any) -> "pd.Series[str]":
         """Return what to know about each row before trusting its prediction; mostly nothing."""
@@ -165,15 +234,21 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
         cautions = [note for note in fitted.remarks if note.caution]
         remarks = [note for note in fitted.remarks if not note.caution]
         return Summary(
-            f"{self._title} of {fitted.target}, fitted on {counted(fitted.rows, 'row')}",
-            (*cautions, *self._blocks(), *data_blocks(fitted.schema, self._reference()), *remarks),
+            f"{self._title} of {fitted.target.name}, fitted on {counted(fitted.rows, 'row')}",
+            (
+                *cautions,
+                *self._blocks(),
+                *self._target_blocks(),
+                *data_blocks(fitted.schema, self._reference()),
+                *remarks,
+            ),
         )
 
     def plot(self, name: str | None = None) -> "Figure":
         """Draw one of the summary's pictures; by default the first."""
         from glassfit.display.blocks import plot_block
 
-        pictures = {b.name: b for b in self._blocks() if isinstance(b, Intervals | Curve)}
+        pictures = {b.name: b for b in self._blocks() if isinstance(b, Picture)}
         if not pictures:
             raise GlassfitError("This model's summary has no picture; plot an explanation instead.")
         if name is not None and name not in pictures:
@@ -217,22 +292,19 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
 
     def _fit_rows(self, X: Any, y: Any, sample_weight: Any) -> Self:
         frame, named = as_frame(X)
-        target, values = as_target(y, frame.index)
         weights = as_weights(sample_weight, frame.index)
         if len(frame) < 2:
             raise GlassfitError(
                 f"A model needs at least 2 rows, and the table has {counted(len(frame), 'sample')}."
             )
+        target, values = self._target_type.learn(y, frame.index, weights)
         wanted = self._wanted_columns(list(frame.columns))
         table, doubts = infer_table(frame, named, wanted, values, weights)
-        training = Training(table, values, weights)
+        training = Training(table, target, values, weights)
         for doubt in doubts:
             training.caution(doubt)
         state = self._fit(training)
-        mean = float(np.average(values, weights=weights))
-        self._result = Fitted(
-            table.schema, target, mean, len(table), tuple(training.remarks), state
-        )
+        self._result = Fitted(table.schema, target, len(table), tuple(training.remarks), state)
         return self
 
     def _code(self, X: Any) -> Table:
@@ -254,96 +326,21 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
             table, ((rows.start + i, text) for rows, notes in found for i, text in notes)
         )
 
-    def _explain(
-        self,
-        X: Any,
-        uncertainty: bool,
-        covariance: bool,
-        breakdown: Callable[[Floats, Uncertainty], Breakdown],
-        reference: Floats,
-    ) -> Explanation:
-        table, explained = self._code(X), self._explained_columns()
-        if covariance and len(table) * len(explained) ** 2 > MAX_COVARIANCE_CELLS:
+    def _code_reference(self, reference: Any) -> Floats:
+        if reference is None:
+            return self._reference()
+        if not self._takes_any_reference:
             raise GlassfitError(
-                f"The covariances of {len(explained):,} columns for {len(table):,} rows are over "
-                f"the limit of {MAX_COVARIANCE_CELLS:,} numbers. Explain fewer rows at a time."
+                f"The reference row of a {type(self).__name__} is part of its fit.", "reference"
             )
-        depth: Uncertainty = "covariance" if covariance else "std" if uncertainty else "none"
-        parts = self._over_batches(table, "explaining", lambda values, _: breakdown(values, depth))
-        return Explanation(
-            **join_breakdowns(parts, table, explained),
-            reference=table.schema.decode(reference),
-            target=self._fitted.target,
-            scale=self._scale,
-            method=self._method,
-            notes=self._notes(table),
-            degrees_of_freedom=self._degrees_of_freedom(),
-        )
-
-
-class Regressor(RegressorMixin, Estimator[State]):  # type: ignore[misc]
-    """A model of a numeric target, with intervals."""
-
-    _takes_weights: ClassVar[bool] = False
-
-    @abstractmethod
-    def _output(self, values: Floats) -> Floats:
-        """Predict a batch of coded rows."""
-
-    @abstractmethod
-    def _std(self, values: Floats, kind: Kind, weights: Floats | None) -> Floats:
-        """Give the standard deviation of a new row about its prediction, or that of the mean."""
-
-    def _bounds(
-        self, values: Floats, level: float, kind: Kind, weights: Floats | None
-    ) -> tuple[Floats, Floats, Floats]:
-        """Give the predictions with their lower and upper bounds."""
-        output = self._output(values)
-        reach = interval_factor(level, self._degrees_of_freedom()) * self._std(
-            values, kind, weights
-        )
-        return output, output - reach, output + reach
-
-    def predict(self, X: Any, return_std: bool = False) -> Any:
-        """Predict each row, in the target's units.
-
-        With `return_std`, return also the standard deviation of a new row, noise included.
-        """
-        table = self._code(X)
-        output = self._joined(table, lambda values, _: self._output(values))
-        if not return_std:
-            return output
-        return output, self._joined(table, lambda values, _: self._std(values, "prediction", None))
-
-    def predict_interval(
-        self, X: Any, level: float = 0.95, kind: Kind = "prediction", *, sample_weight: Any = None
-    ) -> pd.DataFrame:
-        """Return a frame of `prediction`, `lower` and `upper`, with the index of X.
-
-        Parameters
-        ----------
-        X : DataFrame or array
-            Frames are matched by column name.
-        level : float
-            The share of cases that the interval should cover.
-        kind : {"prediction", "mean"}
-            For a new row, noise included; or for the average of such rows.
-        sample_weight : array of shape (rows,), optional
-            The new rows' weights, for a model that was fitted with weights.
-        """
-        check_level(level)
-        check_choice("kind", kind, ("prediction", "mean"))
-        if sample_weight is not None and not self._takes_weights:
-            raise GlassfitError(f"{type(self).__name__} does not take sample weights.")
-        table = self._code(X)
-        weights = as_weights(sample_weight, table.frame.index)
-
-        def bounds(values: Floats, rows: slice) -> Floats:
-            part = None if weights is None else weights[rows]
-            return np.column_stack(self._bounds(values, level, kind, part))
-
-        joined = self._joined(table, bounds)
-        return pd.DataFrame(joined, table.frame.index, ["prediction", "lower", "upper"], copy=False)
+        if isinstance(reference, pd.Series | dict):
+            reference = pd.DataFrame([dict(reference)])
+        elif np.ndim(reference) == 1:
+            reference = [list(reference)]
+        table = self._code(reference)
+        if len(table) != 1:
+            raise GlassfitError(f"The reference must be one row, not {len(table):,}.", "reference")
+        return table.values()[0]
 
     def _joined(self, table: Table, work: Callable[[Floats, slice], Floats]) -> Floats:
         return np.concatenate([part for _, part in self._over_batches(table, "predicting", work)])

@@ -58,8 +58,10 @@ class Explanation(Summarised):
         "score".
     method : str
         How the breakdown arises, and whether it is the model itself or computed after the fact.
-    evidence : object or None
-        What else the model can show for each row.
+    evidence : Series or None
+        For each row, a tuple of dictionaries: the rules that fired, the tree path, the neighbours.
+    target_class, probability : Series and ndarray, or None
+        For a classifier, the class that each row's `output` is about, and its probability.
     notes : Series of str
         For each row: an unseen category, a filled gap, a value outside the training range.
     degrees_of_freedom : float
@@ -79,7 +81,9 @@ class Explanation(Summarised):
     target: str
     scale: Scale
     method: str
-    evidence: Any = None
+    evidence: "pd.Series[Any] | None" = None
+    target_class: "pd.Series[Any] | None" = None
+    probability: Floats | None = None
     notes: "pd.Series[str]"
     degrees_of_freedom: float = np.inf
 
@@ -115,6 +119,24 @@ class Explanation(Summarised):
                 f"There is no row {row!r} among {counted(len(self), 'row')}, counted from 0.", "row"
             )
         return row % len(self)
+
+    def subject(self, row: int = 0) -> str:
+        """Say in words what one row's `output` is, such as "log-odds of sex = female"."""
+        what = self.target
+        if self.target_class is not None:
+            what += f" = {self.target_class.iloc[self._position(row)]}"
+        return what if self.scale == "target" else f"{self.scale} of {what}"
+
+    def _evidence_blocks(self, row: int, most: int = 12) -> list[Block]:
+        lines = () if self.evidence is None else self.evidence.iloc[row]
+        if not lines:
+            return []
+        cells = tuple(
+            tuple(c if isinstance(c, float) else format_value(c) for c in line.values())
+            for line in lines[:most]
+        )
+        title = "Evidence" + f", the first {most} of {len(lines):,}" * (len(lines) > most)
+        return [Grid(title, tuple(map(str, lines[0])), cells)]
 
     def largest(self, row: int = 0, *, top: int | None = None, level: float = 0.95) -> pd.DataFrame:
         """Return one row's contributions, largest first, with all past the `top` added up last.
@@ -191,10 +213,11 @@ class Explanation(Summarised):
             table = self.largest(row, top=top, level=level).astype(object).fillna("")
             header = (*table.columns[:4], f"{format_percent(level)} from", "to")
             title = (
-                f"Row {self.contributions.index[row]}: {format_number(self.output[row])}, "
-                f"from a base of {format_number(self.base[row])}"
+                f"Row {self.contributions.index[row]}: {self.subject(row)} is "
+                f"{format_number(self.output[row])}, from a base of {format_number(self.base[row])}"
             )
             blocks.append(Grid(title, header, tuple(table.itertuples(index=False))))
+            blocks += self._evidence_blocks(row)
             if self.notes.iloc[row]:
                 blocks.append(Note(self.notes.iloc[row], caution=True))
         if len(self) > rows:

@@ -41,6 +41,13 @@ def format_percent(share: float) -> str:
     return f"{100 * share:.6g}%"
 
 
+def format_probability(probability: float) -> str:
+    """Show a probability in whole per cent, without ever claiming certainty."""
+    if 0.005 <= probability < 0.995:
+        return f"{probability:.0%}"
+    return "under 1%" if probability < 0.5 else "over 99%"
+
+
 def shorten(text: str, width: int) -> str:
     """Fit text on one line of at most `width` characters, keeping its two ends."""
     # A control character in a cell could move a terminal's cursor or break an SVG file.

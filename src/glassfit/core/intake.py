@@ -77,14 +77,15 @@ def row_label(index: "pd.Index[Any]", position: int) -> str:
     return f"row {index[position]}"
 
 
+def target_name(y: Any) -> str:
+    """Return what to call the target."""
+    name = y.columns[0] if isinstance(y, pd.DataFrame) and y.shape[1] else getattr(y, "name", None)
+    return "y" if name is None or name == "" else str(name)
+
+
 def as_target(y: Any, index: "pd.Index[Any]") -> tuple[str, Floats]:
     """Return the name and the values of a numeric target for the rows in `index`."""
-    if y is None:
-        raise GlassfitError("The model requires y to be passed, but the target y is None.")
-    if isinstance(y, pd.DataFrame) and y.shape[1] == 1:
-        y = y.iloc[:, 0]
-    name = getattr(y, "name", None)
-    name = "y" if name is None or name == "" else str(name)
+    name = target_name(y)
     return name, _numbers_for_rows(y, index, f"The target {name!r}")
 
 
@@ -106,22 +107,35 @@ def as_weights(weights: Any, index: "pd.Index[Any]") -> Floats | None:
     return values
 
 
-def _numbers_for_rows(given: Any, index: "pd.Index[Any]", what: str) -> Floats:
-    if isinstance(given, pd.Series):
-        if not given.index.equals(index) and len(given) == len(index):
-            _warn_if_reordered(given.index, index, what)
-    else:
-        given = pd.Series(column_or_1d(np.asarray(given), warn=True), copy=False)
+def as_series(given: Any, index: "pd.Index[Any]", what: str) -> "pd.Series[Any]":
+    """Return one value without gaps for each row in `index`; `what` names it in messages."""
+    if given is None:
+        raise GlassfitError("The model requires y to be passed, but the target y is None.")
+    if isinstance(given, pd.DataFrame) and given.shape[1] == 1:
+        given = given.iloc[:, 0]
+    if not isinstance(given, pd.Series):
+        # NumPy would turn a NaN among words into the word "nan".
+        array = (
+            np.array(given, dtype=object) if isinstance(given, list | tuple) else np.asarray(given)
+        )
+        given = pd.Series(column_or_1d(array, warn=True), copy=False).infer_objects()
+    elif not given.index.equals(index) and len(given) == len(index):
+        _warn_if_reordered(given.index, index, what)
     if len(given) != len(index):
         raise GlassfitError(f"{what} has {counted(len(given), 'row')}, but X has {len(index):,}.")
-    if given.dtype.kind in "mMc":
-        raise GlassfitError(f"{what} must hold real numbers, not {given.dtype}.")
     gaps = given.isna().to_numpy()
     if gaps.any():
         raise GlassfitError(
             f"{what} is missing (NaN) in {counted(int(gaps.sum()), 'row')}, first in "
             f"{row_label(index, int(gaps.argmax()))}. Leave those rows out."
         )
+    return given
+
+
+def _numbers_for_rows(given: Any, index: "pd.Index[Any]", what: str) -> Floats:
+    given = as_series(given, index, what)
+    if given.dtype.kind in "mMc":
+        raise GlassfitError(f"{what} must hold real numbers, not {given.dtype}.")
     numbers = given if given.dtype.kind in "biuf" else pd.to_numeric(given, errors="coerce")
     values = numbers.to_numpy(dtype=np.float64)
     if not np.isfinite(values).all():

@@ -29,10 +29,19 @@ def copy_ids(values: Floats, y: Floats) -> Ints:
     return ids
 
 
-def assign_folds(values: Floats, y: Floats, folds: int) -> Ints:
-    """Deal the rows into folds at random, the same way in any order, with copies kept together."""
+def assign_folds(values: Floats, y: Floats, folds: int, *, by_class: bool = False) -> Ints:
+    """Deal the rows into folds at random, the same way in any order, with copies kept together.
+
+    With `by_class`, each class of y is spread evenly over the folds, whatever it is called.
+    """
     ids = copy_ids(values, y)
-    return (np.random.default_rng(0).permutation(ids.max() + 1) % folds)[ids]
+    turn = np.random.default_rng(0).permutation(ids.max() + 1)
+    if by_class:
+        _, first, classes = np.unique(
+            y[np.unique(ids, return_index=True)[1]], return_index=True, return_inverse=True
+        )
+        turn = np.lexsort((turn, first[classes])).argsort()
+    return (turn % folds)[ids]
 
 
 def without_copies(values: Floats, y: Floats) -> Ints:

@@ -154,7 +154,39 @@ class Curve:
         return Note(self.text_form()).html_form()
 
 
-Block: TypeAlias = Note | Grid | Intervals | Curve
+@dataclass(frozen=True)
+class Node:
+    """A node of a `Tree`: the `condition` that leads to it from its parent, and what it says."""
+
+    depth: int
+    condition: str
+    text: str
+    value: float
+
+
+@dataclass(frozen=True)
+class Tree:
+    """Nodes in depth-first order, the root first. `plot(name)` draws them, shaded by value."""
+
+    name: str
+    title: str
+    nodes: tuple[Node, ...]
+
+    def text_form(self) -> str:
+        """Return the block as indented lines."""
+        lines = (
+            f"  {'|  ' * n.depth}{shorten(n.condition, 200)}: {shorten(n.text, 200)}"
+            for n in self.nodes
+        )
+        return "\n".join([self.title, *lines])
+
+    def html_form(self) -> str:
+        """Return the same as HTML."""
+        return f"<pre>{escape(self.text_form())}</pre>"
+
+
+Picture: TypeAlias = Intervals | Curve | Tree
+Block: TypeAlias = Note | Grid | Picture
 
 
 @dataclass(frozen=True, repr=False)

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator
 
 from glassfit.core.formatting import format_percent, shorten
-from glassfit.core.summary import Block, Curve, Intervals
+from glassfit.core.summary import Block, Curve, Intervals, Picture, Tree
 from glassfit.display.figures import (
     FAINT,
     PALETTE,
@@ -29,8 +29,9 @@ def block_html(block: Block) -> str:
     return block.html_form()
 
 
-def plot_block(block: Intervals | Curve) -> Plot:
+def plot_block(block: Picture) -> Plot:
     """Draw a block on a figure of its own."""
+    assert not isinstance(block, Tree)
     height = 3.6 if isinstance(block, Curve) else 1.2 + 0.28 * len(block.labels)
     with new_plot(height) as figure:
         axes = figure.subplots()

@@ -20,8 +20,7 @@ def plot_contributions(explanation: Explanation, row: int, top: int | None, leve
         for name, value in zip(table["column"], table["value"], strict=True)
     ]
     output, base = format_together([explanation.output[row], explanation.base[row]], size)
-    scale = "" if explanation.scale == "target" else f" ({explanation.scale})"
-    target = shorten(explanation.target, _NAME_WIDTH) + scale
+    target = shorten(explanation.subject(row), 44)
     bars = f", with {format_percent(level)} intervals" if np.isfinite(lower).any() else ""
 
     with new_plot(1.3 + 0.3 * len(table)) as figure:

@@ -10,16 +10,18 @@ import pandas as pd
 from markupsafe import Markup
 
 from glassfit import __version__
-from glassfit.core.estimator import Regressor
+from glassfit.core.estimator import Estimator
 from glassfit.core.explanation import Explanation
-from glassfit.core.formatting import format_number, format_together, format_value
+from glassfit.core.formatting import format_number, format_value
 from glassfit.core.progress import stage
 from glassfit.core.summary import Note
 from glassfit.display.accuracy import MOST_POINTS, plot_accuracy
 from glassfit.display.blocks import block_html
 from glassfit.display.contributions import plot_importance
 from glassfit.display.figures import to_svg
-from glassfit.evaluation.held_out import LEVEL, HeldOut, on_test_rows
+from glassfit.display.terminal import prediction_text
+from glassfit.evaluation.held_out import on_test_rows
+from glassfit.evaluation.outcomes import LEVEL, Amounts, Choices, HeldOut
 from glassfit.io.atomic import check_writable, replacing
 
 _MOST_ROWS_EXPLAINED = 2_000
@@ -31,13 +33,12 @@ class _Example:
     title: str
     row: object
     prediction: str
-    interval: tuple[str, str] | None
     note: str
     picture: Markup
 
 
 def report(
-    model: Regressor[Any], X: Any, y: Any, path: str | os.PathLike[str], *, examples: bool = True
+    model: Estimator[Any], X: Any, y: Any, path: str | os.PathLike[str], *, examples: bool = True
 ) -> None:
     """Write a report on a fitted model as one HTML file that needs no network.
 
@@ -56,7 +57,7 @@ def report(
 
 
 def write_report(
-    model: Regressor[Any], X: Any, held_out: HeldOut, path: str | os.PathLike[str], examples: bool
+    model: Estimator[Any], X: Any, held_out: HeldOut, path: str | os.PathLike[str], examples: bool
 ) -> None:
     """Write the page, with drivers and examples from the rows X and accuracy from `held_out`."""
     frame = model._fitted.schema.code(X, type(model).__name__).frame
@@ -79,7 +80,7 @@ def write_report(
         target=explanation.target,
         title=summary.title,
         held_out=held_out,
-        has_intervals=not np.isnan(held_out.coverage),
+        classes=held_out.classes.labels if isinstance(held_out, Choices) else (),
         cautions=[note.text for note in cautions] + _doubts(held_out),
         most_points=MOST_POINTS,
         accuracy_picture=Markup(to_svg(plot_accuracy(held_out, explanation.target))),
@@ -104,19 +105,18 @@ def write_report(
 def _doubts(held_out: HeldOut) -> list[str]:
     """Say where the measured accuracy falls short of what a reader would assume."""
     doubts = []
-    if held_out.rmse >= 0.98 * held_out.guessed.rmse:
+    if held_out.losses.mean() >= 0.96 * held_out.guessed.losses.mean():
         doubts.append(
-            "The model does hardly better than guessing the average, or worse, so its "
-            "explanations say little."
+            "The model does hardly better than guessing, or worse, so its explanations say little."
         )
     chance = 2 * np.sqrt(LEVEL * (1 - LEVEL) / len(held_out.actual))
-    if held_out.coverage < LEVEL - max(0.03, chance):
+    if isinstance(held_out, Amounts) and held_out.coverage < LEVEL - max(0.03, chance):
         doubts.append("The intervals are too narrow: they miss the actual value too often.")
     return doubts
 
 
 def _examples(
-    model: Regressor[Any], sample: pd.DataFrame, explanation: Explanation
+    model: Estimator[Any], sample: pd.DataFrame, explanation: Explanation
 ) -> list[_Example]:
     ranked = np.argsort(explanation.output, kind="stable")
     titles = {
@@ -125,13 +125,10 @@ def _examples(
         ranked[len(ranked) // 2]: "A typical prediction",
     }
     rows = sample.iloc[list(titles)]
-    detailed, intervals = model.explain(rows), model.predict_interval(rows, LEVEL).to_numpy()
+    detailed, predicted = model.explain(rows), model._prediction_table(rows, LEVEL, "prediction")
     examples = []
     for i, title in enumerate(titles.values()):
-        prediction, low, high = format_together(intervals[i], detailed.contributions.iloc[i])
-        interval = (low, high) if np.isfinite(intervals[i]).all() else None
+        prediction = prediction_text(predicted.iloc[i], LEVEL)
         picture = Markup(to_svg(detailed.plot(row=i, top=10)))
-        examples.append(
-            _Example(title, rows.index[i], prediction, interval, detailed.notes.iloc[i], picture)
-        )
+        examples.append(_Example(title, rows.index[i], prediction, detailed.notes.iloc[i], picture))
     return examples

@@ -1,11 +1,19 @@
 """One row's explanation as plain text, with bars."""
 
 import textwrap
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from glassfit.core.explanation import Explanation
-from glassfit.core.formatting import format_percent, format_together, shorten
+from glassfit.core.formatting import (
+    format_number,
+    format_percent,
+    format_probability,
+    format_together,
+    shorten,
+)
 from glassfit.core.summary import align
 from glassfit.numerics.arrays import Floats
 
@@ -13,15 +21,13 @@ _BAR_CELLS = 16
 
 
 def explanation_text(
-    explanation: Explanation, row: int, interval: tuple[float, float], level: float, top: int | None
+    explanation: Explanation, row: int, predicted: "pd.Series[Any]", level: float, top: int | None
 ) -> str:
-    """Lay out the sum from the reference row's output to this row's, whose `interval` is given."""
+    """Lay out the sum from the reference row's output to this row's, under what was `predicted`."""
     table = explanation.largest(row, top=top, level=level)
     sizes, lower, upper = (table[key].to_numpy(float) for key in ("contribution", "lower", "upper"))
-    yardstick = [*sizes, *lower, *upper, (interval[1] - interval[0]) / 2]
-    output, base, low, high = format_together(
-        [explanation.output[row], explanation.base[row], *interval], yardstick
-    )
+    yardstick = [*sizes, *lower, *upper]
+    output, base = format_together([explanation.output[row], explanation.base[row]], yardstick)
     amounts, lows, highs = (
         format_together(a, yardstick, signed=True) for a in (sizes, lower, upper)
     )
@@ -46,13 +52,33 @@ def explanation_text(
         ["(this row)", "", "", output, "", ""],
     ]
     label, target = explanation.contributions.index[row], shorten(explanation.target, 60)
-    heading = f"Row {label}: {target} is predicted to be {output}"
-    if np.isfinite(interval).all():
-        heading += f" ({share} interval {low} to {high})"
-    lines = [heading, "", *align(rows, [False, True, True, True, True, False])]
+    lines = [f"Row {label}: {target} is predicted to be {prediction_text(predicted, level)}", ""]
+    if explanation.scale != "target":
+        lines.append(f"The breakdown is of the {shorten(explanation.subject(row), 80)}.")
+    if explanation.scale == "log":
+        rows[0][-1:-1], ratios = (
+            ["multiplier"],
+            np.exp([explanation.base[row], *sizes, explanation.output[row]]),
+        )
+        for i, (line, ratio) in enumerate(zip(rows[1:], ratios, strict=True)):
+            line.insert(-1, "×" * (0 < i <= len(sizes)) + format_number(ratio, 3))
+    lines += align(rows, [False, *[True] * (len(rows[0]) - 2), False])
+    for block in explanation._evidence_blocks(row):
+        lines += ["", block.text_form()]
     if note := explanation.notes.iloc[row]:
         lines += ["", textwrap.fill(f"Note: {note}.", 88)]
     return "\n".join(lines)
+
+
+def prediction_text(predicted: "pd.Series[Any]", level: float) -> str:
+    """Put one line of a model's prediction table into words."""
+    if "lower" not in predicted:
+        chance = format_probability(predicted.iloc[1:].max())
+        return f"{shorten(str(predicted['prediction']), 60)}, with a probability of {chance}"
+    point, low, high = format_together(predicted, [predicted["upper"] - predicted["lower"]])
+    if predicted.isna().any():
+        return point
+    return f"{point} ({format_percent(level)} interval {low} to {high})"
 
 
 def _bars(sizes: Floats) -> list[str]:

@@ -9,24 +9,25 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import is_classifier
 from sklearn.model_selection import check_cv
 
 from glassfit.core.errors import GlassfitError, GlassfitWarning, counted, warn
 from glassfit.core.inference import infer_table
-from glassfit.core.intake import as_frame, as_target
+from glassfit.core.intake import as_frame
 from glassfit.core.options import check_count
 from glassfit.core.progress import stage
 from glassfit.core.rows import copy_ids
 from glassfit.core.summary import Block, Grid, Note, Summarised, Summary
-from glassfit.evaluation.held_out import HeldOut, Split, cross_validate, random_splits
+from glassfit.core.target import Amount, Classes, Target
+from glassfit.evaluation.held_out import Split, cross_validate, random_splits
+from glassfit.evaluation.outcomes import Amounts, Choices, HeldOut
 from glassfit.models import registry
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.ties import ALWAYS_TIES, NEVER_TIES, paired_difference
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-BASELINE = "guess the mean"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,9 +37,9 @@ class Comparison(Summarised):
     Attributes
     ----------
     table : DataFrame
-        A row for each model and for guessing the mean, best first: `rmse`, `coverage`, the
-        `difference` from the best RMSE with its 95% `lower` and `upper` bounds, whether it `ties`
-        with the best, and the `seconds` that a fold took.
+        A row for each model and for guessing, best first: `rmse` and `coverage`, or `log_loss` and
+        `accuracy`; the first's `difference` from the best, with 95% `lower` and `upper` bounds;
+        whether it `ties` with the best, and the `seconds` that a fold took.
     best, simplest : str
         The model with the least error, and the simplest of those that tie with it.
     predictions : DataFrame
@@ -91,7 +92,7 @@ def compare(models: Mapping[str, Any] | Sequence[Any], X: Any, y: Any, cv: Any =
     Parameters
     ----------
     models : mapping of names to models, or a list of models
-        glassfit's, or any scikit-learn regressors. They are copied, and stay as they are.
+        glassfit's, or scikit-learn's. They are copied, and stay as they are.
     X, y
         The whole table.
     cv : int, scikit-learn splitter, or iterable of (train, test) positions
@@ -100,16 +101,19 @@ def compare(models: Mapping[str, Any] | Sequence[Any], X: Any, y: Any, cv: Any =
     """
     named = _named(models)
     frame, _ = as_frame(X)
-    target, actual = as_target(y, frame.index)
+    kinds = {is_classifier(model) for model in named.values()}
+    if len(kinds) > 1:
+        raise GlassfitError("The models must be all classifiers or all regressors.")
+    target, actual = (Classes if kinds.pop() else Amount).learn(y, frame.index, None)
     values = infer_table(frame, True, list(frame.columns), actual, None)[0].values()
-    splits = _splits(cv, frame, values, actual)
+    splits = _splits(cv, frame, values, target, actual)
     results, seconds, failures, cautions = {}, {}, {}, []
     for name, model in named.items():
         start = time.perf_counter()
         with stage(name), warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
             try:
-                results[name] = _finite(cross_validate(model, frame, actual, splits))
+                results[name] = _finite(cross_validate(model, frame, target, actual, splits))
             except ValueError as error:
                 failures[name] = str(error)
                 warnings.warn(
@@ -126,19 +130,21 @@ def compare(models: Mapping[str, Any] | Sequence[Any], X: Any, y: Any, cv: Any =
 
     tested = np.concatenate([test for _, test in splits])
     best = min(results, key=lambda name: results[name].losses.mean())
+    baseline = results[best].guessing
     table = _table(
-        results | {BASELINE: results[best].guessed}, best, splits, copy_ids(values, actual)[tested]
+        results | {baseline: results[best].guessed}, best, splits, copy_ids(values, actual)[tested]
     )
     tied = [name for name in results if table.loc[name, "ties"]]
     simplest = min(
         tied, key=lambda name: (registry.complexity(type(named[name])), results[name].losses.mean())
     )
-    if table.loc[BASELINE, "ties"]:
-        cautions.append("No model is clearly better than guessing the mean.")
+    if table.loc[baseline, "ties"]:
+        cautions.append("No model is clearly better than guessing.")
     for text in cautions:
         warn(text)
     predictions = pd.DataFrame(
-        {name: result.prediction for name, result in results.items()}, tested
+        {name: result.to_frame()["prediction"].to_numpy() for name, result in results.items()},
+        tested,
     )
     predictions = predictions.sort_index(kind="stable")
     return Comparison(
@@ -147,7 +153,7 @@ def compare(models: Mapping[str, Any] | Sequence[Any], X: Any, y: Any, cv: Any =
         simplest,
         predictions.set_axis(frame.index[predictions.index]),
         failures,
-        f"Comparison for {target} on {len(frame):,} rows in {counted(len(splits), 'fold')}",
+        f"Comparison for {target.name} on {len(frame):,} rows in {counted(len(splits), 'fold')}",
         tuple(cautions),
     )
 
@@ -161,17 +167,15 @@ def _named(models: Mapping[str, Any] | Sequence[Any]) -> dict[str, Any]:
         else ((repr(model), model) for model in models)
     )
     named = {str(name): model for name, model in pairs}
-    if not named or BASELINE in named or len(named) < len(models):
-        raise GlassfitError(
-            f"Give at least one model, under different names other than {BASELINE!r}."
-        )
+    if not named or len(named) < len(models) or {Amounts.guessing, Choices.guessing} & set(named):
+        raise GlassfitError("Give at least one model, each under a name of its own.")
     return named
 
 
-def _splits(cv: Any, frame: pd.DataFrame, values: Floats, y: Floats) -> list[Split]:
+def _splits(cv: Any, frame: pd.DataFrame, values: Floats, target: Target, y: Floats) -> list[Split]:
     if isinstance(cv, Integral):
         check_count("cv", cv, least=2)
-        return random_splits(values, y, int(cv))
+        return random_splits(values, target, y, int(cv))
     return [(np.asarray(train), np.asarray(test)) for train, test in check_cv(cv).split(frame, y)]
 
 
@@ -195,7 +199,11 @@ def _table(
     rows = {}
     for name, result in results.items():
         gap = paired_difference(
-            result.losses, results[best].losses, root=True, groups=copies, inflation=inflation
+            result.losses,
+            results[best].losses,
+            root=result.root,
+            groups=copies,
+            inflation=inflation,
         )
         rows[name] = result.scores | {
             "difference": gap.estimate,

@@ -7,18 +7,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from glassfit.core.breakdown import Request
 from glassfit.core.errors import GlassfitError, GlassfitWarning, counted
-from glassfit.core.estimator import Estimator, Regressor
+from glassfit.core.estimator import Estimator
 from glassfit.core.options import check_count
 from glassfit.core.rows import canonical_order
+from glassfit.core.schema import batches
 from glassfit.core.summary import Block, Grid, Note, Summarised, Summary
+from glassfit.core.target import Classes
 from glassfit.evaluation.explanation_scores import (
     Score,
     faithfulness,
     steepest_change,
     sufficiency_gap,
 )
-from glassfit.evaluation.held_out import HeldOut, on_test_rows
+from glassfit.evaluation.held_out import on_test_rows
+from glassfit.evaluation.outcomes import HeldOut
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -28,6 +32,8 @@ _MOST_REMOVALS = 100_000
 _MEANINGS = {
     "rmse": "typical error; the baseline guesses the average",
     "coverage": "share of actual values in their 95% intervals",
+    "log_loss": "surprise at the actual class; the baseline guesses the shares",
+    "accuracy": "share of rows whose class was predicted",
     "faithfulness": "contributions against removing columns; 1 is best",
     "sufficiency_gap": "what the largest contributions leave out; 0 is best",
     "instability": "change in contributions between close rows; 0 is best",
@@ -42,8 +48,8 @@ class Evaluation(Summarised):
     Attributes
     ----------
     scores : dict
-        `rmse`, `coverage`, `faithfulness`, `sufficiency_gap`, `instability` and, if the model has
-        weights, `weight_instability`.
+        `rmse` and `coverage`, or `log_loss` and `accuracy`; `faithfulness`, `sufficiency_gap`,
+        `instability` and, if the model has weights, `weight_instability`.
     baselines : dict
         The same for guessing the training average, and for shuffled explanations.
     rows : DataFrame
@@ -83,7 +89,7 @@ class Evaluation(Summarised):
 
 
 def evaluate(
-    model: Regressor[Any],
+    model: Estimator[Any],
     X: Any,
     y: Any,
     *,
@@ -143,14 +149,14 @@ def evaluate(
         rows.set_axis(table.frame.index),
         pd.DataFrame(found["sufficiency_gap"].curve),
         len(chosen),
-        model._fitted.target,
+        model._fitted.target.name,
         held_out,
         tuple(notes),
     )
 
 
 def _explanation_scores(
-    model: Regressor[Any], frame: pd.DataFrame, neighbours: int, radius: float | None
+    model: Estimator[Any], frame: pd.DataFrame, neighbours: int, radius: float | None
 ) -> dict[str, Score]:
     explanation, table = model.explain(frame, uncertainty=False), model._code(frame)
     names, amounts = table.schema.used, explanation.contributions
@@ -158,11 +164,18 @@ def _explanation_scores(
     coded, reference = pd.DataFrame(table.values(), columns=names), model._reference()
     spread = explanation.output.std() or np.nan
 
+    target, classes = model._fitted.target, np.zeros(len(frame), dtype=np.int64)
+    if isinstance(target, Classes):
+        classes = target.code(explanation.target_class, frame.index).astype(np.int64)
+
     def output(rows: pd.DataFrame) -> Any:
-        values, size = rows.to_numpy(copy=True), model._batch_rows()
-        return np.concatenate(
-            [model._output(part) for part in np.split(values, range(size, len(values), size))]
-        )
+        """A row with a column removed is still asked about the class that was explained."""
+        values, asked, result = rows.to_numpy(), classes[rows.index], np.empty(len(rows))
+        for position in np.unique(asked).tolist():
+            among, request = np.flatnonzero(asked == position), Request(reference, "none", position)
+            for batch in batches(len(among), model._batch_rows()):
+                result[among[batch]] = model._explained_output(values[among[batch]], request)
+        return result
 
     found = {
         "faithfulness": faithfulness(output, coded, amounts, reference),

@@ -1,8 +1,8 @@
-"""Predictions for rows that the model was not fitted on, and the accuracy that they show."""
+"""Predict rows that the model was not fitted on: a test set, or each fold in turn."""
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,112 +10,82 @@ import pandas as pd
 from sklearn.base import clone
 
 from glassfit.core.errors import GlassfitError, GlassfitWarning, counted
-from glassfit.core.estimator import Regressor
-from glassfit.core.intake import as_target
+from glassfit.core.estimator import Estimator
+from glassfit.core.intake import as_frame
 from glassfit.core.progress import stage
+from glassfit.core.regressor import Regressor
 from glassfit.core.rows import assign_folds
+from glassfit.core.target import Classes, Target
+from glassfit.evaluation.outcomes import LEVEL, Amounts, Choices, HeldOut
 from glassfit.numerics.arrays import Floats, Ints
 
 Split = tuple[Ints, Ints]
 
-LEVEL = 0.95
 FOLDS = 5
 # Beyond this, one fold holds enough rows and the other refits are not worth the wait.
 _MOST_ROWS_FOR_ALL_FOLDS = 2_500
 
 
-@dataclass(frozen=True)
-class HeldOut:
-    """Actual values beside predictions, 95% intervals and the training mean; `how` they arose."""
-
-    actual: Floats
-    prediction: Floats
-    lower: Floats
-    upper: Floats
-    guess: Floats
-    how: str = ""
-
-    @property
-    def losses(self) -> Floats:
-        """Each row's squared error."""
-        return (self.actual - self.prediction) ** 2
-
-    @property
-    def guessed(self) -> "HeldOut":
-        """The same rows as predicted by always guessing the average."""
-        nothing = np.full(len(self.actual), np.nan)
-        return replace(self, prediction=self.guess, lower=nothing, upper=nothing)
-
-    @property
-    def rmse(self) -> float:
-        """The root mean squared error."""
-        return float(np.sqrt(self.losses.mean()))
-
-    @property
-    def coverage(self) -> float:
-        """The share of actual values inside their intervals; NaN if the model gives none."""
-        if np.isnan(self.lower).any():
-            return np.nan
-        return float(np.mean((self.lower <= self.actual) & (self.actual <= self.upper)))
-
-    @property
-    def scores(self) -> dict[str, float]:
-        """The scores by name; models are ranked by the first."""
-        return {"rmse": self.rmse, "coverage": self.coverage}
-
-    @property
-    def baselines(self) -> dict[str, float]:
-        """Those that guessing has too."""
-        return {"rmse": self.guessed.rmse}
-
-    def to_frame(self) -> pd.DataFrame:
-        """Return the rows as a table."""
-        return pd.DataFrame(
-            {k: getattr(self, k) for k in ("actual", "prediction", "lower", "upper")}
-        )
-
-
-def on_test_rows(model: Regressor[Any], X: Any, y: Any) -> HeldOut:
+def on_test_rows(model: Estimator[Any], X: Any, y: Any) -> HeldOut:
     """Score a fitted model on rows that the caller kept back."""
-    intervals = model.predict_interval(X, LEVEL)
-    _, actual = as_target(y, intervals.index)
+    target = model._fitted.target
+    actual = target.code(y, as_frame(X)[0].index)
     if not len(actual):
         raise GlassfitError("There are no test rows.")
-    prediction, lower, upper = intervals.to_numpy().T
-    guess = np.full(len(actual), model._fitted.target_mean)
+    guess = np.tile(target.shares if isinstance(target, Classes) else target.mean, (len(actual), 1))
     how = f"Measured on {counted(len(actual), 'row')} supplied as a test set."
-    return HeldOut(actual, prediction, lower, upper, guess, how)
+    return _held_out(target, actual, _answers(model, X, target), guess, how)
 
 
-def random_splits(values: Floats, y: Floats, folds: int) -> list[Split]:
+def _answers(model: Any, X: Any, target: Target) -> Floats:
+    """Return rows × classes of probabilities, or rows × (prediction, lower, upper)."""
+    if isinstance(target, Classes):
+        known = model.predict_proba(X)  # a fold may lack a rare class
+        probabilities = np.zeros((len(known), len(target.labels)))
+        probabilities[:, [target.position(label) for label in model.classes_]] = known
+        return probabilities
+    if isinstance(model, Regressor):
+        return model.predict_interval(X, LEVEL).to_numpy()
+    return np.ravel(model.predict(X))[:, None] * [1, np.nan, np.nan]
+
+
+def _held_out(target: Target, actual: Floats, answers: Floats, guess: Floats, how: str) -> HeldOut:
+    if isinstance(target, Classes):
+        return Choices(target, actual, answers, guess, how)
+    return Amounts(actual, answers[:, 0], answers[:, 1], answers[:, 2], guess[:, 0], how)
+
+
+def random_splits(values: Floats, target: Target, y: Floats, folds: int) -> list[Split]:
     """Return each fold's training and test rows, with copies of a row on one side."""
-    fold_of = assign_folds(values, y, folds)
+    fold_of = assign_folds(values, y, folds, by_class=isinstance(target, Classes))
     if fold_of.max() < folds - 1:
         raise GlassfitError(f"Measuring accuracy in {folds} folds needs {folds} different rows.")
     return [(np.flatnonzero(fold_of != k), np.flatnonzero(fold_of == k)) for k in range(folds)]
 
 
-def cross_validate(model: Any, X: pd.DataFrame, y: Floats, splits: Sequence[Split]) -> HeldOut:
-    """Fit a fresh copy of any regressor for each split, and join the test rows in that order."""
-    parts = []
+def cross_validate(
+    model: Any, X: pd.DataFrame, target: Target, y: Floats, splits: Sequence[Split]
+) -> HeldOut:
+    """Fit a fresh copy of any estimator for each split, and join the test rows in that order."""
+    written, averaged = y, y[:, None]
+    if isinstance(target, Classes):
+        written, averaged = target.array[y.astype(int)], np.eye(len(target.labels))[y.astype(int)]
+    labelled, answers, guesses = pd.Series(written, X.index, name=target.name), [], []
     for number, (train, test) in enumerate(splits, 1):
         with stage(f"fold {number} of {len(splits)}"):
-            fitted = clone(model).fit(X.iloc[train], y[train])
-            if isinstance(fitted, Regressor):
-                bounds = fitted.predict_interval(X.iloc[test], LEVEL).to_numpy().T
-            else:
-                bounds = np.full((3, len(test)), np.nan)
-                bounds[0] = np.ravel(fitted.predict(X.iloc[test]))
-        parts.append([y[test], *bounds, np.full(len(test), y[train].mean())])
-    actual, prediction, lower, upper, guess = np.hstack(parts)
-    return HeldOut(actual, prediction, lower, upper, guess)
+            fitted = clone(model).fit(X.iloc[train], labelled.iloc[train])
+            answers.append(_answers(fitted, X.iloc[test], target))
+        guesses.append(np.tile(averaged[train].mean(axis=0), (len(test), 1)))
+    actual = np.concatenate([y[test] for _, test in splits])
+    return _held_out(target, actual, np.vstack(answers), np.vstack(guesses), "")
 
 
-def by_refitting(model: Regressor[Any], X: pd.DataFrame, y: Any) -> HeldOut:
+def by_refitting(model: Estimator[Any], X: pd.DataFrame, y: Any) -> HeldOut:
     """Score a fitted model's settings on its own training rows, by fitting again without some."""
-    _, actual = as_target(y, X.index)
+    target = model._fitted.target
+    actual = target.code(y, X.index)
     values = model._fitted.schema.code(X, type(model).__name__).values()
-    splits = random_splits(values, actual, FOLDS)
+    splits = random_splits(values, target, actual, FOLDS)
     how = (
         f"Measured by {FOLDS}-fold cross-validation: each of the {len(X):,} rows was predicted by "
         "the same model fitted again without it."
@@ -129,4 +99,4 @@ def by_refitting(model: Regressor[Any], X: pd.DataFrame, y: Any) -> HeldOut:
     with stage("measuring accuracy"), warnings.catch_warnings():
         # The full fit has said what there is to say of this table.
         warnings.simplefilter("ignore", GlassfitWarning)
-        return replace(cross_validate(model, X, actual, splits), how=how)
+        return replace(cross_validate(model, X, target, actual, splits), how=how)

@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from glassfit import __version__
+from glassfit.core.breakdown import Request
 from glassfit.core.errors import GlassfitError, warn
-from glassfit.core.estimator import Estimator, Fitted, Regressor
+from glassfit.core.estimator import Estimator, Fitted
 from glassfit.io.atomic import replacing
 from glassfit.io.codec import Decoder, encode
 from glassfit.models import registry
@@ -62,7 +63,7 @@ def save(model: Estimator[Any], path: str | os.PathLike[str]) -> None:
         warn(f"{os.fspath(path)} contains the training rows; share it as you would the data.")
 
 
-def load(path: str | os.PathLike[str]) -> Regressor[Any]:
+def load(path: str | os.PathLike[str]) -> Estimator[Any]:
     """Open a model written by `save`, after checking its format version, size and shapes."""
     try:
         with zipfile.ZipFile(path) as archive:
@@ -77,7 +78,7 @@ def load(path: str | os.PathLike[str]) -> Regressor[Any]:
         ) from error
 
 
-def _read(archive: zipfile.ZipFile) -> Regressor[Any]:
+def _read(archive: zipfile.ZipFile) -> Estimator[Any]:
     unpacked = sum(member.file_size for member in archive.infolist())
     if unpacked > MAX_UNPACKED_BYTES or archive.getinfo(_MANIFEST).file_size > MAX_MANIFEST_BYTES:
         raise GlassfitError(
@@ -102,8 +103,11 @@ def _read(archive: zipfile.ZipFile) -> Regressor[Any]:
     decoder = Decoder(fetch, model_type._state_type)
     model = model_type(**decoder.decode(manifest["parameters"], Any))
     model._result = decoder.decode(manifest["fitted"], Fitted)
+    reference = model._reference()
     # Arrays that do not fit each other or the columns fail here rather than in later use.
-    if not np.isfinite(model._breakdown(model._reference()[None, :], "none").output).all():
+    if not np.isfinite(
+        model._breakdown(reference[None, :].copy(), Request(reference)).output
+    ).all():
         raise ValueError("its numbers are not finite")
     return model
 

@@ -12,7 +12,7 @@ from glassfit.core.design import Design, compile_design
 from glassfit.core.errors import GlassfitError, counted, listing, warn
 from glassfit.core.estimator import State, Training
 from glassfit.core.formula import Formula, read_formula
-from glassfit.core.intake import Name, as_frame, as_target, row_label
+from glassfit.core.intake import Name, as_frame, row_label, target_name
 from glassfit.core.notes import RowNote
 from glassfit.core.options import check_choice
 from glassfit.core.schema import Table, find_columns
@@ -55,7 +55,7 @@ class FormulaModel(LinearModel[State]):
             return super()._fit_rows(X, y, sample_weight)
         frame, named = as_frame(X)
         formula = self._read_formula(list(frame.columns), list(frame.columns))
-        target = as_target(y, frame.index)[0]
+        target = target_name(y)
         nameless = target == "y" and getattr(y, "name", None) != "y"
         if formula.target not in (None, target) and not nameless:
             raise GlassfitError(

@@ -5,17 +5,17 @@ from typing import Any, Literal
 
 import numpy as np
 
-from glassfit.core.breakdown import Breakdown, Uncertainty
+from glassfit.core.breakdown import Breakdown, Request
 from glassfit.core.errors import GlassfitError
-from glassfit.core.estimator import Training
+from glassfit.core.estimator import Training, Traits
 from glassfit.core.redundancy import informative_columns
-from glassfit.models.gp_base import GaussianProcess
+from glassfit.models.gp_base import GaussianRegressor
 from glassfit.models.gp_features import FeatureMap, fit_features
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.gp.attribution import Paths
 
 
-class GPRegressor(GaussianProcess):
+class GPRegressor(GaussianRegressor):
     """A plain Gaussian process: what GPX is measured against.
 
     It has GPX's solver and sees the columns on the same scales, but has no weights. Its breakdown
@@ -29,6 +29,8 @@ class GPRegressor(GaussianProcess):
     """
 
     _title = "Gaussian process"
+    _traits = Traits(False, False, True, "the yardstick for GPX; explained after the fact")
+    _takes_any_reference = True
     _method = (
         "The breakdown is computed after the fact, and is not the model itself. It uses integrated "
         "gradients: moving from the reference row to this one along a straight line, on the scales "
@@ -57,13 +59,13 @@ class GPRegressor(GaussianProcess):
         )
         return features, np.arange(len(useful))
 
-    def _breakdown(self, values: Floats, uncertainty: Uncertainty) -> Breakdown:
-        state, features = self._state, self._state.features
-        points = features.inputs(np.vstack([features.reference, values])).kernel
+    def _breakdown(self, values: Floats, request: Request) -> Breakdown:
+        state, features, uncertainty = self._state, self._state.features, request.uncertainty
+        points = features.inputs(np.vstack([request.reference, values])).kernel
         groups = [features.layouts[0].stretch(j) for j in state.explained]
         paths = Paths(state.posterior, state.structure.kernel, points[0], points[1:], groups)
         contributions = state.spread * paths.means() + 0.0  # no negative zeros
-        base = np.full(len(values), self._output(features.reference[None, :])[0])
+        base = np.full(len(values), self._output(request.reference[None, :])[0])
         return Breakdown(
             base + contributions.sum(axis=1),
             base,

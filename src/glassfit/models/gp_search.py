@@ -90,6 +90,11 @@ def straight_search(search: Search) -> Search | None:
     return replace(search, start=start.with_flat(flat), free=free, precision=precision)
 
 
+def is_straight(hyper: Hyperparameters) -> bool:
+    """Say whether these came from a `straight_search`: no free search reaches so low."""
+    return len(hyper.global_variance) > LINE and hyper.signal_variance.item() < _SWITCHED_OFF
+
+
 def _family(size: int, member_sd: float) -> Floats:
     """The precision of parameters that are a common value plus each one's own departure."""
     return (np.eye(size) - 1 / (size + (member_sd / _FAMILY_SD) ** 2)) / member_sd**2

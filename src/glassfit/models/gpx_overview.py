@@ -9,7 +9,8 @@ from glassfit.core.errors import counted
 from glassfit.core.explanation import interval_factor
 from glassfit.core.formatting import format_number
 from glassfit.core.summary import Block, Grid, Intervals, Note
-from glassfit.models.gp_base import GPState
+from glassfit.models.gp_search import is_straight
+from glassfit.models.gp_state import GPState
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.ties import paired_difference
 
@@ -19,10 +20,8 @@ _MOST_ROWS, _MOST_COLUMNS, _BINS = 1_000, 25, 12
 _NOTABLE_EFFECT, _NOTABLE_SHARE = 0.03, 0.1
 
 
-def overview(state: GPState) -> list[Block]:
+def overview(state: GPState, output: str) -> list[Block]:
     """Describe the weights over the training rows, or a sample of them."""
-    if not state.spread:
-        return []
     features, posterior = state.features, state.posterior
     values = state.values[np.random.default_rng(0).permutation(len(state.y))[:_MOST_ROWS]]
     forms, multipliers = features.forms(values)
@@ -57,16 +56,24 @@ def overview(state: GPState) -> list[Block]:
     header = ("column", "importance", "average weight", "95% from", "to", "varies by", "most with")
     rest = len(weighted) - len(ranked)
     blocks: list[Block] = [
-        Note(_line_verdict(state)),
-        Grid(f"Weights over {counted(len(values), 'training row')}", header, tuple(rows)),
+        Grid(
+            f"Weights for {output} over {counted(len(values), 'training row')}", header, tuple(rows)
+        ),
         Note(
-            "Importance is the average size of a column's contribution. A weight is in the "
-            "target's units for each unit of the column, or each day, measured from the reference. "
+            "Importance is the average size of a column's contribution. A weight is the change "
+            f"in {output} for each unit of the column, or each day, measured from the reference. "
             "It varies from row to row by the standard deviation shown, with the column's own "
             "value and most with the other column named, if any."
             + (f" Less important, and not listed: {counted(rest, 'column')}." if rest else "")
         ),
     ]
+    if is_straight(state.optimum.hyper):
+        blocks.append(
+            Note(
+                "The rows show no sign that the weights vary, so each column has one weight for "
+                "all rows, and the error bars take that as given."
+            )
+        )
     if effects:
         labels, bounds = zip(*effects, strict=True)
         quantity = "average weight × the column's standard deviation"
@@ -109,7 +116,7 @@ def _partner(
     return best if best is not None and gains[best] > floor else None
 
 
-def _line_verdict(state: GPState) -> str:
+def line_verdict(state: GPState) -> str:
     """Compare leave-one-out errors with those of a linear model on the same rows."""
     design = PlainTerms(state.features.columns).design(state.values.copy())
     design -= design.mean(axis=0)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from glassfit.core.errors import GlassfitError, counted
-from glassfit.core.estimator import Training
+from glassfit.core.estimator import Training, Traits
 from glassfit.core.formatting import format_number
 from glassfit.core.options import check_choice, check_count
 from glassfit.core.summary import Curve, Grid, Line
@@ -48,6 +48,7 @@ class LassoRegression(SelectingModel[LassoState]):
     """
 
     _title = "Lasso model"
+    _traits = Traits(True, True, False, "few columns out of very many")
     _state_type = LassoState
 
     def __init__(

@@ -9,11 +9,12 @@ import pandas as pd
 
 from glassfit.core.design import Design
 from glassfit.core.errors import GlassfitError, counted, listing, warn
-from glassfit.core.estimator import Kind, Regressor, Training
+from glassfit.core.estimator import Training, Traits
 from glassfit.core.formatting import format_number
 from glassfit.core.intake import Name, as_target, as_weights
 from glassfit.core.notes import RowNote
 from glassfit.core.options import check_choice, check_level
+from glassfit.core.regressor import Kind, Regressor
 from glassfit.core.summary import Block, Grid, Note
 from glassfit.models import linear_fitting as fitting
 from glassfit.models import linear_summary as summary
@@ -86,6 +87,7 @@ class LinearRegression(FormulaModel[LinearState], Regressor[LinearState]):
     """
 
     _title = "Linear model"
+    _traits = Traits(True, True, False, "tests, intervals and checks, as in R")
     _method = (
         "A linear model adds up a weight times each term. A contribution is how far a column's "
         "terms move the prediction from the reference row's, so the breakdown is the model itself "
@@ -142,7 +144,7 @@ class LinearRegression(FormulaModel[LinearState], Regressor[LinearState]):
         if len(table) >= state.fit.n_rows and not self._undefined(table):
             fit, moments = fitting.solve(state.design, source)
             if state.moments.match(moments):
-                labelled = pd.Series(target, index, name=self._fitted.target)
+                labelled = pd.Series(target, index, name=self._fitted.target.name)
                 return diagnose_fit(state.design, fit, source, state.kind, labelled)
         raise GlassfitError(
             f"diagnose needs the {counted(self._fitted.rows, 'row')} that the model was fitted on, "
@@ -265,7 +267,7 @@ class LinearRegression(FormulaModel[LinearState], Regressor[LinearState]):
         )
 
     def _blocks(self) -> list[Block]:
-        state, table, target = self._state, self.coefficients_, self._fitted.target
+        state, table, target = self._state, self.coefficients_, self._fitted.target.name
         steps = np.where(state.moments.flags, 1.0, state.moments.deviations)
         steps[steps == 0] = 1.0
         blocks = [

@@ -2,17 +2,13 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from glassfit.core.breakdown import Breakdown, Uncertainty
+from glassfit.core.breakdown import Breakdown, Request
 from glassfit.core.encoding import Terms
-from glassfit.core.errors import GlassfitError
 from glassfit.core.estimator import Estimator, State
-from glassfit.core.explanation import Explanation
 from glassfit.numerics.arrays import Floats
 
 
@@ -33,6 +29,8 @@ class Coefficients:
 class LinearModel(Estimator[State]):
     """A model whose output is linear in its terms, and so can be measured from any row."""
 
+    _takes_any_reference = True
+
     @abstractmethod
     def _coefficients(self) -> Coefficients:
         """Give the terms and their estimates."""
@@ -51,50 +49,20 @@ class LinearModel(Estimator[State]):
         """The output where every term is zero."""
         return self._coefficients().intercept
 
-    def explain(
-        self, X: Any, *, uncertainty: bool = True, covariance: bool = False, reference: Any = None
-    ) -> Explanation:
-        """Break each row's prediction down by column.
-
-        Parameters
-        ----------
-        X, uncertainty, covariance
-            As for every model.
-        reference : Series, mapping, or a frame or array of one row, optional
-            The row to measure from, to ask "why this one and not that one". The default is the
-            average row: each number's mean and each category's commonest level.
-        """
-        row = self._reference() if reference is None else self._code_reference(reference)
-        return self._explain(
-            X, uncertainty, covariance, partial(self._breakdown, reference=row), row
-        )
-
     def _batch_rows(self) -> int:
         # A category or a formula can make the design far wider than the table.
         terms, columns = len(self._coefficients().estimates), len(self._fitted.schema.columns)
         return max(1, super()._batch_rows() * columns // max(terms, columns))
 
-    def _code_reference(self, reference: Any) -> Floats:
-        if isinstance(reference, pd.Series | dict):
-            reference = pd.DataFrame([dict(reference)])
-        elif np.ndim(reference) == 1:
-            reference = [list(reference)]
-        table = self._code(reference)
-        if len(table) != 1:
-            raise GlassfitError(f"The reference must be one row, not {len(table):,}.", "reference")
-        return table.values()[0]
-
-    def _breakdown(
-        self, values: Floats, uncertainty: Uncertainty, reference: Floats | None = None
-    ) -> Breakdown:
-        reference = self._reference() if reference is None else reference
+    def _breakdown(self, values: Floats, request: Request) -> Breakdown:
+        reference, uncertainty = request.reference, request.uncertainty
         model, coefficients = self._coefficients(), self.coef_
         origin = reference[None, :]
         no_weight = np.where(np.isnan(values - origin), np.nan, 1)
         root = None if uncertainty == "none" else model.root
         forms = model.terms.changes(values, reference)
         contributions = np.column_stack([form @ coefficients[terms] for form, terms in forms]) + 0.0
-        extra = {}
+        extra: dict[str, Any] = {}
         if root is not None:
             stds = [_spread(form, root[terms]) for form, terms in forms]
             extra["contributions_std"] = np.column_stack(stds)

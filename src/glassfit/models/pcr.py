@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from glassfit.core.errors import counted
-from glassfit.core.estimator import Training
+from glassfit.core.estimator import Training, Traits
 from glassfit.core.options import check_choice, check_count
 from glassfit.core.summary import Curve, Grid, Line
 from glassfit.models import resampled_blocks
@@ -44,6 +44,7 @@ class PrincipalComponentRegression(ResampledModel[ComponentState]):
     """
 
     _title = "Principal component model"
+    _traits = Traits(True, True, False, "many columns that measure a few things")
     _state_type = ComponentState
 
     def __init__(

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 from glassfit.core.errors import GlassfitError, did_you_mean
 
 if TYPE_CHECKING:
-    from glassfit.core.estimator import Regressor
+    from glassfit.core.estimator import Estimator
+    from glassfit.core.target import Task
 
 
 @dataclass(frozen=True)
@@ -20,8 +21,9 @@ class Entry:
     name: str
     module: str
     class_name: str
+    task: "Task" = "regression"
 
-    def load(self) -> "type[Regressor[Any]]":
+    def load(self) -> "type[Estimator[Any]]":
         """Import the class."""
         return getattr(import_module(f"glassfit.models.{self.module}"), self.class_name)
 
@@ -34,22 +36,31 @@ ENTRIES = (
     Entry("ridge", "ridge", "RidgeRegression"),
     Entry("pcr", "pcr", "PrincipalComponentRegression"),
     Entry("gpx", "gpx", "GPXRegressor"),
+    Entry("gpx", "gpx_classifier", "GPXClassifier", "classification"),
     Entry("gp", "gp", "GPRegressor"),
 )
-NAMES = tuple(entry.name for entry in ENTRIES)
+NAMES = tuple(dict.fromkeys(entry.name for entry in ENTRIES))
 DEFAULT = "gpx"
-COMPARED = ("linear", "lasso", "gpx")
+# What `glassfit compare` tries unless told.
+COMPARED = {"regression": ("linear", "lasso", "gpx"), "classification": ("gpx",)}
 
 
-def by_name(name: str) -> "type[Regressor[Any]]":
-    """Return the model that the command line calls `name`."""
-    for entry in ENTRIES:
-        if entry.name == name:
-            return entry.load()
-    raise GlassfitError(f"There is no model called {name!r}. {did_you_mean(name, NAMES)}")
+def tasks_of(name: str) -> "list[Task]":
+    """Return what the model that the command line calls `name` can do."""
+    if name not in NAMES:
+        raise GlassfitError(f"There is no model called {name!r}. {did_you_mean(name, NAMES)}")
+    return [entry.task for entry in ENTRIES if entry.name == name]
 
 
-def by_class_name(class_name: str) -> "type[Regressor[Any]] | None":
+def by_name(name: str, task: "Task") -> "type[Estimator[Any]]":
+    """Return that model's class for a task."""
+    if task not in tasks_of(name):
+        others = ", ".join(entry.name for entry in ENTRIES if entry.task == task)
+        raise GlassfitError(f"The model {name} does not do {task}; these do: {others}.")
+    return next(entry.load() for entry in ENTRIES if (entry.name, entry.task) == (name, task))
+
+
+def by_class_name(class_name: str) -> "type[Estimator[Any]] | None":
     """Return the model whose class has this name, if there is one."""
     return next((entry.load() for entry in ENTRIES if entry.class_name == class_name), None)
 
@@ -59,3 +70,17 @@ def complexity(model_type: type) -> int:
     names = [entry.class_name for entry in ENTRIES]
     own = model_type.__module__.startswith("glassfit.") and model_type.__name__ in names
     return names.index(model_type.__name__) if own else len(names)
+
+
+def catalogue() -> list[tuple[str, ...]]:
+    """Return a header and a row for each name, from what the models declare."""
+    rows: list[tuple[str, ...]] = [
+        ("model", "tasks", "linear", "monotone", "interactions", "use it for")
+    ]
+    for name in NAMES:
+        traits = by_name(name, tasks_of(name)[0])._traits
+        shape = (
+            "yes" if has else "no" for has in (traits.linear, traits.monotone, traits.interactions)
+        )
+        rows.append((name, ", ".join(tasks_of(name)), *shape, traits.use))
+    return rows

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from glassfit.core.errors import GlassfitError, warn
-from glassfit.core.estimator import Kind, Regressor
 from glassfit.core.intake import Name
+from glassfit.core.regressor import Kind, Regressor
 from glassfit.core.summary import Block, Curve, Grid
 from glassfit.models import resampled_blocks
 from glassfit.models.linear_base import Coefficients, LinearModel
@@ -120,7 +120,7 @@ class ResampledModel(LinearModel[State], Regressor[State]):
             "aic": deviance + 2 * (used + 2),
             "bic": deviance + np.log(n) * (used + 2),
             "df_residual": left,
-            "cv_rmse": assessment.spread.error_std,
+            "cv_rmse": assessment.spread.errors.rms,
         }
         return {name: float(figure) for name, figure in figures.items()}
 
@@ -155,7 +155,7 @@ class ResampledModel(LinearModel[State], Regressor[State]):
         of_mean = resampling.mean_std(*self._at(values))
         if kind == "mean":
             return of_mean
-        return np.fmax(of_mean, self._state.assessment.spread.error_std)
+        return np.fmax(of_mean, self._state.assessment.spread.errors.rms)
 
     def _bounds(
         self, values: Floats, level: float, kind: Kind, weights: Floats | None
@@ -174,7 +174,7 @@ class ResampledModel(LinearModel[State], Regressor[State]):
         return [
             *resampled_blocks.fit_blocks(how, self.statistics_, self._complexity()),
             *resampled_blocks.weight_blocks(
-                assessment, self.coefficients_, self._frequency(), self._fitted.target
+                assessment, self.coefficients_, self._frequency(), self._fitted.target.name
             ),
             *shown,
             *resampled_blocks.method_notes(assessment, self._frequency() is not None),

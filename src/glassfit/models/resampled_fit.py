@@ -95,8 +95,8 @@ class Design:
         return Assessment(self.terms, self.estimated, deviations, spread, resamples, rss, total)
 
     def _caution(self, spread: Uncertainty) -> None:
-        training, distinct = self.training, counted(spread.distinct, "different row")
-        if repeats := self.sample.n - spread.distinct:
+        training, distinct = self.training, counted(spread.errors.distinct, "different row")
+        if repeats := self.sample.n - spread.errors.distinct:
             training.remark(
                 f"The table has {counted(repeats, 'exact repeat')} of other rows. They count as "
                 "observations, but a row is never tested against its own copy. If they are "
@@ -115,9 +115,9 @@ class Design:
                 "Some terms are exact combinations of each other. The data cannot say how to share "
                 f"their effect, so their weights have no intervals: {listing(names)}."
             )
-        if spread.distinct < _FEWEST_ROWS_TO_TRUST:
+        if spread.errors.distinct < _FEWEST_ROWS_TO_TRUST:
             training.caution(f"With only {distinct}, the tuning and the intervals are rough.")
-        elif spread.error_std < 1e-5 * self.target_std:
+        elif spread.errors.rms < 1e-5 * self.target_std:
             training.caution(
                 "The columns reproduce the target almost exactly. Check that none gives it away."
             )

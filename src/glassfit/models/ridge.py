@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from glassfit.core.estimator import Training
+from glassfit.core.estimator import Training, Traits
 from glassfit.core.formatting import format_number
 from glassfit.core.options import check_count
 from glassfit.core.summary import Curve, Grid
@@ -39,6 +39,7 @@ class RidgeRegression(ResampledModel[RidgeState]):
     """
 
     _title = "Ridge model"
+    _traits = Traits(True, True, False, "many correlated columns, all kept")
     _state_type = RidgeState
 
     def __init__(self, *, penalty: float | None = None, resamples: int = RESAMPLES) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from glassfit.core.errors import GlassfitError, counted, listing
-from glassfit.core.estimator import Training
+from glassfit.core.estimator import Training, Traits
 from glassfit.core.intake import Name
 from glassfit.core.options import check_choice, check_count
 from glassfit.core.summary import Curve, Grid, Line
@@ -64,6 +64,7 @@ class SubsetRegression(SelectingModel[SubsetState]):
     """
 
     _title = "Subset model"
+    _traits = Traits(True, True, False, "the few columns that suffice")
     _state_type = SubsetState
 
     def __init__(

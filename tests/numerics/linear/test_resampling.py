@@ -53,7 +53,7 @@ def test_every_row_twice_changes_neither_the_fit_nor_its_errors(name):
     rows = np.repeat(np.arange(len(y)), 2)
     once, twice = fitted(name, X, y), fitted(name, X[rows], y[rows], 7 * rows)
     np.testing.assert_allclose(once[0].coef, twice[0].coef)
-    np.testing.assert_allclose(once[1].errors, twice[1].errors[::2])
+    np.testing.assert_allclose(once[1].errors.sizes, twice[1].errors.sizes[::2])
 
 
 @pytest.mark.parametrize("name", PROCEDURES)
@@ -135,13 +135,13 @@ def test_errors_are_honest_about_selecting_among_pure_noise():
     procedure = partial(fit_subset, groups=groups, method="forward", size=8, trace=False)
     fit = procedure(sample)
     assert np.sqrt(fit.rss[0] / 40) < 0.6
-    assert assess(sample, groups, fit, procedure, resamples=0).error_std > 1
+    assert assess(sample, groups, fit, procedure, resamples=0).errors.rms > 1
 
 
 def test_few_errors_are_kept_of_a_long_table_and_still_give_its_tail():
     y = np.random.default_rng(0).standard_t(3, size=20_000)
     fit, spread = fitted("ridge", np.empty((len(y), 0)), y)
-    assert len(spread.errors) <= 2_000
+    assert len(spread.errors.sizes) <= 2_000
     for level in (0.5, 0.95, 0.999):
         lower, upper = prediction_interval(fit, spread, np.empty((1, 0)), level)
         assert np.mean((y < lower) | (y > upper)) == pytest.approx(1 - level, rel=0.06)

@@ -18,11 +18,10 @@ import numpy as np
 from scipy import special
 
 from glassfit.numerics.arrays import Bools, Floats, Ints
+from glassfit.numerics.conformal import Errors, summarise_errors
 from glassfit.numerics.linear.sample import Sample
 from glassfit.numerics.linear.standardise import LinearFit, independent, is_saturated, standardise
 from glassfit.numerics.linear.tuning import FOLDS
-
-_MOST_ERRORS_KEPT = 2_000
 
 
 @dataclass(frozen=True)
@@ -31,10 +30,7 @@ class Uncertainty:
 
     frequency: Floats  # (groups.max() + 1,) the share of refits that used each group
     agreement: Floats  # (p,) the share of refits with the estimate's sign, or like it zero
-    errors: Floats  # (q,) absolute out-of-fold residuals, ascending; empty for one distinct row
-    error_shares: Floats  # (q,) the share of all such residuals up to each of those
-    error_std: float  # their root mean square
-    distinct: int
+    errors: Errors
     centre: Floats  # (p,) column means
     full_mean: float  # the full fit at the centre
     full_mean_std: float
@@ -67,8 +63,6 @@ def assess(
         coef = (refit or procedure)(sample.only(rng.permutation(blocks)[:size])).coef
         agrees[k] = np.sign(coef) == np.sign(fit.coef)
         used[k, groups[coef != 0]] = True
-    errors = _held_out_errors(sample, procedure, folds)
-    ranks = _kept_ranks(len(errors))
 
     problem, p = standardise(sample), len(groups)
     kept, df = np.zeros(p, dtype=bool), 0
@@ -87,10 +81,7 @@ def assess(
     return Uncertainty(
         frequency=used.sum(axis=0) / (resamples or np.nan),
         agreement=agrees.sum(axis=0) / (resamples or np.nan),
-        errors=errors[ranks - 1],
-        error_shares=ranks / len(errors),
-        error_std=float(np.sqrt(errors @ errors / (len(errors) or np.nan))),
-        distinct=problem.distinct,
+        errors=summarise_errors(_held_out_errors(sample, procedure, folds), problem.distinct),
         centre=problem.mean[:-1],
         full_mean=float(problem.mean[-1]),
         full_mean_std=float(sigma * problem.scale[-1] / np.sqrt(problem.n)),
@@ -107,15 +98,8 @@ def _held_out_errors(
     errors = [np.empty(0)]
     for train, test in sample.splits(folds):
         rows, fit = test.rows, procedure(train)
-        errors.append(np.abs(sample.y[rows] - fit.intercept - sample.X[rows] @ fit.coef))
-    return np.sort(np.concatenate(errors))
-
-
-def _kept_ranks(count: int) -> Ints:
-    """Ranks from 1 to ``count``: all of few, else ever closer towards the tail that matters."""
-    if count <= _MOST_ERRORS_KEPT:
-        return np.arange(1, count + 1)
-    return np.unique(count + 1 - np.geomspace(1, count, _MOST_ERRORS_KEPT).astype(np.int64))
+        errors.append(sample.y[rows] - fit.intercept - sample.X[rows] @ fit.coef)
+    return np.concatenate(errors)
 
 
 def predict(fit: LinearFit, spread: Uncertainty, X: Floats) -> Floats:
@@ -148,17 +132,9 @@ def prediction_interval(
     """Lower and upper limits (m,) for new rows X (m, p).
 
     The width is the same for all rows, except that it always holds the interval for the mean, and
-    so grows far from the data. Beyond the level that the largest error can vouch for, it follows
-    the tail of Student's t.
+    so grows far from the data.
     """
-    count, errors = spread.distinct, spread.errors
-    share = np.ceil((count + 1) * level - 1e-9) / count
-    if not len(errors):
-        half = np.nan
-    elif share <= 1:
-        half = errors[np.searchsorted(spread.error_shares, share - 1e-12)]
-    else:
-        half = max(errors[-1], _quantile(count - 1, level) * spread.error_std)
+    half = spread.errors.reach(level)
     prediction, (lower, upper) = predict(fit, spread, X), mean_interval(fit, spread, X, level)
     return np.fmin(prediction - half, lower), np.fmax(prediction + half, upper)
 

@@ -1,0 +1,137 @@
+"""GPX for classes: regression on labels of ±1, with calibrated probabilities."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from glassfit.core.breakdown import Breakdown, Request, by_class
+from glassfit.core.classifier import Classifier
+from glassfit.core.estimator import Training
+from glassfit.core.explanation import Scale
+from glassfit.core.notes import RowNote
+from glassfit.core.progress import stage
+from glassfit.core.summary import Block, Grid, Note
+from glassfit.models.gp_state import GPState
+from glassfit.models.gpx_base import GPX, weight_breakdown
+from glassfit.models.gpx_overview import overview
+from glassfit.numerics.arrays import Floats, Ints
+from glassfit.numerics.probabilities import fit_softmax
+
+_MOST_CLASSES_DESCRIBED = 6
+
+
+@dataclass(frozen=True)
+class GPXClassifierState:
+    """The positive class's process, or one for each of more, scaled to calibrated scores."""
+
+    processes: tuple[GPState, ...]
+    left_out_accuracy: float
+
+
+class GPXClassifier(GPX[GPXClassifierState], Classifier[GPXClassifierState]):
+    """GPX for two or more classes.
+
+    It fits a regression to labels of +1 and −1, as Yoshikawa and Iwata do: one for two classes,
+    and one for each class against the rest beyond that. A straight line from those scores to
+    log-odds is then fitted on leave-one-out predictions. Being straight, it keeps the breakdown
+    exact: of the log-odds for two classes, and for more of the score whose softmax is the
+    probability.
+
+    Parameters
+    ----------
+    kernel, lengthscales, kernel_columns, explained_columns, hyperparameters, max_iter, published
+        As for `GPXRegressor`.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+    n_iter_ : int
+        The most Newton steps that one regression took on the full table.
+    """
+
+    _state_type = GPXClassifierState
+
+    @property
+    def n_iter_(self) -> int:
+        return max(process.optimum.steps for process in self._state.processes)
+
+    def _fit(self, training: Training) -> GPXClassifierState:
+        count = int(training.y.max()) + 1
+        fitted = [1] if count == 2 else range(count)
+        features, explained, values, classes = self._prepare(training, len(fitted))
+        processes, scores = [], np.zeros((len(classes), count))
+        for number, k in enumerate(fitted, 1):
+            signs = np.where(classes == k, 1.0, -1.0)
+            with stage(f"class {number} of {len(fitted)}"):
+                process = self._fit_process(training, features, explained, values, signs)
+            scores[:, k] = signs - process.spread * process.posterior.leave_one_out()[0]
+            processes.append(process)
+        slope, shifts = fit_softmax(scores, classes.astype(np.int64))
+        accuracy = float(np.mean((slope * scores + shifts).argmax(axis=1) == classes))
+        shifts -= shifts[0] if count == 2 else 0
+        scaled = []
+        for k, process in zip(fitted, processes, strict=True):
+            scaled.append(
+                replace(
+                    process,
+                    offset=float(slope * process.offset + shifts[k]),
+                    spread=slope * process.spread,
+                )
+            )
+            vars(scaled[-1])["posterior"] = process.posterior
+        return GPXClassifierState(tuple(scaled), accuracy)
+
+    def _process(self, position: int) -> tuple[GPState, float]:
+        """Return a class's process and sign: of two classes, the first is the second negated."""
+        processes = self._state.processes
+        return (
+            (processes[0], 2.0 * position - 1)
+            if len(processes) == 1
+            else (processes[position], 1.0)
+        )
+
+    def _probabilities(self, values: Floats) -> Floats:
+        scores = [process.predict(values) for process in self._state.processes]
+        if len(scores) == 1:
+            scores.insert(0, np.zeros(len(values)))
+        return special.softmax(np.column_stack(scores), axis=1)
+
+    def _class_breakdown(self, values: Floats, classes: Ints, request: Request) -> Breakdown:
+        def explain(position: int, rows: Floats) -> Breakdown:
+            process, sign = self._process(position)
+            return weight_breakdown(process, rows, request.uncertainty).times(sign)
+
+        return by_class(explain, values, classes)
+
+    def _scale(self) -> Scale:
+        return "log-odds" if len(self._state.processes) == 1 else "score"
+
+    def _reference(self) -> Floats:
+        return self._state.processes[0].features.reference
+
+    def _explained_columns(self) -> list[int]:
+        return self._state.processes[0].explained.tolist()
+
+    def _row_notes(self, values: Floats) -> Iterator[RowNote]:
+        return self._state.processes[0].row_notes(values)
+
+    def _blocks(self) -> list[Block]:
+        processes, labels = self._state.processes, self._classes.labels
+        blocks: list[Block] = [
+            Grid(
+                "Fit",
+                (),
+                (("Leave-one-out accuracy", self._state.left_out_accuracy), ("Solver", "exact")),
+            ),
+            Note("Probabilities are calibrated on the leave-one-out scores of a regression on ±1."),
+        ]
+        if not processes[0].spread:
+            return [*blocks, Note("The columns tell nothing of the class.", caution=True)]
+        if len(processes) == 1:
+            return overview(processes[0], f"the log-odds of {labels[1]}") + blocks
+        described = zip(processes[:_MOST_CLASSES_DESCRIBED], labels, strict=False)
+        return [
+            overview(process, f"the score of {label}")[0] for process, label in described
+        ] + blocks
