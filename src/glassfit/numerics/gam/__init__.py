@@ -1,0 +1,1 @@
+"""Additive models: spline bases, and penalised fits that choose their own smoothness."""
