@@ -1,6 +1,9 @@
 """Find columns that add nothing: a constant, or an earlier column again, perhaps in other units."""
 
+from collections.abc import Container, Iterator
+
 import numpy as np
+import pandas as pd
 
 from glassfit.core.columns import Numeric
 from glassfit.core.errors import listing
@@ -8,6 +11,7 @@ from glassfit.core.estimator import Training
 from glassfit.numerics.arrays import Bools, Floats, Ints
 
 _PERFECT_CORRELATION = 1 - 1e-10
+_SHADOWS = 4
 
 
 def informative_columns(training: Training, values: Floats, roles: Ints | None = None) -> Bools:
@@ -22,14 +26,15 @@ def informative_columns(training: Training, values: Floats, roles: Ints | None =
         training.caution(
             f"Constant columns have no estimate and contribute nothing: {listing(constant)}."
         )
-    numeric = varies & [isinstance(column, Numeric) for column in columns]
+    numeric = np.array([isinstance(column, Numeric) for column in columns])
     roles = np.zeros(len(columns), dtype=np.int64) if roles is None else roles
     pairs = []
-    for role in np.unique(roles[numeric]):
-        among = np.flatnonzero(numeric & (roles == role))
-        for later, earlier in _repeated_columns(values[:, among]).items():
-            useful[among[later]] = False
-            pairs.append(f"{columns[among[later]].name} repeats {columns[among[earlier]].name}")
+    for kind, find in ((numeric, _repeated_numbers), (~numeric, _repeated_categories)):
+        for role in np.unique(roles[varies & kind]):
+            among = np.flatnonzero(varies & kind & (roles == role))
+            for later, earlier in sorted(find(values[:, among]).items()):
+                useful[among[later]] = False
+                pairs.append(f"{columns[among[later]].name} repeats {columns[among[earlier]].name}")
     if pairs:
         training.caution(
             "A column that repeats another, perhaps in other units, has no estimate and "
@@ -38,22 +43,54 @@ def informative_columns(training: Training, values: Floats, roles: Ints | None =
     return useful
 
 
-def _repeated_columns(values: Floats) -> dict[int, int]:
+def _repeated_categories(values: Floats) -> dict[int, int]:
+    """Map each column that groups the rows as an earlier one does to that one."""
+    seen: dict[bytes, int] = {}
+    repeats = {}
+    for later, cells in enumerate(values.T):
+        # Numbering the levels as they appear forgets what they are called.
+        earlier = seen.setdefault(pd.factorize(cells)[0].astype(np.int16).tobytes(), later)
+        if earlier != later:
+            repeats[later] = earlier
+    return repeats
+
+
+def _repeated_numbers(values: Floats) -> dict[int, int]:
     """Map each column that is an earlier one rescaled to that one. None may be constant."""
     gaps = np.isnan(values)
     centred = np.where(gaps, 0, values - np.nanmean(values, axis=0))
     centred /= np.abs(centred).max(axis=0)
     centred /= np.linalg.norm(centred, axis=0)
-    correlation = centred.T @ centred
     repeats: dict[int, int] = {}
-    for later, earlier in np.argwhere(
-        np.tril(np.abs(correlation) > _PERFECT_CORRELATION, -1)
-    ).tolist():
-        if later in repeats or earlier in repeats or (gaps[:, later] != gaps[:, earlier]).any():
-            continue
-        # One wild value in both columns also makes the correlation perfect; the order tells.
-        a, b = values[~gaps[:, later]][:, [earlier, later]].T
-        b = b * np.sign(correlation[later, earlier])
-        if (np.diff(b[np.lexsort((b, a))]) >= 0).all():
-            repeats[later] = earlier
+    for earlier, candidates in _look_alikes(centred, repeats):
+        for later in candidates:
+            correlation = centred[:, earlier] @ centred[:, later]
+            if (
+                abs(correlation) <= _PERFECT_CORRELATION
+                or (gaps[:, later] != gaps[:, earlier]).any()
+            ):
+                continue
+            # One wild value in both columns also makes the correlation perfect; the order tells.
+            a, b = (values[~gaps[:, later], j] for j in (earlier, later))
+            b = b * np.sign(correlation)
+            if (np.diff(b[np.lexsort((b, a))]) >= 0).all():
+                repeats[later] = earlier
     return repeats
+
+
+def _look_alikes(unit: Floats, settled: Container[int]) -> Iterator[tuple[int, list[int]]]:
+    """Pair each unit column with the later ones that may be parallel to it, passing the `settled`.
+
+    Unit vectors of correlation ±r are √(2 − 2r) apart, up to sign, and their shadows on any
+    direction are no further. So sorting by one shadow and checking a few more misses no pair.
+    """
+    reach = 1.01 * np.sqrt(2 - 2 * _PERFECT_CORRELATION)
+    directions = np.random.default_rng(0).normal(size=(_SHADOWS, len(unit)))
+    shadows = np.abs(directions @ unit).T / np.linalg.norm(directions, axis=1)
+    order = np.argsort(shadows[:, 0])
+    starts, stops = np.searchsorted(shadows[order, 0], shadows[:, 0] + [[-reach], [reach]])
+    for earlier in np.flatnonzero(stops - starts > 1).tolist():
+        if earlier not in settled:
+            near = order[starts[earlier] : stops[earlier]]
+            alike = (np.abs(shadows[near] - shadows[earlier]) <= reach).all(axis=1)
+            yield earlier, [j for j in near[alike & (near > earlier)].tolist() if j not in settled]
