@@ -158,7 +158,7 @@ class Design:
 
     def changes(self, values: Floats, reference: Floats) -> list[Change]:
         cells, origin = dict(enumerate(values.T)), dict(enumerate(reference[:, None]))
-        blocks: list[list[Floats]] = [[] for _ in self.columns]
+        blocks = [[np.empty((0, len(values)))] for _ in self.columns]
         terms: list[list[int]] = [[] for _ in self.columns]
         for product, place in zip(self.products, self.places, strict=True):
             shares = product.shares(self.columns, cells, origin)

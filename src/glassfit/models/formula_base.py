@@ -43,8 +43,12 @@ class FormulaModel(LinearModel[State]):
             raise GlassfitError("cluster must be the name of one column of X.", "cluster")
         return find_columns(self.cluster, names, "cluster")[0]
 
+    def _set_aside(self, names: Sequence[Name]) -> Name | None:
+        """Give the column, if any, that is not a feature unless the formula names it."""
+        return self._cluster_column(names)
+
     def _read_formula(self, names: Sequence[Name], usable: Sequence[Name]) -> Formula:
-        features = set(usable) - {self._cluster_column(names)}
+        features = set(usable) - {self._set_aside(names)}
         return read_formula(self.formula, names, [j for j, n in enumerate(names) if n in features])
 
     def _wanted_columns(self, names: list[Name]) -> list[Name]:
@@ -78,7 +82,8 @@ class FormulaModel(LinearModel[State]):
         formula = self._read_formula(schema.names, schema.used)
         design = compile_design(formula, training.table, self.fit_intercept and formula.intercept)
         owners = {j for owners in design.owners for j in owners}
-        if constant := [name for j, name in enumerate(schema.used) if j not in owners]:
+        aside = self._set_aside(schema.names)
+        if constant := [n for j, n in enumerate(schema.used) if j not in owners and n != aside]:
             training.caution(
                 "These columns have no estimate, being or crossing a constant category: "
                 f"{listing(constant)}."

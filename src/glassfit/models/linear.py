@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from glassfit.core.design import Design
-from glassfit.core.errors import GlassfitError, counted, listing, warn
+from glassfit.core.errors import GlassfitError, counted, warn
 from glassfit.core.estimator import Training, Traits
 from glassfit.core.formatting import format_number
 from glassfit.core.intake import Name, as_target, as_weights
@@ -248,13 +248,7 @@ class LinearRegression(FormulaModel[LinearState], Regressor[LinearState]):
 
     def _row_notes(self, values: Floats) -> Iterator[RowNote]:
         yield from super()._row_notes(values)
-        design, fit = self._design, self._state.fit
-        if aliased := fitting.alias_names(design, fit):
-            broken = fit.broken_aliases(design.design(values.copy(order="F")))
-            for row in np.flatnonzero(broken.any(axis=1)).tolist():
-                names = listing((aliased[i] for i in np.flatnonzero(broken[row])), 3)
-                text = f"this row breaks the pattern that left {names} without an estimate"
-                yield row, f"{text}, so the data do not determine its prediction"
+        yield from fitting.alias_notes(self._design, self._state.fit, values)
 
     # ---- The summary
 
@@ -268,13 +262,11 @@ class LinearRegression(FormulaModel[LinearState], Regressor[LinearState]):
 
     def _blocks(self) -> list[Block]:
         state, table, target = self._state, self.coefficients_, self._fitted.target.name
-        steps = np.where(state.moments.flags, 1.0, state.moments.deviations)
-        steps[steps == 0] = 1.0
         blocks = [
             Grid("Fit", (), tuple(self._facts())),
             *summary.coefficient_blocks(table, "t", state.level),
             *summary.sentence_blocks(state.design, table, target, state.level),
-            *summary.weight_blocks(state.design, table, steps, target, state.level),
+            *summary.weight_blocks(state.design, table, state.moments.steps, target, state.level),
         ]
         if state.fit.exact:
             return blocks

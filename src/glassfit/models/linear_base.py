@@ -55,33 +55,40 @@ class LinearModel(Estimator[State]):
         return max(1, super()._batch_rows() * columns // max(terms, columns))
 
     def _breakdown(self, values: Floats, request: Request) -> Breakdown:
-        reference, uncertainty = request.reference, request.uncertainty
-        model, coefficients = self._coefficients(), self.coef_
-        origin = reference[None, :]
-        no_weight = np.where(np.isnan(values - origin), np.nan, 1)
-        root = None if uncertainty == "none" else model.root
-        forms = model.terms.changes(values, reference)
-        contributions = np.column_stack([form @ coefficients[terms] for form, terms in forms]) + 0.0
-        extra: dict[str, Any] = {}
+        base = self._output(request.reference[None, :].copy())[0]
+        return linear_breakdown(self._coefficients(), base, values, request)
+
+
+def linear_breakdown(
+    model: Coefficients, base: float, values: Floats, request: Request
+) -> Breakdown:
+    """Explain a batch of coded rows, given the output `base` of the reference row."""
+    reference, uncertainty = request.reference, request.uncertainty
+    coefficients = np.nan_to_num(model.estimates)
+    no_weight = np.where(np.isnan(values - reference), np.nan, 1)
+    root = None if uncertainty == "none" else model.root
+    forms = model.terms.changes(values, reference)
+    contributions = np.column_stack([form @ coefficients[terms] for form, terms in forms]) + 0.0
+    extra: dict[str, Any] = {}
+    if root is not None:
+        stds = [_spread(form, root[terms]) for form, terms in forms]
+        extra["contributions_std"] = np.column_stack(stds)
+        if uncertainty == "covariance":
+            roots = np.stack([form @ root[terms] for form, terms in forms], axis=1)
+            extra["contributions_covariance"] = roots @ roots.transpose(0, 2, 1)
+    # The padding is what a column without a slope, marked −1, picks.
+    if (slopes := model.terms.slopes) is not None:
+        extra["weights"] = np.append(coefficients, np.nan)[slopes] * no_weight
         if root is not None:
-            stds = [_spread(form, root[terms]) for form, terms in forms]
-            extra["contributions_std"] = np.column_stack(stds)
+            estimated = np.where(np.isnan(model.estimates)[:, None], np.nan, root)
+            rows = np.pad(estimated, ((0, 1), (0, 0)), constant_values=np.nan)[slopes]
+            extra["weights_std"] = np.linalg.norm(rows, axis=1) * no_weight
             if uncertainty == "covariance":
-                roots = np.stack([form @ root[terms] for form, terms in forms], axis=1)
-                extra["contributions_covariance"] = roots @ roots.transpose(0, 2, 1)
-        # The padding is what a column without a slope, marked −1, picks.
-        if (slopes := model.terms.slopes) is not None:
-            extra["weights"] = np.append(coefficients, np.nan)[slopes] * no_weight
-            if root is not None:
-                estimated = np.where(np.isnan(model.estimates)[:, None], np.nan, root)
-                rows = np.pad(estimated, ((0, 1), (0, 0)), constant_values=np.nan)[slopes]
-                extra["weights_std"] = np.linalg.norm(rows, axis=1) * no_weight
-                if uncertainty == "covariance":
-                    extra["weights_covariance"] = (
-                        rows @ rows.T * no_weight[:, :, None] * no_weight[:, None, :]
-                    )
-        base = np.full(len(values), self._output(origin.copy())[0])
-        return Breakdown(base + contributions.sum(axis=1), base, contributions, **extra)
+                extra["weights_covariance"] = (
+                    rows @ rows.T * no_weight[:, :, None] * no_weight[:, None, :]
+                )
+    bases = np.full(len(values), base)
+    return Breakdown(bases + contributions.sum(axis=1), bases, contributions, **extra)
 
 
 def _spread(form: Floats, root: Floats) -> Floats:

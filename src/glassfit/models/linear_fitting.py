@@ -9,6 +9,7 @@ import numpy as np
 from glassfit.core.design import Design
 from glassfit.core.errors import counted, listing
 from glassfit.core.estimator import Training
+from glassfit.core.notes import RowNote
 from glassfit.core.progress import report_progress
 from glassfit.core.schema import Table, batches
 from glassfit.numerics.arrays import Bools, Floats
@@ -36,6 +37,11 @@ class Moments:
     deviations: Floats
     correlations: Floats
     flags: Bools
+
+    @property
+    def steps(self) -> Floats:
+        """A typical change in each term: 1 for a flag or a constant, otherwise its deviation."""
+        return np.where(self.flags | (self.deviations == 0), 1.0, self.deviations)
 
     def match(self, other: "Moments") -> bool:
         """Whether both could be of the same rows, rounded differently."""
@@ -85,6 +91,16 @@ def alias_names(design: Design, fit: LeastSquares) -> list[str]:
     return [design.names[term - fit.intercept] for term in fit.aliases.terms]
 
 
+def alias_notes(design: Design, fit: LeastSquares, values: Floats) -> Iterator[RowNote]:
+    """Note the coded rows whose prediction depends on which aliased term was dropped."""
+    if aliased := alias_names(design, fit):
+        broken = fit.broken_aliases(design.design(values.copy(order="F")))
+        for row in np.flatnonzero(broken.any(axis=1)).tolist():
+            names = listing((aliased[i] for i in np.flatnonzero(broken[row])), 3)
+            text = f"this row breaks the pattern that left {names} without an estimate"
+            yield row, f"{text}, so the data do not determine its prediction"
+
+
 def caution_of_fit(training: Training, design: Design, fit: LeastSquares) -> None:
     """Name the terms without an estimate, and the cause of an exact fit."""
     aliased = alias_names(design, fit)
@@ -96,7 +112,19 @@ def caution_of_fit(training: Training, design: Design, fit: LeastSquares) -> Non
             f"fewer columns, RidgeRegression or LassoRegression.{rest}"
         )
         return
-    if aliased:
+    caution_of_aliases(training, design, fit)
+    if fit.exact and fit.explained == 0:
+        training.caution("The target is constant, so there is nothing to learn or to test.")
+    elif fit.exact:
+        training.caution(
+            "The terms give the target exactly, to rounding, so there are no standard errors, "
+            "tests or intervals. If a column gives the target away, leave it out."
+        )
+
+
+def caution_of_aliases(training: Training, design: Design, fit: LeastSquares) -> None:
+    """Name each aliased term with those that it repeats."""
+    if aliased := alias_names(design, fit):
         kept = list(compress(term_names(design), fit.kept))
         causes = [
             f"{name!r} {_cause(list(compress(kept, members)))}"
@@ -109,13 +137,6 @@ def caution_of_fit(training: Training, design: Design, fit: LeastSquares) -> Non
         shared = " What they repeat carries their effect too." * bool(fit.aliases.members.any())
         training.caution(
             f"Aliased terms have no estimate and contribute nothing: {'; '.join(causes)}.{shared}"
-        )
-    if fit.exact and fit.explained == 0:
-        training.caution("The target is constant, so there is nothing to learn or to test.")
-    elif fit.exact:
-        training.caution(
-            "The terms give the target exactly, to rounding, so there are no standard errors, "
-            "tests or intervals. If a column gives the target away, leave it out."
         )
 
 

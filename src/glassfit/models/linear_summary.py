@@ -32,7 +32,9 @@ def p_value_cell(p_value: float) -> str | float:
     return "<1e-300" if p_value < 1e-300 else number_cell(float(f"{p_value:.2g}"))
 
 
-def coefficient_blocks(table: pd.DataFrame, statistic: str, level: float) -> Iterator[Block]:
+def coefficient_blocks(
+    table: pd.DataFrame, statistic: str, level: float, title: str = "Coefficients"
+) -> Iterator[Block]:
     """Lay out the coefficient table."""
     header = (
         "term",
@@ -48,7 +50,7 @@ def coefficient_blocks(table: pd.DataFrame, statistic: str, level: float) -> Ite
         cells = [number_cell(number) for number in numbers]
         cells[0], cells[3] = "aliased" if cells[0] == "" else cells[0], p_value_cell(numbers[3])
         rows.append((term, *cells))
-    yield Grid("Coefficients", header, tuple(rows))
+    yield Grid(title, header, tuple(rows))
     if len(rows) < len(table):
         yield Note(
             f"Those are the {len(rows)} terms of largest |{statistic}|; coefficients_ has all "
@@ -57,9 +59,12 @@ def coefficient_blocks(table: pd.DataFrame, statistic: str, level: float) -> Ite
 
 
 def sentence_blocks(
-    design: Design, table: pd.DataFrame, quantity: str, level: float
+    design: Design, table: pd.DataFrame, quantity: str, level: float, multipliers: bool = False
 ) -> Iterator[Block]:
-    """Say in the user's units what each weight means, where it means something by itself."""
+    """Say in the user's units what each weight means, where it means something by itself.
+
+    With `multipliers`, the weights add up to the logarithm of `quantity`.
+    """
     table = table.iloc[int(design.intercept) :]
     readings = {
         term: reading
@@ -74,12 +79,10 @@ def sentence_blocks(
     for term in terms[_strongest(table.iloc[terms], MOST_SENTENCES)]:
         when, multiple = readings[term]
         estimate, low, high = multiple * table[["estimate", "lower", "upper"]].to_numpy()[term]
-        text = f"{format_number(abs(estimate))} {'lower' if estimate < 0 else 'higher'} {when}"
-        if low < 0 < high:
-            text += f" (anywhere from {format_number(-low)} lower to {format_number(high)} higher)"
-        elif np.isfinite(low):
-            text += " ({} to {})".format(*map(format_number, sorted([abs(low), abs(high)])))
-        sentences.append((shorten(f"{shorten(quantity, 40)} is {text}.", 240),))
+        text = (_as_multiplier if multipliers else _as_difference)(when, estimate, low, high)
+        sentences.append(
+            (shorten(f"{shorten(quantity, 80 if multipliers else 40)} is {text}.", 240),)
+        )
     if sentences:
         bounds = f" ({format_percent(level)} intervals)" if table["lower"].count() else ""
         yield Grid(f"On average, holding the other columns fixed{bounds}", (), tuple(sentences))
@@ -100,6 +103,26 @@ def sentence_blocks(
     if any(isinstance(f, Polynomial) and f.start < 1 for p in design.products for f in p.factors):
         remarks.append("The weights of poly() are for orthonormal polynomials, not plain powers.")
     yield Note(" ".join(remarks))
+
+
+def _as_difference(when: str, estimate: float, low: float, high: float) -> str:
+    text = f"{format_number(abs(estimate))} {'lower' if estimate < 0 else 'higher'} {when}"
+    if low < 0 < high:
+        text += f" (anywhere from {format_number(-low)} lower to {format_number(high)} higher)"
+    elif np.isfinite(low):
+        text += " ({} to {})".format(*map(format_number, sorted([abs(low), abs(high)])))
+    return text
+
+
+def _as_multiplier(when: str, estimate: float, low: float, high: float) -> str:
+    # A small weight must not round to a multiplier of 1.
+    digits = 3 + int(np.clip(-np.log10(max(abs(estimate), 1e-12)) + 0.5, 0, 12))
+
+    def shown(log: float) -> str:
+        return format_number(np.exp(log), digits) if abs(log) < 700 else f"exp({log:.4g})"
+
+    bounds = f" ({shown(low)} to {shown(high)})" if np.isfinite(low) else ""
+    return f"multiplied by {shown(estimate)} {when}{bounds}"
 
 
 def _readings(factor: Factor, columns: tuple[Column, ...]) -> list[tuple[str, float]]:
