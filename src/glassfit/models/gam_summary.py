@@ -166,6 +166,6 @@ def _shape(x: Floats, effect: Floats, doubt: float) -> str:
     moves = ["rises" if after > before else "falls" for before, after in pairwise(turns)]
     if len(moves) == 1:
         return f"{moves[0]} along a curve"
-    if len(moves) > 2 and abs(effect[-1] - effect[0]) > 0.7 * height:
+    if len(moves) > 2 and np.corrcoef(x, effect)[0, 1] * np.sign(effect[-1] - effect[0]) > 0.8:
         return f"{trend} overall, with turns"
     return ", then ".join(moves) if len(moves) <= 3 else "rises and falls several times"
