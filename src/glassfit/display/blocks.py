@@ -16,6 +16,7 @@ from glassfit.display.figures import (
     plain_numbers,
     to_svg,
 )
+from glassfit.display.tree import fits_a_page, plot_tree
 
 _MOST_INTERVALS_DRAWN = 40
 _MOST_POINTS_MARKED = 60
@@ -26,12 +27,17 @@ def block_html(block: Block) -> str:
     few = isinstance(block, Intervals) and len(block.labels) <= _MOST_INTERVALS_DRAWN
     if isinstance(block, Curve) or (isinstance(block, Intervals) and few):
         return f"<figure>{to_svg(plot_block(block))}</figure>"
+    if isinstance(block, Tree) and fits_a_page(block):
+        # The picture shortens long conditions, so the text stays within reach.
+        text = f"<details><summary>As text</summary>{block.html_form()}</details>"
+        return f"<figure>{to_svg(plot_tree(block))}</figure>{text}"
     return block.html_form()
 
 
 def plot_block(block: Picture) -> Plot:
     """Draw a block on a figure of its own."""
-    assert not isinstance(block, Tree)
+    if isinstance(block, Tree):
+        return plot_tree(block)
     height = 3.6 if isinstance(block, Curve) else 1.2 + 0.28 * len(block.labels)
     with new_plot(height) as figure:
         axes = figure.subplots()
