@@ -19,14 +19,25 @@ if TYPE_CHECKING:
     from glassfit.io.reading import read_table as read_table
     from glassfit.io.saving import load as load
     from glassfit.io.saving import save as save
+    from glassfit.models.gam import GAMClassifier as GAMClassifier
+    from glassfit.models.gam import GAMRegressor as GAMRegressor
+    from glassfit.models.glm import GLMRegressor as GLMRegressor
     from glassfit.models.gp import GPRegressor as GPRegressor
     from glassfit.models.gpx import GPXRegressor as GPXRegressor
     from glassfit.models.gpx_classifier import GPXClassifier as GPXClassifier
+    from glassfit.models.knn import KNNClassifier as KNNClassifier
+    from glassfit.models.knn import KNNRegressor as KNNRegressor
     from glassfit.models.lasso import LassoRegression as LassoRegression
     from glassfit.models.linear import LinearRegression as LinearRegression
+    from glassfit.models.logistic import LogisticRegression as LogisticRegression
+    from glassfit.models.naive_bayes import NaiveBayesClassifier as NaiveBayesClassifier
     from glassfit.models.pcr import PrincipalComponentRegression as PrincipalComponentRegression
     from glassfit.models.ridge import RidgeRegression as RidgeRegression
+    from glassfit.models.rulefit import RuleFitClassifier as RuleFitClassifier
+    from glassfit.models.rulefit import RuleFitRegressor as RuleFitRegressor
     from glassfit.models.subset import SubsetRegression as SubsetRegression
+    from glassfit.models.tree import TreeClassifier as TreeClassifier
+    from glassfit.models.tree import TreeRegressor as TreeRegressor
 
 __version__ = "0.1.0"
 
@@ -42,6 +53,17 @@ _HOMES = {
     "LassoRegression": "models.lasso",
     "RidgeRegression": "models.ridge",
     "PrincipalComponentRegression": "models.pcr",
+    "LogisticRegression": "models.logistic",
+    "GLMRegressor": "models.glm",
+    "NaiveBayesClassifier": "models.naive_bayes",
+    "TreeRegressor": "models.tree",
+    "TreeClassifier": "models.tree",
+    "GAMRegressor": "models.gam",
+    "GAMClassifier": "models.gam",
+    "RuleFitRegressor": "models.rulefit",
+    "RuleFitClassifier": "models.rulefit",
+    "KNNRegressor": "models.knn",
+    "KNNClassifier": "models.knn",
     "compare": "evaluation.compare",
     "evaluate": "evaluation.evaluate",
     "faithfulness": "evaluation.explanation_scores",

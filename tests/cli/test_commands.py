@@ -1,4 +1,7 @@
+import html
 import io
+import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +14,7 @@ from numpy.testing import assert_allclose
 
 import glassfit as gf
 from glassfit.cli.main import main
+from glassfit.models import registry
 from tests.tables import mixed_table
 
 X, y = mixed_table()
@@ -166,3 +170,83 @@ def test_diagnose():
     assert run("diagnose l.glassfit houses.csv --plot d.png").stdout == f"{expected}\n"
     assert Path("d.png").read_bytes().startswith(b"\x89PNG")
     assert "no assumption checks" in run("diagnose m.glassfit houses.csv").stderr
+
+
+def test_the_account_of_what_was_read_reaches_the_report(fitted):
+    folder, result = fitted
+    for text in (result.stderr, html.unescape((folder / "r.html").read_text("utf-8"))):
+        assert "As dates: 'built'." in text
+        assert "Gaps, which are kept, in 'income', 'colour'." in text
+        assert "Left out 2 rows" in text
+
+
+def test_json(model):
+    def parsed(line):
+        return json.loads(run(f"{line} --json").stdout, parse_constant=pytest.fail)
+
+    assert_allclose(
+        [row["upper"] for row in parsed("predict m.glassfit new.csv")],
+        model.predict_interval(NEW)["upper"],
+    )
+    (row,) = parsed("explain m.glassfit new.csv --row 2 --plot p.svg")
+    assert (row["row"], [part["column"] for part in row["contributions"]]) == (2, list(X))
+    total = row["base"] + sum(part["contribution"] for part in row["contributions"])
+    assert total == pytest.approx(model.predict(NEW)[2])
+    assert "reference row" in Path("p.svg").read_text("utf-8")
+    assert parsed("summary m.glassfit")["model"] == "GPXRegressor"
+    fit = parsed(
+        "fit houses.csv --target price --model linear --columns size,rooms --type rooms=text"
+    )
+    assert fit["columns"] == ["size", "rooms"]
+    assert "rooms[2]" in str(fit["summary"])
+    assert parsed("compare houses.csv --target price --model linear")["simplest"] == "linear"
+    assert "faithfulness" in parsed("evaluate m.glassfit houses.csv")["scores"]
+
+
+@pytest.mark.parametrize(("bend", "chosen"), [(0, ["LinearRegression"]), (3, ["GAMRegressor"])])
+def test_auto_keeps_the_simplest_that_ties(bend, chosen):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(150, 2)), columns=["a", "b"])
+    table["y"] = table["a"] + table["b"] + bend * np.cos(2 * table["b"]) + rng.normal(size=150)
+    result = run("fit - --target y --model auto --json", input=table.to_csv(index=False))
+    assert json.loads(result.stdout)["model"] in chosen
+    assert "simplest model that tied" in result.stderr
+
+
+def test_a_leak_is_warned_of_and_a_table_too_big_names_the_way_out():
+    text = X.assign(price=y, tax=y / 50).to_csv(index=False)
+    assert (
+        "'tax' alone all but gives away 'price'"
+        in run("fit - --target price --model tree", input=text).stderr
+    )
+    big = pd.DataFrame(np.random.default_rng(0).normal(size=(13_000, 2)), columns=["a", "y"])
+    assert "--model gam" in run("fit - --target y", input=big.to_csv(index=False)).stderr
+
+
+def test_classes_of_zero_and_one_with_gaps():
+    labels = (y > y.median()).astype(int).mask(y.index < 2).astype("Int64")
+    result = run(
+        "fit - --target sold --output c.glassfit", input=X.assign(sold=labels).to_csv(index=False)
+    )
+    assert "--task regression" in result.stderr
+    assert run("predict c.glassfit new.csv").stdout.startswith(
+        "prediction,probability_0,probability_1,notes\n"
+    )
+    assert "log-odds of sold = 0" in run("explain c.glassfit new.csv --row 0 --class 0").stdout
+
+
+def test_the_table_of_models_in_the_manual_is_what_they_declare():
+    manual = (Path(__file__).parents[2] / "docs" / "models.md").read_text("utf-8")
+    printed = run("models").stdout
+    for name, *cells in registry.catalogue()[1:]:
+        assert re.search(rf"\| \[`{name}`\]\(.*\) \| {re.escape(' | '.join(cells))} \|", manual)
+        assert cells[-1] in printed
+
+
+def test_a_reader_that_stops_early_is_no_error():
+    pd.concat([NEW] * 500).to_csv("long.csv", index=False)
+    command = [sys.executable, "-m", "glassfit", "predict", "m.glassfit", "long.csv"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert process.stdout.readline() == b"prediction,lower,upper,notes\n"
+        process.stdout.close()
+        assert b"rror" not in process.stderr.read()

@@ -2,6 +2,7 @@ import re
 from html.parser import HTMLParser
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import glassfit as gf
@@ -46,7 +47,7 @@ def test_the_page_is_offline_and_true_and_names_stay_text(case, tmp_path):
     interval = model.predict_interval(X)
     assert f"{y.between(interval['lower'], interval['upper']).mean():.1%}" in page.text
     assert "A typical prediction" in page.text
-    assert "Caution" not in page.text
+    assert "Be careful" not in page.text
 
 
 def test_a_useless_model_is_called_one_and_rows_can_be_kept_off_the_page(case, tmp_path):
@@ -56,3 +57,74 @@ def test_a_useless_model_is_called_one_and_rows_can_be_kept_off_the_page(case, t
     assert "hardly better than guessing" in text
     assert "too narrow" in text
     assert "A typical prediction" not in text
+
+
+def test_drivers_extremes_and_the_linear_rival(tmp_path):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {
+            "up": rng.normal(size=700),
+            "down": rng.normal(size=700),
+            "bowl": rng.normal(size=700),
+            "kind": rng.choice(["a", "b", "c"], 700),
+        }
+    )
+    y = (
+        3 * X["up"]
+        - 2 * X["down"]
+        + 2 * X["bowl"] ** 2
+        + X["kind"].map({"a": 0, "b": 3, "c": -3})
+        + rng.normal(0, 0.3, 700)
+    )
+    model = gf.GPXRegressor().fit(X[:200], y[:200])
+    gf.report(model, X[200:], y[200:], tmp_path / "r.html")
+    text = Page(tmp_path / "r.html").text
+    for name, direction in {
+        "up": "higher values raise",
+        "down": "higher values lower",
+        "bowl": "goes both ways",
+        "kind": "highest for b, lowest for c",
+    }.items():
+        assert f"{name}{direction}" in text
+    predicted = pd.Series(model.predict(X[200:]), X.index[200:])
+    assert f"The highest Row {predicted.idxmax()} " in text
+    assert f"The lowest Row {predicted.idxmin()} " in text
+    assert f"The worst missed Row {(predicted - y[200:]).abs().idxmax()} " in text
+    assert "Would a linear model do as well? No." in text
+
+
+def test_training_rows_never_pass_for_test_rows(tmp_path):
+    X, y = smooth_table(100, noise=0.5)
+    model = gf.GPXRegressor().fit(X, y)
+    with pytest.warns(gf.GlassfitWarning, match="fitted on these rows"):
+        gf.report(model, X[::-1], y[::-1], tmp_path / "r.html")
+    text = Page(tmp_path / "r.html").text
+    assert "5-fold cross-validation" in text
+    expected = gf.compare({"gpx": model}, X, y).table.loc["gpx", "rmse"]
+    assert float(re.search(r"typically off by ([\d.]+)", text)[1]) == pytest.approx(
+        expected, rel=5e-3
+    )
+    with pytest.warns(gf.GlassfitWarning, match="too good to be true"):
+        gf.evaluate(model, X[:20], y[:20])
+
+
+def test_a_classifier_shows_its_positive_class_and_calibration(tmp_path):
+    X, y = smooth_table(300)
+    labels = pd.Series(np.where(y > 0, "<yes>", "<no>"), name="sold")
+    model = gf.GPXClassifier().fit(X[:150], labels[:150])
+    gf.report(model, X[150:], labels[150:], tmp_path / "r.html")
+    text = Page(tmp_path / "r.html").text
+    assert "probability that sold is <yes> (the positive class)" in text
+    assert f"right for {model.score(X[150:], labels[150:]):.1%} of rows" in text
+    assert "predicted probability of <yes>" in text
+
+
+def test_eighty_long_names_stay_under_a_megabyte(tmp_path):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(
+        rng.normal(size=(3000, 80)), columns=[f"{'очень длинное имя ' * 6}{j}" for j in range(80)]
+    )
+    y = X.sum(axis=1) + rng.normal(0, 3, 3000)
+    gf.report(gf.LinearRegression().fit(X[:500], y[:500]), X[500:], y[500:], tmp_path / "r.html")
+    assert (tmp_path / "r.html").stat().st_size < 1e6
+    assert "are not shown: 68" in Page(tmp_path / "r.html").text

@@ -1,5 +1,6 @@
 """What the user sees beside the results: progress, remarks, warnings and errors, on stderr."""
 
+import io
 import re
 import sys
 import time
@@ -22,6 +23,7 @@ _FLAGS = [
     (r"\bdate_order=", "--date-order "),
     (r"(?<![-\w])(sheet|separator|decimal|encoding)=", r"--\1 "),
 ]
+_HINTS: dict[str | None, str] = {"model": " Try --model gam, or --model auto."}
 
 
 def remark(text: str) -> None:
@@ -40,6 +42,8 @@ def _with_flags(text: str) -> str:
 def running() -> Iterator[None]:
     """Show each warning once as a plain line, and a user's mistake without a traceback."""
     shown = set()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a terminal may not have a column name's letters
 
     def show(message: Warning | str, *_: Any, **__: Any) -> None:
         if str(message) not in shown:
@@ -52,7 +56,9 @@ def running() -> Iterator[None]:
         try:
             yield
         except GlassfitError as error:
-            raise click.ClickException(_with_flags(str(error))) from error
+            raise click.ClickException(
+                _with_flags(str(error)) + _HINTS.get(error.option, "")
+            ) from error
         except MemoryError as error:
             raise click.ClickException("There is not enough memory; try fewer rows.") from error
         except BrokenPipeError:

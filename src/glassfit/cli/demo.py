@@ -4,9 +4,10 @@ from pathlib import Path
 
 import click
 
-from glassfit.cli.console import remark
-from glassfit.cli.files import write_table
-from glassfit.cli.fit import configured, fit_and_write
+from glassfit.cli.console import remark, working
+from glassfit.cli.files import write_result
+from glassfit.cli.fit import configured, write_outputs
+from glassfit.cli.table import Problem
 from glassfit.cli.use import print_explanation
 from glassfit.models import registry
 
@@ -38,12 +39,14 @@ def demo() -> None:
         str(_FOLDER / name)
         for name in ("diabetes.csv", "new.csv", "diabetes.glassfit", "report.html")
     )
-    write_table(known, data)
-    write_table(new, rows)
+    write_result(known, data)
+    write_result(new, rows)
     model = configured(registry.DEFAULT, "regression", {})
-    fit_and_write(model, known.drop(columns="progression"), known["progression"], saved, report)
+    problem = Problem(known.drop(columns="progression"), known["progression"], "regression", [])
+    with working():
+        write_outputs(model.fit(problem.X, problem.y), problem, saved, report)
     remark("")
-    print_explanation(model, new.iloc[[0]], 0.95, None)
+    print_explanation(model, new[:1], model.explain(new[:1]), 0.95, None)
     remark(
         f"\nOpen {report} in a browser. The same, step by step:\n"
         f"  glassfit fit {data} --target progression --output {saved} --report {report}\n"

@@ -21,6 +21,12 @@ STANDARD_STREAM = "-"
 _IMAGE_FORMATS = ("png", "svg", "pdf")
 
 
+json_option = click.option("--json", "as_json", is_flag=True, help="Write the result as JSON.")
+plot_option = click.option(
+    "--plot", metavar="IMAGE", help="Draw the result as a .png, .svg or .pdf file."
+)
+
+
 def pairs(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
     """Parse a repeated NAME=VALUE option. A column's name may itself hold an equals sign."""
     result = {}
@@ -66,7 +72,7 @@ def read_data(
     reading: dict[str, Any],
     model: "Estimator[Any] | None" = None,
     target: str | None = None,
-) -> "pd.DataFrame":
+) -> "tuple[pd.DataFrame, list[str]]":
     """Read a table and pass on the remarks. With a `model`, read the columns as in fitting."""
     from glassfit.io.reading import read_with_remarks
 
@@ -79,7 +85,7 @@ def read_data(
     if model:
         # A file's names are text even where the model's, from a pandas frame, were numbers.
         table = table.rename(columns={str(name): name for name in model._fitted.schema.names})
-    return table
+    return table, remarks
 
 
 def _hints(model: "Estimator[Any]", target: str | None) -> dict[str, str]:
@@ -120,17 +126,34 @@ def check_outputs(
         taken.append(output)
 
 
-def write_table(table: "pd.DataFrame", path: str | None) -> None:
-    """Write CSV to a file, or to standard output."""
-    from glassfit.io.writing import write_csv
+def write_result(result: Any, path: str | None = None, as_json: bool = False) -> None:
+    """Write a table as CSV, or anything as JSON, to a file or to standard output."""
+    from glassfit.io.writing import write_csv, write_json
 
+    write = write_json if as_json else write_csv
     if path is None or path == STANDARD_STREAM:
-        write_csv(table, sys.stdout.buffer)
+        write(result, sys.stdout.buffer)
         sys.stdout.buffer.flush()
         return
     with replacing(path) as file:
-        write_csv(table, file)
+        write(result, file)
     remark(f"Wrote {path}.")
+
+
+def write_summary(model: "Estimator[Any]", as_json: bool) -> None:
+    """Print a model's summary."""
+    summary, fitted = model.summary(), model._fitted
+    if not as_json:
+        click.echo(summary)
+        return
+    facts = {
+        "model": type(model).__name__,
+        "parameters": model.get_params(),
+        "target": fitted.target.name,
+        "rows": fitted.rows,
+        "columns": fitted.schema.used,
+    }
+    write_result(facts | {"summary": summary.blocks}, as_json=True)
 
 
 def write_plot(figure: "Figure", path: str) -> None:

@@ -1,47 +1,34 @@
 """The command that fits a model to a table."""
 
 import json
-from collections.abc import Sequence
+import warnings
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from glassfit.cli.console import remark, working
-from glassfit.cli.files import check_outputs, pairs, read_data, reading_options
-from glassfit.core.errors import GlassfitError, counted, did_you_mean
+from glassfit.cli.files import check_outputs, json_option, pairs, write_summary
+from glassfit.cli.table import Problem, problem_options, read_problem, warn_of_leaks
+from glassfit.core.errors import GlassfitError, GlassfitWarning, did_you_mean
 from glassfit.models import registry
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from glassfit.core.estimator import Estimator
     from glassfit.core.target import Task
 
-task_option = click.option(
-    "--task",
-    type=click.Choice(["regression", "classification"]),
-    help="Whether the target is an amount or a class; words or two values are classes.",
-)
+AUTO = "auto"
 
 
 @click.command()
 @click.argument("data")
-@click.option("--target", required=True, metavar="COLUMN", help="The column to predict.")
 @click.option(
     "--model",
     "name",
     default=registry.DEFAULT,
     show_default=True,
     metavar="NAME",
-    help=f"One of: {', '.join(registry.NAMES)}.",
+    help=f"One of {', '.join(registry.NAMES)}; or {AUTO} for the simplest that ties with the best.",
 )
-@task_option
-@click.option("--output", metavar="MODEL", help="Save the model to this file.")
-@click.option("--report", metavar="HTML", help="Write a report to this file.")
-@click.option(
-    "--examples/--no-examples", default=True, help="Whether the report shows a few single rows."
-)
-@click.option("--drop", multiple=True, metavar="COLUMN", help="Leave a column out. Repeatable.")
 @click.option(
     "--set",
     "settings",
@@ -50,45 +37,36 @@ task_option = click.option(
     callback=pairs,
     help="Set a parameter of the model, to text or to JSON. Repeatable.",
 )
-@reading_options
+@click.option("--output", metavar="MODEL", help="Save the model to this file.")
+@click.option("--report", metavar="HTML", help="Write a report to this file.")
+@click.option(
+    "--examples/--no-examples", default=True, help="Whether the report shows a few single rows."
+)
+@json_option
+@problem_options
 def fit(
     data: str,
-    target: str,
     name: str,
-    task: "Task | None",
+    settings: dict[str, str],
     output: str | None,
     report: str | None,
     examples: bool,
-    drop: tuple[str, ...],
-    settings: dict[str, str],
-    **reading: Any,
+    as_json: bool,
+    **options: Any,
 ) -> None:
-    """Fit a model to the table DATA and print its summary."""
+    """Fit a model to the table DATA, or - for standard input, and print its summary."""
     check_outputs([output, report], [data])
-    registry.tasks_of(name)
-    X, y = split_target(read_data(data, reading), target, drop)
-    model = configured(name, task or infer_task(y, [name]), settings)
-    fit_and_write(model, X, y, output, report, examples)
-    click.echo(model.summary())
+    if name == AUTO and settings:
+        raise GlassfitError("--set needs a named model, and --model auto tries several.")
+    problem = read_problem(data, [] if name == AUTO else [name], **options)
+    model = None if name == AUTO else configured(name, problem.task, settings)
+    warn_of_leaks(problem)
+    with working():
+        model = _fit_simplest(problem) if model is None else model.fit(problem.X, problem.y)
+        write_outputs(model, problem, output, report, examples)
+    write_summary(model, as_json)
     if output is None:
         remark("The model was not saved; add --output MODEL to keep it.")
-
-
-def infer_task(y: "pd.Series[Any]", names: Sequence[str]) -> "Task":
-    """Take words or two values as classes and other numbers as amounts, if the models can."""
-    possible = {"regression", "classification"}.intersection(*map(registry.tasks_of, names))
-    if (
-        y.dtype.kind in "iuf"
-        and (y.nunique() != 2 or possible == {"regression"})
-        and possible != {"classification"}
-    ):
-        return "regression"
-    if y.dtype.kind in "mM":
-        raise GlassfitError(f"The target {y.name!r} holds dates; predict a number of days instead.")
-    if "classification" in possible:
-        other_way = "; --task regression takes them as amounts" * (y.dtype.kind in "iuf")
-        remark(f"Taking the {y.nunique():,} values of {y.name!r} as classes{other_way}.")
-    return "classification"
 
 
 def configured(name: str, task: "Task", settings: dict[str, str]) -> "Estimator[Any]":
@@ -108,44 +86,49 @@ def configured(name: str, task: "Task", settings: dict[str, str]) -> "Estimator[
     return model
 
 
-def split_target(
-    table: "pd.DataFrame", target: str, drop: tuple[str, ...]
-) -> "tuple[pd.DataFrame, pd.Series[Any]]":
-    """Part the columns from the target, leaving out the rows where that is missing."""
-    remark(f"Read {counted(len(table), 'row')} and {counted(table.shape[1], 'column')}.")
-    target, *dropped = (_find(name, table) for name in (target, *drop))
-    if gaps := int(table[target].isna().sum()):
-        remark(f"Left out {counted(gaps, 'row')} where {target!r} is missing.")
-        table = table[table[target].notna()]
-    return table.drop(columns=[target, *dropped]), table[target]
+def _fit_simplest(problem: Problem) -> "Estimator[Any]":
+    """Compare the usual candidates that can take the table, and fit the simplest of the best."""
+    from glassfit.evaluation.compare import compare
+    from glassfit.evaluation.held_out import FOLDS, MOST_ROWS_FOR_ALL_FOLDS
+
+    candidates = {
+        name: configured(name, problem.task, {}) for name in registry.COMPARED[problem.task]
+    }
+    candidates = {
+        name: model for name, model in candidates.items() if len(problem.y) <= model._most_rows
+    }
+    folds = FOLDS if len(problem.y) <= MOST_ROWS_FOR_ALL_FOLDS else 2
+    with warnings.catch_warnings():
+        # Only what concerns the chosen model matters, and its own fit will say that.
+        warnings.simplefilter("ignore", GlassfitWarning)
+        comparison = compare(candidates, problem.X, problem.y, folds)
+    remark(comparison.table.iloc[:, :-1].to_string(float_format="{:.4g}".format, na_rep=""))
+    problem.remarks.append(
+        f"Of {', '.join(candidates)}, {comparison.simplest} was the simplest model that tied with "
+        "the best in "
+        f"{folds}-fold cross-validation. Being chosen flatters its accuracy a little."
+    )
+    remark(problem.remarks[-1])
+    return candidates[comparison.simplest].fit(problem.X, problem.y)
 
 
-def _find(name: str, table: "pd.DataFrame") -> str:
-    for spelling in (name, name.strip()):
-        if spelling in table.columns:
-            return spelling
-    raise GlassfitError(f"The table has no column {name!r}. {did_you_mean(name, table.columns)}")
-
-
-def fit_and_write(
+def write_outputs(
     model: "Estimator[Any]",
-    X: "pd.DataFrame",
-    y: "pd.Series[Any]",
+    problem: Problem,
     output: str | None,
     report: str | None,
     examples: bool = True,
 ) -> None:
-    """Fit on all rows, save the model, and write a report whose accuracy comes from refits."""
-    from glassfit.io.saving import save
+    """Save a model fitted on all the rows, and write a report whose accuracy is by refits."""
+    if output is not None:
+        from glassfit.io.saving import save
 
-    with working():
-        model.fit(X, y)
-        if output is not None:
-            save(model, output)
-            remark(f"Saved the model to {output}.")
-        if report is not None:
-            from glassfit.display.report import write_report
-            from glassfit.evaluation.held_out import by_refitting
+        save(model, output)
+        remark(f"Saved the model to {output}.")
+    if report is not None:
+        from glassfit.display.report import write_report
+        from glassfit.evaluation.findings import investigate
 
-            write_report(model, X, by_refitting(model, X, y), report, examples)
-            remark(f"Wrote the report to {report}.")
+        findings = investigate(model, model._code(problem.X), problem.y, refit=True)
+        write_report(model, findings, report, examples, problem.remarks)
+        remark(f"Wrote the report to {report}.")

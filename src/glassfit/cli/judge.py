@@ -5,8 +5,23 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from glassfit.cli.console import remark, working
-from glassfit.cli.files import check_outputs, read_data, reading_options, write_plot, write_table
-from glassfit.cli.fit import configured, infer_task, split_target, task_option
+from glassfit.cli.files import (
+    check_outputs,
+    json_option,
+    plot_option,
+    read_data,
+    reading_options,
+    write_plot,
+    write_result,
+)
+from glassfit.cli.fit import configured
+from glassfit.cli.table import (
+    find_column,
+    problem_options,
+    read_problem,
+    warn_of_leaks,
+    with_target,
+)
 from glassfit.core.errors import GlassfitError
 from glassfit.models import registry
 
@@ -14,13 +29,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from glassfit.core.estimator import Estimator
-    from glassfit.core.target import Task
 
 _target = click.option(
     "--target", metavar="COLUMN", help="The actual values, if not named as in fitting."
-)
-_plot = click.option(
-    "--plot", metavar="IMAGE", help="Draw the result as a .png, .svg or .pdf file."
 )
 
 
@@ -29,10 +40,17 @@ _plot = click.option(
 @click.argument("data")
 @_target
 @click.option("--output", metavar="CSV", help="Write each row's scores to this file.")
-@_plot
+@json_option
+@plot_option
 @reading_options
 def evaluate(
-    model: str, data: str, target: str | None, output: str | None, plot: str | None, **reading: Any
+    model: str,
+    data: str,
+    target: str | None,
+    output: str | None,
+    as_json: bool,
+    plot: str | None,
+    **reading: Any,
 ) -> None:
     """Score a model and its explanations on test rows that it was not fitted on."""
     from glassfit.evaluation.evaluate import evaluate
@@ -41,16 +59,21 @@ def evaluate(
     fitted, X, y = _open(model, data, target, reading)
     with working():
         evaluation = evaluate(fitted, X, y)
-    click.echo(evaluation)
+    if as_json:
+        write_result(
+            {"scores": evaluation.scores, "baselines": evaluation.baselines, "rows": len(y)},
+            as_json=True,
+        )
+    else:
+        click.echo(evaluation)
     if output is not None:
-        write_table(evaluation.rows.reset_index(names="row"), output)
+        write_result(evaluation.rows.reset_index(names="row"), output)
     if plot is not None:
         write_plot(evaluation.plot(), plot)
 
 
 @click.command()
 @click.argument("data")
-@click.option("--target", required=True, metavar="COLUMN", help="The column to predict.")
 @click.option(
     "--model",
     "names",
@@ -58,38 +81,50 @@ def evaluate(
     metavar="NAME",
     help="A model to try. Repeatable, or several with commas; by default a few of different kinds.",
 )
-@task_option
 @click.option(
     "--folds", type=click.IntRange(2), default=5, show_default=True, help="Of the cross-validation."
 )
-@click.option("--drop", multiple=True, metavar="COLUMN", help="Leave a column out. Repeatable.")
 @click.option("--output", metavar="CSV", help="Write the table to this file.")
-@_plot
-@reading_options
+@json_option
+@plot_option
+@problem_options
 def compare(
     data: str,
-    target: str,
     names: tuple[str, ...],
-    task: "Task | None",
     folds: int,
-    drop: tuple[str, ...],
     output: str | None,
+    as_json: bool,
     plot: str | None,
-    **reading: Any,
+    **options: Any,
 ) -> None:
     """Cross-validate several models on DATA, and name the simplest that ties with the best."""
     from glassfit.evaluation.compare import compare
 
     check_outputs([output], [data], plot)
     named = [name.strip() for given in names for name in given.split(",")]
-    X, y = split_target(read_data(data, reading), target, drop)
-    task = task or infer_task(y, named)
-    models = {name: configured(name, task, {}) for name in named or registry.COMPARED[task]}
+    problem = read_problem(data, named, **options)
+    models = {
+        name: configured(name, problem.task, {})
+        for name in named or registry.COMPARED[problem.task]
+    }
+    warn_of_leaks(problem)
     with working():
-        comparison = compare(models, X, y, folds)
-    click.echo(comparison)
+        comparison = compare(models, problem.X, problem.y, folds)
+    table = comparison.table.reset_index(names="model")
+    if as_json:
+        write_result(
+            {
+                "best": comparison.best,
+                "simplest": comparison.simplest,
+                "models": table,
+                "failures": comparison.failures,
+            },
+            as_json=True,
+        )
+    else:
+        click.echo(comparison)
     if output is not None:
-        write_table(comparison.table.reset_index(names="model"), output)
+        write_result(table, output)
     if plot is not None:
         write_plot(comparison.plot(), plot)
 
@@ -120,7 +155,7 @@ def report(
 @click.argument("model")
 @click.argument("data")
 @_target
-@_plot
+@plot_option
 @reading_options
 def diagnose(model: str, data: str, target: str | None, plot: str | None, **reading: Any) -> None:
     """Check a linear model's assumptions on the rows that it was fitted on."""
@@ -141,5 +176,10 @@ def _open(
     from glassfit.io.saving import load
 
     fitted = load(model)
-    table = read_data(data, reading, fitted, target or fitted._fitted.target.name)
-    return fitted, *split_target(table, target or fitted._fitted.target.name, ())
+    target = target or fitted._fitted.target.name
+    table, _ = read_data(data, reading, fitted, target)
+    remarks: list[str] = []
+    X, y = with_target(table, find_column(target, table), remarks)
+    for text in remarks:
+        remark(text)
+    return fitted, X, y

@@ -5,13 +5,23 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from glassfit.cli.console import working
-from glassfit.cli.files import check_outputs, read_data, reading_options, write_table
+from glassfit.cli.files import (
+    check_outputs,
+    json_option,
+    plot_option,
+    read_data,
+    reading_options,
+    write_plot,
+    write_result,
+    write_summary,
+)
 from glassfit.core.errors import GlassfitError, counted
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from glassfit.core.estimator import Estimator
+    from glassfit.core.explanation import Explanation
 
 _level = click.option(
     "--level",
@@ -28,6 +38,7 @@ _output = click.option("--output", metavar="CSV", help="Write to this file, not 
 @click.argument("data")
 @_output
 @_level
+@json_option
 @click.option(
     "--kind",
     type=click.Choice(["prediction", "mean"]),
@@ -37,7 +48,13 @@ _output = click.option("--output", metavar="CSV", help="Write to this file, not 
 )
 @reading_options
 def predict(
-    model: str, data: str, output: str | None, level: float, kind: Any, **reading: Any
+    model: str,
+    data: str,
+    output: str | None,
+    level: float,
+    kind: Any,
+    as_json: bool,
+    **reading: Any,
 ) -> None:
     """Predict each row of DATA, as CSV: prediction, lower, upper, notes.
 
@@ -46,7 +63,7 @@ def predict(
     fitted, table = _open(model, data, output, reading)
     with working():
         result = fitted._prediction_table(table, level, kind).assign(notes=fitted.notes(table))
-    write_table(result, output)
+    write_result(result, output, as_json)
 
 
 @click.command()
@@ -66,6 +83,8 @@ def predict(
 )
 @_output
 @_level
+@json_option
+@plot_option
 @reading_options
 def explain(
     model: str,
@@ -75,47 +94,74 @@ def explain(
     target_class: str | None,
     output: str | None,
     level: float,
+    as_json: bool,
+    plot: str | None,
     **reading: Any,
 ) -> None:
     """Break predictions down by column.
 
-    With --row, print that row's breakdown. Without it, or with --output, write CSV with a line for
-    each row and column.
+    With --row, print that row's breakdown, and --plot draws it. Without --row, or with --output,
+    write CSV with a line for each row and column; --plot then draws all the rows' contributions.
     """
-    import numpy as np
-
-    fitted, table = _open(model, data, output, reading)
+    fitted, table = _open(model, data, output, reading, plot)
     if row is not None:
         if not 0 <= row < len(table):
             raise GlassfitError(
                 f"There is no row {row}: DATA has {counted(len(table), 'row')}, counted from 0."
             )
         table = table.iloc[[row]]
-        if output is None:
-            print_explanation(fitted, table, level, top, target_class)
-            return
     with working():
         explanation = fitted.explain(table, target_class=target_class)
-    width = explanation.contributions.shape[1]
-    whole_row = {
-        "of": np.array([explanation.subject(i) for i in range(len(table))], dtype=object),
-        "base": explanation.base,
-        "output": explanation.output,
-        "notes": explanation.notes.to_numpy(),
-    }
-    long = explanation.to_frame(level)
-    write_table(
-        long.assign(**{key: cells.repeat(width) for key, cells in whole_row.items()}), output
+    if row is not None and output is None and not as_json:
+        print_explanation(fitted, table, explanation, level, top)
+    else:
+        write_result(
+            _records(explanation, level) if as_json else _long_table(explanation, level),
+            output,
+            as_json,
+        )
+    if plot is not None:
+        write_plot(
+            explanation.plot_effects(top=top)
+            if row is None
+            else explanation.plot(top=top, level=level),
+            plot,
+        )
+
+
+def _whole_rows(explanation: "Explanation") -> "pd.DataFrame":
+    subjects = [explanation.subject(i) for i in range(len(explanation))]
+    table = explanation.notes.to_frame().assign(
+        of=subjects, base=explanation.base, output=explanation.output
     )
+    return table[["of", "base", "output", "notes"]]
+
+
+def _long_table(explanation: "Explanation", level: float) -> "pd.DataFrame":
+    return explanation.to_frame(level).join(_whole_rows(explanation), on="row")
+
+
+def _records(explanation: "Explanation", level: float) -> "pd.DataFrame":
+    parts, width = (
+        explanation.to_frame(level).drop(columns="row").to_dict("records"),
+        explanation.contributions.shape[1],
+    )
+    by_row: Any = [parts[i : i + width] for i in range(0, len(parts), width)]
+    table = _whole_rows(explanation).assign(contributions=by_row)
+    for name in ("probability", "evidence"):
+        if getattr(explanation, name) is not None:
+            table[name] = getattr(explanation, name)
+    return table.reset_index(names="row")
 
 
 @click.command()
 @click.argument("model")
-def summary(model: str) -> None:
+@json_option
+def summary(model: str, as_json: bool) -> None:
     """Print what a saved MODEL learned and what was done to its data."""
     from glassfit.io.saving import load
 
-    click.echo(load(model).summary())
+    write_summary(load(model), as_json)
 
 
 @click.command()
@@ -131,24 +177,22 @@ def models() -> None:
 def print_explanation(
     model: "Estimator[Any]",
     row: "pd.DataFrame",
+    explanation: "Explanation",
     level: float,
     top: int | None,
-    target_class: str | None = None,
 ) -> None:
     """Print the breakdown of a table of one row."""
     from glassfit.display.terminal import explanation_text
 
-    with working():
-        predicted = model._prediction_table(row, level, "prediction").iloc[0]
-        explanation = model.explain(row, target_class=target_class)
+    predicted = model._prediction_table(row, level, "prediction").iloc[0]
     click.echo(explanation_text(explanation, 0, predicted, level, top))
 
 
 def _open(
-    model: str, data: str, output: str | None, reading: dict[str, Any]
+    model: str, data: str, output: str | None, reading: dict[str, Any], plot: str | None = None
 ) -> "tuple[Estimator[Any], pd.DataFrame]":
     from glassfit.io.saving import load
 
-    check_outputs([output], [model, data])
+    check_outputs([output], [model, data], plot)
     fitted = load(model)
-    return fitted, read_data(data, reading, fitted)
+    return fitted, read_data(data, reading, fitted)[0]

@@ -24,8 +24,8 @@ def data_blocks(schema: Schema, reference: Floats) -> list[Block]:
     if any(column.gaps for column in schema.columns):
         blocks.append(
             Note(
-                "Rows with missing values were kept. A missing category is a level of its own, and "
-                "a missing number is filled and flagged, so that being missing has its own effect."
+                "Rows with missing values were kept. Unless said otherwise above, a missing "
+                "category is a level of its own, and a missing number has its own effect."
             )
         )
     return blocks

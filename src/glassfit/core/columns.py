@@ -102,8 +102,8 @@ class Categorical:
 
     @property
     def centre(self) -> float:
-        """The coded cell of the average row: the commonest level that is not a gap."""
-        return float(np.argmax(self.shares[: len(self.levels) - bool(self.gaps)]))
+        """The coded cell of the average row: the commonest level, which may be the gap."""
+        return float(np.argmax(self.shares))
 
     @property
     def constant(self) -> bool:

@@ -20,6 +20,7 @@ from glassfit.core.account import data_blocks
 from glassfit.core.breakdown import Breakdown, Request, Uncertainty, join_breakdowns
 from glassfit.core.errors import GlassfitError, GlassfitWarning, counted, did_you_mean, warn
 from glassfit.core.explanation import Explanation, Scale
+from glassfit.core.fingerprint import fingerprint
 from glassfit.core.inference import infer_table
 from glassfit.core.intake import Name, as_frame, as_weights
 from glassfit.core.notes import RowNote, row_notes, warn_of_guesses
@@ -27,7 +28,7 @@ from glassfit.core.progress import report_progress
 from glassfit.core.schema import Schema, Table, batches
 from glassfit.core.summary import Block, Note, Picture, Summary
 from glassfit.core.target import Classes, Target, Task
-from glassfit.numerics.arrays import Floats
+from glassfit.numerics.arrays import Floats, Ints
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -77,6 +78,7 @@ class Fitted(Generic[State]):
     schema: Schema
     target: Target
     rows: int
+    fingerprint: Ints
     remarks: tuple[Note, ...]
     state: State
 
@@ -101,6 +103,7 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
     _task: ClassVar[Task]
     _target_type: ClassVar[type[Target]]
     _takes_any_reference: ClassVar[bool] = False
+    _most_rows: ClassVar[float] = np.inf
     _holds_training_rows: ClassVar[bool] = False
 
     # ---- What a model supplies
@@ -150,6 +153,10 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
     def _row_notes(self, values: Floats) -> Iterable[RowNote]:
         """Add the model's own notes on a batch of coded rows."""
         return ()
+
+    def _row_groups(self, frame: pd.DataFrame) -> Ints | None:
+        """Number the groups of rows that belong together, and so in one fold, if there are any."""
+        return None
 
     def _target_blocks(self) -> list[Block]:
         """Describe the target in the summary."""
@@ -239,7 +246,7 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
                 *cautions,
                 *self._blocks(),
                 *self._target_blocks(),
-                *data_blocks(fitted.schema, self._reference()),
+                *self._data_blocks(),
                 *remarks,
             ),
         )
@@ -290,6 +297,9 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
     def _state(self) -> State:
         return self._fitted.state
 
+    def _data_blocks(self) -> list[Block]:
+        return data_blocks(self._fitted.schema, self._reference())
+
     def _fit_rows(self, X: Any, y: Any, sample_weight: Any) -> Self:
         frame, named = as_frame(X)
         weights = as_weights(sample_weight, frame.index)
@@ -304,7 +314,14 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
         for doubt in doubts:
             training.caution(doubt)
         state = self._fit(training)
-        self._result = Fitted(table.schema, target, len(table), tuple(training.remarks), state)
+        self._result = Fitted(
+            table.schema,
+            target,
+            len(table),
+            fingerprint(table, values),
+            tuple(training.remarks),
+            state,
+        )
         return self
 
     def _code(self, X: Any) -> Table:

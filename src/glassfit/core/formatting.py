@@ -24,13 +24,13 @@ def format_number(number: float, digits: int = 4, *, signed: bool = False) -> st
     return text.rstrip("0").rstrip(".") if decimals else text
 
 
-def format_value(value: Any) -> str:
+def format_value(value: Any, digits: int = 6) -> str:
     """Show a cell of the user's table."""
     if pd.isna(value) is True:
         return "missing"
     if isinstance(value, float | np.floating):
         # A year or a code should not gain a comma.
-        return format_number(float(value), digits=6).replace(",", "")
+        return format_number(float(value), digits).replace(",", "")
     if isinstance(value, pd.Timestamp):
         return value.isoformat(sep=" ", timespec="seconds").removesuffix(" 00:00:00")
     return str(value)

@@ -51,6 +51,7 @@ def infer_table(
         # Each level of an identifier has about one row, not counting copies of whole rows.
         identifies = not declared and (
             2 < len(levels) == filled
+            or _is_prose(positions, levels)
             or (len(levels) > max(_FEW_LEVELS, filled / 5) and len(levels) > distinct_rows() / 2)
         )
         if not levels:
@@ -77,6 +78,13 @@ def infer_table(
         raise GlassfitError(" ".join(["The table has no column to fit on.", *remarks]))
     schema = Schema(tuple(frame.columns), named, tuple(columns[name] for name in used))
     return Table(schema, tuple(cells[name] for name in used), frame), remarks
+
+
+def _is_prose(positions: Cells, levels: list[Level]) -> bool:
+    """Tell comments from the wordy answers of a questionnaire, each of which many rows share."""
+    if len(levels) < 5 or np.median(np.bincount(positions[positions >= 0])) > 2:
+        return False
+    return bool(np.mean([len(str(level).split()) for level in levels[:MAX_LEVELS]]) >= 4)
 
 
 def _empty(name: Name) -> str:

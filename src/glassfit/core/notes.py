@@ -51,15 +51,15 @@ def _number_notes(column: Numeric, cells: Cells) -> Iterator[RowNote]:
             value = describe_cell(column, cells[row])
             yield row, f"{column.name} = {value} is outside the training range ({span})"
         elif column.gaps:
-            yield row, f"{column.name} is missing, filled and flagged as in fitting"
+            yield row, f"{column.name} is missing"
         else:
-            yield row, f"{column.name} is missing, filled with a central value"
+            yield row, f"{column.name} is missing, which it never was in fitting"
 
 
 def _category_notes(column: Categorical, cells: Cells, table: Table) -> Iterator[RowNote]:
     if column.gaps:
         for row in np.flatnonzero(cells == len(column.levels) - 1).tolist():
-            yield row, f"{column.name} is missing, which is a level of its own"
+            yield row, f"{column.name} is missing"
     texts: dict[str, str] = {}
     for row, value in _unseen(column, cells, table):
         if pd.isna(value) is True:
@@ -97,6 +97,6 @@ def warn_of_guesses(table: Table) -> None:
             )
     if new_gaps:
         warn(
-            f"There are gaps in {listing(new_gaps)}, which had none in fitting. They are filled "
-            "with a central value, and the intervals do not allow for that guess."
+            f"There are gaps in {listing(new_gaps)}, which had none in fitting. The model takes "
+            "them as ordinary values, and its intervals do not allow for that guess."
         )

@@ -13,7 +13,7 @@ MOST_POINTS = 1_000
 
 def plot_accuracy(held_out: HeldOut, target: str) -> Plot:
     """Draw the held-out rows on a figure of their own."""
-    with new_plot(4.2) as figure:
+    with new_plot(3.9, 4.6) as figure:
         draw_accuracy(figure.subplots(), held_out, target)
     return figure
 
@@ -43,7 +43,7 @@ def _draw_calibration(axes: Axes, held_out: Choices) -> None:
     axes.set(
         xlabel=f"predicted probability of {of}", ylabel="share of those rows in which it was so"
     )
-    axes.legend(loc="upper left")
+    axes.legend(loc="lower right")
 
 
 def _draw_amounts(axes: Axes, held_out: Amounts, target: str) -> None:
@@ -71,7 +71,7 @@ def _draw_amounts(axes: Axes, held_out: Amounts, target: str) -> None:
             markersize=4.5,
             label="outside its 95% interval",
         )
-    axes.set_xlabel(f"predicted {shorten(target, 40)}")
-    axes.set_ylabel(f"actual {shorten(target, 40)}")
+    axes.set_xlabel(f"predicted {shorten(target, 30)}")
+    axes.set_ylabel(f"actual {shorten(target, 30)}")
     plain_numbers(axes, "xy")
     axes.legend(loc="upper left")

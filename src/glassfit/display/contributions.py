@@ -1,10 +1,9 @@
-"""Pictures of an explanation: one row's contributions, and their size over many rows."""
+"""The picture of one row's contributions."""
 
 import numpy as np
-import pandas as pd
 
 from glassfit.core.explanation import Explanation
-from glassfit.core.formatting import format_number, format_percent, format_together, shorten
+from glassfit.core.formatting import format_percent, format_together, shorten
 from glassfit.display.figures import DOWN, FAINT, INK, UP, Plot, label_rows, new_plot
 
 _NAME_WIDTH = 30
@@ -47,16 +46,4 @@ def plot_contributions(explanation: Explanation, row: int, top: int | None, leve
         axes.set_xlabel(f"contribution{bars}")
         if note := explanation.notes.iloc[row]:
             figure.supxlabel(f"Note: {shorten(note, 100)}", x=0.01, ha="left", size=8, color=FAINT)
-    return figure
-
-
-def plot_importance(sizes: "pd.Series[float]", target: str) -> Plot:
-    """Draw each column's mean absolute contribution, in the order given."""
-    with new_plot(0.8 + 0.3 * len(sizes)) as figure:
-        axes = figure.subplots()
-        bars = axes.barh(range(len(sizes)), sizes, height=0.62, color=UP)
-        axes.bar_label(bars, [format_number(size, 3) for size in sizes], padding=3)
-        axes.margins(x=0.12)
-        label_rows(axes, [shorten(str(name), _NAME_WIDTH) for name in sizes.index])
-        axes.set_xlabel(f"average size of its contribution to {shorten(target, _NAME_WIDTH)}")
     return figure

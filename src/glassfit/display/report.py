@@ -1,40 +1,37 @@
 """One offline HTML page about a fitted model, for the people who asked why."""
 
+import math
 import os
-from dataclasses import dataclass
+import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import jinja2
 import numpy as np
-import pandas as pd
 from markupsafe import Markup
 
 from glassfit import __version__
+from glassfit.core.errors import GlassfitWarning, warn
 from glassfit.core.estimator import Estimator
-from glassfit.core.explanation import Explanation
-from glassfit.core.formatting import format_number, format_value
-from glassfit.core.progress import stage
-from glassfit.core.summary import Note
+from glassfit.core.formatting import format_number, format_together
+from glassfit.core.summary import Block, Note
 from glassfit.display.accuracy import MOST_POINTS, plot_accuracy
 from glassfit.display.blocks import block_html
-from glassfit.display.contributions import plot_importance
+from glassfit.display.examples import choose_examples
 from glassfit.display.figures import to_svg
-from glassfit.display.terminal import prediction_text
-from glassfit.evaluation.held_out import on_test_rows
-from glassfit.evaluation.outcomes import LEVEL, Amounts, Choices, HeldOut
+from glassfit.evaluation.findings import Findings, investigate
+from glassfit.evaluation.held_out import were_trained_on
+from glassfit.evaluation.outcomes import Choices
 from glassfit.io.atomic import check_writable, replacing
 
-_MOST_ROWS_EXPLAINED = 2_000
-_MOST_DRIVERS = 15
-
-
-@dataclass(frozen=True)
-class _Example:
-    title: str
-    row: object
-    prediction: str
-    note: str
-    picture: Markup
+# With the rest of the page, this keeps the file under 1 MB.
+_MOST_BYTES_OF_DETAIL = 600_000
+_MEASURES = {
+    "log-odds": "log-odds",
+    "log": "a logarithmic scale",
+    "probability": "probability",
+    "score": "a score",
+}
 
 
 def report(
@@ -46,89 +43,93 @@ def report(
     ----------
     model : a fitted glassfit model
     X, y
-        Test rows, which the model was not fitted on. The accuracy figures come from them.
+        Test rows, which the model was not fitted on. If they turn out to be mostly its training
+        rows, the accuracy figures come from fitting it again without each fold, with a warning.
     path : str or path
         Where to write the page.
     examples : bool
         Whether to explain a few single rows, which shows their values.
     """
     check_writable(path)
-    write_report(model, X, on_test_rows(model, X, y), path, examples)
+    table = model._code(X)
+    if refit := were_trained_on(model, table, y):
+        warn(
+            "The model was fitted on these rows, so the report measures its accuracy by refitting."
+        )
+    write_report(model, investigate(model, table, y, refit), path, examples)
 
 
 def write_report(
-    model: Estimator[Any], X: Any, held_out: HeldOut, path: str | os.PathLike[str], examples: bool
+    model: Estimator[Any],
+    findings: Findings,
+    path: str | os.PathLike[str],
+    examples: bool,
+    remarks: Sequence[str] = (),
 ) -> None:
-    """Write the page, with drivers and examples from the rows X and accuracy from `held_out`."""
-    frame = model._fitted.schema.code(X, type(model).__name__).frame
-    sample = frame.iloc[np.random.default_rng(0).permutation(len(frame))[:_MOST_ROWS_EXPLAINED]]
-    with stage("writing the report"):
-        explanation = model.explain(sample, uncertainty=False)
-        shown = _examples(model, sample, explanation) if examples else []
-    sizes = explanation.contributions.abs().mean().sort_values(ascending=False, kind="stable")
-    drivers = sizes[:_MOST_DRIVERS]
-    summary = model.summary()
-    cautions = [block for block in summary.blocks if isinstance(block, Note) and block.caution]
+    """Lay the findings out, with `remarks` on how the table was read and the model chosen."""
+    fitted, held_out, explanation = model._fitted, findings.held_out, findings.explanation
+    learned = model._blocks()
+    noted = [block for block in (*fitted.remarks, *learned) if isinstance(block, Note)]
+    warned = [note.text for note in noted if note.caution]
+    drivers = findings.drivers
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", GlassfitWarning)  # each row's notes are on the page
+        shown = choose_examples(model, findings) if examples else []
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("glassfit.display"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
+        lstrip_blocks=True,
     )
     environment.filters["number"] = lambda number: format_number(number, 3)
+    environment.filters["percent"] = lambda share: f"{share:.1%}"
+    environment.filters["together"] = format_together
+    environment.tests["finite"] = math.isfinite
     page = environment.get_template("report.html").render(
-        target=explanation.target,
-        title=summary.title,
+        target=fitted.target.name,
+        title=model._title,
+        training_rows=fitted.rows,
+        findings=findings,
         held_out=held_out,
-        classes=held_out.classes.labels if isinstance(held_out, Choices) else (),
-        cautions=[note.text for note in cautions] + _doubts(held_out),
-        most_points=MOST_POINTS,
-        accuracy_picture=Markup(to_svg(plot_accuracy(held_out, explanation.target))),
-        leaders=list(sizes[sizes > sizes.iloc[0] / 5].index[:3]),
-        drivers_picture=Markup(to_svg(plot_importance(drivers, explanation.target))),
-        columns_not_drawn=len(sizes) - len(drivers),
-        rows_explained=len(sample),
-        reference=[(name, format_value(explanation.reference[name])) for name in drivers.index],
-        examples=shown,
-        method=explanation.method,
-        details=[
-            Markup(block_html(block))
-            for block in summary.blocks
-            if not any(block is c for c in cautions)
+        classes=held_out.by_class() if isinstance(held_out, Choices) else [],
+        measure=_MEASURES.get(explanation.scale),
+        cautions=[
+            *findings.leaks,
+            *(check.answer for check in findings.checks if not check.passed),
+            *warned,
         ],
+        accuracy_picture=Markup(to_svg(plot_accuracy(held_out, fitted.target.name))),
+        most_points=MOST_POINTS,
+        leaders=[driver for driver in drivers[:3] if driver.size > drivers[0].size / 5],
+        longest_bar=max((d.size + np.nan_to_num(d.margin) for d in drivers), default=1),
+        other_columns=explanation.contributions.shape[1] - len(drivers),
+        examples=shown,
+        is_linear=model._traits.linear,
+        data_notes=[*remarks, *(note.text for note in fitted.remarks if not note.caution)],
+        data_blocks=_as_html(model._data_blocks()),
+        model_blocks=_as_html([b for b in learned if not (isinstance(b, Note) and b.caution)]),
         version=__version__,
     )
     with replacing(path) as file:
         file.write(page.encode())
 
 
-def _doubts(held_out: HeldOut) -> list[str]:
-    """Say where the measured accuracy falls short of what a reader would assume."""
-    doubts = []
-    if held_out.losses.mean() >= 0.96 * held_out.guessed.losses.mean():
-        doubts.append(
-            "The model does hardly better than guessing, or worse, so its explanations say little."
+def _as_html(blocks: Sequence[Block]) -> list[Markup]:
+    shown, room, skipped = [], _MOST_BYTES_OF_DETAIL, 0
+    for block in blocks:
+        html = block_html(block)
+        if len(html.encode()) <= room:
+            shown.append(Markup(html))
+            room -= len(html.encode())
+        else:
+            skipped += 1
+    if skipped:
+        shown.append(
+            Markup(
+                Note(
+                    f"The model's summary has {skipped} more parts, too large for this page."
+                ).html_form()
+            )
         )
-    chance = 2 * np.sqrt(LEVEL * (1 - LEVEL) / len(held_out.actual))
-    if isinstance(held_out, Amounts) and held_out.coverage < LEVEL - max(0.03, chance):
-        doubts.append("The intervals are too narrow: they miss the actual value too often.")
-    return doubts
-
-
-def _examples(
-    model: Estimator[Any], sample: pd.DataFrame, explanation: Explanation
-) -> list[_Example]:
-    ranked = np.argsort(explanation.output, kind="stable")
-    titles = {
-        ranked[-1]: "A high prediction",
-        ranked[0]: "A low prediction",
-        ranked[len(ranked) // 2]: "A typical prediction",
-    }
-    rows = sample.iloc[list(titles)]
-    detailed, predicted = model.explain(rows), model._prediction_table(rows, LEVEL, "prediction")
-    examples = []
-    for i, title in enumerate(titles.values()):
-        prediction = prediction_text(predicted.iloc[i], LEVEL)
-        picture = Markup(to_svg(detailed.plot(row=i, top=10)))
-        examples.append(_Example(title, rows.index[i], prediction, detailed.notes.iloc[i], picture))
-    return examples
+    return shown

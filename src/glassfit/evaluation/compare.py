@@ -20,7 +20,7 @@ from glassfit.core.progress import stage
 from glassfit.core.rows import copy_ids
 from glassfit.core.summary import Block, Grid, Note, Summarised, Summary
 from glassfit.core.target import Amount, Classes, Target
-from glassfit.evaluation.held_out import Split, cross_validate, random_splits
+from glassfit.evaluation.held_out import Split, cross_validate, random_splits, tested_rows
 from glassfit.evaluation.outcomes import Amounts, Choices, HeldOut
 from glassfit.models import registry
 from glassfit.numerics.arrays import Floats, Ints
@@ -128,7 +128,7 @@ def compare(models: Mapping[str, Any] | Sequence[Any], X: Any, y: Any, cv: Any =
             " ".join(["No model could be fitted.", *(f"{k}: {v}" for k, v in failures.items())])
         )
 
-    tested = np.concatenate([test for _, test in splits])
+    tested = tested_rows(splits)
     best = min(results, key=lambda name: results[name].losses.mean())
     baseline = results[best].guessing
     table = _table(
@@ -146,7 +146,6 @@ def compare(models: Mapping[str, Any] | Sequence[Any], X: Any, y: Any, cv: Any =
         {name: result.to_frame()["prediction"].to_numpy() for name, result in results.items()},
         tested,
     )
-    predictions = predictions.sort_index(kind="stable")
     return Comparison(
         table.assign(seconds=pd.Series(seconds)),
         best,

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from glassfit.core.breakdown import Request
-from glassfit.core.errors import GlassfitError, GlassfitWarning, counted
+from glassfit.core.errors import GlassfitError, GlassfitWarning, counted, warn
 from glassfit.core.estimator import Estimator
+from glassfit.core.explanation import Explanation
 from glassfit.core.options import check_count
 from glassfit.core.rows import canonical_order
 from glassfit.core.schema import batches
@@ -21,7 +22,7 @@ from glassfit.evaluation.explanation_scores import (
     steepest_change,
     sufficiency_gap,
 )
-from glassfit.evaluation.held_out import on_test_rows
+from glassfit.evaluation.held_out import on_test_rows, were_trained_on
 from glassfit.evaluation.outcomes import HeldOut
 
 if TYPE_CHECKING:
@@ -120,11 +121,13 @@ def evaluate(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", GlassfitWarning)  # just given, for all the rows
         table = model._code(X)
-        width = len(table.schema.columns)
-        most = max_rows if width <= 50 else min(max_rows, max(10, _MOST_REMOVALS // width))
+        most = most_rows_scored(len(table.cells), max_rows)
         order = canonical_order(table.values(), held_out.actual)
         chosen = order[np.sort(np.random.default_rng(0).permutation(len(order))[:most])]
-        found = _explanation_scores(model, table.frame.iloc[chosen], neighbours, radius)
+        sample = table.frame.iloc[chosen]
+        found = explanation_scores(
+            model, sample, model.explain(sample, uncertainty=False), neighbours, radius
+        )
 
     rows = held_out.to_frame()
     for name, score in found.items():
@@ -138,6 +141,11 @@ def evaluate(
         for name, score in found.items()
         if score.skipped
     ]
+    if were_trained_on(model, table, y):
+        notes.insert(
+            0, "The model was fitted on these rows, so its accuracy here is too good to be true."
+        )
+        warn(notes[0])
     if found["faithfulness"].by_construction:
         notes.append(
             "Each contribution is exactly the effect of removing its column, so faithfulness is "
@@ -155,10 +163,20 @@ def evaluate(
     )
 
 
-def _explanation_scores(
-    model: Estimator[Any], frame: pd.DataFrame, neighbours: int, radius: float | None
+def most_rows_scored(columns: int, max_rows: int) -> int:
+    """Return how many rows' explanations to score."""
+    return max_rows if columns <= 50 else min(max_rows, max(10, _MOST_REMOVALS // columns))
+
+
+def explanation_scores(
+    model: Estimator[Any],
+    frame: pd.DataFrame,
+    explanation: Explanation,
+    neighbours: int = 5,
+    radius: float | None = None,
 ) -> dict[str, Score]:
-    explanation, table = model.explain(frame, uncertainty=False), model._code(frame)
+    """Score a model's `explanation` of the rows in `frame`."""
+    table = model._code(frame)
     names, amounts = table.schema.used, explanation.contributions
     # Removing a column from coded rows spares coding every other column again each time.
     coded, reference = pd.DataFrame(table.values(), columns=names), model._reference()

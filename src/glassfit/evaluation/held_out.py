@@ -1,6 +1,5 @@
 """Predict rows that the model was not fitted on: a test set, or each fold in turn."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -8,13 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
+from sklearn.model_selection import GroupKFold
 
-from glassfit.core.errors import GlassfitError, GlassfitWarning, counted
+from glassfit.core.errors import GlassfitError, counted
 from glassfit.core.estimator import Estimator
+from glassfit.core.fingerprint import share_seen
 from glassfit.core.intake import as_frame
 from glassfit.core.progress import stage
 from glassfit.core.regressor import Regressor
 from glassfit.core.rows import assign_folds
+from glassfit.core.schema import Table
 from glassfit.core.target import Classes, Target
 from glassfit.evaluation.outcomes import LEVEL, Amounts, Choices, HeldOut
 from glassfit.numerics.arrays import Floats, Ints
@@ -23,7 +25,7 @@ Split = tuple[Ints, Ints]
 
 FOLDS = 5
 # Beyond this, one fold holds enough rows and the other refits are not worth the wait.
-_MOST_ROWS_FOR_ALL_FOLDS = 2_500
+MOST_ROWS_FOR_ALL_FOLDS = 2_500
 
 
 def on_test_rows(model: Estimator[Any], X: Any, y: Any) -> HeldOut:
@@ -33,8 +35,14 @@ def on_test_rows(model: Estimator[Any], X: Any, y: Any) -> HeldOut:
     if not len(actual):
         raise GlassfitError("There are no test rows.")
     guess = np.tile(target.shares if isinstance(target, Classes) else target.mean, (len(actual), 1))
+    answers = _answers(model, X, target)
+    if len(undefined := np.flatnonzero(np.isnan(answers[:, 0]))):
+        raise GlassfitError(
+            f"The model has no prediction for {counted(len(undefined), 'test row')}; its notes say "
+            "why."
+        )
     how = f"Measured on {counted(len(actual), 'row')} supplied as a test set."
-    return _held_out(target, actual, _answers(model, X, target), guess, how)
+    return _held_out(target, actual, answers, guess, how)
 
 
 def _answers(model: Any, X: Any, target: Target) -> Floats:
@@ -66,7 +74,7 @@ def random_splits(values: Floats, target: Target, y: Floats, folds: int) -> list
 def cross_validate(
     model: Any, X: pd.DataFrame, target: Target, y: Floats, splits: Sequence[Split]
 ) -> HeldOut:
-    """Fit a fresh copy of any estimator for each split, and join the test rows in that order."""
+    """Fit a fresh copy of any estimator for each split, and put the test rows in order."""
     written, averaged = y, y[:, None]
     if isinstance(target, Classes):
         written, averaged = target.array[y.astype(int)], np.eye(len(target.labels))[y.astype(int)]
@@ -76,27 +84,46 @@ def cross_validate(
             fitted = clone(model).fit(X.iloc[train], labelled.iloc[train])
             answers.append(_answers(fitted, X.iloc[test], target))
         guesses.append(np.tile(averaged[train].mean(axis=0), (len(test), 1)))
-    actual = np.concatenate([y[test] for _, test in splits])
-    return _held_out(target, actual, np.vstack(answers), np.vstack(guesses), "")
+    tested = np.concatenate([test for _, test in splits])
+    held_out = _held_out(target, y[tested], np.vstack(answers), np.vstack(guesses), "")
+    return held_out.take(np.argsort(tested, kind="stable"))
 
 
-def by_refitting(model: Estimator[Any], X: pd.DataFrame, y: Any) -> HeldOut:
-    """Score a fitted model's settings on its own training rows, by fitting again without some."""
-    target = model._fitted.target
-    actual = target.code(y, X.index)
-    values = model._fitted.schema.code(X, type(model).__name__).values()
-    splits = random_splits(values, target, actual, FOLDS)
+def tested_rows(splits: Sequence[Split]) -> Ints:
+    """Return the positions of the rows that `cross_validate` predicts, in its order."""
+    return np.sort(np.concatenate([test for _, test in splits]), kind="stable")
+
+
+def refit_splits(model: Estimator[Any], table: Table, y: Floats) -> list[Split]:
+    """Return five folds of a model's rows, or just one of a long table."""
+    groups = model._row_groups(table.frame)
+    if groups is None:
+        splits = random_splits(table.values(), model._fitted.target, y, FOLDS)
+    else:
+        splits = list(GroupKFold(min(FOLDS, groups.max() + 1)).split(y, groups=groups))
+    return splits if len(y) <= MOST_ROWS_FOR_ALL_FOLDS else splits[:1]
+
+
+def by_refitting(model: Estimator[Any], table: Table, y: Floats) -> tuple[HeldOut, Ints]:
+    """Score a fitted model's settings on its own rows; return also which rows were held out."""
+    splits = refit_splits(model, table, y)
+    tested = tested_rows(splits)
     how = (
-        f"Measured by {FOLDS}-fold cross-validation: each of the {len(X):,} rows was predicted by "
-        "the same model fitted again without it."
+        f"Measured by {len(splits)}-fold cross-validation: each of the {len(y):,} rows was "
+        "predicted "
+        "by the same model fitted again without it."
+        if len(splits) > 1
+        else f"Measured on {len(tested):,} of the {len(y):,} rows, held out at random and "
+        "predicted "
+        "by the same model fitted on the others alone."
     )
-    if len(X) > _MOST_ROWS_FOR_ALL_FOLDS:
-        splits = splits[:1]
-        how = (
-            f"Measured on {len(splits[0][1]):,} of the {len(X):,} rows, chosen at random and "
-            "predicted by the same model fitted on the others alone."
-        )
-    with stage("measuring accuracy"), warnings.catch_warnings():
-        # The full fit has said what there is to say of this table.
-        warnings.simplefilter("ignore", GlassfitWarning)
-        return replace(cross_validate(model, X, target, actual, splits), how=how)
+    with stage("measuring accuracy"):
+        held_out = cross_validate(model, table.frame, model._fitted.target, y, splits)
+    return replace(held_out, how=how), tested
+
+
+def were_trained_on(model: Estimator[Any], table: Table, y: Any) -> bool:
+    """Say whether most of these rows seem to be ones that the model was fitted on."""
+    fitted = model._fitted
+    actual = fitted.target.code(y, table.frame.index)
+    return len(actual) > 0 and share_seen(fitted.fingerprint, fitted.rows, table, actual) > 0.5

@@ -1,20 +1,39 @@
 """Held-out predictions beside what really happened, and the scores that follow."""
 
 from dataclasses import dataclass, replace
-from typing import ClassVar, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from glassfit.core.target import Classes
-from glassfit.numerics.arrays import Floats
+from glassfit.numerics.arrays import Floats, Ints
 
 LEVEL = 0.95
 _LEAST_PROBABILITY = 1e-15
 
 
 @dataclass(frozen=True)
-class Amounts:
+class _Rows:
+    def take(self, rows: Ints) -> Self:
+        """Return some of the rows."""
+        arrays: dict[str, Any] = {
+            k: v[rows] for k, v in vars(self).items() if isinstance(v, np.ndarray)
+        }
+        return replace(self, **arrays)
+
+
+class ClassRecord(NamedTuple):
+    """A class's rows, the share of them that were found, and of its predictions that were right."""
+
+    label: object
+    rows: int
+    found: float
+    right: float
+
+
+@dataclass(frozen=True)
+class Amounts(_Rows):
     """Actual values beside predictions, 95% intervals and the training mean; `how` they arose."""
 
     # Whether the first score is the square root of the mean loss.
@@ -69,7 +88,7 @@ class Amounts:
 
 
 @dataclass(frozen=True)
-class Choices:
+class Choices(_Rows):
     """Actual classes, by position, beside the predicted and the training probabilities."""
 
     root: ClassVar[bool] = False
@@ -106,6 +125,19 @@ class Choices:
     def baselines(self) -> dict[str, float]:
         """Those of guessing."""
         return self.guessed.scores
+
+    def by_class(self) -> list[ClassRecord]:
+        """Return each class's record."""
+        records = []
+        for k, label in enumerate(self.classes.labels):
+            was, said = self.actual == k, self.probabilities.argmax(axis=1) == k
+            hits, rows = int(np.sum(was & said)), int(was.sum())
+            records.append(
+                ClassRecord(
+                    label, rows, hits / (rows or np.nan), hits / (int(said.sum()) or np.nan)
+                )
+            )
+        return records
 
     def to_frame(self) -> pd.DataFrame:
         """Return the rows as a table, with the probability of the predicted class."""

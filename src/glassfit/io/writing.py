@@ -1,8 +1,13 @@
-"""Write results as CSV that a spreadsheet will show and not run."""
+"""Write results as JSON, or as CSV that a spreadsheet will show and not run."""
 
+import dataclasses
+import json
+import math
 import re
-from typing import IO
+from collections.abc import Mapping
+from typing import IO, Any
 
+import numpy as np
 import pandas as pd
 
 _FORMULA_START = re.compile(r"\s*[=+\-@]|[\t\r]")
@@ -21,3 +26,26 @@ def _as_text(cell: object) -> object:
     if isinstance(cell, str) and _FORMULA_START.match(cell) and not _NUMBER.fullmatch(cell):
         return f"'{cell}"
     return cell
+
+
+def write_json(result: Any, file: IO[bytes]) -> None:
+    """Write standard JSON: a table as a list of records, and a gap or an infinity as null."""
+    file.write(json.dumps(_plain(result), ensure_ascii=False, allow_nan=False).encode() + b"\n")
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.generic | np.ndarray):
+        value = value.tolist()
+    if isinstance(value, pd.DataFrame):
+        value = value.to_dict("records")
+    elif dataclasses.is_dataclass(value):
+        value = {"type": type(value).__name__.lower(), **vars(value)}
+    if isinstance(value, Mapping | pd.Series):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, str | int):
+        return value
+    return None if pd.isna(value) else str(value)

@@ -36,6 +36,7 @@ class GaussianProcess(Estimator[State]):
     """A model made of Gaussian processes. A subclass chooses their features and their targets."""
 
     _holds_training_rows = True
+    _most_rows = MAX_ROWS
 
     kernel: str
     lengthscales: str
@@ -126,7 +127,8 @@ class GaussianProcess(Estimator[State]):
         wide = "" if most == MAX_ROWS else " with so many columns, levels or classes"
         too_many = GlassfitError(
             f"The exact Gaussian process solver takes at most {most:,} rows{wide}, and the table "
-            f"has {len(y):,}. Fit a random sample of the rows, or a linear model."
+            f"has {len(y):,}. Fit a random sample of the rows, or another model such as a GAM.",
+            "model",
         )
         if len(y) > 10 * most:  # a smaller table may be over the limit only through its copies
             raise too_many

@@ -31,18 +31,34 @@ class Entry:
 # From the simplest to explain to the hardest, which is how `compare` chooses among ties.
 ENTRIES = (
     Entry("linear", "linear", "LinearRegression"),
+    Entry("logistic", "logistic", "LogisticRegression", "classification"),
     Entry("subset", "subset", "SubsetRegression"),
     Entry("lasso", "lasso", "LassoRegression"),
     Entry("ridge", "ridge", "RidgeRegression"),
+    Entry("glm", "glm", "GLMRegressor"),
     Entry("pcr", "pcr", "PrincipalComponentRegression"),
+    Entry("naive-bayes", "naive_bayes", "NaiveBayesClassifier", "classification"),
+    Entry("tree", "tree", "TreeRegressor"),
+    Entry("tree", "tree", "TreeClassifier", "classification"),
+    Entry("gam", "gam", "GAMRegressor"),
+    Entry("gam", "gam", "GAMClassifier", "classification"),
+    Entry("rulefit", "rulefit", "RuleFitRegressor"),
+    Entry("rulefit", "rulefit", "RuleFitClassifier", "classification"),
     Entry("gpx", "gpx", "GPXRegressor"),
     Entry("gpx", "gpx_classifier", "GPXClassifier", "classification"),
+    Entry("knn", "knn", "KNNRegressor"),
+    Entry("knn", "knn", "KNNClassifier", "classification"),
     Entry("gp", "gp", "GPRegressor"),
 )
 NAMES = tuple(dict.fromkeys(entry.name for entry in ENTRIES))
 DEFAULT = "gpx"
 # What `glassfit compare` tries unless told.
-COMPARED = {"regression": ("linear", "lasso", "gpx"), "classification": ("gpx",)}
+COMPARED = {
+    "regression": ("linear", "lasso", "tree", "gam", "gpx"),
+    "classification": ("logistic", "tree", "gam", "gpx"),
+}
+# What a report tries as "a linear model". Ridge stays sound with many columns.
+LINEAR = {"regression": "ridge", "classification": "logistic"}
 
 
 def tasks_of(name: str) -> "list[Task]":
