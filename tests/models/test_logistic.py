@@ -69,7 +69,7 @@ def test_the_summary_states_odds_ratios():
     X = pd.DataFrame({"smoke": ["no"] * 40 + ["yes"] * 40})
     y = pd.Series([1] * 10 + [0] * 30 + [1] * 20 + [0] * 20, name="ill")
     text = str(gf.LogisticRegression().fit(X, y).summary())
-    assert "odds of ill = 1 is multiplied by 3 where smoke is yes rather than no (1.16 to" in text
+    assert "odds of ill = 1 are multiplied by 3 where smoke is yes rather than no (1.16 to" in text
 
 
 @quiet
@@ -189,3 +189,9 @@ def test_giving_up_warns(monkeypatch):
     monkeypatch.setattr(irls, "MAX_STEPS", 1)
     with pytest.warns(ConvergenceWarning, match="did not converge"):
         gf.LogisticRegression().fit(*classes())
+
+
+def test_separation_by_a_hair_converges():
+    X, _ = classes(rows=5000)
+    with pytest.warns(gf.GlassfitWarning, match="^Complete separation: a combination of terms"):
+        gf.LogisticRegression().fit(X, X["a"] + X["b"] > 0)

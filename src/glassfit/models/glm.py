@@ -262,7 +262,7 @@ class GLMRegressor(GeneralisedModel, Regressor[GLMRegressorState]):
         if state.exposure is not None:
             name = self._fitted.schema.used[state.exposure]
             blocks.append(Note(f"The mean is taken to be proportional to the exposure, {name!r}."))
-        quantities = (f"log of {target}", target) if state.power else (target, None)
+        quantities = (f"log of {target}", f"{target} is") if state.power else (target, None)
         return [*blocks, *self._weight_blocks(_MEAN, *quantities)]
 
 

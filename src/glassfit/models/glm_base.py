@@ -204,13 +204,11 @@ class GeneralisedModel(FormulaModel[Any]):
     def _weight_blocks(
         self, contrast: Floats, output: str, multiplied: str | None
     ) -> Iterator[Block]:
-        """Lay out the weights that add up to `output`, perhaps the logarithm of `multiplied`."""
+        """Lay out the weights that add up to `output`; `multiplied` is as for `sentence_blocks`."""
         state = self._glm
         table, level = state.table(contrast), state.level
         statistic = "z" if np.isinf(state.likelihood.df) else "t"
         yield from summary.coefficient_blocks(table, statistic, level, f"Coefficients: {output}")
         table.loc[state.unbounded(contrast)] = np.nan
-        yield from summary.sentence_blocks(
-            state.design, table, multiplied or output, level, multiplied is not None
-        )
+        yield from summary.sentence_blocks(state.design, table, output, level, multiplied)
         yield from summary.weight_blocks(state.design, table, state.moments.steps, output, level)

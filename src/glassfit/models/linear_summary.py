@@ -59,11 +59,11 @@ def coefficient_blocks(
 
 
 def sentence_blocks(
-    design: Design, table: pd.DataFrame, quantity: str, level: float, multipliers: bool = False
+    design: Design, table: pd.DataFrame, quantity: str, level: float, multiplied: str | None = None
 ) -> Iterator[Block]:
     """Say in the user's units what each weight means, where it means something by itself.
 
-    With `multipliers`, the weights add up to the logarithm of `quantity`.
+    If they add up to a logarithm, `multiplied` opens each sentence, as in "The odds are".
     """
     table = table.iloc[int(design.intercept) :]
     readings = {
@@ -79,10 +79,11 @@ def sentence_blocks(
     for term in terms[_strongest(table.iloc[terms], MOST_SENTENCES)]:
         when, multiple = readings[term]
         estimate, low, high = multiple * table[["estimate", "lower", "upper"]].to_numpy()[term]
-        text = (_as_multiplier if multipliers else _as_difference)(when, estimate, low, high)
-        sentences.append(
-            (shorten(f"{shorten(quantity, 80 if multipliers else 40)} is {text}.", 240),)
-        )
+        if multiplied is None:
+            text = f"{shorten(quantity, 40)} is {_as_difference(when, estimate, low, high)}."
+        else:
+            text = f"{shorten(multiplied, 80)} {_as_multiplier(when, estimate, low, high)}."
+        sentences.append((shorten(text, 240),))
     if sentences:
         bounds = f" ({format_percent(level)} intervals)" if table["lower"].count() else ""
         yield Grid(f"On average, holding the other columns fixed{bounds}", (), tuple(sentences))

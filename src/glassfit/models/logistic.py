@@ -197,9 +197,10 @@ class LogisticRegression(GeneralisedModel, Classifier[LogisticState]):
         blocks: list[Block] = [self._fit_block(("Method", method))]
         described = zip(others[:_MOST_CLASSES_DESCRIBED], state.against_first(), strict=False)
         for label, contrast in described:
-            odds = f"odds of {self._fitted.target.name} = {label}"
-            odds += f" against {first}" * (len(others) > 1)
-            for block in self._weight_blocks(contrast, f"log-{odds}", f"The {odds}"):
+            odds = f"odds of {label} against {first}"
+            if len(others) == 1:
+                odds = f"odds of {self._fitted.target.name} = {label}"
+            for block in self._weight_blocks(contrast, f"log-{odds}", f"The {odds} are"):
                 if isinstance(block, Intervals) and len(others) > 1:
                     block = replace(block, name=f"{block.name} {label}")
                 if not (isinstance(block, Note) and block in blocks):

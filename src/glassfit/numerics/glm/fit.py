@@ -97,10 +97,10 @@ def maximise(
     # Along a free direction the information has vanished together with the gain.
     if not at.converged or lengths(root.ravel()) > 1e2 / np.sqrt(curvature):
         found, free, fixed = find_separation(family, source, at.parameters, curvature)
-        if free.size:
-            ruled_out = found
-        elif at.converged:
-            at = irls.newton(objective, at, curvature, total)
+        ruled_out = found if free.size else None
+        # A small gain says little of directions with little information, so finish those.
+        if fixed.size:
+            at = _within(objective, at.parameters, fixed, 0.0, curvature, total)
     information = at.local.information
     if isinstance(family, LogLink) and family.power != 1:
         # Standard errors are by custom from the expected information, not the observed.
@@ -112,29 +112,37 @@ def maximise(
     parameters, converged = at.parameters, at.converged
     if free.size:
         anchor = start + fixed @ ((parameters - start) @ fixed)
-        settled = _settle(objective, anchor, free, curvature, total)
-        parameters, converged = anchor + free @ settled.parameters, converged and settled.converged
+        # A slight ridge places the free directions, so that no stopping rule decides them.
+        pull = _PULL * min(curvature, 1.0)
+        parameters = _within(objective, anchor, free, pull, curvature, total).parameters
+        converged = converged or not fixed.size
     deviance = max(2 * at.local.loss, 0.0)
     return Solution(parameters, root, free / np.sqrt(curvature), ruled_out, deviance, converged)
 
 
-def _settle(
-    objective: irls.Objective, anchor: Floats, free: Floats, curvature: float, total: float
+def _within(
+    objective: irls.Objective,
+    anchor: Floats,
+    directions: Floats,
+    pull: float,
+    curvature: float,
+    total: float,
 ) -> irls.Optimum:
-    """Place the free directions by a slight ridge, so that no stopping rule decides them."""
-    pull = _PULL * min(curvature, 1.0)
+    """Minimise along orthonormal `directions` only, with a ridge of `pull` towards the anchor."""
 
-    def penalised(shift: Floats) -> Local:
-        loss, score, information = objective(anchor + free @ shift)
+    def restricted(shift: Floats) -> Local:
+        loss, score, information = objective(anchor + directions @ shift)
         with np.errstate(all="ignore"):  # a step that overflows is halved
             return Local(
                 loss + pull * float(shift @ shift) / 2,
-                score @ free - pull * shift,
-                free.T @ information @ free + pull * np.eye(len(shift)),
+                score @ directions - pull * shift,
+                directions.T @ information @ directions + pull * np.eye(len(shift)),
             )
 
-    zeros = np.zeros(free.shape[1])
-    return irls.newton(penalised, irls.Optimum(zeros, penalised(zeros), False), curvature, total)
+    zeros = np.zeros(directions.shape[1])
+    best = irls.newton(restricted, irls.Optimum(zeros, restricted(zeros), False), curvature, total)
+    parameters = anchor + directions @ best.parameters
+    return irls.Optimum(parameters, objective(parameters), best.converged)
 
 
 def maximise_firth(family: Softmax, source: RowSource, start: Floats) -> Solution:

@@ -72,7 +72,7 @@ def newton(
     `curvature` is a typical row's, and `total` is the rows' weight.
     """
     for _ in range(MAX_STEPS):
-        root = inverse_root(at.local.information, 1e-14 * curvature)
+        root = inverse_root(at.local.information, 1e-15 * at.local.information.max())
         step = root @ (at.local.score @ root)
         # The terms being orthonormal, this is the root mean square change in the predictors.
         change, gain = np.linalg.norm(step) / np.sqrt(total), step @ at.local.score
