@@ -1,7 +1,7 @@
 """RuleFitRegressor against imodels' on the twelve tables: test error and time to fit.
 
-Both keep at most 30 rules. imodels counts its linear terms within that cap, so the last line
-repeats the comparison of errors with ours cut to 30 terms in all.
+Both keep at most 30 terms. imodels counts linear terms within its cap, so ours is lowered by the
+number of numeric columns.
 """
 
 import warnings
@@ -25,15 +25,12 @@ def measure(data, name, seed):
     def error(predicted):
         return np.sqrt(np.mean((y_test - predicted) ** 2)) / y.std(ddof=0)
 
-    seconds, ours = timed(partial(gf.RuleFitRegressor(max_rules=CAP).fit, X, y), 1)
+    ours = gf.RuleFitRegressor(max_rules=CAP - X.select_dtypes("number").shape[1])
+    seconds, _ = timed(partial(ours.fit, X, y), 1)
     peer = imodels.RuleFitRegressor(max_rules=CAP, random_state=0)
     peer_seconds, _ = timed(partial(peer.fit, coded[: len(X)], y.to_numpy()), 1)
-    cut = ours
-    while len(cut.rules_) + len(cut.linear_terms_) > CAP:
-        cut = gf.RuleFitRegressor(max_rules=CAP - len(cut.linear_terms_)).fit(X, y)
     return {
         "error": error(ours.predict(X_test)),
-        "error at 30 terms": error(cut.predict(X_test)),
         "imodels error": error(peer.predict(coded[len(X) :])),
         "seconds": seconds,
         "imodels seconds": peer_seconds,
@@ -51,7 +48,6 @@ def main():
     for ours, theirs, most in (
         ("seconds", "imodels seconds", 1),
         ("error", "imodels error", 1.02),
-        ("error at 30 terms", "imodels error", 1.02),
     ):
         ratio = geometric_mean(table[ours] / table[theirs])
         show(f"{ours} over imodels', geometric mean", ratio, "times", most=most)

@@ -39,7 +39,10 @@ def test_it_recovers_a_planted_rule_and_a_slope():
     assert 4 < top["coefficient"] < 5.1
     assert top["support"] == pytest.approx(fires.mean())
     assert top["importance"] == pytest.approx(np.std(top["coefficient"] * fires))
-    assert (line["column"], line["coefficient"]) == ("dose", pytest.approx(1, abs=0.15))
+    assert line["column"] == "dose"
+    # Small rules on the same column take part of the slope.
+    rise = model.predict(X.assign(dose=1.5)) - model.predict(X.assign(dose=-1.5))
+    assert rise.mean() / 3 == pytest.approx(1, abs=0.1)
     far, edge = (model.predict(X.assign(dose=dose, noise=0)) for dose in (1e6, X["dose"].max()))
     assert_allclose(far, edge)
 

@@ -13,7 +13,7 @@ from glassfit.display.figures import FAINT, INK, UP, WIDTH, Plot, new_plot
 
 # In inches, which are also the axes' units.
 _BOX_WIDTH, _BOX_HEIGHT, _ACROSS, _DOWN = 1.42, 0.52, 1.6, 0.6
-_CHARACTERS = 23
+_CHARACTERS = 22
 _READABLE_DEPTH, _READABLE_NODES, _DRAWABLE_DEPTH = 6, 47, 30
 
 

@@ -168,7 +168,7 @@ class _RuleFit(Estimator[RuleFitState]):
         order = np.argsort(-np.abs(effects), kind="stable").tolist()
         return [
             tuple(
-                {"rule": texts[i], "effect": row[i], "support": supports[i], "importance": sizes[i]}
+                {"effect": row[i], "support": supports[i], "importance": sizes[i], "rule": texts[i]}
                 for i in order
                 if row[i]
             )
@@ -194,7 +194,9 @@ class _RuleFit(Estimator[RuleFitState]):
         for title, table in tables:
             cells = table.astype({name: str for name in ("class", "column") if name in table})
             if len(cells):
-                blocks.append(Grid(title, tuple(table), tuple(map(tuple, cells.to_numpy(object)))))
+                blocks.append(
+                    Grid(title, tuple(table.columns), tuple(map(tuple, cells.to_numpy(object))))
+                )
         unit = self._fitted.target.name if self._scale() == "target" else f"the {self._scale()}"
         note = (
             f"A rule adds its coefficient to {unit} where it holds. Support is the share of the "

@@ -44,7 +44,8 @@ def test_the_path_is_optimal_among_collinear_rules(logistic):
     terms, y = fires - fires.mean(axis=1, keepdims=True), (Y > 0) * 1.0 if logistic else Y
     top = np.abs(terms @ y).max() / len(y)
     path = sparse_path(terms, y, logistic, len(terms), len(terms))
-    for point, penalty in zip(path, top * PENALTIES, strict=True):
+    assert len(path) > 8
+    for point, penalty in zip(path, top * PENALTIES, strict=False):
         coef = point.coef[0]
         scores = point.intercepts[0] + coef @ terms
         residuals = y[:, 0] - (special.expit(scores) if logistic else scores)

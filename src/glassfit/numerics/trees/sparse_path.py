@@ -53,7 +53,9 @@ def sparse_path(
         point = Point(*map(np.array, zip(*solved, strict=True)))
         return point if point.coef[:, :rules].any(axis=0).sum() <= cap else None
 
-    while top > 1e-12 and len(path) < len(PENALTIES):
+    # Below the logistic floor, one row's residual would be enough to bring in a rule.
+    floor = 1 / len(targets) if logistic else 1e-12
+    while len(path) < len(PENALTIES) and top * PENALTIES[len(path) - 1] > floor:
         within, beyond = PENALTIES[len(path) - 1 : len(path) + 1]
         if point := solve(beyond, path[-1]):
             path.append(point)

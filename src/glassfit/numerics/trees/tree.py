@@ -47,9 +47,9 @@ class Nodes:
         cls, branches: list[Branch], targets: Floats, smoothing: float, shares: Shares
     ) -> "Nodes":
         """Average the targets in each node, along with `smoothing` rows of the overall mean."""
-        parts = [slice(None), *(branch.rows for branch in branches)]
+        parts = [np.arange(len(targets)), *(branch.rows for branch in branches)]
         sums = np.array([targets[part].sum(axis=0) for part in parts])
-        rows = np.array([len(targets), *(len(branch.rows) for branch in branches)])
+        rows = np.array([len(part) for part in parts])
         means = (sums + smoothing * sums[0] / rows[0]) / (rows[:, None] + smoothing)
         parents = np.array([-1, *(branch.parent for branch in branches)])
         return cls(parents, tuple(branch.condition for branch in branches), rows, means, shares)
