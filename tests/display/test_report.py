@@ -128,3 +128,11 @@ def test_eighty_long_names_stay_under_a_megabyte(tmp_path):
     gf.report(gf.LinearRegression().fit(X[:500], y[:500]), X[500:], y[500:], tmp_path / "r.html")
     assert (tmp_path / "r.html").stat().st_size < 1e6
     assert "are not shown: 68" in Page(tmp_path / "r.html").text
+
+
+def test_a_partial_overlap_with_the_training_rows_is_a_caution(tmp_path):
+    X, y = smooth_table(120)
+    model = gf.LinearRegression().fit(pd.concat([X[:48]] * 2), pd.concat([y[:48]] * 2))
+    with pytest.warns(gf.GlassfitWarning, match="About 40% of the test rows"):
+        gf.report(model, X, y, tmp_path / "r.html")
+    assert "About 40% of the test rows" in Page(tmp_path / "r.html").text

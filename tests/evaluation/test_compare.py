@@ -76,3 +76,11 @@ def test_the_interval_is_the_paired_one_and_one_huge_miss_is_no_tie():
     wild = paired_difference(np.r_[b[:-1], 1e4], b, root=True)
     assert wild.lower < 0
     assert not wild.ties
+
+
+def test_rows_that_repeat_by_chance_are_dealt_into_folds_singly():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"sex": rng.choice(["f", "m"], 600), "deck": rng.choice(list("abc"), 600)})
+    survived = rng.random(600) < np.where(rows["sex"] == "f", 0.8, 0.2)
+    table = gf.compare({"logistic": gf.LogisticRegression()}, rows, survived).table
+    assert table.loc["logistic", "accuracy"] == pytest.approx(0.8, abs=0.04)

@@ -202,3 +202,11 @@ def test_a_cell_far_down_gets_the_same_care(late, separator, value):
 def test_a_doubt_far_down_is_still_found(late):
     with pytest.raises(GlassfitError, match=f"ine {2 * HEAD_ROWS + 2}"):
         read(["7"] * 2 * HEAD_ROWS + [late] + ["7"] * HEAD_ROWS)
+
+
+def test_a_long_column_of_identifiers_keeps_its_gaps_and_loses_its_spaces():
+    cells = [f"K{i}" for i in range(120_000)]
+    for odd, expected in (("N/A", None), (" K7 ", "K7")):
+        text = "\n".join(f"{cell},1" for cell in ["id", *cells[:-2], odd, cells[-1]])
+        found = read_with_remarks(io.StringIO(text.replace("id,1", "id,n", 1)))[0]["id"]
+        assert found.dropna().tolist() == [*cells[:-2], *filter(None, [expected]), cells[-1]]

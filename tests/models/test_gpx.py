@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import RidgeCV
+from sklearn.metrics import log_loss
 from sklearn.model_selection import cross_val_score
 
 import glassfit as gf
@@ -179,3 +180,41 @@ def test_parameters_changed_after_fitting_do_not_touch_the_fit():
     model = gf.GPXRegressor().fit(X, y)
     before = model.predict(NEW)
     assert_allclose(model.set_params(kernel="rbf", published=True).predict(NEW), before)
+
+
+def test_a_rare_event_in_a_table_of_flags_keeps_its_rate():
+    rng = np.random.default_rng(0)
+    flags = pd.DataFrame(rng.random((400, 6)) < 0.5)
+    amount = (rng.random(400) < 0.03) * rng.gamma(5, 100, 400)
+    predicted = gf.GPXRegressor().fit(flags, amount).predict(flags)
+    assert predicted.mean() == pytest.approx(amount.mean(), rel=0.1)
+
+
+def test_one_wild_cell_spoils_neither_the_summary_nor_the_probabilities(model):
+    wild = X.assign(b=X["b"].mask(X.index == y.idxmin(), 1e6))
+    summary = str(gf.GPXRegressor().fit(wild, y).summary())
+    assert "A straight line does worse" in summary
+    assert float(summary.split("Leave-one-out RMSE")[1].split()[0]) < 0.5
+    losses = [
+        log_loss(NEW_Y > 0, gf.GPXClassifier().fit(rows, y > 0).predict_proba(NEW))
+        for rows in (X, wild)
+    ]
+    assert losses[1] < 1.5 * losses[0]
+
+
+def test_classes_are_a_regression_on_signs_with_calibrated_probabilities():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(2300, 2))
+    chance = 1 / (1 + np.exp(-2 * rows[:, 0] * rows[:, 1] - rows[:, 0]))
+    labels = rng.random(2300) < chance
+    classifier = gf.GPXClassifier().fit(rows[:300], labels[:300])
+    on_signs = gf.GPXRegressor().fit(rows[:300], 2.0 * labels[:300] - 1).explain(rows[300:320])
+    explanation = classifier.explain(rows[300:320])
+    slope = explanation.weights.iloc[0, 0] / on_signs.weights.iloc[0, 0]
+    assert_allclose(explanation.weights, slope * on_signs.weights)
+    assert_allclose(explanation.weights_std, slope * on_signs.weights_std)
+    stated = pd.Series(classifier.predict_proba(rows[300:])[:, 1])
+    thirds = (
+        pd.DataFrame({"stated": stated, "true": chance[300:]}).groupby(pd.qcut(stated, 3)).mean()
+    )
+    assert_allclose(thirds["stated"], thirds["true"], atol=0.07)

@@ -112,8 +112,10 @@ def check_outputs(
         raise GlassfitError(f"The plot's name must end in .png, .svg or .pdf, and {plot} does not.")
     taken = list(inputs)
     for output in [*outputs, plot]:
-        if output is None or output == STANDARD_STREAM:
+        if output is None:
             continue
+        if output == STANDARD_STREAM:
+            raise GlassfitError("This output needs a file's name, not -.")
         check_writable(output)
         for other in taken:
             linked = (

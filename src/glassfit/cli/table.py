@@ -101,6 +101,8 @@ def with_target(
     table: "pd.DataFrame", target: str, remarks: list[str]
 ) -> "tuple[pd.DataFrame, pd.Series[Any]]":
     """Part the columns from the target, leaving out the rows where that is missing."""
+    if table[target].isna().all():
+        raise GlassfitError(f"The target {target!r} is missing in every row.")
     if gaps := int(table[target].isna().sum()):
         remarks.append(f"Left out {counted(gaps, 'row')} where {target!r} is missing.")
         table = table[table[target].notna()]

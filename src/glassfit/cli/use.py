@@ -6,6 +6,7 @@ import click
 
 from glassfit.cli.console import working
 from glassfit.cli.files import (
+    STANDARD_STREAM,
     check_outputs,
     json_option,
     plot_option,
@@ -193,6 +194,6 @@ def _open(
 ) -> "tuple[Estimator[Any], pd.DataFrame]":
     from glassfit.io.saving import load
 
-    check_outputs([output], [model, data], plot)
+    check_outputs([None if output == STANDARD_STREAM else output], [model, data], plot)
     fitted = load(model)
     return fitted, read_data(data, reading, fitted)[0]

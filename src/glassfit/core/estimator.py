@@ -78,6 +78,7 @@ class Fitted(Generic[State]):
     schema: Schema
     target: Target
     rows: int
+    weighted: bool
     fingerprint: Ints
     remarks: tuple[Note, ...]
     state: State
@@ -251,16 +252,19 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
             ),
         )
 
-    def plot(self, name: str | None = None) -> "Figure":
+    def plot(self, name: Name | None = None) -> "Figure":
         """Draw one of the summary's pictures; by default the first."""
         from glassfit.display.blocks import plot_block
 
+        return plot_block(self._picture(name))
+
+    def _picture(self, name: Name | None) -> Picture:
         pictures = {b.name: b for b in self._blocks() if isinstance(b, Picture)}
         if not pictures:
             raise GlassfitError("This model's summary has no picture; plot an explanation instead.")
         if name is not None and name not in pictures:
             raise GlassfitError(f"There is no picture {name!r}. {did_you_mean(name, pictures)}")
-        return plot_block(pictures[name or next(iter(pictures))])
+        return pictures[next(iter(pictures)) if name is None else str(name)]
 
     @property
     def n_features_in_(self) -> int:
@@ -318,6 +322,7 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
             table.schema,
             target,
             len(table),
+            weights is not None,
             fingerprint(table, values),
             tuple(training.remarks),
             state,

@@ -10,11 +10,11 @@ _MOST_ROWS, _MOST_CELLS = 512, 50_000
 
 
 def fingerprint(table: Table, y: Floats) -> Ints:
-    """Return hashes of rows spread over the table; none if rows often repeat, as by chance."""
-    count = min(len(y), _MOST_ROWS, max(32, _MOST_CELLS // len(table.cells)))
+    """Return hashes of rows spread over the table; none if a few kinds of row fill it."""
+    count = min(len(y), _rows_hashed(table))
     rows = np.linspace(0, len(y) - 1, count).astype(np.int64)
     hashes = np.unique(_hashes(table.values(rows), y[rows]))
-    return hashes if len(hashes) > 0.8 * count else hashes[:0]
+    return hashes if len(hashes) > 0.3 * count else hashes[:0]
 
 
 def share_seen(hashes: Ints, training_rows: int, table: Table, y: Floats) -> float:
@@ -24,11 +24,17 @@ def share_seen(hashes: Ints, training_rows: int, table: Table, y: Floats) -> flo
     given = np.concatenate(
         [_hashes(table.values(rows), y[rows]) for rows in batches(len(y), 10_000)]
     )
+    if training_rows <= _rows_hashed(table):
+        return float(np.isin(given, hashes).mean())
     found = int(np.isin(hashes, given).sum())
     # Of a sample, one or two matches could be copies, and would stand for too many rows.
-    if found < 3 and len(hashes) < training_rows:
+    if found < 3:
         return 0.0
     return min(1.0, found / len(hashes) * training_rows / len(y))
+
+
+def _rows_hashed(table: Table) -> int:
+    return min(_MOST_ROWS, max(32, _MOST_CELLS // len(table.cells)))
 
 
 def _hashes(values: Floats, y: Floats) -> Ints:

@@ -4,6 +4,9 @@ import numpy as np
 
 from glassfit.numerics.arrays import Floats, Ints
 
+# A table is crowded if it has at most so many kinds of row, with so many rows of each.
+_MOST_KINDS_OF_ROW, _CROWDED = 32, 4
+
 
 def canonical_order(values: Floats, y: Floats) -> Ints:
     """Return the order that sorts rows by each column in turn, then by the target.
@@ -21,12 +24,41 @@ def copy_groups(rows: Floats) -> Ints:
     return np.concatenate([[0], np.cumsum(differs)])
 
 
+def distinct_ids(values: Floats) -> Ints:
+    """Number the distinct rows in sorted order, and return each row's number."""
+    order = np.lexsort(values.T[::-1])
+    return copy_groups(values[order])[order.argsort()]
+
+
 def copy_ids(values: Floats, y: Floats) -> Ints:
-    """Number the distinct rows in canonical order, and return each row's number."""
+    """Number the separate observations in canonical order, and return each row's number.
+
+    A copied row looks like a second measurement that agreed exactly, which persuades a flexible
+    model that there is no noise, so copies are one observation. But a table of few distinct values
+    repeats rows by chance, and there the counts are the data. A whole table repeated is still undone,
+    unless it is crowded with a few kinds of row.
+    """
     order = canonical_order(values, y)
-    ids = np.empty(len(y), dtype=np.int64)
-    ids[order] = copy_groups(np.column_stack([values, y])[order])
-    return ids
+    values = values[order]
+    ids = copy_groups(np.column_stack([values, y[order]]))
+    _, first, counts = np.unique(ids, return_index=True, return_counts=True)
+    repetition = np.gcd.reduce(counts)
+    same_columns = copy_groups(values)[first]
+    if same_columns[-1] < min(_MOST_KINDS_OF_ROW, len(y) // _CROWDED):
+        ids = np.arange(len(y))
+    elif _repeat_by_chance(counts // repetition - 1, same_columns, y[order][first]):
+        ids = np.arange(len(y)) // repetition
+    return ids[order.argsort()]
+
+
+def _repeat_by_chance(extra: Ints, same_columns: Ints, y: Floats) -> bool:
+    """Judge from each distinct row's extra occurrences, its group by columns, and its target."""
+    disagree = np.bincount(same_columns)[same_columns] > 1
+    # Pasting makes two or three of a row; chance makes uneven heaps.
+    heaped = extra.max() >= 3 and extra.sum() > len(extra) / 3
+    # Where nearly every row has one target, as with a rare event, agreeing is no sign of copying.
+    alike = np.unique(y, return_counts=True)[1].max() > 0.8 * len(y)
+    return bool(extra[disagree].sum() > extra.sum() / 4 or heaped or alike)
 
 
 def assign_folds(values: Floats, y: Floats, folds: int, *, by_class: bool = False) -> Ints:
@@ -45,20 +77,5 @@ def assign_folds(values: Floats, y: Floats, folds: int, *, by_class: bool = Fals
 
 
 def without_copies(values: Floats, y: Floats) -> Ints:
-    """Return the positions of the rows, in canonical order, that count as separate observations.
-
-    A copied row looks like a second measurement that agreed exactly, which persuades a flexible
-    model that there is no noise. But a table of few distinct values repeats rows by chance, and
-    there the counts are the data. Chance shows itself in that rows with the same columns also
-    disagree about the target. Where they do, only a repetition of the whole table is undone.
-    """
-    order = canonical_order(values, y)
-    values, y = values[order], y[order]
-    _, first, counts = np.unique(
-        copy_groups(np.column_stack([values, y])), return_index=True, return_counts=True
-    )
-    counts //= np.gcd.reduce(counts)
-    same_columns = copy_groups(values)[first]
-    disputed = np.bincount(same_columns)[same_columns] > 1
-    by_chance = (counts - 1)[disputed].sum() > (counts - 1).sum() / 4
-    return order[np.repeat(first, counts) if by_chance else first]
+    """Return the position of one row for each separate observation, in canonical order."""
+    return np.unique(copy_ids(values, y), return_index=True)[1]

@@ -44,7 +44,7 @@ class Schema:
         """Match new rows to the columns, by name where there are names, and code them."""
         frame, named = as_frame(X)
         if not (named and (self.named or set(self.used) <= set(frame.columns))):
-            frame = self._by_position(frame, model)
+            frame = self._by_position(frame, named, model)
         absent = [name for name in self.used if name not in frame.columns]
         if absent:
             others = [name for name in frame.columns if name not in self.names]
@@ -58,7 +58,7 @@ class Schema:
             refuse_infinity(column.name, coded, frame.index)
         return Table(self, cells, frame)
 
-    def _by_position(self, frame: pd.DataFrame, model: str) -> pd.DataFrame:
+    def _by_position(self, frame: pd.DataFrame, named: bool, model: str) -> pd.DataFrame:
         if frame.shape[1] != len(self.names):
             raise GlassfitError(
                 f"X has {frame.shape[1]} features, but {model} is expecting {len(self.names)} "
@@ -66,6 +66,8 @@ class Schema:
             )
         if self.named:
             warn(f"X has no column names, so its columns are taken to be {listing(self.names)}.")
+        elif named and any(isinstance(name, str) for name in frame.columns):
+            warn("The model was fitted without column names, so X's columns are taken in order.")
         return frame.set_axis(list(self.names), axis=1)
 
 
@@ -108,7 +110,7 @@ def refuse_infinity(name: Name, cells: Cells, index: "pd.Index[Any]") -> None:
 def find_columns(wanted: Any, names: Sequence[Name], option: str) -> list[Name]:
     """Resolve an option that lists columns, by name or by position, in the table's order."""
     found = set()
-    for item in [wanted] if isinstance(wanted, str | int) else wanted:
+    for item in [wanted] if isinstance(wanted, str) or not np.iterable(wanted) else wanted:
         if isinstance(item, bool | np.bool_):
             raise GlassfitError(f"{option} takes column names or positions, not a mask.", option)
         if item in names:
@@ -117,7 +119,12 @@ def find_columns(wanted: Any, names: Sequence[Name], option: str) -> list[Name]:
             found.add(names[int(item)])
         else:
             raise GlassfitError(
-                f"{option} names {item!r}, which is not a column. {did_you_mean(item, names)}",
+                f"{option} names {item!r}, which is not a column. "
+                + (
+                    'Give several as a list: ["a", "b"].'
+                    if "," in str(item)
+                    else did_you_mean(item, names)
+                ),
                 option,
             )
     return [name for name in names if name in found]

@@ -20,7 +20,7 @@ from glassfit.display.blocks import block_html
 from glassfit.display.examples import choose_examples
 from glassfit.display.figures import to_svg
 from glassfit.evaluation.findings import Findings, investigate
-from glassfit.evaluation.held_out import were_trained_on
+from glassfit.evaluation.held_out import overlap_cautions, share_trained_on
 from glassfit.evaluation.outcomes import Choices
 from glassfit.io.atomic import check_writable, replacing
 
@@ -52,11 +52,14 @@ def report(
     """
     check_writable(path)
     table = model._code(X)
-    if refit := were_trained_on(model, table, y):
-        warn(
-            "The model was fitted on these rows, so the report measures its accuracy by refitting."
-        )
-    write_report(model, investigate(model, table, y, refit), path, examples)
+    seen = share_trained_on(model, table, y)
+    if refit := seen > 0.5:
+        warn("The model was fitted on these rows, so the report measures accuracy by refitting.")
+    findings = investigate(model, table, y, refit)
+    for caution in [] if refit else overlap_cautions(seen):
+        findings.cautions.append(caution)
+        warn(caution)
+    write_report(model, findings, path, examples)
 
 
 def write_report(
@@ -95,7 +98,7 @@ def write_report(
         classes=held_out.by_class() if isinstance(held_out, Choices) else [],
         measure=_MEASURES.get(explanation.scale),
         cautions=[
-            *findings.leaks,
+            *findings.cautions,
             *(check.answer for check in findings.checks if not check.passed),
             *warned,
         ],
@@ -105,6 +108,7 @@ def write_report(
         longest_bar=max((d.size + np.nan_to_num(d.margin) for d in drivers), default=1),
         other_columns=explanation.contributions.shape[1] - len(drivers),
         examples=shown,
+        unexplained=[name for name in fitted.schema.used if name not in explanation.contributions],
         is_linear=model._traits.linear,
         data_notes=[*remarks, *(note.text for note in fitted.remarks if not note.caution)],
         data_blocks=_as_html(model._data_blocks()),

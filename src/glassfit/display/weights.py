@@ -69,9 +69,7 @@ def plot_weights(explanation: Explanation, column: Name, level: float) -> Plot:
             )
         plain_numbers(axes, "xy")
         if unit.endswith("date"):
-            axes.xaxis.set_major_formatter(
-                lambda days, _: f"{pd.Timestamp(days, unit='D'):%Y-%m-%d}"
-            )
+            axes.xaxis.set_major_formatter(lambda days, _: str(np.datetime64(int(days), "D")))
         axes.set_xlabel(f"{name} (the reference is {format_value(explanation.reference[column])})")
         axes.set_ylabel(
             f"{shorten(explanation.target, 24)} per {'unit' if unit == 'number' else 'day'}"

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from glassfit.core.errors import counted
 from glassfit.core.formatting import format_number
 from glassfit.evaluation.outcomes import LEVEL, Amounts, Choices, HeldOut
 from glassfit.numerics.arrays import Floats
@@ -37,7 +38,7 @@ def check_outcomes(held_out: HeldOut) -> list[Check]:
         )
     ]
     if count < _FEWEST_ROWS:
-        rough = f"With only {count} rows to check on, the accuracy figures are rough."
+        rough = f"With only {counted(count, 'row')} to check on, the accuracy figures are rough."
         return [*checks, Check("Are there enough rows?", False, rough)]
     if isinstance(held_out, Choices):
         misses = held_out.probabilities.argmax(axis=1) != held_out.actual
@@ -53,8 +54,10 @@ def check_outcomes(held_out: HeldOut) -> list[Check]:
 
 
 def _intervals(held_out: Amounts) -> list[Check]:
-    if np.isnan(held_out.coverage):
+    if np.sum(~np.isnan(held_out.lower)) < _FEWEST_ROWS:
         return []
+    without = int(np.isnan(held_out.lower).sum())
+    held_out = held_out.take(np.flatnonzero(~np.isnan(held_out.lower)))
     covered = (held_out.lower <= held_out.actual) & (held_out.actual <= held_out.upper)
 
     def holds(part: Floats, allowed: float) -> bool:
@@ -70,7 +73,8 @@ def _intervals(held_out: Amounts) -> list[Check]:
         Check(
             "Are the intervals wide enough?",
             wide,
-            f"{lead} held {covered.mean():.1%} of the actual values, and aim at 95%.",
+            f"{lead} held {covered.mean():.1%} of the actual values, and aim at 95%."
+            + f" Rows without an interval: {without:,}." * bool(without),
         ),
         Check(
             "For high and low predictions alike?",

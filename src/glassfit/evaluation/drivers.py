@@ -90,7 +90,7 @@ def _groups(column: Column, cells: Floats) -> Floats:
 def _direction(column: Column, means: pd.DataFrame) -> str:
     """Put the mean contributions by group, for one output or for each class, into words."""
     if len(means) < 2 or not np.ptp(means.to_numpy(), axis=0).any():
-        return "matters when it is missing, or together with other columns"
+        return "these rows show no direction"
     names = [describe_cell(column, cell) for cell in means.index]
     ordered = isinstance(column, Numeric) and len(means) > 2
     low, high = (

@@ -22,7 +22,7 @@ from glassfit.evaluation.explanation_scores import (
     steepest_change,
     sufficiency_gap,
 )
-from glassfit.evaluation.held_out import on_test_rows, were_trained_on
+from glassfit.evaluation.held_out import on_test_rows, overlap_cautions, share_trained_on
 from glassfit.evaluation.outcomes import HeldOut
 
 if TYPE_CHECKING:
@@ -141,11 +141,11 @@ def evaluate(
         for name, score in found.items()
         if score.skipped
     ]
-    if were_trained_on(model, table, y):
-        notes.insert(
-            0, "The model was fitted on these rows, so its accuracy here is too good to be true."
-        )
-        warn(notes[0])
+    if "lower" in rows and (without := int(rows["lower"].isna().sum())):
+        notes.append(f"coverage leaves out {counted(without, 'row')} without an interval.")
+    for caution in overlap_cautions(share_trained_on(model, table, y)):
+        notes.insert(0, caution)
+        warn(caution)
     if found["faithfulness"].by_construction:
         notes.append(
             "Each contribution is exactly the effect of removing its column, so faithfulness is "

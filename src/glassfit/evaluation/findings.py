@@ -55,7 +55,7 @@ class Findings:
     held_out: HeldOut
     tested: Ints
     checks: list[Check]
-    leaks: list[str]
+    cautions: list[str]
     explained: Ints
     explanation: Explanation
     drivers: list[Driver]
@@ -84,9 +84,26 @@ def investigate(model: Estimator[Any], table: Table, y: Any, refit: bool) -> Fin
             explanation = model.explain(sample)
             drivers = find_drivers(model, sample, explanation, MOST_DRIVERS)
             scores = explanation_scores(model, sample, explanation)
-    checks, leaks = check_outcomes(held_out), leak_warnings(table, target, actual)
+    checks, cautions = check_outcomes(held_out), leak_warnings(table, target, actual)
+    if refit and len(rows) < 0.8 * model._fitted.rows:
+        cautions.append(
+            f"The accuracy is that of refits on part of just {len(rows):,} rows. The model itself "
+            f"learned from {model._fitted.rows:,}, and probably does better."
+        )
+    if refit and model._fitted.weighted:
+        cautions.append("The accuracy is that of refits without the model's sample weights.")
     return Findings(
-        rows, refit, held_out, tested, checks, leaks, explained, explanation, drivers, scores, rival
+        rows,
+        refit,
+        held_out,
+        tested,
+        checks,
+        cautions,
+        explained,
+        explanation,
+        drivers,
+        scores,
+        rival,
     )
 
 

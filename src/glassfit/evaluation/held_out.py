@@ -24,6 +24,7 @@ from glassfit.numerics.arrays import Floats, Ints
 Split = tuple[Ints, Ints]
 
 FOLDS = 5
+_NOTABLE_OVERLAP = 0.05
 # Beyond this, one fold holds enough rows and the other refits are not worth the wait.
 MOST_ROWS_FOR_ALL_FOLDS = 2_500
 
@@ -66,6 +67,11 @@ def _held_out(target: Target, actual: Floats, answers: Floats, guess: Floats, ho
 def random_splits(values: Floats, target: Target, y: Floats, folds: int) -> list[Split]:
     """Return each fold's training and test rows, with copies of a row on one side."""
     fold_of = assign_folds(values, y, folds, by_class=isinstance(target, Classes))
+    if isinstance(target, Classes) and any(len(set(y[fold_of != k])) < 2 for k in range(folds)):
+        rarest = target.labels[int(np.argmin(target.shares))]
+        raise GlassfitError(
+            f"Accuracy cannot be measured: the class {rarest!r} has too few rows to hold one out."
+        )
     if fold_of.max() < folds - 1:
         raise GlassfitError(f"Measuring accuracy in {folds} folds needs {folds} different rows.")
     return [(np.flatnonzero(fold_of != k), np.flatnonzero(fold_of == k)) for k in range(folds)]
@@ -122,8 +128,17 @@ def by_refitting(model: Estimator[Any], table: Table, y: Floats) -> tuple[HeldOu
     return replace(held_out, how=how), tested
 
 
-def were_trained_on(model: Estimator[Any], table: Table, y: Any) -> bool:
-    """Say whether most of these rows seem to be ones that the model was fitted on."""
+def share_trained_on(model: Estimator[Any], table: Table, y: Any) -> float:
+    """Estimate the share of these rows that the model was fitted on."""
     fitted = model._fitted
     actual = fitted.target.code(y, table.frame.index)
-    return len(actual) > 0 and share_seen(fitted.fingerprint, fitted.rows, table, actual) > 0.5
+    return share_seen(fitted.fingerprint, fitted.rows, table, actual) if len(actual) else 0.0
+
+
+def overlap_cautions(share: float) -> list[str]:
+    """Say so if that share is enough to flatter the accuracy."""
+    text = (
+        f"About {share:.0%} of the test rows equal rows that the model was fitted on, so its "
+        "accuracy here may be too good to be true."
+    )
+    return [text] if share > _NOTABLE_OVERLAP else []

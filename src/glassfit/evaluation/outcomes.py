@@ -65,10 +65,9 @@ class Amounts(_Rows):
 
     @property
     def coverage(self) -> float:
-        """The share of actual values inside their intervals; NaN if the model gives none."""
-        if np.isnan(self.lower).any():
-            return np.nan
-        return float(np.mean((self.lower <= self.actual) & (self.actual <= self.upper)))
+        """The share of actual values inside their intervals, among the rows that have one."""
+        inside = np.sum((self.lower <= self.actual) & (self.actual <= self.upper))
+        return float(inside / (np.sum(~np.isnan(self.lower)) or np.nan))
 
     @property
     def scores(self) -> dict[str, float]:

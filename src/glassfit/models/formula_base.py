@@ -114,6 +114,10 @@ class FormulaModel(LinearModel[State]):
             )
         return clusters
 
+    def _row_groups(self, frame: pd.DataFrame) -> Ints | None:
+        name = self._cluster_column(self._fitted.schema.names)
+        return pd.factorize(frame[name])[0].astype(np.int64) if name in frame.columns else None
+
     # ---- New rows
 
     def _undefined(self, table: Table) -> dict[int, str]:

@@ -18,7 +18,7 @@ from glassfit.core.notes import warn_of_guesses
 from glassfit.core.options import check_count
 from glassfit.core.regressor import Kind, Regressor
 from glassfit.core.schema import Schema
-from glassfit.core.summary import Block, Grid, Note
+from glassfit.core.summary import Block, Grid, Note, Picture
 from glassfit.core.target import Classes
 from glassfit.models.gam_fit import BATCH_CELLS, Problem, fit_amounts, fit_classes, prepare
 from glassfit.models.gam_state import GAMState, Score
@@ -26,7 +26,7 @@ from glassfit.models.gam_summary import Curves
 from glassfit.numerics.arrays import Floats, Ints
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    pass
 
 
 class GAM(Estimator[GAMState]):
@@ -48,13 +48,11 @@ class GAM(Estimator[GAMState]):
     def _curves(self) -> Curves:
         """Label the fit's scores."""
 
-    def plot(self, name: Name | None = None) -> "Figure":
-        """Draw any column's curve with its 95% band; by default the most important one's."""
-        from glassfit.display.blocks import plot_block
-
-        if name is None:
-            return super().plot()
-        return plot_block(self._curves().picture(self._position(name)))
+    def _picture(self, name: Name | None) -> Picture:
+        """Any column's curve can be drawn, also one that the summary leaves out."""
+        return (
+            super()._picture(name) if name is None else self._curves().picture(self._position(name))
+        )
 
     def _position(self, column: Name) -> int:
         names = [str(name) for name in self._fitted.schema.used]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -68,7 +69,7 @@ class Curves:
         scores, several = self.state.scores, len(self.state.scores) > 1
         importance = np.array([score.importance for score in scores])
         order = np.argsort(-importance.max(axis=0), kind="stable").tolist()
-        rows = []
+        rows: list[tuple[Any, ...]] = []
         for j in order[:_MOST_LISTED]:
             k = int(importance[:, j].argmax())
             sizes = round(float(scores[k].freedom[j]), 1), float(importance[k, j])

@@ -75,7 +75,7 @@ class GaussianRegressor(GaussianProcess[GPState], Regressor[GPState]):
         )
         noise = state.posterior.prior.noise.mean()
         facts = (
-            ("Leave-one-out RMSE", float(np.sqrt(state.left_out_losses().mean()))),
+            ("Leave-one-out RMSE", float(np.sqrt(np.nanmean(state.left_out_losses())))),
             ("Noise standard deviation", state.spread * float(np.sqrt(noise))),
             ("Kernel", f"{state.structure.kernel}, {lengthscales}"),
             ("Solver", f"exact, {counted(state.optimum.steps, 'Newton step')}"),

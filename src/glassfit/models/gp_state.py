@@ -10,7 +10,7 @@ import numpy as np
 from glassfit.core.notes import RowNote
 from glassfit.models.gp_features import FeatureMap
 from glassfit.numerics.arrays import Floats, Ints
-from glassfit.numerics.gp.calibration import Calibration, optimism
+from glassfit.numerics.gp.calibration import Calibration, optimism, within_reach
 from glassfit.numerics.gp.fitting import Optimum
 from glassfit.numerics.gp.posterior import Posterior
 from glassfit.numerics.gp.prior import Structure
@@ -66,8 +66,9 @@ class GPState:
             yield row, f"{name} is far from nearly all the training values"
 
     def left_out_losses(self) -> Floats:
-        """Return each row's squared leave-one-out error, corrected for its `optimism`."""
-        squares = (self.spread * self.posterior.leave_one_out()[0]) ** 2
+        """Return each row's squared leave-one-out error, corrected for `optimism`; NaN if wild."""
+        residuals = self.posterior.leave_one_out()[0]
+        squares = np.where(within_reach(self.y, residuals), self.spread * residuals, np.nan) ** 2
         return squares * optimism(len(self.y), self.optimum.determined)
 
     def __getstate__(self) -> dict[str, Any]:

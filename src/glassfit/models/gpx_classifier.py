@@ -68,6 +68,8 @@ class GPXClassifier(GPX[GPXClassifierState], Classifier[GPXClassifierState]):
                 process = self._fit_process(training, features, explained, values, signs)
             scores[:, k] = signs - process.spread * process.posterior.leave_one_out()[0]
             processes.append(process)
+        # One wild cell gives its row a wild score, which would flatten all the probabilities.
+        scores = np.clip(scores, -2, 2)
         slope, shifts = fit_softmax(scores, classes.astype(np.int64))
         accuracy = float(np.mean((slope * scores + shifts).argmax(axis=1) == classes))
         shifts -= shifts[0] if count == 2 else 0

@@ -124,6 +124,7 @@ def line_verdict(state: GPState) -> str:
     ridge = RidgeCV(np.logspace(-4, 4, 17), store_cv_results=True).fit(design, state.y)
     line = state.spread**2 * ridge.cv_results_[:, ridge.cv_results_.mean(axis=0).argmin()]
     own = state.left_out_losses()
+    line, own = line[~np.isnan(own)], own[~np.isnan(own)]
     errors = (
         f"its leave-one-out RMSE is {format_number(np.sqrt(line.mean()))}, against "
         f"{format_number(np.sqrt(own.mean()))} for this model."

@@ -12,7 +12,7 @@ from glassfit.core.errors import GlassfitError, counted, listing
 from glassfit.core.estimator import Training
 from glassfit.core.progress import report_progress
 from glassfit.core.redundancy import informative_columns
-from glassfit.core.rows import canonical_order, copy_groups
+from glassfit.core.rows import canonical_order, copy_ids
 from glassfit.numerics.arrays import Bools, Floats
 from glassfit.numerics.linear.resampling import Uncertainty, assess, predict
 from glassfit.numerics.linear.sample import Sample, make_sample
@@ -52,7 +52,7 @@ class Design:
         values = training.table.values()
         order = canonical_order(values, training.y)
         values, y = values[order], training.y[order]
-        copies = copy_groups(np.column_stack([values, y]))
+        copies = copy_ids(values, y)
         self.estimated = informative_columns(training, values)[self.groups]
         # A constant with gaps is kept for its gap flag alone.
         flat = [isinstance(column, Numeric) and column.constant for column in columns]

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from math import prod
 
 import numpy as np
 
@@ -11,14 +10,13 @@ from glassfit.core.errors import counted
 from glassfit.core.estimator import Training
 from glassfit.core.progress import report_progress
 from glassfit.core.redundancy import informative_columns
-from glassfit.core.rows import assign_folds, canonical_order, copy_ids, without_copies
+from glassfit.core.rows import assign_folds, canonical_order, copy_ids, distinct_ids, without_copies
 from glassfit.core.target import Classes
 from glassfit.numerics.arrays import Bools, Floats, Ints
 from glassfit.numerics.conformal import Errors, summarise_errors
 from glassfit.numerics.trees.rules import Shares
 
 _FOLDS = 5
-_CROWDED = 4
 
 
 @dataclass(frozen=True)
@@ -61,17 +59,13 @@ def prepare_rows(training: Training, *, keep_copies: bool = False) -> Rows:
         order = _class_order(values, y)
         y = order[y.astype(np.int64)].astype(float)
     ids, kept = copy_ids(values, y), without_copies(values, y)
-    # Where the columns allow few different rows, copies are separate observations. Holding them
-    # out together would test only on kinds of row that the fit had never seen.
-    possible = prod(len(np.unique(cells)) for cells in values.T[useful])
-    by_chance = len(kept) > ids.max() + 1 or _CROWDED * possible <= len(y)
-    if by_chance or keep_copies:
+    if keep_copies:
         kept = canonical_order(values, y)
     elif len(kept) < len(y):
         training.remark(
             f"The fit and its counts leave out {counted(len(y) - len(kept), 'repeated row')}."
         )
-    values, y, ids = values[kept], y[kept], np.arange(len(kept)) if by_chance else ids[kept]
+    values, y, ids = values[kept], y[kept], ids[kept]
     offset, spread = (0.0, 1.0) if classes else training.standardisation(y)
     targets = (
         y[:, None] == np.arange(len(order)) if classes else (y[:, None] - offset) / (spread or 1)
@@ -105,6 +99,6 @@ def steps_without_each(losses: Floats) -> list[int]:
 
 def _class_order(values: Floats, y: Floats) -> Ints:
     """Number the classes by the rows that they have, so that their names settle no tie."""
-    ids = copy_ids(values, np.zeros(len(y)))
+    ids = distinct_ids(values)
     rows = [np.sort(ids[y == k]).tolist() for k in range(int(y.max()) + 1)]
     return np.argsort(sorted(range(len(rows)), key=rows.__getitem__))

@@ -24,6 +24,7 @@ _DOUBTFUL_GAPS = frozenset(
     {"-", "--", "–", "—", ".", "..", "none", "missing", "n.a.", "n.a"}
     | {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 )
+_PROBE = 4_000
 _FOLDED_GAPS = frozenset(word.lower() for word in GAPS | GAPS_OR_LEVELS)
 
 
@@ -56,10 +57,16 @@ class Column:
 
     def __init__(self, name: str, cells: Cells, grid: Grid) -> None:
         self.name = name
-        self.codes, distinct = pd.factorize(cells)
-        self.cells: list[Cell] = [
-            tidy(cell) if isinstance(cell, str) else cell for cell in distinct.tolist()
-        ]
+        probe = cells[:: len(cells) // _PROBE + 1]
+        if len(cells) > 25 * _PROBE and len(set(probe)) == len(probe):
+            # Hardly any cell repeats, so looking for repeats would only cost time.
+            self.codes, distinct = np.arange(len(cells)), cells
+        else:
+            self.codes, distinct = pd.factorize(cells)
+        self.all_text = pd.api.types.infer_dtype(distinct, skipna=False) == "string"
+        self.cells: list[Cell] = distinct.tolist()
+        if not (self.all_text and _are_tidy("".join(distinct.tolist()))):
+            self.cells = [tidy(cell) if isinstance(cell, str) else cell for cell in self.cells]
         self.counts = np.bincount(self.codes, minlength=len(distinct))
         self._grid = grid
 
@@ -68,6 +75,11 @@ class Column:
         row = int(np.argmax(chosen[self.codes]))
         cell = spell(self.cells[self.codes[row]])
         return f"{quote(cell)} on {self._grid.place} {self._grid.lines[row]}"
+
+
+def _are_tidy(joined: str) -> bool:
+    """Tell at once, from cells run together, that `tidy` would change none of them."""
+    return joined.isascii() and joined.isprintable() and " " not in joined
 
 
 def tidy(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,11 +22,18 @@ _COUNTRY_CODE = re.compile(r"[A-Z]{2}")
 
 def as_text(column: Column, gaps: frozenset[str], merge: bool, remarks: list[str]) -> pd.Series:
     """Return a column as strings, with the given words as gaps."""
-    levels = [cell if isinstance(cell, str) else spell(cell) for cell in column.cells]
+    levels: list[Any] = column.cells if column.all_text else list(map(spell, column.cells))
     if merge and len(levels) <= _MOST_LEVELS:
         levels = _merge_spellings(column, levels, gaps, remarks)
     distinct = pd.Series(levels, dtype=str)
-    return pd.Series(distinct.mask(distinct.isin(gaps)).array.take(column.codes))
+    if (empty := distinct.isin(gaps)).any():
+        distinct = distinct.mask(empty)
+    # As many distinct cells as rows are the rows themselves, in order.
+    return (
+        distinct
+        if len(levels) == len(column.codes)
+        else pd.Series(distinct.array.take(column.codes))
+    )
 
 
 def gaps_in_text(column: Column, gap_words: set[str]) -> frozenset[str]:

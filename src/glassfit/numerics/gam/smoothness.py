@@ -68,7 +68,7 @@ class Ridge:
         if not dense.factor(self._factor):
             raise np.linalg.LinAlgError("the penalised cross-products are not positive definite")
         self.coefficients = dense.solve_factored(self._factor, moments.cross)
-        misfit = moments.square - self.coefficients @ moments.cross
+        misfit = float(moments.square - self.coefficients @ moments.cross)
         self.variance = 1.0
         if moments.rows is not None:
             self.variance = max(misfit, 1e-14 * moments.square) / (moments.rows - 1)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize, special
 
-from glassfit.numerics.arrays import Floats
+from glassfit.numerics.arrays import Bools, Floats
 
 _LEVEL = 0.95
 # The prior deviation of `tilt`, which keeps a small table from tilting by chance.
@@ -45,13 +45,24 @@ def optimism(rows: int, determined: float) -> float:
     return (rows + fitted) / (rows - fitted)
 
 
+def within_reach(y: Floats, residuals: Floats) -> Bools:
+    """Mark the rows whose leave-one-out predictions a real refit could have made.
+
+    The closed form follows a column's line all the way to a wild value, where a fit without that
+    row would have levelled off.
+    """
+    return np.abs(y - residuals - (y.max() + y.min()) / 2) <= 1.5 * np.ptp(y) + np.abs(y).min()
+
+
 def calibrate(y: Floats, residuals: Floats, variances: Floats, determined: float) -> Calibration:
     """Learn the factors from a standardised target and its leave-one-out residuals.
 
     Error bars are never narrowed overall. They are widened until no more than 5% of the rows fall
     outside their leave-one-out 95% intervals, and then once more for `optimism`.
     """
-    sizes = np.abs(residuals) / np.sqrt(variances)
+    sound = within_reach(y, residuals)
+    y, residuals = y[sound], residuals[sound]
+    sizes = np.abs(residuals) / np.sqrt(variances[sound])
     if not sizes.any():
         return Calibration()
     low, high = np.quantile(y - residuals, [0.01, 0.99]).tolist()
