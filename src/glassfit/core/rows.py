@@ -35,8 +35,8 @@ def copy_ids(values: Floats, y: Floats) -> Ints:
 
     A copied row looks like a second measurement that agreed exactly, which persuades a flexible
     model that there is no noise, so copies are one observation. But a table of few distinct values
-    repeats rows by chance, and there the counts are the data. A whole table repeated is still undone,
-    unless it is crowded with a few kinds of row.
+    repeats rows by chance, and there the counts are the data. A whole table repeated is still
+    undone, unless it is crowded with a few kinds of row.
     """
     order = canonical_order(values, y)
     values = values[order]

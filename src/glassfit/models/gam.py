@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,9 +24,6 @@ from glassfit.models.gam_fit import BATCH_CELLS, Problem, fit_amounts, fit_class
 from glassfit.models.gam_state import GAMState, Score
 from glassfit.models.gam_summary import Curves
 from glassfit.numerics.arrays import Floats, Ints
-
-if TYPE_CHECKING:
-    pass
 
 
 class GAM(Estimator[GAMState]):
