@@ -43,22 +43,27 @@ def copy_ids(values: Floats, y: Floats) -> Ints:
     ids = copy_groups(np.column_stack([values, y[order]]))
     _, first, counts = np.unique(ids, return_index=True, return_counts=True)
     repetition = np.gcd.reduce(counts)
-    same_columns = copy_groups(values)[first]
-    if same_columns[-1] < min(_MOST_KINDS_OF_ROW, len(y) // _CROWDED):
+    if copy_groups(values)[-1] < min(_MOST_KINDS_OF_ROW, len(y) // _CROWDED):
         ids = np.arange(len(y))
-    elif _repeat_by_chance(counts // repetition - 1, same_columns, y[order][first]):
+    elif _repeat_by_chance(counts // repetition - 1, values[first], y[order][first]):
         ids = np.arange(len(y)) // repetition
     return ids[order.argsort()]
 
 
-def _repeat_by_chance(extra: Ints, same_columns: Ints, y: Floats) -> bool:
-    """Judge from each distinct row's extra occurrences, its group by columns, and its target."""
-    disagree = np.bincount(same_columns)[same_columns] > 1
+def _repeat_by_chance(extra: Ints, values: Floats, y: Floats) -> bool:
+    """Judge from the distinct rows, sorted, and how many `extra` times each occurs."""
+    if not extra.any():
+        return False
+    same_columns = copy_groups(values)
+    if extra[np.bincount(same_columns)[same_columns] > 1].sum() > extra.sum() / 4:
+        return True  # rows with the same columns also disagree, so they are real replicates
+    if values.shape[1] > 1 and any(len(np.unique(cells)) > 0.8 * len(y) for cells in values.T):
+        return False  # a column that nearly identifies the row does not repeat by chance
     # Pasting makes two or three of a row; chance makes uneven heaps.
     heaped = extra.max() >= 3 and extra.sum() > len(extra) / 3
     # Where nearly every row has one target, as with a rare event, agreeing is no sign of copying.
     alike = np.unique(y, return_counts=True)[1].max() > 0.8 * len(y)
-    return bool(extra[disagree].sum() > extra.sum() / 4 or heaped or alike)
+    return bool(heaped or alike)
 
 
 def assign_folds(values: Floats, y: Floats, folds: int, *, by_class: bool = False) -> Ints:

@@ -78,6 +78,7 @@ def _sums_up(column: Cells) -> bool:
     return False
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def _is_total(values: NDArray[np.float64]) -> bool:
     above = values[:-1][np.isfinite(values[:-1])]
     return int(np.count_nonzero(above)) > 1 and _is_near(values[-1], above.sum())
