@@ -143,3 +143,13 @@ def test_the_index_agrees_with_the_csv_module_across_blocks(rows):
     assert index.zero_led_columns >= {
         at for row in rows for at, cell in enumerate(row) if re.match(r"0\d", cell)
     }
+
+
+def test_a_file_read_in_parts_is_read_as_a_whole():
+    rows = 60_000
+    late = {"gap": "", "code": "007", "note": '"two\nlines, and a comma"'}
+    lines = [f"{i},{i},n" for i in range(rows - 1)] + [",".join(late.values())]
+    table, _ = read_with_remarks(io.StringIO("\n".join([",".join(late), *lines])))
+    assert table["gap"][:-1].tolist() == list(range(rows - 1))
+    assert table["code"].tolist() == [*map(str, range(rows - 1)), "007"]
+    assert table["note"].iloc[-1] == "two\nlines, and a comma"

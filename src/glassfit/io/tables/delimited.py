@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,9 @@ from glassfit.io.tables.dialect import regularise
 from glassfit.io.tables.layout import HEAD_ROWS, TAIL_ROWS, Layout, find_layout, remark_on_blanks
 from glassfit.io.tables.options import Options
 from glassfit.io.tables.records import QUOTE, Records
+from glassfit.io.tables.threads import WORKERS, in_threads
 
+_ROWS_FOR_THREADS = 50_000
 _GAPS = GAPS | GAPS_OR_LEVELS
 # Before 3.1, pandas' default parser of floats could be wrong in the last digit.
 _EXACT: dict[str, Any] = (
@@ -111,9 +114,14 @@ def _parse_columns(
     """Parse the columns that start as plain numbers, and return the rest as text."""
 
     def parse(numeric: dict[Any, bool]) -> dict[int, Cells]:
-        frame = pd.read_csv(
-            records.stream(body),
-            nrows=len(body),
+        runs = np.array_split(body, WORKERS if len(body) > _ROWS_FOR_THREADS else 1)
+        frames = in_threads(partial(parse_run, numeric), runs)
+        return {at: _joined([frame[at].to_numpy() for frame in frames]) for at in numeric}
+
+    def parse_run(numeric: dict[Any, bool], run: NDArray[np.intp]) -> pd.DataFrame:
+        return pd.read_csv(
+            records.stream(run),
+            nrows=len(run),
             sep=records.separator,
             decimal=mark or ".",
             header=None,
@@ -125,7 +133,6 @@ def _parse_columns(
             skip_blank_lines=False,
             **_EXACT,
         )
-        return {at: frame[at].to_numpy() for at in numeric}
 
     def is_faithful(at: int) -> bool:
         values = columns[at]
@@ -144,3 +151,10 @@ def _parse_columns(
     if doubtful := {at: False for at in columns if plain[at] and not is_faithful(at)}:
         columns |= parse(doubtful)
     return list(columns.values())
+
+
+def _joined(runs: list[Cells]) -> Cells:
+    """Join a column's runs, without letting one of true and false pass for numbers."""
+    return np.concatenate(
+        [run if run.dtype.kind in "if" else run.astype(object, copy=False) for run in runs]
+    )

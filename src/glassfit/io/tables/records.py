@@ -6,16 +6,18 @@ pandas pads a short row, reads 01234 as 1234, and does not say which line a row 
 import io
 import re
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from glassfit.io.tables.cells import Row, tidy
+from glassfit.io.tables.threads import in_threads
 
 QUOTE, NEWLINE, SPACE, ZERO, NINE = b'"\n 09'
 
-# Small enough for the scan's temporary arrays to stay in the processor's cache.
-_BLOCK = 1 << 17
+# Large enough that threads rarely wait for each other, small enough to reuse the same memory.
+_BLOCK = 1 << 21
 
 
 class Records:
@@ -36,30 +38,40 @@ class Records:
 
     def _scan(self) -> list[NDArray[np.intp]]:
         """Find the line ends, and the cells (counted from the file's first) that start like 01."""
-        found, cells, in_quotes = [], 0, False
-        for at in range(0, len(self.codes), _BLOCK):
-            part = self.codes[at : at + _BLOCK]
-            is_newline = part == NEWLINE
-            is_end = is_newline | (part == ord(self.separator))
-            opens_cell = is_end.copy()
-            if in_quotes or self.data.find(QUOTE, at, at + _BLOCK) >= 0:
-                is_quote = part == QUOTE
-                opens_cell |= is_quote
-                quoted = np.logical_xor.accumulate(is_quote) ^ in_quotes
-                is_end &= ~quoted
-                in_quotes = bool(quoted[-1])
-            newlines = np.flatnonzero(is_newline)
-            opens_cell |= part == SPACE
-            ahead = self.codes[at + 1 : at + _BLOCK + 2]
-            zero_led = opens_cell[: max(len(ahead) - 1, 0)]
-            zero_led &= ahead[:-1] == ZERO
-            zero_led &= ahead[1:] >= ZERO
-            zero_led &= ahead[1:] <= NINE
-            zeros = np.flatnonzero(zero_led) + 1
-            counts = _count_before(is_end, newlines, zeros)
-            found.append((at + newlines, is_end[newlines], *(cells + each for each in counts)))
-            cells += int(np.count_nonzero(is_end))
+        starts = range(0, len(self.codes), _BLOCK)
+        quoted = QUOTE in self.data
+        quotes = [
+            np.count_nonzero(self.codes[at : at + _BLOCK] == QUOTE) if quoted else 0
+            for at in starts
+        ]
+        in_quotes = ((np.cumsum(quotes) - quotes) % 2 == 1).tolist()
+        blocks = in_threads(
+            lambda block: self._scan_block(*block),
+            list(zip(starts, in_quotes, quotes, strict=True)),
+        )
+        found, cells = [], 0
+        for newlines, ends_record, before, zero_led, count in blocks:
+            found.append((newlines, ends_record, cells + before, cells + zero_led))
+            cells += count
         return [np.concatenate(parts) for parts in zip(*found, strict=True)]
+
+    def _scan_block(self, at: int, in_quotes: bool, quotes: int) -> tuple[Any, ...]:
+        """Do so for one block, counting cells from its own first, and return also their number."""
+        part = self.codes[at : at + _BLOCK]
+        is_newline = part == NEWLINE
+        is_end = is_newline | (part == ord(self.separator))
+        opens_cell = is_end | (part == SPACE)
+        if in_quotes or quotes:
+            is_quote = part == QUOTE
+            opens_cell |= is_quote
+            is_end &= np.logical_xor.accumulate(is_quote) == in_quotes
+        newlines = np.flatnonzero(is_newline)
+        ahead = self.codes[at + 1 : at + _BLOCK + 2]
+        zero_led = opens_cell[: max(len(ahead) - 1, 0)]
+        zero_led &= ahead[:-1] == ZERO
+        zero_led &= ahead[1:] - ZERO <= NINE - ZERO  # bytes below ZERO wrap round
+        counts = _count_before(is_end, newlines, np.flatnonzero(zero_led) + 1)
+        return at + newlines, is_end[newlines], *counts, int(np.count_nonzero(is_end))
 
     def _find_blanks(self) -> NDArray[np.bool_]:
         filler = f'{self.separator} \t"\n'.encode()
