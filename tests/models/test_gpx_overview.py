@@ -24,7 +24,8 @@ def test_it_finds_what_matters_and_what_each_weight_varies_with():
     model = gf.GPXRegressor().fit(X, y)
     table, explanation = weights_table(model), model.explain(X, uncertainty=False)
     assert table.index[-1] == "idle"
-    assert_allclose(table["importance"], explanation.contributions.abs().mean()[table.index])
+    strays = explanation.contributions - explanation.contributions.median()
+    assert_allclose(table["importance"], strays.abs().mean()[table.index])
     assert_allclose(table["average weight"], explanation.weights.mean()[table.index])
     assert_allclose(table["varies by"], explanation.weights.std(ddof=0)[table.index])
     assert table.loc["b", "95% from"] < 1 < table.loc["b", "to"]

@@ -88,6 +88,7 @@ def configured(name: str, task: "Task", settings: dict[str, str]) -> "Estimator[
 
 def _fit_simplest(problem: Problem) -> "Estimator[Any]":
     """Compare the usual candidates that can take the table, and fit the simplest of the best."""
+    from glassfit.core.formatting import format_number
     from glassfit.evaluation.compare import compare
     from glassfit.evaluation.held_out import FOLDS, MOST_ROWS_FOR_ALL_FOLDS
 
@@ -102,9 +103,10 @@ def _fit_simplest(problem: Problem) -> "Estimator[Any]":
         # Only what concerns the chosen model matters, and its own fit will say that.
         warnings.simplefilter("ignore", GlassfitWarning)
         comparison = compare(candidates, problem.X, problem.y, folds)
-    remark(comparison.table.iloc[:, :-1].to_string(float_format="{:.4g}".format, na_rep=""))
+    remark(comparison.table.iloc[:, :-1].to_string(float_format=format_number, na_rep=""))
     problem.remarks.append(
-        f"Of {', '.join(candidates)}, {comparison.simplest} was the simplest model that tied with "
+        f"Of the models tried ({', '.join(candidates)}), {comparison.simplest} was the simplest "
+        "model that tied with "
         "the best in "
         f"{folds}-fold cross-validation. Being chosen flatters its accuracy a little."
     )

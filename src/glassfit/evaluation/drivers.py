@@ -20,7 +20,7 @@ _TURN = 0.25
 
 @dataclass(frozen=True)
 class Driver:
-    """A column's mean absolute contribution, its mean 95% margin or NaN, and its direction."""
+    """How far a column's contribution strays from its median, its 95% margin or NaN, which way."""
 
     name: str
     size: float
@@ -34,7 +34,8 @@ def find_drivers(
 ) -> list[Driver]:
     """Describe the columns that contribute most to `explanation`, which is of `rows`."""
     table, target = model._fitted.schema.code(rows, type(model).__name__), model._fitted.target
-    sizes = explanation.contributions.abs().mean()
+    # A column that is nearly always missing adds the same to nearly every row, and drives nothing.
+    sizes = (explanation.contributions - explanation.contributions.median()).abs().mean()
     margins = pd.Series(np.nan, sizes.index)
     if explanation.contributions_std is not None:
         margins = (

@@ -17,11 +17,12 @@ from glassfit.models.gp_features import FeatureMap
 from glassfit.models.gp_search import plan_search, straight_search, structure_of
 from glassfit.models.gp_state import MAX_ROWS, GPState
 from glassfit.numerics.arrays import Floats, Ints
-from glassfit.numerics.gp.calibration import Calibration, calibrate
+from glassfit.numerics.gp.calibration import Calibration, calibrate, optimism
 from glassfit.numerics.gp.fitting import Optimum, fit_hyperparameters
 from glassfit.numerics.gp.kernels import KERNELS
 from glassfit.numerics.gp.posterior import Posterior
 from glassfit.numerics.gp.prior import Inputs, Structure
+from glassfit.numerics.ties import paired_difference
 
 MAX_CELLS = 20_000_000
 MAX_LENGTHSCALES = 256
@@ -30,6 +31,9 @@ _FEWEST_ROWS_TO_TRUST = 30
 # On a small table, bends fitted to chance cost a few per cent of error, so they must gain more in
 # log likelihood than chance would give them. On a larger one they cost next to nothing.
 _MOST_ROWS_TO_TRY_A_LINE, _GAIN_BY_CHANCE = 600, 3.0
+# Where many rows share one target, as with classes, the likelihood can gain a great deal by using
+# bends to say which rows are noisy, and predict worse for it. There the held-out error decides.
+_TIED_SHARE = 0.5
 
 
 class GaussianProcess(Estimator[State]):
@@ -104,10 +108,16 @@ class GaussianProcess(Estimator[State]):
                 "noise_variance, or standardise the data."
             ) from error
         straight = None if self.hyperparameters else straight_search(search)
-        if straight and optimum.converged and len(y) <= _MOST_ROWS_TO_TRY_A_LINE:
+        tied = np.unique(y, return_counts=True)[1].max() >= _TIED_SHARE * len(y)
+        if straight and optimum.converged and (tied or len(y) <= _MOST_ROWS_TO_TRY_A_LINE):
             line, of_line = fit_hyperparameters(inputs, y, structure, straight, report_progress)
             gain = optimum.log_likelihood - line.log_likelihood
-            if line.converged and gain < _GAIN_BY_CHANCE:
+            losses = (
+                fit.leave_one_out()[0] ** 2 * optimism(len(y), at.determined)
+                for at, fit in ((line, of_line), (optimum, posterior))
+            )
+            as_good = tied and paired_difference(*losses, root=True).ties
+            if line.converged and (gain < _GAIN_BY_CHANCE or as_good):
                 return line, of_line
         if not optimum.converged:
             cure = "Raise max_iter" if optimum.steps == self.max_iter else "Try another kernel"

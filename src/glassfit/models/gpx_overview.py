@@ -28,7 +28,7 @@ def overview(state: GPState, output: str) -> list[Block]:
     weighted = np.flatnonzero(features.weighted)
     weights = state.spread * posterior.part_means(forms, features.parts(weighted))
     contributions = weights * multipliers[:, weighted]
-    importance = np.abs(contributions).mean(axis=0)
+    importance = np.abs(contributions - np.median(contributions, axis=0)).mean(axis=0)
     ranked = np.argsort(-importance, kind="stable")[:_MOST_COLUMNS]
     candidates = [
         *weighted[ranked],
@@ -37,7 +37,7 @@ def overview(state: GPState, output: str) -> list[Block]:
     bins = {j: _binned(features.columns[j], values[:, j]) for j in candidates}
     least_effect = _NOTABLE_EFFECT * state.spread * state.y.std()
 
-    rows, effects = [], []
+    rows, effects, straight = [], [], is_straight(state.optimum.hyper)
     for k, j in zip(ranked, weighted[ranked], strict=True):
         column, known = features.columns[j], np.flatnonzero(~np.isnan(values[:, j]))
         partner = _partner(weights[:, k], multipliers[:, j], j, bins, least_effect)
@@ -48,7 +48,12 @@ def overview(state: GPState, output: str) -> list[Block]:
                 forms.take(known), features.parts(np.array([j]))[0]
             )
             reach = interval_factor(0.95) * state.error_unit * np.sqrt(variance)
-            figures = [average, average - reach, average + reach, weights[known, k].std()]
+            figures = [
+                average,
+                average - reach,
+                average + reach,
+                0.0 if straight else weights[known, k].std(),
+            ]
             effects.append((str(column.name), np.array(figures[:3]) * values[known, j].std()))
         name = "" if partner is None else str(features.columns[partner].name)
         rows.append((str(column.name), importance[k], *figures, name))
@@ -60,14 +65,14 @@ def overview(state: GPState, output: str) -> list[Block]:
             f"Weights for {output} over {counted(len(values), 'training row')}", header, tuple(rows)
         ),
         Note(
-            "Importance is the average size of a column's contribution. A weight is the change "
+            "Importance is a contribution's mean distance from its median. A weight is the change "
             f"in {output} for each unit of the column, or each day, measured from the reference. "
             "It varies from row to row by the standard deviation shown, with the column's own "
             "value and most with the other column named, if any."
             + (f" Less important, and not listed: {counted(rest, 'column')}." if rest else "")
         ),
     ]
-    if is_straight(state.optimum.hyper):
+    if straight:
         blocks.append(
             Note(
                 "The rows show no sign that the weights vary, so each column has one weight for "
