@@ -84,7 +84,7 @@ def choose_examples(model: Estimator[Any], findings: Findings) -> list[Example]:
                 base,
                 total,
                 bars,
-                [Markup(block.html_form()) for block in detailed._evidence_blocks(i, most=6)],
+                [Markup(block.html_form()) for block in detailed._evidence_blocks(i, most=8)],
             )
         )
     return examples
