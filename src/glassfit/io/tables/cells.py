@@ -2,18 +2,21 @@
 
 import unicodedata
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.arrays import ArrowStringArray
 
 from glassfit.io.tables import dates, numbers
 
 # A workbook's numbers stay floats, because no decimal mark applies to them.
 Cell = str | float
 # A column of finished numbers, or of objects of type Cell that are still to be read.
-Cells = NDArray[Any]
+# Text may be held by Arrow instead, which spares making a Python string of every cell.
+Cells: TypeAlias = NDArray[Any] | ArrowStringArray
 
 # These mean "no value" in a column of any type.
 GAPS = frozenset({"", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", "NaT", "\\N"})
@@ -58,17 +61,23 @@ class Column:
     def __init__(self, name: str, cells: Cells, grid: Grid) -> None:
         self.name = name
         probe = cells[:: len(cells) // _PROBE + 1]
-        if len(cells) > 25 * _PROBE and len(set(probe)) == len(probe):
+        if len(cells) > 25 * _PROBE and len(set(probe.tolist())) == len(probe):
             # Hardly any cell repeats, so looking for repeats would only cost time.
             self.codes, distinct = np.arange(len(cells)), cells
         else:
-            self.codes, distinct = pd.factorize(cells)
+            self.codes, distinct = pd.factorize(cast(Any, cells))
         self.all_text = pd.api.types.infer_dtype(distinct, skipna=False) == "string"
-        self.cells: list[Cell] = distinct.tolist()
-        if not (self.all_text and _are_tidy("".join(distinct.tolist()))):
-            self.cells = [tidy(cell) if isinstance(cell, str) else cell for cell in self.cells]
+        if not (self.all_text and _are_tidy(distinct)):
+            tidied = [tidy(cell) if isinstance(cell, str) else cell for cell in distinct.tolist()]
+            distinct = np.array(tidied, dtype=object)
+        self.distinct: Cells = distinct
         self.counts = np.bincount(self.codes, minlength=len(distinct))
         self._grid = grid
+
+    @cached_property
+    def cells(self) -> list[Cell]:
+        """Return `distinct` as Python objects, which a column of identifiers never needs."""
+        return self.distinct.tolist()
 
     def first(self, chosen: NDArray[np.bool_]) -> str:
         """Name the first of some distinct cells, as in "'abc' on line 7"."""
@@ -77,8 +86,16 @@ class Column:
         return f"{quote(cell)} on {self._grid.place} {self._grid.lines[row]}"
 
 
-def _are_tidy(joined: str) -> bool:
-    """Tell at once, from cells run together, that `tidy` would change none of them."""
+def are_unread(cells: Cells) -> bool:
+    """Tell whether a column's cells have yet to be given a type."""
+    return cells.dtype.kind == "O"
+
+
+def _are_tidy(texts: Cells) -> bool:
+    """Tell at once that `tidy` would change none of some cells."""
+    if isinstance(texts, ArrowStringArray):
+        return bool(pd.Series(texts, copy=False).str.fullmatch("(?:[!-~]+(?: +[!-~]+)*)?").all())
+    joined = "".join(texts.tolist())
     return joined.isascii() and joined.isprintable() and " " not in joined
 
 

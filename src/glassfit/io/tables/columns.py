@@ -10,24 +10,37 @@ from numpy.typing import NDArray
 
 from glassfit.core.errors import GlassfitError, counted
 from glassfit.io.tables import dates, levels, numbers
-from glassfit.io.tables.cells import Cell, Cells, Column, Grid, is_gap, is_plain_gap, spell
+from glassfit.io.tables.cells import (
+    Cell,
+    Cells,
+    Column,
+    Grid,
+    are_unread,
+    is_gap,
+    is_plain_gap,
+    spell,
+)
 from glassfit.io.tables.options import Options
+from glassfit.io.tables.threads import ROWS_FOR_THREADS, in_threads
+from glassfit.io.tables.timestamps import parse_timestamps
 
 _PROBE = 400
 _CODE = re.compile(r"0[0-9]+")
-_TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d(:\d\d(\.\d+)?)?")
 _ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 
 
 def convert(grid: Grid, options: Options, remarks: list[str]) -> dict[str, pd.Series]:
     """Give each column of a grid its type."""
-    stored = {
-        name: _parse_timestamps(cells) if options.kind_of(name) in (None, "date") else cells
-        for name, cells in zip(grid.names, grid.columns, strict=True)
-    }
-    columns = {
-        name: Column(name, cells, grid) for name, cells in stored.items() if cells.dtype == object
-    }
+
+    def prepare(at: int) -> Cells | Column:
+        name, cells = grid.names[at], grid.columns[at]
+        if options.kind_of(name) in (None, "date"):
+            cells = parse_timestamps(cells)
+        return Column(name, cells, grid) if are_unread(cells) else cells
+
+    prepared = in_threads(prepare, range(len(grid.names)), len(grid.lines) > ROWS_FOR_THREADS)
+    stored = dict(zip(grid.names, prepared, strict=True))
+    columns = {name: each for name, each in stored.items() if isinstance(each, Column)}
     kinds = {name: options.kind_of(name) or _guess_kind(column) for name, column in columns.items()}
     parsed = {
         name: [numbers.parse(cell) for cell in columns[name].cells]
@@ -42,7 +55,7 @@ def convert(grid: Grid, options: Options, remarks: list[str]) -> dict[str, pd.Se
 
     table = {}
     for name, cells in stored.items():
-        if name not in columns:
+        if not isinstance(cells, Column):
             table[name] = pd.Series(cells, copy=False)
             continue
         column, typed = columns[name], None
@@ -62,28 +75,15 @@ def convert(grid: Grid, options: Options, remarks: list[str]) -> dict[str, pd.Se
     return table
 
 
-def _parse_timestamps(cells: Cells) -> Cells:
-    """Parse a column of ISO times in one go, since they often all differ; or leave it be."""
-    shape = _TIMESTAMP.fullmatch(str(cells[0])) if len(cells) else None
-    # pandas would read these two words as the present time, whatever the format.
-    if not shape or (cells == "now").any() or (cells == "today").any():
-        return cells
-    layout = f"%Y-%m-%d{shape[1]}%H:%M{':%S' if shape[2] else ''}{'.%f' if shape[3] else ''}"
-    try:
-        return pd.to_datetime(cells, format=layout, cache=False).as_unit("us").to_numpy()
-    except ValueError:
-        return cells
-
-
 def _flags(column: Column, test: Callable[[Cell], object]) -> NDArray[np.bool_]:
     return np.array([bool(test(cell)) for cell in column.cells], dtype=bool)
 
 
 def _guess_kind(column: Column) -> str:
     """Return the type of most of a column's values, judging by a spread of them."""
-    step = len(column.cells) // _PROBE + 1
+    step = len(column.distinct) // _PROBE + 1
     votes: Counter[str] = Counter()
-    for cell, count in zip(column.cells[::step], column.counts[::step], strict=True):
+    for cell, count in zip(column.distinct[::step].tolist(), column.counts[::step], strict=True):
         if numbers.parse(cell):
             votes["number"] += count
         elif spell(cell).lower() in levels.TRUTHS:

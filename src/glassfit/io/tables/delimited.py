@@ -3,22 +3,26 @@
 import re
 import warnings
 from functools import partial
-from typing import Any
+from typing import Any, Literal, cast
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.arrays import ArrowStringArray
 
 from glassfit.core.errors import GlassfitError, counted
 from glassfit.io.tables import numbers
 from glassfit.io.tables.cells import GAPS, GAPS_OR_LEVELS, Cells, Grid
 from glassfit.io.tables.dialect import regularise
 from glassfit.io.tables.layout import HEAD_ROWS, TAIL_ROWS, Layout, find_layout, remark_on_blanks
+from glassfit.io.tables.levels import TRUTHS
 from glassfit.io.tables.options import Options
 from glassfit.io.tables.records import QUOTE, Records
-from glassfit.io.tables.threads import WORKERS, in_threads
+from glassfit.io.tables.threads import ROWS_FOR_THREADS, WORKERS, in_threads
 
-_ROWS_FOR_THREADS = 50_000
+_Form = Literal["numbers", "arrow", "objects"]
+
+_PROBE = 20
 _GAPS = GAPS | GAPS_OR_LEVELS
 # Before 3.1, pandas' default parser of floats could be wrong in the last digit.
 _EXACT: dict[str, Any] = (
@@ -56,11 +60,8 @@ def read_delimited(content: bytes | str, options: Options, remarks: list[str]) -
         known.add(".")
     mark = options.decimal or (min(known) if len(known) == 1 else None)
     wanted = [options.kind_of(name or f"column_{at + 1}") for at, name in enumerate(names)]
-    plain = [
-        wanted[at] in (None, "number") and _are_plain(cells, mark)
-        for at, cells in enumerate(sample)
-    ]
-    columns = _parse_columns(records, body, plain, mark)
+    forms = [_expected_form(*each, mark) for each in zip(sample, wanted, strict=True)]
+    columns = _parse_columns(records, body, forms, mark)
     return Grid(names, columns, records.lines[body], "line", known, layout.gap_words)
 
 
@@ -102,6 +103,21 @@ def _proven_mark(cells: list[str]) -> str | None:
     return numbers.proven_mark(parsed) if all(parsed) else None
 
 
+def _expected_form(cells: list[str], wanted: str | None, mark: str | None) -> _Form:
+    """Choose the quickest form in which pandas is likely to hand over a column unharmed."""
+    if wanted in (None, "number") and _are_plain(cells, mark):
+        return "numbers"
+    values = [cell for cell in cells if cell not in _GAPS][:_PROBE]
+    # pandas would convert these, and the column would have to be parsed again.
+    if not values or any(numbers.parse(cell) or cell.lower() in TRUTHS for cell in values):
+        return "objects"
+    return "arrow" if _infers_arrow() else "objects"
+
+
+def _infers_arrow() -> bool:
+    return isinstance(pd.Series(["text"]).array, ArrowStringArray)
+
+
 def _are_plain(cells: list[str], mark: str | None) -> bool:
     fraction = rf"(?:[{mark}][0-9]*)?(?:[eE][-+]?[0-9]+)?" if mark else ""
     plain = re.compile(rf"-?(?:0|[1-9][0-9]*){fraction}")
@@ -109,33 +125,40 @@ def _are_plain(cells: list[str], mark: str | None) -> bool:
 
 
 def _parse_columns(
-    records: Records, body: NDArray[np.intp], plain: list[bool], mark: str | None
+    records: Records, body: NDArray[np.intp], forms: list[_Form], mark: str | None
 ) -> list[Cells]:
     """Parse the columns that start as plain numbers, and return the rest as text."""
 
-    def parse(numeric: dict[Any, bool]) -> dict[int, Cells]:
-        runs = np.array_split(body, WORKERS if len(body) > _ROWS_FOR_THREADS else 1)
-        frames = in_threads(partial(parse_run, numeric), runs)
-        return {at: _joined([frame[at].to_numpy() for frame in frames]) for at in numeric}
+    def parse(chosen: dict[Any, _Form]) -> dict[int, Cells]:
+        large = len(body) > ROWS_FOR_THREADS
+        runs = np.array_split(body, WORKERS if large else 1)
+        frames = in_threads(partial(parse_run, chosen), runs)
+        joined = in_threads(_joined, [[frame[at] for frame in frames] for at in chosen], large)
+        return dict(zip(chosen, joined, strict=True))
 
-    def parse_run(numeric: dict[Any, bool], run: NDArray[np.intp]) -> pd.DataFrame:
+    def parse_run(chosen: dict[Any, _Form], run: NDArray[np.intp]) -> pd.DataFrame:
         return pd.read_csv(
             records.stream(run),
             nrows=len(run),
             sep=records.separator,
             decimal=mark or ".",
             header=None,
-            usecols=list(numeric),
+            usecols=list(chosen),
             # Not "category", for which pandas may turn 01234 into a number.
-            dtype={at: object for at in numeric if not numeric[at]},
+            # Nor str: pandas fills Arrow's strings directly only when it infers the type.
+            dtype={at: object for at in chosen if chosen[at] == "objects"},
             keep_default_na=False,
-            na_values={at: list(_GAPS) for at in numeric if numeric[at]},
+            na_values={at: list(_GAPS) for at in chosen if chosen[at] == "numbers"},
             skip_blank_lines=False,
             **_EXACT,
         )
 
     def is_faithful(at: int) -> bool:
         values = columns[at]
+        if forms[at] == "objects":
+            return True
+        if isinstance(values, ArrowStringArray) or forms[at] == "arrow":
+            return isinstance(values, ArrowStringArray) and forms[at] == "arrow"
         if values.dtype == np.int64:
             return at not in records.zero_led_columns
         if values.dtype != np.float64 or not mark:
@@ -145,16 +168,18 @@ def _parse_columns(
         return not (np.abs(values) >= 2**53).any() and at not in records.zero_led_columns
 
     with warnings.catch_warnings():
-        # A column that turns to words further down is parsed again, as text.
+        # A column that changes its form further down is parsed again, as objects.
         warnings.simplefilter("ignore", pd.errors.DtypeWarning)
-        columns = parse(dict(enumerate(plain)))
-    if doubtful := {at: False for at in columns if plain[at] and not is_faithful(at)}:
-        columns |= parse(doubtful)
+        columns = parse(dict(enumerate(forms)))
+    if doubtful := [at for at in columns if not is_faithful(at)]:
+        columns |= parse(dict.fromkeys(doubtful, "objects"))
     return list(columns.values())
 
 
-def _joined(runs: list[Cells]) -> Cells:
+def _joined(runs: list[pd.Series]) -> Cells:
     """Join a column's runs, without letting one of true and false pass for numbers."""
+    if all(isinstance(run.array, ArrowStringArray) for run in runs):
+        return cast(ArrowStringArray, pd.concat(runs, ignore_index=True).array)
     return np.concatenate(
-        [run if run.dtype.kind in "if" else run.astype(object, copy=False) for run in runs]
+        [run.to_numpy(None if run.dtype.kind in "if" else object) for run in runs]
     )

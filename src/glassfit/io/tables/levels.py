@@ -22,9 +22,9 @@ _COUNTRY_CODE = re.compile(r"[A-Z]{2}")
 
 def as_text(column: Column, gaps: frozenset[str], merge: bool, remarks: list[str]) -> pd.Series:
     """Return a column as strings, with the given words as gaps."""
-    levels: list[Any] = column.cells if column.all_text else list(map(spell, column.cells))
+    levels: Any = column.distinct if column.all_text else list(map(spell, column.cells))
     if merge and len(levels) <= _MOST_LEVELS:
-        levels = _merge_spellings(column, levels, gaps, remarks)
+        levels = _merge_spellings(column, list(levels), gaps, remarks)
     distinct = pd.Series(levels, dtype=str)
     if (empty := distinct.isin(gaps)).any():
         distinct = distinct.mask(empty)
@@ -39,7 +39,7 @@ def as_text(column: Column, gaps: frozenset[str], merge: bool, remarks: list[str
 def gaps_in_text(column: Column, gap_words: set[str]) -> frozenset[str]:
     """Return the words that are gaps in a column of text, given how the file's numbers show one."""
     gaps = GAPS | gap_words
-    others = [spell(cell) for cell in column.cells[:500] if cell not in gaps]
+    others = [spell(cell) for cell in column.distinct[:500].tolist() if cell not in gaps]
     codes = sum(bool(_COUNTRY_CODE.fullmatch(cell)) for cell in others)
     return gaps - {"NA"} if not others or 2 * codes > len(others) else gaps
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from glassfit.core.errors import GlassfitError
-from glassfit.io.tables.cells import Cells, Grid, spell
+from glassfit.io.tables.cells import Cells, Grid, are_unread, spell
 from glassfit.io.tables.options import Options
 
 
@@ -47,14 +47,14 @@ def _rename(
 
 
 def _is_empty(cells: Cells) -> bool:
-    if cells.dtype != object:
+    if not are_unread(cells):
         return bool(np.isnan(cells).all())
     return all(isinstance(cell, str) and not cell.strip() for cell in cells)
 
 
 def _counts_rows(cells: Cells) -> bool:
     """Tell whether the cells count from 0, as pandas does, or from 1, as R does."""
-    if cells.dtype != object:
+    if not are_unread(cells):
         return any(np.array_equal(cells, np.arange(len(cells)) + start) for start in (0, 1))
     return any(
         all(spell(cell).strip() == str(row) for row, cell in enumerate(cells.tolist(), start))

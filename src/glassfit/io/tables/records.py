@@ -6,7 +6,7 @@ pandas pads a short row, reads 01234 as 1234, and does not say which line a row 
 import io
 import re
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,28 +20,39 @@ QUOTE, NEWLINE, SPACE, ZERO, NINE = b'"\n 09'
 _BLOCK = 1 << 21
 
 
+class _Found(NamedTuple):
+    """What is known of the record after each record's end, and of the cells that start like 01."""
+
+    starts: NDArray[np.intp]
+    lines: NDArray[np.intp]
+    first_cells: NDArray[np.intp]
+    zero_led: NDArray[np.intp]
+    may_be_blank: NDArray[np.bool_]
+
+
 class Records:
     """Where each record lies, the line on which it starts, and how many cells it has."""
 
     def __init__(self, data: bytes, separator: str) -> None:
         self.data, self.separator = data, separator
         self.codes = np.frombuffer(data, np.uint8)
-        newlines, ends_record, cells_before, self._zero_led = self._scan()
-        self.stops = newlines[ends_record] + 1
-        self.starts = np.concatenate([[0], self.stops[:-1]])
-        self.lines = np.concatenate([[1], np.flatnonzero(ends_record)[:-1] + 2])
-        self._first_cells = np.concatenate([[0], cells_before[ends_record] + 1])
+        self._filler = f'{separator} \t"\n'.encode()
+        self._is_filler = np.isin(np.arange(256), list(self._filler))
+        bounds, lines, self._first_cells, self._zero_led, blank = self._scan()
+        self.starts, self.stops = bounds[:-1], bounds[1:]
+        self.lines, self.blank = lines[:-1], blank[:-1]
         self.sizes = np.diff(self._first_cells)
-        self.blank = self._find_blanks()
+        for at in np.flatnonzero(self.blank):
+            self.blank[at] = not data[self.starts[at] : self.stops[at]].strip(self._filler)
         mark = re.escape(separator)
         self._cell = re.compile(rf"""(?:"((?:[^"]|"")*+)"|([^{mark}\n]*))[{mark}\n]""")
 
-    def _scan(self) -> list[NDArray[np.intp]]:
-        """Find the line ends, and the cells (counted from the file's first) that start like 01."""
+    def _scan(self) -> list[NDArray[Any]]:
+        """Join the blocks' findings, counting lines and cells from the file's first."""
         starts = range(0, len(self.codes), _BLOCK)
         quoted = QUOTE in self.data
         quotes = [
-            np.count_nonzero(self.codes[at : at + _BLOCK] == QUOTE) if quoted else 0
+            int(np.count_nonzero(self.codes[at : at + _BLOCK] == QUOTE)) if quoted else 0
             for at in starts
         ]
         in_quotes = ((np.cumsum(quotes) - quotes) % 2 == 1).tolist()
@@ -49,37 +60,55 @@ class Records:
             lambda block: self._scan_block(*block),
             list(zip(starts, in_quotes, quotes, strict=True)),
         )
-        found, cells = [], 0
-        for newlines, ends_record, before, zero_led, count in blocks:
-            found.append((newlines, ends_record, cells + before, cells + zero_led))
-            cells += count
-        return [np.concatenate(parts) for parts in zip(*found, strict=True)]
+        zero = np.zeros(1, np.intp)
+        found = [_Found(zero, zero + 1, zero, zero[:0], self._may_be_blank(zero))]
+        lines, cells = 1, 0
+        for block, line_count, cell_count in blocks:
+            block.lines[:] += lines
+            block.first_cells[:] += cells
+            block.zero_led[:] += cells
+            found.append(block)
+            lines, cells = lines + line_count, cells + cell_count
+        return in_threads(np.concatenate, list(zip(*found, strict=True)), len(blocks) > 1)
 
-    def _scan_block(self, at: int, in_quotes: bool, quotes: int) -> tuple[Any, ...]:
-        """Do so for one block, counting cells from its own first, and return also their number."""
+    def _scan_block(self, at: int, in_quotes: bool, quotes: int) -> tuple[_Found, int, int]:
+        """Return the findings of one block, and its numbers of lines and of cells."""
         part = self.codes[at : at + _BLOCK]
-        is_newline = part == NEWLINE
-        is_end = is_newline | (part == ord(self.separator))
-        opens_cell = is_end | (part == SPACE)
-        if in_quotes or quotes:
-            is_quote = part == QUOTE
-            opens_cell |= is_quote
-            is_end &= np.logical_xor.accumulate(is_quote) == in_quotes
-        newlines = np.flatnonzero(is_newline)
-        ahead = self.codes[at + 1 : at + _BLOCK + 2]
-        zero_led = opens_cell[: max(len(ahead) - 1, 0)]
-        zero_led &= ahead[:-1] == ZERO
-        zero_led &= ahead[1:] - ZERO <= NINE - ZERO  # bytes below ZERO wrap round
-        counts = _count_before(is_end, newlines, np.flatnonzero(zero_led) + 1)
-        return at + newlines, is_end[newlines], *counts, int(np.count_nonzero(is_end))
+        # One buffer for every comparison, and bits for the rest, keep the work within the cache.
+        flags = np.empty(len(part), bool)
 
-    def _find_blanks(self) -> NDArray[np.bool_]:
-        filler = f'{self.separator} \t"\n'.encode()
-        is_filler = np.isin(np.arange(256), list(filler))
-        blank = is_filler[self.codes[self.starts]]
-        blank[blank] = is_filler[self.codes[np.minimum(self.starts + 1, self.stops - 1)[blank]]]
-        for at in np.flatnonzero(blank):
-            blank[at] = not self.data[self.starts[at] : self.stops[at]].strip(filler)
+        def holds(code: int, ahead: int = 0) -> NDArray[np.uint64]:
+            codes = self.codes[at + ahead : at + ahead + _BLOCK]
+            flags[len(codes) :] = False
+            np.equal(codes, code, out=flags[: len(codes)])
+            return _packed(flags)
+
+        ends = holds(NEWLINE)
+        newlines = np.flatnonzero(flags)
+        ends |= holds(ord(self.separator))
+        spaced = self.data.find(SPACE, at, at + _BLOCK) >= 0
+        openers = ends | holds(SPACE) if spaced else ends.copy()
+        closing = np.arange(len(newlines))
+        if in_quotes or quotes:
+            openers |= holds(QUOTE)
+            outside = np.logical_xor.accumulate(flags) == in_quotes
+            ends &= _packed(outside)
+            closing = closing[outside[newlines]]
+        zeros = _places(openers & holds(ZERO, ahead=1)) + 1
+        after = self.codes.take(at + zeros + 1, mode="clip")
+        zero_led = zeros[(after >= ZERO) & (after <= NINE)]
+        starts = newlines[closing] + 1
+        first_cells, zero_led, total = _count_before(ends, starts, zero_led, np.array([len(part)]))
+        starts += at
+        found = _Found(starts, closing + 1, first_cells, zero_led, self._may_be_blank(starts))
+        return found, len(newlines), int(total[0])
+
+    def _may_be_blank(self, starts: NDArray[np.intp]) -> NDArray[np.bool_]:
+        """Tell which records have nothing in their first two characters."""
+        first = self.codes.take(starts, mode="clip")
+        blank = self._is_filler.take(first)
+        second = self.codes.take(starts[blank] + (first[blank] != NEWLINE), mode="clip")
+        blank[blank] = self._is_filler[second]
         return blank
 
     def row(self, at: int) -> Row:
@@ -94,11 +123,11 @@ class Records:
 
     def stream(self, chosen: NDArray[np.intp]) -> io.BytesIO:
         """Return text that starts with some records, and may run on past them."""
-        runs = np.split(chosen, np.flatnonzero(np.diff(chosen) > 1) + 1)
-        if len(runs) == 1:
+        if chosen[-1] - chosen[0] == len(chosen) - 1:
             stream = io.BytesIO(self.data)
             stream.seek(self.starts[chosen[0]])
             return stream
+        runs = np.split(chosen, np.flatnonzero(np.diff(chosen) > 1) + 1)
         parts = (self.data[self.starts[run[0]] : self.stops[run[-1]]] for run in runs)
         return io.BytesIO(b"".join(parts))
 
@@ -111,10 +140,21 @@ class Records:
         )
 
 
-def _count_before(flags: NDArray[np.bool_], *places: NDArray[np.intp]) -> list[NDArray[np.intp]]:
-    """Return `flags[:place].sum()` for each place, counting 64 flags at a time."""
+def _packed(flags: NDArray[np.bool_]) -> NDArray[np.uint64]:
+    """Return flags as the bits of words, with room for at least one more."""
     packed = np.packbits(flags, bitorder="little")
-    words = np.append(packed, np.zeros(8 - len(packed) % 8, np.uint8)).view("<u8")
+    return np.append(packed, np.zeros(8 - len(packed) % 8, np.uint8)).view("<u8")
+
+
+def _places(words: NDArray[np.uint64]) -> NDArray[np.intp]:
+    """Return the positions of the bits that are set."""
+    used = np.flatnonzero(words)
+    bits = np.flatnonzero(np.unpackbits(words[used].view(np.uint8), bitorder="little").view(bool))
+    return used[bits >> 6] << 6 | bits & 63
+
+
+def _count_before(words: NDArray[np.uint64], *places: NDArray[np.intp]) -> list[NDArray[np.intp]]:
+    """Return how many bits are set before each place."""
     through = np.cumsum(np.bitwise_count(words), dtype=np.intp)
     return [
         through[at >> 6] - np.bitwise_count(words[at >> 6] >> (at & 63).astype(np.uint64))

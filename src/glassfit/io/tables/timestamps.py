@@ -1,0 +1,43 @@
+"""Columns of ISO times, parsed in one go because their cells often all differ."""
+
+import re
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pandas.arrays import ArrowStringArray
+
+from glassfit.io.tables.cells import Cells
+
+_TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d(:\d\d(\.\d+)?)?")
+
+
+def parse_timestamps(cells: Cells) -> Cells:
+    """Parse a column of times that are all written like its first, or leave it be."""
+    shape = _TIMESTAMP.fullmatch(str(cells[0])) if len(cells) else None
+    if not shape:
+        return cells
+    if isinstance(cells, ArrowStringArray):
+        with suppress(ValueError):
+            return _cast(cells, len(shape[0]))
+    texts = np.asarray(cells)
+    # pandas would read these two words as the present time, whatever the format.
+    if (texts == "now").any() or (texts == "today").any():
+        return cells
+    layout = f"%Y-%m-%d{shape[1]}%H:%M{':%S' if shape[2] else ''}{'.%f' if shape[3] else ''}"
+    try:
+        return pd.to_datetime(texts, format=layout, cache=False).as_unit("us").to_numpy(copy=True)
+    except ValueError:
+        return cells
+
+
+def _cast(cells: ArrowStringArray, length: int) -> NDArray[np.datetime64]:
+    """Parse times without making Python strings. Arrow refuses words, zones and false dates."""
+    import pyarrow
+
+    # Arrow also takes shorter forms, such as an hour alone, that are no dates to this reader.
+    if (pd.Series(cells, copy=False).str.len() != length).any():
+        raise ValueError("The times differ in length.")
+    # Not pandas' astype, which turns to a lenient parser when Arrow refuses.
+    return np.asarray(pyarrow.array(cells).cast(pyarrow.timestamp("us"))).copy()  # to be writable
