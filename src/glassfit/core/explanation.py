@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from glassfit.core.errors import GlassfitError, counted
 from glassfit.core.formatting import format_number, format_percent, format_value
@@ -14,6 +13,7 @@ from glassfit.core.options import check_count, check_level
 from glassfit.core.shap import to_shap
 from glassfit.core.summary import Block, Grid, Note, Summarised, Summary
 from glassfit.numerics.arrays import Floats
+from glassfit.numerics.student import critical_t
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -24,10 +24,7 @@ Scale: TypeAlias = Literal["target", "log-odds", "log", "probability", "score"]
 def interval_factor(level: float, degrees_of_freedom: float = np.inf) -> float:
     """Return how many standard deviations to each side make an interval of this level."""
     check_level(level)
-    tail = (1 - level) / 2
-    if np.isinf(degrees_of_freedom):
-        return -float(special.ndtri(tail))
-    return -float(special.stdtrit(degrees_of_freedom, tail))
+    return critical_t(level, degrees_of_freedom)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

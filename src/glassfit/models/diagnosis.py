@@ -8,7 +8,7 @@ import pandas as pd
 
 from glassfit.core.design import Design
 from glassfit.core.errors import counted
-from glassfit.core.summary import Block, Grid, Summary
+from glassfit.core.summary import Block, Grid, Summarised, Summary
 from glassfit.models.linear_checks import Check, check_blocks, column_inflation, run_checks
 from glassfit.models.linear_summary import number_cell
 from glassfit.numerics.arrays import Floats
@@ -25,7 +25,7 @@ _MOST_ROWS_SHOWN = 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Diagnosis:
+class Diagnosis(Summarised):
     """A linear model's assumptions, checked on its training rows. It prints as a summary does.
 
     Attributes
@@ -73,12 +73,6 @@ class Diagnosis:
                 blocks.append(Grid(title, header, tuple(lines)))
         size = counted(len(self.influence), "row")
         return Summary(f"Checks of the linear model of {self.target}, on {size}", tuple(blocks))
-
-    def __repr__(self) -> str:
-        return repr(self._summary())
-
-    def _repr_html_(self) -> str:
-        return self._summary()._repr_html_()
 
 
 def diagnose_fit(

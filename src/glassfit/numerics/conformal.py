@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from glassfit.numerics.arrays import Floats
+from glassfit.numerics.student import critical_t
 
 _MOST_KEPT = 2_000
 
@@ -32,9 +32,7 @@ class Errors:
         share = np.ceil(level * (self.distinct + 1) - 1e-9) / self.distinct
         if share <= 1:
             return float(self.sizes[np.searchsorted(self.shares, share - 1e-12)])
-        return max(
-            float(self.sizes[-1]), -special.stdtrit(self.distinct - 1, (1 - level) / 2) * self.rms
-        )
+        return max(float(self.sizes[-1]), critical_t(level, self.distinct - 1) * self.rms)
 
 
 def summarise_errors(residuals: Floats, distinct: int) -> Errors:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from glassfit.numerics.arrays import Floats, Ints
+from glassfit.numerics.student import critical_t
 
 # Scores closer than the first share are always a tie, since enough rows tell any two apart. Scores
 # further than the second never are: one huge miss raises a score and its uncertainty alike.
 ALWAYS_TIES, NEVER_TIES = 0.01, 0.10
-_Z = 1.959963984540054
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,6 @@ def paired_difference(
     error = np.sqrt(inflation * np.sum(sums**2) * len(sums) / max(1, len(sums) - 1)) / len(gaps)
     if root:  # √a − √b = (a − b) / (√a + √b)
         error /= (score + other) or 1
-    estimate, reach = score - other, float(_Z * error)
+    estimate, reach = score - other, float(critical_t(0.95) * error)
     allowed = np.clip(reach, ALWAYS_TIES * other, NEVER_TIES * other)
     return Difference(estimate, estimate - reach, estimate + reach, bool(estimate <= allowed))

@@ -7,9 +7,10 @@ low predictions. The leave-one-out residuals show how far that is so.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize, special
+from scipy import optimize
 
 from glassfit.numerics.arrays import Bools, Floats
+from glassfit.numerics.student import critical_t
 
 _LEVEL = 0.95
 # The prior deviation of `tilt`, which keeps a small table from tilting by chance.
@@ -87,4 +88,4 @@ def _tilt(sizes: Floats, centred: Floats) -> float:
 
 def _tail(sizes: Floats) -> float:
     rank = min(1.0, _LEVEL * (len(sizes) + 1) / len(sizes))
-    return max(1.0, float(np.quantile(sizes, rank) / special.ndtri((1 + _LEVEL) / 2)))
+    return max(1.0, float(np.quantile(sizes, rank) / critical_t(_LEVEL)))

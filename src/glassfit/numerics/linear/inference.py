@@ -9,6 +9,7 @@ from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.linear.covariance import Covariance
 from glassfit.numerics.linear.factor import lengths
 from glassfit.numerics.linear.least_squares import LeastSquares
+from glassfit.numerics.student import critical_t
 
 # A robust error this far below the classical one is a zero blurred by rounding. That happens to
 # the mean of a group with no scatter, and in directions that too few clusters leave unmeasured.
@@ -56,11 +57,6 @@ class FitStatistics:
     bic: float
     df_model: int
     df_residual: int
-
-
-def critical_t(level: float, df: int) -> float:
-    """Return the half-width of a two-sided interval in standard errors; NaN when df is 0."""
-    return float(stats.t.isf((1 - level) / 2, df))
 
 
 def coefficient_table(

@@ -15,13 +15,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from glassfit.numerics.arrays import Bools, Floats, Ints
 from glassfit.numerics.conformal import Errors, summarise_errors
 from glassfit.numerics.linear.sample import Sample
 from glassfit.numerics.linear.standardise import LinearFit, independent, is_saturated, standardise
 from glassfit.numerics.linear.tuning import FOLDS
+from glassfit.numerics.student import critical_t
 
 
 @dataclass(frozen=True)
@@ -156,12 +156,8 @@ def _full_fit(spread: Uncertainty, X: Floats) -> tuple[Floats, Floats]:
     return spread.full_mean + offsets @ spread.full_coef, std
 
 
-def _quantile(df: int, level: float) -> float:
-    return float(-special.stdtrit(df, (1 - level) / 2)) if df else np.nan
-
-
 def _stretched(
     full: Floats, std: Floats, estimate: Floats, df: int, level: float
 ) -> tuple[Floats, Floats]:
-    half = _quantile(df, level) * std
+    half = critical_t(level, df) * std
     return np.minimum(full - half, estimate), np.maximum(full + half, estimate)
