@@ -40,18 +40,10 @@ MAX_COVARIANCE_CELLS = 250_000_000
 _BATCH_CELLS = 500_000
 
 
-@dataclass(frozen=True)
-class Training:
-    """The checked rows that a model is fitted on, and what it has to say about them.
+class Remarks:
+    """What a model has to say about its training rows, wherever they are."""
 
-    For a classifier, `y` holds each row's position among `target.labels`.
-    """
-
-    table: Table
-    target: Target
-    y: Floats
-    weights: Floats | None
-    remarks: list[Note] = field(default_factory=list)
+    remarks: list[Note]
 
     def remark(self, text: str) -> None:
         """Record in the summary something harmless that was done to the data."""
@@ -69,6 +61,20 @@ class Training:
             return float(y.mean()), float(y.std())
         self.caution("The target is constant, so there is nothing to learn or to explain.")
         return float(y[0]), 0.0
+
+
+@dataclass(frozen=True)
+class Training(Remarks):
+    """The checked rows that a model is fitted on, and what it has to say about them.
+
+    For a classifier, `y` holds each row's position among `target.labels`.
+    """
+
+    table: Table
+    target: Target
+    y: Floats
+    weights: Floats | None
+    remarks: list[Note] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,16 @@
 """Find columns that add nothing: a constant, or an earlier column again, perhaps in other units."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 
 import numpy as np
 import pandas as pd
 
-from glassfit.core.columns import Numeric
+from glassfit.core.columns import Column, Numeric
 from glassfit.core.errors import listing
-from glassfit.core.estimator import Training
+from glassfit.core.estimator import Remarks, Training
 from glassfit.numerics.arrays import Bools, Floats, Ints
 
-_PERFECT_CORRELATION = 1 - 1e-10
+PERFECT_CORRELATION = 1 - 1e-10
 _SHADOWS = 4
 
 
@@ -19,7 +19,20 @@ def informative_columns(training: Training, values: Floats, roles: Ints | None =
 
     A column is redundant only beside another of the same role, if the model gives them roles.
     """
-    columns = training.table.schema.columns
+
+    def find(among: Ints, numbers: bool) -> dict[int, int]:
+        return (_repeated_numbers if numbers else _repeated_categories)(values[:, among])
+
+    return without_repeats(training, training.table.schema.columns, find, roles)
+
+
+def without_repeats(
+    training: Remarks,
+    columns: tuple[Column, ...],
+    find: Callable[[Ints, bool], dict[int, int]],
+    roles: Ints | None = None,
+) -> Bools:
+    """Do the same given `find`, which pairs later with earlier among some numbers or categories."""
     varies = np.array([not column.constant for column in columns])
     useful = varies | [isinstance(column, Numeric) and column.gaps > 0 for column in columns]
     if constant := [columns[j].name for j in np.flatnonzero(~useful)]:
@@ -29,10 +42,10 @@ def informative_columns(training: Training, values: Floats, roles: Ints | None =
     numeric = np.array([isinstance(column, Numeric) for column in columns])
     roles = np.zeros(len(columns), dtype=np.int64) if roles is None else roles
     pairs = []
-    for kind, find in ((numeric, _repeated_numbers), (~numeric, _repeated_categories)):
+    for kind, numbers in ((numeric, True), (~numeric, False)):
         for role in np.unique(roles[varies & kind]):
             among = np.flatnonzero(varies & kind & (roles == role))
-            for later, earlier in sorted(find(values[:, among]).items()):
+            for later, earlier in sorted(find(among, numbers).items()):
                 useful[among[later]] = False
                 pairs.append(f"{columns[among[later]].name} repeats {columns[among[earlier]].name}")
     if pairs:
@@ -65,17 +78,23 @@ def _repeated_numbers(values: Floats) -> dict[int, int]:
     for earlier, candidates in _look_alikes(centred, repeats):
         for later in candidates:
             correlation = centred[:, earlier] @ centred[:, later]
-            if (
-                abs(correlation) <= _PERFECT_CORRELATION
-                or (gaps[:, later] != gaps[:, earlier]).any()
+            if abs(correlation) > PERFECT_CORRELATION and rise_together(
+                values[:, earlier], values[:, later] * np.sign(correlation)
             ):
-                continue
-            # One wild value in both columns also makes the correlation perfect; the order tells.
-            a, b = (values[~gaps[:, later], j] for j in (earlier, later))
-            b = b * np.sign(correlation)
-            if (np.diff(b[np.lexsort((b, a))]) >= 0).all():
                 repeats[later] = earlier
     return repeats
+
+
+def rise_together(a: Floats, b: Floats) -> bool:
+    """Whether two columns have the same gaps and the same order.
+
+    One wild value in both also makes their correlation perfect; the order tells.
+    """
+    known = ~np.isnan(a)
+    if (known == np.isnan(b)).any():
+        return False
+    a, b = a[known], b[known]
+    return bool((np.diff(b[np.lexsort((b, a))]) >= 0).all())
 
 
 def _look_alikes(unit: Floats, settled: Container[int]) -> Iterator[tuple[int, list[int]]]:
@@ -84,7 +103,7 @@ def _look_alikes(unit: Floats, settled: Container[int]) -> Iterator[tuple[int, l
     Unit vectors of correlation ±r are √(2 − 2r) apart, up to sign, and their shadows on any
     direction are no further. So sorting by one shadow and checking a few more misses no pair.
     """
-    reach = 1.01 * np.sqrt(2 - 2 * _PERFECT_CORRELATION)
+    reach = 1.01 * np.sqrt(2 - 2 * PERFECT_CORRELATION)
     directions = np.random.default_rng(0).normal(size=(_SHADOWS, len(unit)))
     shadows = np.abs(directions @ unit).T / np.linalg.norm(directions, axis=1)
     order = np.argsort(shadows[:, 0])
