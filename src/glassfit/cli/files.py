@@ -2,8 +2,9 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import IO, TYPE_CHECKING, Any
 
 import click
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from glassfit.core.estimator import Estimator
+    from glassfit.io.reading import Piece
 
 STANDARD_STREAM = "-"
 _IMAGE_FORMATS = ("png", "svg", "pdf")
@@ -74,18 +76,32 @@ def read_data(
     target: str | None = None,
 ) -> "tuple[pd.DataFrame, list[str]]":
     """Read a table and pass on the remarks. With a `model`, read the columns as in fitting."""
-    from glassfit.io.reading import read_with_remarks
-
-    source = sys.stdin.buffer if path == STANDARD_STREAM else path
-    table, remarks = read_with_remarks(
-        source, **reading, hints=_hints(model, target) if model else None
-    )
+    ((table, remarks, _),) = read_data_pieces(path, reading, model, target, whole=True)
     for text in remarks:
         remark(text)
-    if model:
-        # A file's names are text even where the model's, from a pandas frame, were numbers.
-        table = table.rename(columns={str(name): name for name in model._fitted.schema.names})
     return table, remarks
+
+
+def read_data_pieces(
+    path: str,
+    reading: dict[str, Any],
+    model: "Estimator[Any] | None",
+    target: str | None = None,
+    whole: bool = False,
+) -> "Iterator[Piece]":
+    """Read a table as `read_data` does, but a piece at a time, and leave the remarks unsaid."""
+    from glassfit.io.reading import read_pieces
+    from glassfit.io.tables.options import Options
+
+    source = sys.stdin.buffer if path == STANDARD_STREAM else path
+    if model is None:
+        yield from read_pieces(source, Options(**reading), whole=whole)
+        return
+    schema, options = model._fitted.schema, Options(**reading, hints=_hints(model, target))
+    # A file's names are text even where the model's, from a pandas frame, were numbers.
+    names = {str(name): name for name in schema.names}
+    for piece in read_pieces(source, options, set(map(str, schema.used)), whole):
+        yield piece._replace(table=piece.table.rename(columns=names))
 
 
 def _hints(model: "Estimator[Any]", target: str | None) -> dict[str, str]:
@@ -132,13 +148,19 @@ def write_result(result: Any, path: str | None = None, as_json: bool = False) ->
     """Write a table as CSV, or anything as JSON, to a file or to standard output."""
     from glassfit.io.writing import write_csv, write_json
 
-    write = write_json if as_json else write_csv
+    with writing_to(path) as file:
+        (write_json if as_json else write_csv)(result, file)
+
+
+@contextmanager
+def writing_to(path: str | None) -> Iterator[IO[bytes]]:
+    """Open standard output, or a file that takes its name only once it is complete."""
     if path is None or path == STANDARD_STREAM:
-        write(result, sys.stdout.buffer)
+        yield sys.stdout.buffer
         sys.stdout.buffer.flush()
         return
     with replacing(path) as file:
-        write(result, file)
+        yield file
     remark(f"Wrote {path}.")
 
 

@@ -1,5 +1,6 @@
 """The commands that use a saved model."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -10,13 +11,13 @@ from glassfit.cli.files import (
     check_outputs,
     json_option,
     plot_option,
-    read_data,
+    read_data_pieces,
     reading_options,
     write_plot,
-    write_result,
     write_summary,
 )
-from glassfit.core.errors import GlassfitError, counted
+from glassfit.cli.scheduler import scheduler_option
+from glassfit.cli.streaming import Stream, slices_of, write_slices
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,6 +48,7 @@ _output = click.option("--output", metavar="CSV", help="Write to this file, not 
     show_default=True,
     help="An interval for a new row, or for the average of such rows.",
 )
+@scheduler_option
 @reading_options
 def predict(
     model: str,
@@ -61,10 +63,18 @@ def predict(
 
     A classifier gives each class's probability in place of the bounds.
     """
-    fitted, table = _open(model, data, output, reading)
-    with working():
-        result = fitted._prediction_table(table, level, kind).assign(notes=fitted.notes(table))
-    write_result(result, output, as_json)
+    from glassfit.io.writing import as_records
+
+    fitted, stream = _open(model, data, output, reading)
+
+    def work(table: "pd.DataFrame") -> "pd.DataFrame":
+        return fitted._prediction_table(table, level, kind).assign(notes=fitted.notes(table))
+
+    def slices(result: "pd.DataFrame") -> Iterator[Any]:
+        for rows in slices_of(len(result), result.shape[1]):
+            yield as_records(result.iloc[rows]) if as_json else result.iloc[rows]
+
+    stream.write(work, slices, output, as_json)
 
 
 @click.command()
@@ -86,6 +96,7 @@ def predict(
 @_level
 @json_option
 @plot_option
+@scheduler_option
 @reading_options
 def explain(
     model: str,
@@ -102,57 +113,38 @@ def explain(
     """Break predictions down by column.
 
     With --row, print that row's breakdown, and --plot draws it. Without --row, or with --output,
-    write CSV with a line for each row and column; --plot then draws all the rows' contributions.
+    write CSV with a line for each row and column; --plot then draws the rows' contributions.
     """
-    fitted, table = _open(model, data, output, reading, plot)
-    if row is not None:
-        if not 0 <= row < len(table):
-            raise GlassfitError(
-                f"There is no row {row}: DATA has {counted(len(table), 'row')}, counted from 0."
-            )
-        table = table.iloc[[row]]
-    with working():
+    from glassfit.cli.explained import Sample, long_table, records
+
+    fitted, stream = _open(model, data, output, reading, plot)
+    sample = Sample()
+
+    def work(table: "pd.DataFrame") -> "Explanation":
         explanation = fitted.explain(table, target_class=target_class)
-    if row is not None and output is None and not as_json:
+        if plot is not None:
+            sample.add(explanation)
+        return explanation
+
+    def slices(explanation: "Explanation") -> Iterator[Any]:
+        # Each contribution is a line of ten cells.
+        for rows in slices_of(len(explanation), 10 * explanation.contributions.shape[1]):
+            yield (records if as_json else long_table)(explanation, rows, level)
+
+    if row is None:
+        stream.write(work, slices, output, as_json)
+        if plot is not None:
+            write_plot(sample.plot(top), plot)
+        return
+    table = stream.row(row)
+    with working():
+        explanation = work(table)
+    if output is None and not as_json:
         print_explanation(fitted, table, explanation, level, top)
     else:
-        write_result(
-            _records(explanation, level) if as_json else _long_table(explanation, level),
-            output,
-            as_json,
-        )
+        write_slices(slices(explanation), output, as_json)
     if plot is not None:
-        write_plot(
-            explanation.plot_effects(top=top)
-            if row is None
-            else explanation.plot(top=top, level=level),
-            plot,
-        )
-
-
-def _whole_rows(explanation: "Explanation") -> "pd.DataFrame":
-    subjects = [explanation.subject(i) for i in range(len(explanation))]
-    table = explanation.notes.to_frame().assign(
-        of=subjects, base=explanation.base, output=explanation.output
-    )
-    return table[["of", "base", "output", "notes"]]
-
-
-def _long_table(explanation: "Explanation", level: float) -> "pd.DataFrame":
-    return explanation.to_frame(level).join(_whole_rows(explanation), on="row")
-
-
-def _records(explanation: "Explanation", level: float) -> "pd.DataFrame":
-    parts, width = (
-        explanation.to_frame(level).drop(columns="row").to_dict("records"),
-        explanation.contributions.shape[1],
-    )
-    by_row: Any = [parts[i : i + width] for i in range(0, len(parts), width)]
-    table = _whole_rows(explanation).assign(contributions=by_row)
-    for name in ("probability", "evidence"):
-        if getattr(explanation, name) is not None:
-            table[name] = getattr(explanation, name)
-    return table.reset_index(names="row")
+        write_plot(explanation.plot(top=top, level=level), plot)
 
 
 @click.command()
@@ -191,9 +183,9 @@ def print_explanation(
 
 def _open(
     model: str, data: str, output: str | None, reading: dict[str, Any], plot: str | None = None
-) -> "tuple[Estimator[Any], pd.DataFrame]":
+) -> "tuple[Estimator[Any], Stream]":
     from glassfit.io.saving import load
 
     check_outputs([None if output == STANDARD_STREAM else output], [model, data], plot)
     fitted = load(model)
-    return fitted, read_data(data, reading, fitted)[0]
+    return fitted, Stream(read_data_pieces(data, reading, fitted))

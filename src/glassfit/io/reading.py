@@ -1,26 +1,42 @@
 """Reading a table from a file as people save it."""
 
+import io
 import os
-from collections.abc import Mapping
+import shutil
+import tempfile
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
-from typing import IO
+from typing import IO, Any, NamedTuple
 
 import pandas as pd
 
 from glassfit.core.errors import GlassfitError, warn
+from glassfit.io.tables.cells import Grid
 from glassfit.io.tables.columns import convert
+from glassfit.io.tables.decoding import read_blocks
 from glassfit.io.tables.delimited import read_delimited
 from glassfit.io.tables.names import settle_names
 from glassfit.io.tables.options import Options
-from glassfit.io.tables.parquet import read_parquet
-from glassfit.io.tables.totals import drop_totals, remark_on_totals
+from glassfit.io.tables.parquet import PARQUET_SIGNATURE, read_parquet
+from glassfit.io.tables.settled import Settled
+from glassfit.io.tables.totals import add_to_tallies, drop_totals, remark_on_totals
 from glassfit.io.tables.workbooks import read_workbook
 
 Source = str | os.PathLike[str] | IO[bytes] | IO[str]
 
 # A zip archive (xlsx, ods) or a compound document (xls). Extensions are often wrong.
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_PARQUET_SIGNATURE = b"PAR1\x15"
+_BLOCK_BYTES = 1 << 20
+
+
+class Piece(NamedTuple):
+    """Some rows, indexed by their positions in the whole table, and the remarks on them."""
+
+    table: pd.DataFrame
+    remarks: list[str]
+    is_last: bool
 
 
 def read_table(
@@ -42,7 +58,7 @@ def read_table(
     Parameters
     ----------
     source : path or file object
-        The file. Its format is told from its content.
+        The file, whose format is told from its content, or a folder of Parquet files.
     sheet : str or int, optional
         A workbook's sheet, by name or by position from 0.
     separator : str, optional
@@ -117,33 +133,95 @@ def read_with_remarks(
     options = Options(
         sheet, separator, decimal, date_order, encoding, header, types or {}, hints or {}
     )
-    remarks: list[str] = []
-    content = _load(source)
-    if isinstance(content, bytes) and content.startswith(_PARQUET_SIGNATURE):
-        return read_parquet(content, options, remarks), remarks
-    if isinstance(content, bytes) and content.startswith(_WORKBOOK_SIGNATURES):
-        grid = read_workbook(content, options, remarks)
-    else:
-        grid = read_delimited(content, options, remarks)
-    grid = settle_names(drop_totals(grid, remarks), options, remarks)
-    table = pd.DataFrame(convert(grid, options, remarks), copy=False)
-    remark_on_totals(table, grid, remarks)
+    ((table, remarks, _),) = read_pieces(source, options, whole=True)
     return table, remarks
 
 
-def _load(source: Source) -> bytes | str:
-    if not isinstance(source, str | os.PathLike):
-        try:
-            return source.read()
-        except UnicodeError as error:
-            message = f"The file was opened in the wrong encoding ({error}). Open it as binary."
-            raise GlassfitError(message) from None
-    name = os.fspath(source)
-    if os.path.isdir(name):
-        raise GlassfitError(f"{name!r} is a folder, not a file.")
+def read_pieces(
+    source: Source, options: Options, needed: Collection[str] | None = None, whole: bool = False
+) -> Iterator[Piece]:
+    """Read a table in pieces of bounded size, or `whole` as one. A workbook is always one.
+
+    The `needed` columns, or all if the table lacks one of them, get the values that they would if
+    it were read whole. Where that cannot be done, an error names the option that is wanted.
+    """
+    remarks: list[str] = []
+    settled = Settled(needed)
+    with ExitStack() as stack:
+        for table, is_last in _tables(source, options, settled, whole, remarks, stack):
+            table.index = pd.RangeIndex(settled.rows, settled.rows + len(table))
+            settled.rows += len(table)
+            yield Piece(table, remarks.copy(), is_last)
+            remarks.clear()
+
+
+def _tables(
+    source: Source,
+    options: Options,
+    settled: Settled,
+    whole: bool,
+    remarks: list[str],
+    stack: ExitStack,
+) -> Iterator[tuple[pd.DataFrame, bool]]:
+    """Choose the reader by the start of the file. `stack` closes what is opened."""
+    path = None
+    file: Any
+    if isinstance(source, str | os.PathLike):
+        path = Path(os.path.expanduser(source))
+        if os.fspath(source) and path.is_dir():
+            return read_parquet(path, options, settled, whole, remarks)
+        file = stack.enter_context(_open(os.fspath(source)))
+    else:
+        file = source
+    blocks = iter([_read_all(file)]) if whole else read_blocks(file, _BLOCK_BYTES)
+    first = next(blocks, b"")
+
+    grids: Iterable[Grid]
+    if isinstance(first, bytes) and first.startswith(PARQUET_SIGNATURE):
+        stored: Path | IO[bytes]
+        if whole:
+            stored = io.BytesIO(first)
+        elif path and path.is_file():
+            stored = path
+        else:
+            # Parquet's index is at its end, and a pipe cannot be wound back.
+            stored = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+            stored.write(first)
+            shutil.copyfileobj(file, stored)
+        return read_parquet(stored, options, settled, whole, remarks)
+    if isinstance(first, bytes) and first.startswith(_WORKBOOK_SIGNATURES):
+        grids = [read_workbook(b"".join([first, *blocks]), options, remarks)]
+    else:
+        grids = read_delimited(chain([first], blocks), options, remarks)
+    return ((_typed(grid, options, settled, remarks), grid.is_last) for grid in grids)
+
+
+def _typed(grid: Grid, options: Options, settled: Settled, remarks: list[str]) -> pd.DataFrame:
+    if grid.is_last:
+        grid = drop_totals(grid, settled.tallies, remarks)
+    settled.begin(grid)
+    grid = settle_names(grid, options, settled, remarks)
+    if not set(settled.needed or ()) <= set(grid.names):
+        settled.needed = None  # a model may yet take the columns by their order
+    table = pd.DataFrame(convert(grid, options, settled, remarks), copy=False)
+    remark_on_totals(table, grid, settled.rows, settled.tallies, remarks)
+    if not grid.is_last:
+        add_to_tallies(table, settled.tallies)
+    return table
+
+
+def _open(name: str) -> IO[bytes]:
     try:
-        return Path(os.path.expanduser(name)).read_bytes()
+        return open(os.path.expanduser(name), "rb")
     except FileNotFoundError:
         raise GlassfitError(f"There is no file {name!r}.") from None
     except OSError as error:
         raise GlassfitError(f"Cannot read {name!r}: {error.strerror}.") from None
+
+
+def _read_all(file: IO[Any]) -> Any:
+    try:
+        return file.read()
+    except UnicodeError as error:
+        message = f"The file was opened in the wrong encoding ({error}). Open it as binary."
+        raise GlassfitError(message) from None

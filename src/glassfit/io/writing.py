@@ -4,48 +4,101 @@ import dataclasses
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import IO, Any
 
 import numpy as np
 import pandas as pd
 
+_NUMPY = (np.generic, np.ndarray)
 _FORMULA_START = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_NEEDS_QUOTES = re.compile(r'[,"\r\n]')
 
 
-def write_csv(table: pd.DataFrame, file: IO[bytes]) -> None:
+def write_csv(table: pd.DataFrame, file: IO[bytes], header: bool = True) -> None:
     """Write a table in UTF-8, with an apostrophe before any text that looks like a formula."""
-    safe = table.rename(columns=_as_text)
-    for name in safe.select_dtypes(exclude="number"):
-        safe[name] = safe[name].map(_as_text)
-    safe.to_csv(file, index=False, encoding="utf-8", lineterminator="\n")
+    # Not to_csv, which spells every repeated cell again and takes longer than most models do.
+    rows: Iterable[Iterable[str]] = zip(
+        *(_fields(cells) for _, cells in table.items()), strict=True
+    )
+    if header:
+        rows = [map(_field, table.columns), *rows]
+    file.write("".join([(",".join(row) or '""') + "\n" for row in rows]).encode())
 
 
-def _as_text(cell: object) -> object:
-    if isinstance(cell, str) and _FORMULA_START.match(cell) and not _NUMBER.fullmatch(cell):
-        return f"'{cell}"
-    return cell
+def _fields(cells: "pd.Series[Any]") -> list[str]:
+    """Spell a column's cells, each distinct one once."""
+    if cells.dtype == np.float64:
+        # By their bits, which tell -0.0 from 0.0.
+        codes, bits = pd.factorize(cells.to_numpy().view(np.int64))
+        texts = list(map(repr, bits.view(np.float64).tolist()))
+        codes[cells.isna().to_numpy()] = -1
+    elif cells.dtype == object and pd.api.types.infer_dtype(cells) != "string":
+        return list(map(_field, cells.mask(cells.isna(), "").tolist()))  # 1, 1.0 and True are equal
+    else:
+        codes, distinct = pd.factorize(cells)
+        if cells.dtype.kind in "iuf":
+            texts = distinct.to_numpy().astype(str).tolist()
+        elif cells.dtype.kind in "mM":
+            texts = distinct.astype(str).tolist()
+        else:
+            texts = list(map(_field, distinct))
+    return np.array([*texts, ""], dtype=object)[codes].tolist()
+
+
+def _field(cell: object) -> str:
+    if isinstance(cell, float | int):
+        return str(cell)
+    text = str(cell)
+    if isinstance(cell, str) and _FORMULA_START.match(text) and not _NUMBER.fullmatch(text):
+        text = f"'{text}"
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
 def write_json(result: Any, file: IO[bytes]) -> None:
     """Write standard JSON: a table as a list of records, and a gap or an infinity as null."""
-    file.write(json.dumps(_plain(result), ensure_ascii=False, allow_nan=False).encode() + b"\n")
+    file.write(_dumps(_plain(result)) + b"\n")
+
+
+def write_json_array(slices: Iterable[list[dict[str, Any]]], file: IO[bytes]) -> None:
+    """Write lists from `as_records` as one array. An error leaves it unclosed, and so invalid."""
+    opening = b"["
+    for records in filter(None, slices):
+        file.write(opening + _dumps(records)[1:-1])
+        opening = b", "
+    file.write(b"[]\n" if opening == b"[" else b"]\n")
+
+
+def as_records(table: pd.DataFrame) -> list[dict[str, Any]]:
+    """Return a table's rows as dictionaries of what JSON can hold."""
+    names = list(map(str, table.columns))
+    columns = [
+        np.where(np.isfinite(cells), cells.to_numpy(object), np.array(None)).tolist()
+        if cells.dtype == np.float64
+        else list(map(_plain, cells.tolist()))
+        for _, cells in table.items()
+    ]
+    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def _dumps(value: Any) -> bytes:
+    return json.dumps(value, ensure_ascii=False, allow_nan=False).encode()
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, np.generic | np.ndarray):
+    if isinstance(value, _NUMPY):
         value = value.tolist()
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, str | int):
+        return value
     if isinstance(value, pd.DataFrame):
-        value = value.to_dict("records")
-    elif dataclasses.is_dataclass(value):
+        return as_records(value)
+    if dataclasses.is_dataclass(value):
         value = {"type": type(value).__name__.lower(), **vars(value)}
     if isinstance(value, Mapping | pd.Series):
         return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    if isinstance(value, str | int):
-        return value
     return None if pd.isna(value) else str(value)

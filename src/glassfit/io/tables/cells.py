@@ -45,7 +45,7 @@ class Row(NamedTuple):
 
 @dataclass
 class Grid:
-    """The body of a table."""
+    """The body of a table, or a piece of it."""
 
     names: list[str]
     columns: list[Cells]
@@ -53,6 +53,8 @@ class Grid:
     place: str  # what the file's owner calls an entry of `lines`
     marks: set[str] = field(default_factory=set)  # decimal marks that the file is known to use
     gap_words: set[str] = field(default_factory=set)  # how it writes a missing number
+    is_last: bool = True  # whether the table ends with these rows
+    parsed_mark: str | None = None  # the decimal mark under which the finished numbers were read
 
 
 class Column:

@@ -21,16 +21,20 @@ from glassfit.io.tables.cells import (
     spell,
 )
 from glassfit.io.tables.options import Options
+from glassfit.io.tables.orders import choose_order, spell_dates
+from glassfit.io.tables.settled import Settled
 from glassfit.io.tables.threads import ROWS_FOR_THREADS, in_threads
 from glassfit.io.tables.timestamps import parse_timestamps
 
 _PROBE = 400
 _CODE = re.compile(r"0[0-9]+")
-_ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+_KINDS = {"i": "number", "f": "number", "b": "boolean", "M": "date"}
 
 
-def convert(grid: Grid, options: Options, remarks: list[str]) -> dict[str, pd.Series]:
-    """Give each column of a grid its type."""
+def convert(
+    grid: Grid, options: Options, settled: Settled, remarks: list[str]
+) -> dict[str, pd.Series]:
+    """Give each column of a grid its type, in keeping with the earlier pieces of its file."""
 
     def prepare(at: int) -> Cells | Column:
         name, cells = grid.names[at], grid.columns[at]
@@ -41,37 +45,56 @@ def convert(grid: Grid, options: Options, remarks: list[str]) -> dict[str, pd.Se
     prepared = in_threads(prepare, range(len(grid.names)), len(grid.lines) > ROWS_FOR_THREADS)
     stored = dict(zip(grid.names, prepared, strict=True))
     columns = {name: each for name, each in stored.items() if isinstance(each, Column)}
-    kinds = {name: options.kind_of(name) or _guess_kind(column) for name, column in columns.items()}
+    kinds = {
+        name: options.kind_of(name) or ("text" if name in settled.texts else _guess_kind(column))
+        for name, column in columns.items()
+    }
     parsed = {
         name: [numbers.parse(cell) for cell in columns[name].cells]
         for name in columns
         if kinds[name] == "number"
     }
     spelled = {
-        name: _spell_dates(columns[name], options) for name in columns if kinds[name] == "date"
+        name: spell_dates(columns[name], options, settled.proven["date order"].get(name))
+        for name in columns
+        if kinds[name] == "date"
     }
-    marks = grid.marks | {mark for each in parsed.values() if (mark := numbers.proven_mark(each))}
-    orders = {next(iter(each)) for each in spelled.values() if len(each) == 1} - {""}
+    proofs = {name: mark for name, each in parsed.items() if (mark := numbers.proven_mark(each))}
+    marks = grid.marks | settled.weigh("decimal mark", proofs)
+    only = {name: next(iter(each)) for name, each in spelled.items() if len(each) == 1}
+    orders = settled.weigh("date order", {name: order for name, order in only.items() if order})
 
-    table = {}
+    table, is_cut = {}, settled.rows > 0 or not grid.is_last
     for name, cells in stored.items():
         if not isinstance(cells, Column):
             table[name] = pd.Series(cells, copy=False)
+            if is_cut and cells.dtype.kind in "if" and table[name].notna().any():
+                settled.take("unit", name, "none")
+                if cells.dtype.kind == "f" and grid.parsed_mark:
+                    settled.take("decimal mark", name, grid.parsed_mark)
             continue
         column, typed = columns[name], None
         if kinds[name] == "number":
-            typed = _as_numbers(column, parsed[name], marks, options, remarks)
+            typed = _as_numbers(column, parsed[name], marks, options, settled, remarks)
         elif kinds[name] == "date":
-            typed = _as_dates(column, spelled[name], orders, options, remarks)
+            typed = _as_dates(column, spelled[name], orders, options, settled, remarks)
         elif kinds[name] == "boolean":
             typed = levels.as_booleans(column)
             read = _flags(column, lambda cell: spell(cell).lower() in levels.LOOSE_TRUTHS)
             _accept(column, read, "boolean", options, remarks)
         if typed is None:
             exact = name in options.types
-            gaps = frozenset({""}) if exact else levels.gaps_in_text(column, grid.gap_words)
-            typed = levels.as_text(column, gaps, not options.kind_of(name), remarks)
+            gaps = (
+                frozenset({""}) if exact else levels.gaps_in_text(column, grid.gap_words, settled)
+            )
+            typed = levels.as_text(column, gaps, not options.kind_of(name), settled, remarks)
         table[name] = typed
+    for name, values in table.items():
+        if is_cut and not options.kind_of(name) and values.notna().any():
+            kind = _KINDS.get(values.dtype.kind, "text")
+            settled.take("type", name, kind)
+            if kind == "text" and not settled.is_needed(name):
+                settled.texts.add(name)
     return table
 
 
@@ -137,6 +160,7 @@ def _as_numbers(
     parsed: list[numbers.Number | None],
     marks: set[str],
     options: Options,
+    settled: Settled,
     remarks: list[str],
 ) -> pd.Series | None:
     name, is_wanted = column.name, bool(options.kind_of(column.name))
@@ -148,7 +172,11 @@ def _as_numbers(
     read = np.array([number is not None for number in parsed], dtype=bool)
     if not is_wanted and 2 * column.counts[read].sum() < column.counts[_are_values(column)].sum():
         return None
-    mark = _choose_mark(column, parsed, marks, options, remarks)
+    if numbers.is_currency(unit):
+        settled.take("currency", name, unit)
+    if read.any():
+        settled.take("unit", name, unit if unit and not numbers.is_currency(unit) else "none")
+    mark = _choose_mark(column, parsed, marks, options, settled, remarks)
     literals = [number.literal(mark) if number else None for number in parsed]
     read = np.array([literal is not None for literal in literals], dtype=bool)
     if not _accept(column, read, "number", options, remarks):
@@ -198,13 +226,17 @@ def _choose_mark(
     parsed: list[numbers.Number | None],
     marks: set[str],
     options: Options,
+    settled: Settled,
     remarks: list[str],
 ) -> str:
     proven = numbers.proven_mark(parsed)
     ambiguous = np.array([bool(number and number.is_ambiguous) for number in parsed], dtype=bool)
     if not ambiguous.any():
+        if proven:
+            settled.take("decimal mark", column.name, proven)
         return proven or "."
-    if mark := options.decimal or proven:
+    if mark := options.decimal or proven or settled.proven["decimal mark"].get(column.name):
+        settled.take("decimal mark", column.name, mark)
         return mark
     example = column.first(ambiguous)
     if len(marks) != 1:
@@ -214,6 +246,7 @@ def _choose_mark(
             option="decimal",
         )
     (mark,) = marks
+    settled.take("decimal mark", column.name, mark, is_guess=True)
     if mark not in spell(column.cells[int(np.argmax(ambiguous))]):
         other = "," if mark == "." else "."
         remarks.append(
@@ -223,39 +256,18 @@ def _choose_mark(
     return mark
 
 
-def _spell_dates(column: Column, options: Options) -> dict[str, list[str | None]]:
-    """Return the dates in ISO form under each order that fits best; under "" if it is moot."""
-    texts = [spell(cell) for cell in column.cells]
-    odd = [at for at, text in enumerate(texts) if not dates.ISO.fullmatch(text)]
-    is_wanted = bool(options.kind_of(column.name))
-    readings: dict[str, list[str | None]] = {}
-    for order in [options.date_order] if options.date_order else dates.ORDERS:
-        reading = readings[order] = list(texts)
-        for at in odd:
-            reading[at] = dates.to_iso(texts[at], order)
-            if is_wanted and not reading[at]:
-                reading[at] = dates.number_to_iso(texts[at])
-    failures = {order: reading.count(None) for order, reading in readings.items()}
-    fits = {
-        order: readings[order] for order in readings if failures[order] == min(failures.values())
-    }
-    first = next(iter(fits.values()))
-    if len(fits) > 1 and all(reading == first for reading in fits.values()):
-        return {"": first}
-    if len(fits) > 1 and not any("-" in texts[at] for at in odd if first[at]):
-        fits.pop("ymd", None)  # 31/01/24 is not in 2031, although 31-01-24 might be
-    return fits
-
-
 def _as_dates(
     column: Column,
     readings: dict[str, list[str | None]],
     orders: set[str],
     options: Options,
+    settled: Settled,
     remarks: list[str],
 ) -> pd.Series | None:
     name = column.name
-    reading = readings[_choose_order(column, readings, orders, remarks)]
+    if order := choose_order(column, readings, orders, remarks):
+        settled.take("date order", name, order, is_guess=len(readings) > 1)
+    reading = readings[order]
     stamps = pd.to_datetime(
         np.array(reading, dtype=object), format="ISO8601", errors="coerce", utc=True
     )
@@ -273,29 +285,3 @@ def _as_dates(
     if any(map(dates.has_short_year, respelled)):
         remarks.append(f"In column {name!r}, read two-digit years as 1969 to 2068.")
     return pd.Series(stamps.tz_localize(None).as_unit("us").to_numpy()[column.codes])
-
-
-def _choose_order(
-    column: Column, readings: dict[str, list[str | None]], orders: set[str], remarks: list[str]
-) -> str:
-    if len(readings) == 1:
-        return next(iter(readings))
-    if len(orders) == 1 and orders <= readings.keys():
-        return next(iter(orders))
-    differ = np.array(
-        [len(set(isos) - {None}) > 1 for isos in zip(*readings.values(), strict=True)]
-    )
-    if not differ.any():
-        return next(iter(readings))
-    example = column.first(differ)
-    if "dmy" in readings and "." in spell(column.cells[int(np.argmax(differ))])[:3]:
-        remarks.append(
-            f"In column {column.name!r}, read dates such as {example} day first; "
-            "pass date_order='mdy' if the month comes first."
-        )
-        return "dmy"
-    choices = " or ".join(f"date_order={order!r} for {_ORDER_NAMES[order]}" for order in readings)
-    raise GlassfitError(
-        f"In column {column.name!r}, {example} could be more than one date. Pass {choices}.",
-        option="date_order",
-    )

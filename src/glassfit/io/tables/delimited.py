@@ -1,7 +1,9 @@
 """Delimited text: pandas parses the columns of plain numbers, and hands over the rest as text."""
 
 import re
+import sys
 import warnings
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any, Literal, cast
 
@@ -12,8 +14,9 @@ from pandas.arrays import ArrowStringArray
 
 from glassfit.core.errors import GlassfitError, counted
 from glassfit.io.tables import numbers
-from glassfit.io.tables.cells import GAPS, GAPS_OR_LEVELS, Cells, Grid
-from glassfit.io.tables.dialect import regularise
+from glassfit.io.tables.cells import GAPS, GAPS_OR_LEVELS, Cells, Grid, Row
+from glassfit.io.tables.cutting import cut
+from glassfit.io.tables.decoding import as_utf8
 from glassfit.io.tables.layout import HEAD_ROWS, TAIL_ROWS, Layout, find_layout, remark_on_blanks
 from glassfit.io.tables.levels import TRUTHS
 from glassfit.io.tables.options import Options
@@ -32,37 +35,52 @@ _EXACT: dict[str, Any] = (
 )
 
 
-def read_delimited(content: bytes | str, options: Options, remarks: list[str]) -> Grid:
-    """Split text into the names and cells of a table."""
-    data, separator, written_separator = regularise(content, options.separator, options.encoding)
-    records = Records(data, separator)
-    filled = np.flatnonzero(~records.blank)
-    head, tail = records.rows(filled[:HEAD_ROWS]), records.rows(filled[-TAIL_ROWS:])
-    layout = find_layout(head, tail or head, options, "line", remarks)
+def read_delimited(blocks: Iterable[Any], options: Options, remarks: list[str]) -> Iterator[Grid]:
+    """Split text into the names and cells of a table, a piece at a time."""
+    head: list[Row] = []
+    is_quoted, width = None, sys.maxsize
+    for part in cut(as_utf8(blocks, options.encoding), options.separator):
+        records, separator = part.records, part.written_separator
+        filled = np.flatnonzero(~records.blank)
+        head = head or records.rows(filled[:HEAD_ROWS])
+        tail = (records.rows(filled[-TAIL_ROWS:]) or head) if part.is_last else None
+        layout = find_layout(head, tail, options, "line", remarks)
+        body = _find_body(records, part.end, layout, head[0].line, remarks)
 
+        names = layout.names
+        if is_quoted is None:
+            is_quoted = records.codes[records.starts[body[0]]] == QUOTE
+        if _has_row_names(layout, separator, is_quoted):
+            names = ["", *names]
+        names = _check_sizes(records, body, names, width, options, separator)
+        width = len(names)
+        sample = [[row.cells[at] for row in layout.sample] for at in range(len(names))]
+
+        known = {mark for mark in map(_proven_mark, sample) if mark}
+        if separator == ",":
+            known.add(".")
+        mark = options.decimal or (min(known) if len(known) == 1 else None)
+        wanted = [options.kind_of(name or f"column_{at + 1}") for at, name in enumerate(names)]
+        forms = [_expected_form(*each, mark) for each in zip(sample, wanted, strict=True)]
+        columns = _parse_columns(records, body, forms, mark)
+        lines = records.lines[body]
+        yield Grid(names, columns, lines, "line", known, layout.gap_words, part.is_last, mark)
+        del part, records, columns
+
+
+def _find_body(
+    records: Records, end: int, layout: Layout, top_line: int, remarks: list[str]
+) -> NDArray[np.intp]:
+    """Return the positions of the records, before `end`, that are rows of the table."""
     inside = (records.lines >= layout.first_line) & (records.lines <= layout.last_line)
     if len(layout.names) == 1:
         # Alone on its line, "" is how a gap is told from a blank line.
         gaps = (records.codes[records.starts] == QUOTE) & records.blank
-        inside |= gaps & (records.lines > head[0].line)
+        inside |= gaps & (records.lines > top_line)
         records.blank &= ~gaps
+    inside[end:] = False
     remark_on_blanks(int((inside & records.blank).sum()), "line", remarks)
-    body = np.flatnonzero(inside & ~records.blank)
-
-    names = layout.names
-    if _has_row_names(layout, written_separator, records.codes[records.starts[body[0]]] == QUOTE):
-        names = ["", *names]
-    names = _check_sizes(records, body, names, options, written_separator)
-    sample = [[row.cells[at] for row in layout.sample] for at in range(len(names))]
-
-    known = {mark for mark in map(_proven_mark, sample) if mark}
-    if written_separator == ",":
-        known.add(".")
-    mark = options.decimal or (min(known) if len(known) == 1 else None)
-    wanted = [options.kind_of(name or f"column_{at + 1}") for at, name in enumerate(names)]
-    forms = [_expected_form(*each, mark) for each in zip(sample, wanted, strict=True)]
-    columns = _parse_columns(records, body, forms, mark)
-    return Grid(names, columns, records.lines[body], "line", known, layout.gap_words)
+    return np.flatnonzero(inside & ~records.blank)
 
 
 def _has_row_names(layout: Layout, separator: str, quoted: bool) -> bool:
@@ -78,12 +96,17 @@ def _has_row_names(layout: Layout, separator: str, quoted: bool) -> bool:
 
 
 def _check_sizes(
-    records: Records, body: NDArray[np.intp], names: list[str], options: Options, separator: str
+    records: Records,
+    body: NDArray[np.intp],
+    names: list[str],
+    fewest: int,
+    options: Options,
+    separator: str,
 ) -> list[str]:
     """Refuse a ragged row. Return the names, less those that only a trailing separator makes."""
     sizes = records.sizes[body]
     width = len(names)
-    while options.header is not False and width > sizes.min() and not names[width - 1]:
+    while options.header is not False and width > min(sizes.min(), fewest) and not names[width - 1]:
         width -= 1
     for at in body[sizes != width]:
         row = records.row(at)

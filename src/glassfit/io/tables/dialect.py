@@ -1,89 +1,56 @@
-"""From the bytes of a delimited file to UTF-8 with regular quotes and line ends."""
+"""How a delimited file separates and quotes its cells, and its text with regular quotes."""
 
 import csv
 import io
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
-import charset_normalizer
 import clevercsv
 import numpy as np
 
 from glassfit.core.errors import GlassfitError
 from glassfit.io.tables import numbers
-from glassfit.io.tables.records import NEWLINE, QUOTE
+from glassfit.io.tables.records import NEWLINE, QUOTE, Records
 
 _SEPARATORS = "\t;|,"
 _SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": " "}
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
-_CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1c\x1d]")
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 60, 50_000
 
 
-def _decode(data: bytes, encoding: str | None) -> str:
-    """Turn a file's bytes into text."""
-    if encoding is None:
-        match = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"])
-        best = match.best()
-        if best is None:
-            raise _not_text()
-        return str(best)
-    try:
-        return data.decode(encoding)
-    except LookupError:
-        message = f"encoding={encoding!r} is not a known encoding, as 'utf-8' and 'cp1252' are."
-        raise GlassfitError(message, option="encoding") from None
-    except UnicodeError as error:
-        message = f"The file is not written in encoding={encoding!r}: {error}."
-        raise GlassfitError(message, option="encoding") from None
+class Dialect(NamedTuple):
+    """The characters that give a file its cells."""
+
+    separator: str
+    quote: str
+    escape: str | None
 
 
-def _not_text() -> GlassfitError:
-    return GlassfitError(
-        "The file is not a workbook, a Parquet file, or text in UTF-8, UTF-16 or Windows-1252. "
-        "If it is text, name its encoding, as in encoding='shift_jis'.",
-        option="encoding",
-    )
-
-
-def regularise(
-    content: bytes | str, separator: str | None, encoding: str | None
-) -> tuple[bytes, str, str]:
-    """Return the text with every line in its place, its separator now, and the one it had."""
-    text = decoded = _decode(content, encoding) if isinstance(content, bytes) else content
-    start = text[:4096]
-    if len(_CONTROL.findall(start)) > 2 + len(start) // 20:
-        raise _not_text()
-    text = text.removeprefix("\ufeff").removesuffix("\x1a")
-    if "\0" in text:
-        text = text.replace("\0", "")
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    if not text.endswith("\n"):
-        text += "\n"
+def find_dialect(data: bytes, separator: str | None) -> tuple[bytes, Dialect]:
+    """Return the start of a file with any line such as sep=; left blank, and its dialect."""
+    text = data[: 4 * _SAMPLE_CHARACTERS].decode(errors="ignore")
     if declared := _SEPARATOR_LINE.match(text):
-        text = text[declared.end() - 1 :]
+        text, data = text[declared.end() - 1 :], data[data.index(b"\n") :]
         separator = separator or declared[1]
     if separator is not None:
         separator = _SEPARATOR_NAMES.get(separator, separator)
         if len(separator) != 1 or separator in '"\r\n':
             message = f"separator={separator!r} must be one character, as in separator=';'."
             raise GlassfitError(message, option="separator")
+    return data, Dialect(*_sniff(text, separator))
 
-    separator, quote, escape = _sniff(text, separator)
-    if quote == '"' and not escape and separator.isascii() and separator != " ":
-        # Most large files are ASCII and need no change, and a copy of one is slow.
-        is_same = (
-            text is decoded and encoding is None and text.isascii() and len(text) == len(content)
-        )
-        data = content if is_same and isinstance(content, bytes) else text.encode(errors="replace")
-        if _quotes_are_regular(data, separator):
-            return data, separator, separator
+
+def regularise(data: bytes, dialect: Dialect, first_line: int, is_last: bool) -> Records | None:
+    """Index the complete records of some lines, if there are any. Each line keeps its place."""
+    separator, quote, escape = dialect
+    is_plain = quote == '"' and not escape and separator.isascii() and separator != " "
+    if is_plain and _quotes_are_regular(data, separator):
+        return Records(data, separator, first_line)
     rewritten = io.StringIO()
     writer = csv.writer(rewritten, delimiter="\t", lineterminator="\n")
-    writer.writerows(_records(text, separator, quote, escape))
-    return rewritten.getvalue().encode(errors="replace"), "\t", separator
+    writer.writerows(_records(data.decode(), dialect, first_line, is_last))
+    return Records(rewritten.getvalue().encode(), "\t", first_line) if rewritten.tell() else None
 
 
 def _sniff(text: str, separator: str | None) -> tuple[str, str, str | None]:
@@ -144,16 +111,20 @@ def _quotes_are_regular(data: bytes, separator: str) -> bool:
     return len(quotes) % 2 == 0 and bool(np.isin(outside, [ord(separator), QUOTE, NEWLINE]).all())
 
 
-def _records(text: str, separator: str, quote: str, escape: str | None) -> Iterator[list[str]]:
+def _records(text: str, dialect: Dialect, first_line: int, is_last: bool) -> Iterator[list[str]]:
     """Split loosely quoted text, without letting a stray quote swallow the rows below it."""
-    lines = [line.strip(" ") + "\n" for line in text.split("\n")[:-1]]
+    padding = " " if dialect.separator == " " else ""
+    lines = [line.strip(padding) + "\n" for line in text.split("\n")[:-1]]
+    count = len(lines)
+    if not is_last:
+        lines.append("\n")  # a record that reaches this line goes on in the next part
 
-    def split(lines: list[str], strict: bool) -> Any:
+    def split(lines: Iterable[str], strict: bool) -> Any:
         return csv.reader(
             lines,
-            delimiter=separator,
-            quotechar=quote,
-            escapechar=escape,
+            delimiter=dialect.separator,
+            quotechar=dialect.quote,
+            escapechar=dialect.escape,
             skipinitialspace=True,
             strict=strict,
         )
@@ -161,10 +132,13 @@ def _records(text: str, separator: str, quote: str, escape: str | None) -> Itera
     reader, done = split(lines, strict=False), 0
     try:
         for cells in reader:
+            if reader.line_num > count:
+                return
             if reader.line_num > done + 1:
-                list(split(lines[done : reader.line_num], strict=True))
+                spanned = lines[done : reader.line_num]
+                list(split((line.rstrip(" \n") + "\n" for line in spanned), strict=True))
+            yield cells if lines[done].strip(" \n") else []
             done = reader.line_num
-            yield cells
     except csv.Error:
-        message = f"A quotation mark on line {done + 1} opens a cell that is never closed."
+        message = f"A quotation mark on line {done + first_line} opens a cell that is never closed."
         raise GlassfitError(f"{message} Close it or remove it.") from None

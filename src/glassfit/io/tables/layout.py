@@ -1,6 +1,7 @@
 """Where a table lies among a file's rows: its header, and the titles and notes round it."""
 
 import re
+import sys
 from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
@@ -28,9 +29,12 @@ class Layout:
 
 
 def find_layout(
-    head: list[Row], tail: list[Row], options: Options, place: str, remarks: list[str]
+    head: list[Row], tail: list[Row] | None, options: Options, place: str, remarks: list[str]
 ) -> Layout:
-    """Find the table from the first and the last rows of a file, which may overlap."""
+    """Find the table from the first and the last rows of a file, which may overlap.
+
+    Without a `tail`, the table goes on past the rows in hand.
+    """
     if not head:
         raise GlassfitError("The file is empty.")
     sizes = Counter(len(row.cells) for row in head)
@@ -50,11 +54,13 @@ def find_layout(
     if not body:
         raise GlassfitError(f"The table has names on {place} {head[top].line}, but no rows.")
 
-    tail = [row for row in tail if row.line >= body[0].line]
-    end = _find_end(tail, len(names), figures)
-    if tail[end:]:
-        remarks.append(_skipped(tail[end:], place, "below"))
-    last_line = tail[end - 1].line
+    last_line = sys.maxsize
+    if tail is not None:
+        tail = [row for row in tail if row.line >= body[0].line]
+        end = _find_end(tail, len(names), figures)
+        if tail[end:]:
+            remarks.append(_skipped(tail[end:], place, "below"))
+        last_line = tail[end - 1].line
     gap_words = {word for index in figures for word in GAPS_OR_LEVELS if word in columns[index]}
     sample = [row for row in body if row.line <= last_line]
     return Layout(names, body[0].line, last_line, sample, gap_words)

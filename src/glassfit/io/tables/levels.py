@@ -2,12 +2,14 @@
 
 import re
 import unicodedata
+from collections import Counter
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from glassfit.io.tables.cells import GAPS, Column, quote, spell
+from glassfit.io.tables.settled import Settled
 
 TRUTHS = {"true": True, "false": False}
 LOOSE_TRUTHS = (
@@ -17,14 +19,17 @@ LOOSE_TRUTHS = (
 )
 
 _MOST_LEVELS = 10_000
+_PROBE = 500
 _COUNTRY_CODE = re.compile(r"[A-Z]{2}")
 
 
-def as_text(column: Column, gaps: frozenset[str], merge: bool, remarks: list[str]) -> pd.Series:
+def as_text(
+    column: Column, gaps: frozenset[str], merge: bool, settled: Settled, remarks: list[str]
+) -> pd.Series:
     """Return a column as strings, with the given words as gaps."""
     levels: Any = column.distinct if column.all_text else list(map(spell, column.cells))
-    if merge and len(levels) <= _MOST_LEVELS:
-        levels = _merge_spellings(column, list(levels), gaps, remarks)
+    if merge:
+        levels = _merge_spellings(column, levels, gaps, settled, remarks)
     distinct = pd.Series(levels, dtype=str)
     if (empty := distinct.isin(gaps)).any():
         distinct = distinct.mask(empty)
@@ -36,21 +41,26 @@ def as_text(column: Column, gaps: frozenset[str], merge: bool, remarks: list[str
     )
 
 
-def gaps_in_text(column: Column, gap_words: set[str]) -> frozenset[str]:
+def gaps_in_text(column: Column, gap_words: set[str], settled: Settled) -> frozenset[str]:
     """Return the words that are gaps in a column of text, given how the file's numbers show one."""
     gaps = GAPS | gap_words
-    others = [spell(cell) for cell in column.distinct[:500].tolist() if cell not in gaps]
+    if "NA" not in gaps:
+        return gaps
+    name = column.name
+    cells = [*settled.first_cells.get(name, []), *map(spell, column.distinct[:_PROBE].tolist())]
+    cells = settled.first_cells[name] = list(dict.fromkeys(cells))[:_PROBE]
+    others = [cell for cell in cells if cell not in gaps]
     codes = sum(bool(_COUNTRY_CODE.fullmatch(cell)) for cell in others)
-    return gaps - {"NA"} if not others or 2 * codes > len(others) else gaps
+    is_level = not others or 2 * codes > len(others)
+    if name in settled.taken["meaning of NA"] or (column.distinct == "NA").any():
+        settled.take("meaning of NA", name, "a level" if is_level else "a gap")
+    return gaps - {"NA"} if is_level else gaps
 
 
-def _merge_spellings(
-    column: Column, levels: list[str], gaps: frozenset[str], remarks: list[str]
-) -> list[str]:
-    """Respell levels that differ only in case, spacing or a full stop, in the commonest way."""
-    counts: dict[str, int] = {}
-    for level, count in zip(levels, column.counts.tolist(), strict=True):
-        counts[level] = counts.get(level, 0) + count
+def _respellings(counts: Counter[str] | None, gaps: frozenset[str]) -> dict[str, str]:
+    """Map levels that differ only in case, spacing or a full stop to the commonest of them."""
+    if counts is None:
+        return {}
     usual: dict[str, str] = {}
     merged = {}
     # Ties go by spelling, so that the order of the rows does not matter.
@@ -58,6 +68,25 @@ def _merge_spellings(
         key = " ".join(unicodedata.normalize("NFKC", level).casefold().split()).removesuffix(".")
         if usual.setdefault(key, level) != level:
             merged[level] = usual[key]
+    return merged
+
+
+def _merge_spellings(
+    column: Column, levels: Any, gaps: frozenset[str], settled: Settled, remarks: list[str]
+) -> Any:
+    """Respell levels in their commonest way, unless the column has too many to be categories."""
+    earlier, counts = settled.levels.get(column.name, Counter()), None
+    if earlier is not None and len(levels) <= _MOST_LEVELS:
+        levels, counts = list(levels), earlier.copy()
+        for level, count in zip(levels, column.counts.tolist(), strict=True):
+            counts[level] += count
+        if len(counts) > _MOST_LEVELS:
+            counts = None
+    settled.levels[column.name] = counts
+    before, merged = _respellings(earlier, gaps), _respellings(counts, gaps)
+    for level in earlier or ():
+        if (was := before.get(level, level)) != (now := merged.get(level, level)):
+            settled.refuse("usual spelling", column.name, was, now)
     if merged:
         pairs = [f"{quote(old)} as {quote(new)}" for old, new in merged.items()]
         more = f" and {len(pairs) - 3:,} more like them" if len(pairs) > 3 else ""
@@ -65,7 +94,8 @@ def _merge_spellings(
             f"In column {column.name!r}, read {', '.join(pairs[:3])}{more}; "
             f"pass types={{{column.name!r}: 'text'}} to keep them apart."
         )
-    return [merged.get(level, level) for level in levels]
+        return [merged.get(level, level) for level in levels]
+    return levels
 
 
 def as_booleans(column: Column) -> pd.Series:

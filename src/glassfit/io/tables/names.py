@@ -7,9 +7,10 @@ import numpy as np
 from glassfit.core.errors import GlassfitError
 from glassfit.io.tables.cells import Cells, Grid, are_unread, spell
 from glassfit.io.tables.options import Options
+from glassfit.io.tables.settled import Settled
 
 
-def settle_names(grid: Grid, options: Options, remarks: list[str]) -> Grid:
+def settle_names(grid: Grid, options: Options, settled: Settled, remarks: list[str]) -> Grid:
     """Name the unnamed columns, or leave them out if they are empty or only count the rows."""
     kept: dict[str, Cells] = {}
     for position, (name, cells) in enumerate(zip(grid.names, grid.columns, strict=True), 1):
@@ -17,10 +18,17 @@ def settle_names(grid: Grid, options: Options, remarks: list[str]) -> Grid:
             name = f"column_{position}"
             is_last = position == len(grid.names)
             if not options.kind_of(name):
-                if (options.header is not False or is_last) and _is_empty(cells):
-                    continue
-                if options.header is not False and position == 1 and _counts_rows(cells):
+                is_empty = (options.header is not False or is_last) and _is_empty(cells)
+                may_count = options.header is not False and position == 1
+                is_count = may_count and _counts_rows(cells, settled.rows)
+                if is_empty and settled.taken["role"].get(name) == "data":
+                    is_empty = False
+                settled.take(
+                    "role", name, "empty" if is_empty else "row count" if is_count else "data"
+                )
+                if is_count:
                     remarks.append("Left out the first column: it has no name and counts the rows.")
+                if is_empty or is_count:
                     continue
             if options.header is not False:
                 remarks.append(f"Column {position} has no name, so it is called {name!r}.")
@@ -52,11 +60,12 @@ def _is_empty(cells: Cells) -> bool:
     return all(isinstance(cell, str) and not cell.strip() for cell in cells)
 
 
-def _counts_rows(cells: Cells) -> bool:
+def _counts_rows(cells: Cells, before: int) -> bool:
     """Tell whether the cells count from 0, as pandas does, or from 1, as R does."""
+    starts = (before, before + 1)
     if not are_unread(cells):
-        return any(np.array_equal(cells, np.arange(len(cells)) + start) for start in (0, 1))
+        return any(np.array_equal(cells, np.arange(len(cells)) + start) for start in starts)
     return any(
         all(spell(cell).strip() == str(row) for row, cell in enumerate(cells.tolist(), start))
-        for start in (0, 1)
+        for start in starts
     )

@@ -1,7 +1,9 @@
 """Parquet files, which carry their own types."""
 
-import io
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
@@ -10,8 +12,14 @@ from pandas.api import types
 from glassfit.core.errors import GlassfitError
 from glassfit.io.tables.cells import Cell, Grid
 from glassfit.io.tables.columns import convert
+from glassfit.io.tables.cutting import share_of_piece
 from glassfit.io.tables.options import Options
+from glassfit.io.tables.settled import Settled
 
+PARQUET_SIGNATURE = b"PAR1\x15"
+
+_BATCHES_A_PIECE = 16
+_BUFFER_BYTES = 1 << 16
 _IS_KIND: dict[str, Callable[..., bool]] = {
     "number": types.is_any_real_numeric_dtype,
     "date": types.is_datetime64_any_dtype,
@@ -20,19 +28,108 @@ _IS_KIND: dict[str, Callable[..., bool]] = {
 }
 
 
-def read_parquet(data: bytes, options: Options, remarks: list[str]) -> pd.DataFrame:
-    """Return the table, converting only the columns that are asked to have another type."""
+def read_parquet(
+    source: Path | IO[bytes], options: Options, settled: Settled, whole: bool, remarks: list[str]
+) -> Iterator[tuple[pd.DataFrame, bool]]:
+    """Read a file, or a folder of them, in pieces. Tell of each whether it is the last."""
     try:
         import pyarrow
-        import pyarrow.parquet
     except ImportError:
         message = "Reading Parquet needs pyarrow: pip install 'glassfit[parquet]'."
         raise GlassfitError(message) from None
+
+    def piece() -> pd.DataFrame:
+        stored = pyarrow.concat_tables(waiting, promote_options="permissive")
+        waiting.clear()
+        return _typed(stored.to_pandas(date_as_object=False), options, settled, remarks)
+
+    waiting: list[Any] = []
+    share = 0.0
     try:
-        stored = pyarrow.parquet.ParquetFile(io.BytesIO(data)).read()
-        table = stored.to_pandas(date_as_object=False)
+        for batch in _batches(source, whole):
+            if share >= 1 and not whole and len(batch):
+                yield piece(), False
+                share = 0.0
+            waiting.append(batch)
+            share += share_of_piece(len(batch), len(batch) * batch.num_columns, batch.nbytes)
+        yield piece(), True
+    except GlassfitError:
+        raise
+    except pyarrow.ArrowTypeError as error:
+        raise GlassfitError(f"The Parquet files differ in their types ({error}).") from None
     except (pyarrow.ArrowException, OSError, ValueError) as error:
         raise GlassfitError(f"The Parquet file is damaged ({error}).") from None
+
+
+def _batches(source: Path | IO[bytes], whole: bool) -> Iterator[Any]:
+    """Yield Arrow tables in the order of the rows; at least one."""
+    import pyarrow
+    import pyarrow.parquet
+
+    files = _files_in(source) if isinstance(source, Path) and source.is_dir() else [(source, {})]
+    names = None
+    for path, keys in files:
+        # Without these options Arrow holds a whole row group, which may be the whole file.
+        with pyarrow.parquet.ParquetFile(path, buffer_size=_BUFFER_BYTES, pre_buffer=False) as file:
+            schema, count = file.schema_arrow, file.metadata.num_rows
+            names = names or {*schema.names, *keys}
+            if odd := names ^ {*schema.names, *keys}:
+                raise GlassfitError(
+                    f"Only one of {files[0][0]} and {path} has the column {min(odd)!r}. "
+                    "The files of a folder must have the same columns."
+                )
+            size = int(1 / share_of_piece(1, len(schema), 0) / _BATCHES_A_PIECE) + 1
+            batches = [file.read()] if whole or not count else file.iter_batches(size)
+            # pandas stores an index that counts as its ends alone, which fit no single batch.
+            indexes = (schema.pandas_metadata or {}).get("index_columns", [])
+            counters = [each for each in indexes if isinstance(each, dict) and each["name"]]
+            done = 0
+            for batch in batches:
+                table = batch if isinstance(batch, pyarrow.Table) else pyarrow.table(batch)
+                for each in counters:
+                    if each["name"] not in schema.names:
+                        values = each["start"] + each["step"] * np.arange(done, done + len(table))
+                        table = table.add_column(0, str(each["name"]), [values])
+                for name in [name for name in keys if name not in schema.names]:
+                    table = table.append_column(name, pyarrow.repeat(keys[name], len(table)))
+                done += len(table)
+                yield table
+
+
+def _files_in(folder: Path) -> list[tuple[Any, dict[str, Any]]]:
+    """Return a folder's files, part 2 before part 10, with the columns that their paths hold."""
+    import pyarrow.dataset
+
+    def in_order(path: Path) -> list[Any]:
+        return [int(s) if at % 2 else s for at, s in enumerate(re.split("([0-9]+)", str(path)))]
+
+    paths = [
+        path
+        for path in sorted(folder.rglob("[!._]*"), key=in_order)
+        if path.is_file() and not any(part[0] in "._" for part in path.relative_to(folder).parts)
+    ]
+    if not paths:
+        raise GlassfitError(f"{str(folder)!r} is a folder without Parquet files.")
+    for path in paths:
+        with path.open("rb") as file:
+            if file.read(4) != PARQUET_SIGNATURE[:4]:
+                raise GlassfitError(
+                    f"{str(folder)!r} is a folder, so it must hold only Parquet files, "
+                    f"and {path.name} is not one."
+                )
+    dataset = pyarrow.dataset.dataset(
+        list(map(str, paths)), partitioning="hive", partition_base_dir=str(folder)
+    )
+    return [
+        (part.path, pyarrow.dataset.get_partition_keys(part.partition_expression))
+        for part in dataset.get_fragments()
+    ]
+
+
+def _typed(
+    table: pd.DataFrame, options: Options, settled: Settled, remarks: list[str]
+) -> pd.DataFrame:
+    """Return the table, converting only the columns that are asked to have another type."""
     named = [name for name in table.index.names if name is not None and name not in table]
     table = (table.reset_index(named) if named else table).reset_index(drop=True)
     table.columns = names = [str(name).strip() for name in table.columns]
@@ -47,8 +144,10 @@ def read_parquet(data: bytes, options: Options, remarks: list[str]) -> pd.DataFr
         if (kind := options.kind_of(name)) and not _IS_KIND[kind](table[name])
     ]
     columns = [_cells(table[name]) for name in changed]
-    grid = Grid(changed, list(columns), np.arange(1, len(table) + 1), "row", marks={"."})
-    for name, column in convert(grid, options, remarks).items():
+    rows = np.arange(1, len(table) + 1) + settled.rows
+    grid = Grid(changed, list(columns), rows, "row", marks={"."})
+    settled.begin(grid)
+    for name, column in convert(grid, options, settled, remarks).items():
         table[name] = column
     return table
 

@@ -33,12 +33,12 @@ class _Found(NamedTuple):
 class Records:
     """Where each record lies, the line on which it starts, and how many cells it has."""
 
-    def __init__(self, data: bytes, separator: str) -> None:
+    def __init__(self, data: bytes, separator: str, first_line: int = 1) -> None:
         self.data, self.separator = data, separator
         self.codes = np.frombuffer(data, np.uint8)
         self._filler = f'{separator} \t"\n'.encode()
         self._is_filler = np.isin(np.arange(256), list(self._filler))
-        bounds, lines, self._first_cells, self._zero_led, blank = self._scan()
+        bounds, lines, self._first_cells, self._zero_led, blank = self._scan(first_line)
         self.starts, self.stops = bounds[:-1], bounds[1:]
         self.lines, self.blank = lines[:-1], blank[:-1]
         self.sizes = np.diff(self._first_cells)
@@ -47,7 +47,7 @@ class Records:
         mark = re.escape(separator)
         self._cell = re.compile(rf"""(?:"((?:[^"]|"")*+)"|([^{mark}\n]*))[{mark}\n]""")
 
-    def _scan(self) -> list[NDArray[Any]]:
+    def _scan(self, first_line: int) -> list[NDArray[Any]]:
         """Join the blocks' findings, counting lines and cells from the file's first."""
         starts = range(0, len(self.codes), _BLOCK)
         quoted = QUOTE in self.data
@@ -61,8 +61,8 @@ class Records:
             list(zip(starts, in_quotes, quotes, strict=True)),
         )
         zero = np.zeros(1, np.intp)
-        found = [_Found(zero, zero + 1, zero, zero[:0], self._may_be_blank(zero))]
-        lines, cells = 1, 0
+        found = [_Found(zero, zero + first_line, zero, zero[:0], self._may_be_blank(zero))]
+        lines, cells = first_line, 0
         for block, line_count, cell_count in blocks:
             block.lines[:] += lines
             block.first_cells[:] += cells

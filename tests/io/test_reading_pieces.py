@@ -1,0 +1,152 @@
+"""A file read in tiny pieces gives what it gives whole, or an error that names the cure."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+
+from glassfit.core.errors import GlassfitError
+from glassfit.io import reading
+from glassfit.io.reading import read_pieces, read_table
+from glassfit.io.tables import cutting
+from glassfit.io.tables.options import Options
+
+ROWS = 600
+NUMBER, DATE, TEXT = ({"hints": {"x": kind}} for kind in ("number", "date", "text"))
+
+
+@pytest.fixture(autouse=True)
+def tiny_pieces(monkeypatch):
+    monkeypatch.setattr(cutting, "PIECE_CELLS", 1100)
+    monkeypatch.setattr(reading, "_BLOCK_BYTES", 14)
+
+
+def file_of(early, late=None, first=None, above="", below=""):
+    """Column x holds `early`, and `late` in the last third. Row r is on line r + 2."""
+    cells = [early if late is None or row < 400 else late for row in range(ROWS)]
+    cells[0] = first or early
+    return above + "n;x\n" + "".join(f"{n % 7};{x}\n" for n, x in enumerate(cells)) + below
+
+
+def read(data, needed=None, whole=False, **options):
+    source = io.BytesIO(data.encode() if isinstance(data, str) else data)
+    pieces = list(read_pieces(source, Options(**options), needed, whole))
+    assert whole or len(pieces) > 2
+    assert [piece.is_last for piece in pieces] == [False] * (len(pieces) - 1) + [True]
+    return pd.concat([piece.table for piece in pieces]), {r for p in pieces for r in p.remarks}
+
+
+def assert_same(data, **options):
+    (found, said), (expected, expected_said) = (
+        read(data, whole=whole, **options) for whole in (False, True)
+    )
+    assert len(found) >= ROWS
+    assert_frame_equal(found, expected, check_exact=True)
+    return said, expected_said
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_borders_inside_characters_line_ends_and_quoted_cells(encoding, end):
+    wide = "" if encoding == "cp1252" else "😀"
+    text = file_of('"a \n""b"";\n\n c"', f'"Zürich\ncafé {wide}"')
+    assert_same(text.replace("\n", end).encode(encoding))
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        (file_of("1,200", first="0,5"), NUMBER),
+        (file_of("1,5", "1.200"), NUMBER),
+        (file_of("7", "1.200", first="$7"), NUMBER | {"decimal": ","}),
+        (file_of("7", ""), NUMBER),
+        (file_of("03/04/2024", first="03/13/2024"), DATE),
+        (file_of("03.04.2024", "13.04.2024"), DATE),
+        (file_of("01234", "1234"), TEXT),
+        (file_of("Oslo", "oslo"), {}),
+        (file_of('"a \n b"', '5" pipe'), {}),
+        (file_of("'a;\nb'"), {}),
+        (file_of("a").replace(";", "   "), {"separator": "space"}),
+        (file_of("é").encode("utf-16-be"), {"encoding": "utf-16-be"}),
+        ("x\n" + '1\n""\n' * 600, {}),
+        (file_of("1").removeprefix("n;x\n") + "\x1a", {"header": False}),
+    ],
+    ids=lambda value: str(value)[-16:],
+)
+def test_a_decision_is_carried(text, options):
+    assert_same(text, **options)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        file_of("a", above="sep=;\nSales by region\n\n", below="\nSource: a survey\n"),
+        file_of("a", below="1795;Total\n"),
+        file_of("a", below="17;Total\n"),
+        file_of("2", below="1795;1200\n"),
+        ";x\n" + "".join(f"{row};a\n" for row in range(ROWS)),
+    ],
+    ids=["titles", "total", "false total", "bare total", "row count"],
+)
+def test_what_surrounds_the_table_is_judged_on_the_whole_file(text):
+    said, expected = assert_same(text)
+    assert said == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        (file_of("1.200", "2,5", first="0.5"), NUMBER | {"types": {"x": "number"}}, "decimal="),
+        (file_of("1,200", "2,5"), NUMBER, "decimal="),
+        (file_of("5%", "5"), NUMBER, "one unit"),
+        (file_of("$5", "5 €"), NUMBER | {"types": {"x": "number"}}, "one currency"),
+        (file_of("03.04.2024", "04.13.2024"), DATE, "date_order="),
+        (file_of("1234", "01234"), {}, "types={'x': 'text'}"),
+        (file_of("oslo", below="1;Oslo\n" * 900), {}, "spelling was taken to be 'oslo'"),
+        ("n;x\nNA;NA\n" + "1;DE\n" * 400 + "1;Peru\n1;Chad\n" * 99, TEXT, "meaning of NA"),
+        ("x;y\n" + "03.04.2024;\n" * 400 + ";04.13.2024\n" * 200, {}, "column 'x', the date"),
+        (file_of("é").encode() + b"1;caf\xe9\n", {}, "at byte 3,009. Name its encoding"),
+        (file_of("é").encode() + b"1;\xc3", {}, "encoding="),
+        (file_of("1", below="1;oops\n"), NUMBER, "'oops' on line 602"),
+        (file_of('"a\nb"', below="1;2;3\n4;a\n"), {}, "Line 1202 has 3 cells"),
+        (file_of("a", below='1;"open\n2;a\n'), {}, "on line 602 opens a cell"),
+    ],
+    ids=lambda value: str(value)[-16:],
+)
+def test_a_late_change_of_mind_or_mistake_is_refused(text, options, message):
+    with pytest.raises(GlassfitError, match=message):
+        read(text, **options)
+
+
+def test_a_column_that_is_not_needed_may_change():
+    table, _ = read(file_of("1234", "01234"), needed={"n"})
+    assert table["n"].tolist() == [row % 7 for row in range(ROWS)]
+
+
+STORED = pd.DataFrame({"x": np.arange(ROWS) / 4, "city": ["Oslo", "Rome"] * (ROWS // 2)})
+
+
+def test_parquet_from_a_pipe_keeps_a_named_index():
+    table = STORED.rename_axis("id")
+    assert_frame_equal(read(table.to_parquet())[0], table.reset_index())
+
+
+def test_a_folder_of_parquet_files_is_read_in_the_order_of_their_numbers(tmp_path):
+    for part in range(12):
+        (tmp_path / f"year={part}").mkdir()
+        STORED[50 * part : 50 * part + 50].to_parquet(tmp_path / f"year={part}" / "part.parquet")
+    (tmp_path / "_SUCCESS").touch()
+    expected = STORED.assign(year=STORED.index // 50)
+    pieces = [piece.table for piece in read_pieces(tmp_path, Options())]
+    assert 2 < len(pieces) < 12
+    assert_frame_equal(pd.concat(pieces), expected)
+    assert_frame_equal(read_table(tmp_path), expected)
+
+    STORED[["x"]].to_parquet(tmp_path / "year=11" / "part.parquet")
+    with pytest.raises(GlassfitError, match="has the column 'city'"):
+        read_table(tmp_path)
+    (tmp_path / "notes.txt").write_text("Hello")
+    with pytest.raises(GlassfitError, match=r"notes\.txt is not one"):
+        read_table(tmp_path)
