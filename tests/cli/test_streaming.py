@@ -72,6 +72,16 @@ def test_a_late_error_says_what_was_written_and_spares_the_old_file():
     assert Path("out.csv").read_text() == "old"
 
 
+def test_a_folder_of_parquet_files_is_predicted_and_never_written_into():
+    X.assign(part=X.index // 50).rename_axis("__null_dask_index__").to_parquet(
+        "folder", partition_cols=["part"], index=True
+    )
+    assert list(gf.read_table("folder")) == ["size", "city", "part"]
+    table = pd.read_csv(io.StringIO(run("predict m folder").stdout))
+    assert_allclose(table["prediction"], MODEL.predict(X))
+    assert "is inside folder" in run("predict m folder --output folder/out.csv").stderr
+
+
 def test_a_remark_is_made_once_and_then_added_up():
     text = "A title\n\n" + TEXT.replace("Oslo", "Bern").replace("\n3.5,", "\n-,")
     said = run("predict m -", text).stderr

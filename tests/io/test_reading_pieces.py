@@ -103,6 +103,8 @@ def test_what_surrounds_the_table_is_judged_on_the_whole_file(text):
         (file_of("5%", "5"), NUMBER, "one unit"),
         (file_of("$5", "5 €"), NUMBER | {"types": {"x": "number"}}, "one currency"),
         (file_of("03.04.2024", "04.13.2024"), DATE, "date_order="),
+        (file_of("04/13/2024", below="1;13/04/2024\n"), {"types": {"x": "date"}}, "date_order="),
+        (file_of("NA", "DE"), {}, "taken to be 'gaps'"),
         (file_of("1234", "01234"), {}, "types={'x': 'text'}"),
         (file_of("oslo", below="1;Oslo\n" * 900), {}, "spelling was taken to be 'oslo'"),
         ("n;x\nNA;NA\n" + "1;DE\n" * 400 + "1;Peru\n1;Chad\n" * 99, TEXT, "meaning of NA"),

@@ -57,7 +57,8 @@ class Sample:
         while self._rows / self._step > max(_SAMPLE_CELLS / kept.shape[1], 1):
             self._step *= 2
         # The picture reads only the contributions, so the other fields may stay a piece's own.
-        self._kept = replace(explanation, contributions=kept[kept.index % self._step == 0])
+        kept = kept[kept.index % self._step == 0]
+        self._kept = replace(explanation, contributions=kept, evidence=None)
 
     def plot(self, top: int) -> "Figure":
         """Draw the spread of the contributions."""

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 import click
@@ -134,6 +135,8 @@ def check_outputs(
             raise GlassfitError("This output needs a file's name, not -.")
         check_writable(output)
         for other in taken:
+            if os.path.isdir(other) and Path(other).resolve() in Path(output).resolve().parents:
+                raise GlassfitError(f"{output} is inside {other}, which is read; write elsewhere.")
             linked = (
                 os.path.exists(output) and os.path.exists(other) and os.path.samefile(output, other)
             )

@@ -89,13 +89,23 @@ def convert(
             )
             typed = levels.as_text(column, gaps, not options.kind_of(name), settled, remarks)
         table[name] = typed
-    for name, values in table.items():
-        if is_cut and not options.kind_of(name) and values.notna().any():
-            kind = _KINDS.get(values.dtype.kind, "text")
-            settled.take("type", name, kind)
-            if kind == "text" and not settled.is_needed(name):
-                settled.texts.add(name)
+    for name in table:
+        if is_cut and not options.kind_of(name):
+            _keep_type(name, table[name], settled)
     return table
+
+
+def _keep_type(name: str, values: pd.Series, settled: Settled) -> None:
+    """Hold a column to the type that was guessed for it in the other pieces."""
+    if values.isna().all():
+        settled.take("content", name, "gaps")  # among text, NA might have been a level
+        return
+    kind = _KINDS.get(values.dtype.kind, "text")
+    settled.take("type", name, kind)
+    if kind == "text":
+        settled.take("content", name, "text")
+        if not settled.is_needed(name):
+            settled.texts.add(name)
 
 
 def _flags(column: Column, test: Callable[[Cell], object]) -> NDArray[np.bool_]:

@@ -24,12 +24,17 @@ def spell_dates(
             reading[at] = dates.to_iso(texts[at], order)
             if is_wanted and not reading[at]:
                 reading[at] = dates.number_to_iso(texts[at])
+    if proven:
+        # An earlier piece's order stands, unless a cell here is a date only in another.
+        unread = [at for at in odd if not readings[proven][at]]
+        order = next(
+            (each for each in readings if any(readings[each][at] for at in unread)), proven
+        )
+        return {order: readings[order]}
     failures = {order: reading.count(None) for order, reading in readings.items()}
     fits = {
         order: readings[order] for order in readings if failures[order] == min(failures.values())
     }
-    if proven in fits:
-        return {proven: fits[proven]}
     first = next(iter(fits.values()))
     if len(fits) > 1 and all(reading == first for reading in fits.values()):
         return {"": first}

@@ -18,6 +18,7 @@ from glassfit.io.tables.settled import Settled
 
 PARQUET_SIGNATURE = b"PAR1\x15"
 
+_NAMELESS = (None, "__null_dask_index__")
 _BATCHES_A_PIECE = 16
 _BUFFER_BYTES = 1 << 16
 _IS_KIND: dict[str, Callable[..., bool]] = {
@@ -130,7 +131,7 @@ def _typed(
     table: pd.DataFrame, options: Options, settled: Settled, remarks: list[str]
 ) -> pd.DataFrame:
     """Return the table, converting only the columns that are asked to have another type."""
-    named = [name for name in table.index.names if name is not None and name not in table]
+    named = [name for name in table.index.names if name not in _NAMELESS and name not in table]
     table = (table.reset_index(named) if named else table).reset_index(drop=True)
     table.columns = names = [str(name).strip() for name in table.columns]
     if table.columns.has_duplicates:

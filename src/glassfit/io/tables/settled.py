@@ -23,6 +23,7 @@ _CURES = {
     "unit": (None, "Write all its numbers in one unit"),
     "currency": (None, "Write all its numbers in one currency"),
     "type": ("types", _AS_TEXT + ", or name another type"),
+    "content": ("types", _AS_TEXT),
     "meaning of NA": ("types", _AS_TEXT),
     "usual spelling": ("types", _AS_TEXT),
     "role": ("types", "Pass types={{{name!r}: 'number'}} to keep it, or remove it from the file"),
