@@ -1,6 +1,7 @@
 """The command that fits a model to a table."""
 
 import json
+import os
 import warnings
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +9,8 @@ import click
 
 from glassfit.cli.console import remark, working
 from glassfit.cli.files import check_outputs, json_option, pairs, write_summary
+from glassfit.cli.folder import fits_partitions, open_folder
+from glassfit.cli.scheduler import scheduler_option
 from glassfit.cli.table import Problem, problem_options, read_problem, warn_of_leaks
 from glassfit.core.errors import GlassfitError, GlassfitWarning, did_you_mean
 from glassfit.models import registry
@@ -43,6 +46,7 @@ AUTO = "auto"
     "--examples/--no-examples", default=True, help="Whether the report shows a few single rows."
 )
 @json_option
+@scheduler_option
 @problem_options
 def fit(
     data: str,
@@ -54,16 +58,24 @@ def fit(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Fit a model to the table DATA, or - for standard input, and print its summary."""
+    """Fit a model to the table DATA, or - for standard input, and print its summary.
+
+    DATA may be a folder of Parquet files, which the models linear, ridge, glm and logistic fit
+    without reading it into memory.
+    """
     check_outputs([output, report], [data])
     if name == AUTO and settings:
         raise GlassfitError("--set needs a named model, and --model auto tries several.")
-    problem = read_problem(data, [] if name == AUTO else [name], **options)
-    model = None if name == AUTO else configured(name, problem.task, settings)
-    warn_of_leaks(problem)
-    with working():
-        model = _fit_simplest(problem) if model is None else model.fit(problem.X, problem.y)
-        write_outputs(model, problem, output, report, examples)
+    if os.path.isdir(data) and name != AUTO and fits_partitions(name):
+        model = _fit_folder(data, name, settings, report, options)
+        _save(model, output)
+    else:
+        problem = read_problem(data, [] if name == AUTO else [name], **options)
+        named = None if name == AUTO else configured(name, problem.task, settings)
+        warn_of_leaks(problem)
+        with working():
+            model = _fit_simplest(problem) if named is None else named.fit(problem.X, problem.y)
+            write_outputs(model, problem, output, report, examples)
     write_summary(model, as_json)
     if output is None:
         remark("The model was not saved; add --output MODEL to keep it.")
@@ -84,6 +96,19 @@ def configured(name: str, task: "Task", settings: dict[str, str]) -> "Estimator[
             value = text
         model.set_params(**{parameter: value})
     return model
+
+
+def _fit_folder(
+    folder: str, name: str, settings: dict[str, str], report: str | None, options: dict[str, Any]
+) -> "Estimator[Any]":
+    if report is not None:
+        raise GlassfitError(
+            "--report refits the model on rows in memory, so it cannot take a folder. Fit with "
+            "--output MODEL, then run glassfit report MODEL TESTFILE on rows kept out of it."
+        )
+    table, target, task = open_folder(folder, name, **options)
+    with working():
+        return configured(name, task, settings).fit(table, target)
 
 
 def _fit_simplest(problem: Problem) -> "Estimator[Any]":
@@ -122,11 +147,7 @@ def write_outputs(
     examples: bool = True,
 ) -> None:
     """Save a model fitted on all the rows, and write a report whose accuracy is by refits."""
-    if output is not None:
-        from glassfit.io.saving import save
-
-        save(model, output)
-        remark(f"Saved the model to {output}.")
+    _save(model, output)
     if report is not None:
         from glassfit.display.report import write_report
         from glassfit.evaluation.findings import investigate
@@ -134,3 +155,11 @@ def write_outputs(
         findings = investigate(model, model._code(problem.X), problem.y, refit=True)
         write_report(model, findings, report, examples, problem.remarks)
         remark(f"Wrote the report to {report}.")
+
+
+def _save(model: "Estimator[Any]", output: str | None) -> None:
+    if output is not None:
+        from glassfit.io.saving import save
+
+        save(model, output)
+        remark(f"Saved the model to {output}.")

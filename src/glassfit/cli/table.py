@@ -73,28 +73,40 @@ def read_problem(
     **reading: Any,
 ) -> Problem:
     """Read a table for the named models, or for any if none is named."""
-    possible = {"regression", "classification"}.intersection(*map(registry.tasks_of, models))
+    possible = possible_tasks(models)
     table, remarks = read_data(data, reading)
     already_said = len(remarks)
     remarks.append(f"Read {counted(len(table), 'row')} and {counted(table.shape[1], 'column')}.")
     target = find_column(target, table)
-    chosen, dropped = _find_all(columns, table) or list(table.columns), _find_all(drop, table)
-    if target in dropped:
-        raise GlassfitError(f"The target {target!r} cannot be dropped.")
-    if unused := [
-        name for name in table if name != target and (name in dropped or name not in chosen)
-    ]:
+    if unused := unused_columns(table, target, columns, drop):
         remarks.append(f"Left out as asked: {listing(unused)}.")
     X, y = with_target(table.drop(columns=unused), target, remarks)
     remarks += _account(X)
     if task is None:
-        task = _infer_task(y, possible)
+        task = infer_task(y, possible)
         if task in possible and task == "classification":
             other_way = "; --task regression takes them as amounts" * (y.dtype.kind in "iuf")
             remarks.append(f"Took the {y.nunique():,} values of {target!r} as classes{other_way}.")
     for text in remarks[already_said:]:
         remark(text)
     return Problem(X, y, task, remarks)
+
+
+def possible_tasks(models: Sequence[str]) -> set[str]:
+    """Return what all the named models can do."""
+    return {"regression", "classification"}.intersection(*map(registry.tasks_of, models))
+
+
+def unused_columns(
+    table: "pd.DataFrame", target: str, columns: Sequence[str], drop: Sequence[str]
+) -> list[str]:
+    """Return the columns that --columns and --drop leave out."""
+    chosen, dropped = _find_all(columns, table) or list(table.columns), _find_all(drop, table)
+    if target in dropped:
+        raise GlassfitError(f"The target {target!r} cannot be dropped.")
+    return [
+        name for name in table.columns if name != target and (name in dropped or name not in chosen)
+    ]
 
 
 def with_target(
@@ -127,11 +139,16 @@ def _find_all(given: Sequence[str], table: "pd.DataFrame") -> list[str]:
     return [find_column(name, table) for names in lists for name in names]
 
 
-def _account(X: "pd.DataFrame") -> list[str]:
+def kinds_of_column(X: "pd.DataFrame") -> list[str]:
+    """Say which columns are numbers, dates and so on."""
     by_kind: dict[str, list[str]] = {}
     for name, dtype in X.dtypes.items():
         by_kind.setdefault(_KINDS.get(dtype.kind, "text"), []).append(str(name))
-    lines = [f"As {kind}: {listing(names, 6)}." for kind, names in by_kind.items()]
+    return [f"As {kind}: {listing(names, 6)}." for kind, names in by_kind.items()]
+
+
+def _account(X: "pd.DataFrame") -> list[str]:
+    lines = kinds_of_column(X)
     if gappy := list(X.columns[X.isna().any()]):
         lines.append(f"Gaps, which are kept, in {listing(gappy, 6)}.")
     counters = [
@@ -146,7 +163,7 @@ def _account(X: "pd.DataFrame") -> list[str]:
     return lines
 
 
-def _infer_task(y: "pd.Series[Any]", possible: set[str]) -> "Task":
+def infer_task(y: "pd.Series[Any]", possible: set[str]) -> "Task":
     """Take words or two values as classes and other numbers as amounts, if the models can."""
     if y.dtype.kind in "mM":
         raise GlassfitError(f"The target {y.name!r} holds dates; predict a number of days instead.")

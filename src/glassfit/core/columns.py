@@ -217,9 +217,24 @@ def distinct_levels(series: "pd.Series[Any]") -> tuple[Ints, list[Level]]:
     except TypeError:  # lists and dictionaries cannot be hashed
         positions, found = pd.factorize(series.map(str, na_action="ignore"))
     plain = [_plain(value) for value in found]
-    levels = sorted(set(plain), key=lambda level: (isinstance(level, str), level))
+    levels = sorted(set(plain), key=level_order)
     rank = {level: position for position, level in enumerate(levels)}
     return np.array([*(rank[level] for level in plain), -1], dtype=np.int64)[positions], levels
+
+
+def level_order(level: Level) -> tuple[bool, Level]:
+    """Sort numbers before text."""
+    return isinstance(level, str), level
+
+
+def as_category(series: "pd.Series[Any]") -> "pd.Series[Any]":
+    """Make a category of any column."""
+    # Whole numbers are often held as floats only because of gaps, and 4 reads better than 4.0.
+    if series.dtype.kind == "f":
+        numbers = series.dropna().to_numpy(float)
+        if (np.abs(numbers) < 2**53).all() and (numbers % 1 == 0).all():
+            series = series.astype("Int64")
+    return series.astype("category")
 
 
 def _plain(value: Any) -> Level:

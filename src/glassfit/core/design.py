@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations
 from math import comb, prod
 
@@ -25,7 +25,8 @@ from glassfit.core.factors import (
 from glassfit.core.formula import Formula, Variable
 from glassfit.core.intake import Name, row_label
 from glassfit.core.notes import RowNote
-from glassfit.core.schema import Table
+from glassfit.core.schema import Schema
+from glassfit.core.training_parts import Faults, Part, TrainingParts
 from glassfit.numerics.arrays import Floats, Ints
 
 # Of the triangular factor, which has terms × min(terms, rows).
@@ -182,15 +183,14 @@ def _undefined(number: Number, columns: Sequence[Column], cells: Cells, row: int
     return f"{number.name} is undefined where {' and '.join(given)}"
 
 
-def compile_design(formula: Formula, table: Table, intercept: bool) -> Design:
+def compile_design(formula: Formula, training: TrainingParts, intercept: bool) -> Design:
     """Fix a formula's terms for the training rows, coding categories as R does.
 
     A category in a product loses its first level if the rest of that product lies within an
     earlier one. Without an intercept, the first category that would lose a level keeps it.
     """
-    columns = table.schema.columns
-    positions = {name: j for j, name in enumerate(table.schema.used)}
-    factors = {variable: _factor(variable, table, positions) for variable in formula.variables}
+    schema, rows = training.schema, training.rows
+    columns, factors = schema.columns, _factors(formula.variables, training)
     unflagged = {j for j, c in enumerate(columns) if isinstance(c, Numeric) and c.gaps}
     products, spanned = [], intercept
     for i, variables in enumerate(formula.products):
@@ -211,13 +211,13 @@ def compile_design(formula: Formula, table: Table, intercept: bool) -> Design:
     design = Design(columns, tuple(products), intercept)
 
     width = design.places[-1].stop
-    if width * min(width, len(table)) > MAX_CELLS:
-        most = max(int(MAX_CELLS**0.5), MAX_CELLS // len(table))
+    if width * min(width, rows) > MAX_CELLS:
+        most = max(int(MAX_CELLS**0.5), MAX_CELLS // rows)
         raise GlassfitError(
-            f"The model has {width:,} terms, and the limit for {counted(len(table), 'row')} is "
+            f"The model has {width:,} terms, and the limit for {counted(rows, 'row')} is "
             f"{most:,}. Use fewer columns, levels or interactions."
         )
-    for _, text in design.undefined(table.schema.centre[None, :]):
+    for _, text in design.undefined(schema.centre[None, :]):
         raise GlassfitError(
             f"{text}, in the average row, from which contributions are measured. Compute the term "
             "as a column of its own."
@@ -225,9 +225,49 @@ def compile_design(formula: Formula, table: Table, intercept: bool) -> Design:
     return design
 
 
-def _factor(variable: Variable, table: Table, positions: dict[Name, int]) -> Factor:
+def _factors(variables: list[Variable], training: TrainingParts) -> dict[Variable, Factor]:
+    """Bind the variables, having checked in one pass that their arithmetic suits every row."""
+    positions = {name: j for j, name in enumerate(training.schema.used)}
+    factors = {variable: _bind(variable, training.schema, positions) for variable in variables}
+    numbers = {v: factor for v, factor in factors.items() if isinstance(factor, Number)}
+    checks = [
+        training.parts.defer(partial(_undefined_rows, number), Faults.merge)
+        for number in numbers.values()
+        if len(number.steps) > 1
+    ]
+    for check in checks:
+        if (faults := check()).rows:
+            raise GlassfitError(
+                f"{faults.first} ({counted(faults.rows, 'row')} in all). Change the term, or leave "
+                "those rows out."
+            )
+    for variable, number in numbers.items():
+        if variable.raw:
+            factors[variable] = raw_polynomial(number, variable.degree)
+        elif variable.degree:
+            values = training.parts.map(partial(_values, number))
+            factors[variable] = orthonormal_polynomial(number, variable.degree, values)
+    return factors
+
+
+def _cells(number: Number, part: Part) -> Cells:
+    return {j: np.asarray(part.table.cells[j], dtype=float) for j in number.owners}
+
+
+def _values(number: Number, part: Part) -> Floats:
+    return number.evaluate(part.table.schema.columns, _cells(number, part))[0]
+
+
+def _undefined_rows(number: Number, part: Part) -> Faults:
+    def describe(row: int) -> str:
+        text = _undefined(number, part.table.schema.columns, _cells(number, part), row)
+        return f"{text}, in {row_label(part.table.frame.index, row)}"
+
+    return Faults.among(np.isnan(_values(number, part)), describe)
+
+
+def _bind(variable: Variable, schema: Schema, positions: dict[Name, int]) -> Factor:
     """Bind a variable to the schema, in which the columns have these `positions`."""
-    schema = table.schema
     steps = list(variable.steps)
     for i, step in enumerate(steps):
         if step.operation != "column":
@@ -244,17 +284,4 @@ def _factor(variable: Variable, table: Table, positions: dict[Name, int]) -> Fac
                 f"{variable.name} needs numbers, but {name!r} is a category. To cross it with "
                 "another column, use : or * outside I()."
             )
-    number = Number(variable.name, tuple(steps))
-    if len(steps) == 1 and not variable.degree:
-        return number
-    cells = {j: np.asarray(table.cells[j], dtype=float) for j in number.owners}
-    x = number.evaluate(schema.columns, cells)[0]
-    if len(rows := np.flatnonzero(np.isnan(x))):
-        raise GlassfitError(
-            f"{_undefined(number, schema.columns, cells, rows[0])}, in "
-            f"{row_label(table.frame.index, rows[0])} ({counted(len(rows), 'row')} in all). Change "
-            "the term, or leave those rows out."
-        )
-    if variable.raw:
-        return raw_polynomial(number, variable.degree)
-    return orthonormal_polynomial(number, variable.degree, x) if variable.degree else number
+    return Number(variable.name, tuple(steps))

@@ -6,6 +6,7 @@ Each has the positions of its columns (`owners`) and a name for each of its k pa
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeAlias, cast
 
 import numpy as np
@@ -15,6 +16,7 @@ from glassfit.core.columns import Categorical, Column
 from glassfit.core.encoding import indicators
 from glassfit.core.errors import GlassfitError, counted
 from glassfit.numerics.arrays import Floats
+from glassfit.numerics.parts import Parts, add_each
 
 Cells: TypeAlias = Mapping[int, Floats]
 
@@ -60,11 +62,15 @@ class Polynomial:
         return [f"{self.number.name}[{i + 1}]" for i in range(len(self.recurrence))]
 
     def evaluate(self, columns: Sequence[Column], cells: Cells) -> Floats:
-        x = self.number.evaluate(columns, cells)[0] - self.centre
+        return np.array(self.degrees(self.number.evaluate(columns, cells)[0])[2:])
+
+    def degrees(self, x: Floats) -> list[Floats]:
+        """Return p₋₁ = 0, p₀, and so on up to pₖ."""
+        x = x - self.centre
         degrees = [np.zeros(len(x)), np.full(len(x), self.start)]
         for a, b, size in self.recurrence:
             degrees.append(((x - a) * degrees[-1] - b * degrees[-2]) / size)
-        return np.array(degrees[2:])
+        return degrees
 
 
 def raw_polynomial(number: Number, degree: int) -> Polynomial:
@@ -72,24 +78,37 @@ def raw_polynomial(number: Number, degree: int) -> Polynomial:
     return Polynomial(number, 0.0, 1.0, np.tile([0.0, 0.0, 1.0], (degree, 1)))
 
 
-def orthonormal_polynomial(number: Number, degree: int, x: Floats) -> Polynomial:
-    """Return R's basis: orthonormal over the values x, and orthogonal to a constant."""
-    if (distinct := len(np.unique(x))) <= degree:
+def orthonormal_polynomial(number: Number, degree: int, parts: Parts[Floats]) -> Polynomial:
+    """Return R's basis: orthonormal over the number's values, and orthogonal to a constant.
+
+    It takes a pass for each degree, since sums of powers would lose the digits that it is for.
+    """
+    sums = parts.defer(lambda x: (len(x), x.sum()), add_each)
+    few = parts.fold(
+        lambda x: np.unique(x)[: degree + 1], lambda a, b: np.union1d(a, b)[: degree + 1]
+    )
+    if len(few) <= degree:
         raise GlassfitError(
             f"{number.name} needs more than {counted(degree, 'different value')}, and there are "
-            f"{distinct}. Lower the degree."
+            f"{len(few)}. Lower the degree."
         )
-    centre, start = float(x.mean()), len(x) ** -0.5
-    x = x - centre
-    earlier, current, b = np.zeros(len(x)), np.full(len(x), start), 0.0
-    recurrence = []
-    for _ in range(degree):
-        a = x @ current**2
-        following = (x - a) * current - b * earlier
-        size = float(np.linalg.norm(following))
-        recurrence.append((a, b, size))
-        earlier, current, b = current, following / size, size
-    return Polynomial(number, centre, start, np.array(recurrence))
+    count, total = sums()
+    centre, start = float(total / count), count**-0.5
+    recurrence = np.zeros((degree + 1, 3))
+    recurrence[:, 2] = 1
+    for i in range(degree + 1):
+        # Degree i is not yet scaled. Its length and its mean of x give the rest of its recurrence.
+        so_far = Polynomial(number, centre, start, recurrence[:i].copy())
+        square, moment = parts.fold(partial(_last_degree, so_far), add_each)
+        recurrence[i, 0] = moment / square
+        if i:
+            recurrence[i - 1, 2] = recurrence[i, 1] = np.sqrt(square)
+    return Polynomial(number, centre, start, recurrence[:-1])
+
+
+def _last_degree(polynomial: Polynomial, x: Floats) -> tuple[float, float]:
+    squares = polynomial.degrees(x)[-1] ** 2
+    return float(squares.sum()), float((x - polynomial.centre) @ squares)
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,20 @@ _MOST_ROWS, _MOST_CELLS = 512, 50_000
 
 def fingerprint(table: Table, y: Floats) -> Ints:
     """Return hashes of rows spread over the table; none if a few kinds of row fill it."""
-    count = min(len(y), _rows_hashed(table))
-    rows = np.linspace(0, len(y) - 1, count).astype(np.int64)
-    hashes = np.unique(_hashes(table.values(rows), y[rows]))
-    return hashes if len(hashes) > 0.3 * count else hashes[:0]
+    return usable_hashes(sample_hashes(table, y, 0, len(y)))
+
+
+def sample_hashes(table: Table, y: Floats, start: int, total: int) -> Ints:
+    """Hash this part's share of those rows, if it follows `start` others among `total`."""
+    rows = np.linspace(0, total - 1, min(total, _rows_hashed(table))).astype(np.int64) - start
+    rows = rows[(rows >= 0) & (rows < len(y))]
+    return _hashes(table.values(rows), y[rows])
+
+
+def usable_hashes(sampled: Ints) -> Ints:
+    """Turn the hashes from all the parts into a fingerprint."""
+    hashes = np.unique(sampled)
+    return hashes if len(hashes) > 0.3 * len(sampled) else hashes[:0]
 
 
 def share_seen(hashes: Ints, training_rows: int, table: Table, y: Floats) -> float:

@@ -1,104 +1,90 @@
 """Work out a table's schema from its training rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from glassfit.core.columns import (
-    Categorical,
-    Cells,
-    Column,
-    Level,
-    Numeric,
-    Unit,
-    distinct_levels,
-    read_measure,
-)
+from glassfit.core.columns import Categorical, Column, Level, Numeric
 from glassfit.core.errors import GlassfitError, listing
 from glassfit.core.intake import Name
-from glassfit.core.schema import Schema, Table, batches, gather, refuse_infinity
+from glassfit.core.schema import Schema, Table
+from glassfit.core.survey import MAX_LEVELS, Amounts, Survey, Tally, survey_columns
 from glassfit.numerics.arrays import Floats
 
-MAX_LEVELS = 1_000
 _FEW_LEVELS = 10
-_CELLS_IN_CACHE = 100_000
 
 
 def infer_table(
     frame: pd.DataFrame, named: bool, wanted: Sequence[Name], y: Floats, weights: Floats | None
 ) -> tuple[Table, list[str]]:
     """Code the `wanted` columns of the training rows; return them with remarks on the doubtful."""
-    columns: dict[Name, Column] = {}
-    cells: dict[Name, Cells] = {}
-    units: dict[Name, Unit] = {}
+    surveys, cells = survey_columns(frame, wanted, weights)
+    columns, remarks = infer_columns(surveys, lambda: len(distinct_hashes(frame, y.tolist())))
+    schema = Schema(tuple(frame.columns), named, columns)
+    return Table(schema, tuple(cells[name] for name in schema.used), frame), remarks
+
+
+def distinct_hashes(frame: pd.DataFrame, y: list[Any]) -> Any:
+    """Return a sorted array with a hash of each different row, its target included."""
+    return np.unique(pd.util.hash_pandas_object(frame.astype(str).set_axis(y)))
+
+
+def infer_columns(
+    surveys: Mapping[Name, Survey], distinct_rows: Callable[[], int]
+) -> tuple[tuple[Column, ...], list[str]]:
+    """Describe the columns that can be fitted on, and remark on the others and the doubtful."""
+    columns: list[Column] = []
     remarks: list[str] = []
-
-    @cache
-    def distinct_rows() -> int:
-        return pd.util.hash_pandas_object(frame.astype(str).set_axis(y.tolist())).nunique()
-
-    for name in wanted:
-        series = frame[name]
-        if measure := read_measure(series):
-            units[name], cells[name] = measure
+    distinct_rows = cache(distinct_rows)
+    for name, survey in surveys.items():
+        if isinstance(survey, Amounts):
+            columns.append(_numeric(name, survey))
             continue
-        positions, levels = distinct_levels(series)
-        filled = int((positions >= 0).sum())
-        declared = isinstance(series.dtype, pd.CategoricalDtype)
-        # Each level of an identifier has about one row, not counting copies of whole rows.
-        identifies = not declared and (
-            2 < len(levels) == filled
-            or _is_prose(positions, levels)
-            or (len(levels) > max(_FEW_LEVELS, filled / 5) and len(levels) > distinct_rows() / 2)
-        )
-        if not levels:
-            remarks.append(_empty(name))
-        elif identifies or len(levels) > MAX_LEVELS:
-            why = "it looks like an identifier or free text"
-            why = why if identifies else f"a category may have at most {MAX_LEVELS:,}"
-            remarks.append(
-                f"Column {name!r} was left out: it has {len(levels):,} different values in "
-                f"{filled:,} rows, and {why}."
-            )
+        if flaw := _flaw(survey, distinct_rows):
+            remarks.append(f"Column {name!r} was left out: {flaw}.")
         else:
-            columns[name], cells[name] = _categorical(name, positions, levels, weights)
-        if not declared and (remark := _numbers_as_text(name, levels)):
+            columns.append(_categorical(name, survey))
+        if survey.declared is None and (remark := _numbers_as_text(name, survey.levels)):
             remarks.append(remark)
-
-    for column in _numerics({name: cells[name] for name in units}, units, weights, frame.index):
-        if column.gaps == len(frame):
-            remarks.append(_empty(column.name))
-        else:
-            columns[column.name] = column
-    used = [name for name in wanted if name in columns]
-    if not used:
+    if not columns:
         raise GlassfitError(" ".join(["The table has no column to fit on.", *remarks]))
-    schema = Schema(tuple(frame.columns), named, tuple(columns[name] for name in used))
-    return Table(schema, tuple(cells[name] for name in used), frame), remarks
+    return tuple(columns), remarks
 
 
-def _is_prose(positions: Cells, levels: list[Level]) -> bool:
+def _flaw(tally: Tally, distinct_rows: Callable[[], int]) -> str | None:
+    """Say why a column of levels cannot be fitted on, if it cannot."""
+    levels, filled = len(tally.levels), int(tally.rows[:-1].sum())
+    limit = f"a category may have at most {MAX_LEVELS:,}"
+    if not levels:
+        return "it is empty"
+    if tally.cut:
+        return f"it has over {MAX_LEVELS:,} different values, and {limit}"
+    # Each level of an identifier has about one row, not counting copies of whole rows.
+    identifies = tally.declared is None and (
+        2 < levels == filled
+        or _is_prose(tally)
+        or (levels > max(_FEW_LEVELS, filled / 5) and levels > distinct_rows() / 2)
+    )
+    if not identifies and levels <= MAX_LEVELS:
+        return None
+    why = "it looks like an identifier or free text" if identifies else limit
+    return f"it has {levels:,} different values in {filled:,} rows, and {why}"
+
+
+def _is_prose(tally: Tally) -> bool:
     """Tell comments from the wordy answers of a questionnaire, each of which many rows share."""
-    if len(levels) < 5 or np.median(np.bincount(positions[positions >= 0])) > 2:
+    if len(tally.levels) < 5 or np.median(tally.rows[:-1]) > 2:
         return False
-    return bool(np.mean([len(str(level).split()) for level in levels[:MAX_LEVELS]]) >= 4)
+    return bool(np.mean([len(str(level).split()) for level in tally.levels[:MAX_LEVELS]]) >= 4)
 
 
-def _empty(name: Name) -> str:
-    return f"Column {name!r} was left out: it is empty."
-
-
-def _categorical(
-    name: Name, positions: Cells, levels: list[Level], weights: Floats | None
-) -> tuple[Categorical, Cells]:
-    codes = np.where(positions < 0, len(levels), positions).astype(np.int32)
-    gaps = int((positions < 0).sum())
-    totals = np.bincount(codes, weights)
-    shares = tuple((totals / totals.sum()).tolist())
-    return Categorical(name, (*levels, None) if gaps else tuple(levels), shares, gaps), codes
+def _categorical(name: Name, tally: Tally) -> Categorical:
+    levels = (*tally.levels, None) if tally.gaps else tuple(tally.levels)
+    totals = tally.mass[: len(levels)]
+    return Categorical(name, levels, tuple((totals / totals.sum()).tolist()), tally.gaps)
 
 
 def _numbers_as_text(name: Name, levels: list[Level]) -> str | None:
@@ -112,48 +98,12 @@ def _numbers_as_text(name: Name, levels: list[Level]) -> str | None:
     return f"Column {name!r} holds numbers as text{among}. Convert it if they are amounts."
 
 
-def _numerics(
-    cells: dict[Name, Cells],
-    units: dict[Name, Unit],
-    weights: Floats | None,
-    index: "pd.Index[Any]",
-) -> list[Numeric]:
-    """Describe all numeric columns in one pass by blocks of rows, copying none of them whole."""
-    if not cells:
-        return []
-    arrays = list(cells.values())
-    low, high = np.full(len(arrays), np.nan), np.full(len(arrays), np.nan)
-    total, mass, gaps = np.zeros((3, len(arrays)))
-    for rows in batches(len(index), max(1024, _CELLS_IN_CACHE // len(arrays))):
-        block = gather(arrays, rows)
-        low = np.fmin(low, np.fmin.reduce(block))
-        high = np.fmax(high, np.fmax.reduce(block))
-        if np.isinf(low).any() or np.isinf(high).any():
-            for name, column in cells.items():
-                refuse_infinity(name, column, index)
-        weight = np.ones(len(block)) if weights is None else weights[rows]
-        mass += weight.sum()
-        empty = np.isnan(block)
-        if empty.any():
-            block[empty] = 0
-            gaps += empty.sum(axis=0)
-            mass -= weight @ empty
-        total += block.sum(axis=0) if weights is None else weight @ block
-    means = np.clip(np.divide(total, mass, out=low.copy(), where=mass > 0), low, high)
-    described = []
-    for j, (name, column) in enumerate(cells.items()):
+def _numeric(name: Name, found: Amounts) -> Numeric:
+    mean = found.total / found.mass if found.mass > 0 else found.low
+    mean = min(max(mean, found.low), found.high)
+    if found.unit != "number":
         # A whole second survives the trip from days to a timestamp and back.
-        mean = means[j] if units[name] == "number" else np.round(means[j] * 86_400) / 86_400
-        precision = np.finfo(column.dtype if column.dtype.kind == "f" else np.float64).eps
-        described.append(
-            Numeric(
-                name,
-                units[name],
-                float(mean),
-                float(low[j]),
-                float(high[j]),
-                int(gaps[j]),
-                float(precision),
-            )
-        )
-    return described
+        mean = np.round(mean * 86_400) / 86_400
+    return Numeric(
+        name, found.unit, float(mean), found.low, found.high, found.gaps, found.precision
+    )

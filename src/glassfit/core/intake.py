@@ -1,5 +1,6 @@
 """Whatever the user passes as X, y or weights, turned into pandas and NumPy without copying."""
 
+import os
 from collections import Counter
 from typing import Any, TypeAlias
 
@@ -15,6 +16,24 @@ from glassfit.numerics.arrays import Floats
 Name: TypeAlias = str | int
 
 MAX_SPARSE_CELLS = 250_000_000
+NO_WEIGHT = "Every sample_weight is zero; at least one weight must be above zero."
+_FROM_PARTITIONS = "LinearRegression, RidgeRegression, GLMRegressor and LogisticRegression"
+
+
+class PartitionName(str):
+    """As the name of an index, it tells messages which partition the rows are in."""
+
+
+def is_lazy(given: Any) -> bool:
+    """Whether this is a Dask collection, which NumPy would compute whole without a word."""
+    return hasattr(type(given), "__dask_graph__")
+
+
+def _refuse_lazy(given: Any, what: str) -> None:
+    if is_lazy(given):
+        raise GlassfitError(
+            f"{what} is a Dask collection, but X is in memory. Call .compute() on it."
+        )
 
 
 def as_frame(X: Any) -> tuple[pd.DataFrame, bool]:
@@ -22,6 +41,17 @@ def as_frame(X: Any) -> tuple[pd.DataFrame, bool]:
 
     The columns of an array are called x0, x1 and so on.
     """
+    if is_lazy(X):
+        raise GlassfitError(
+            f"X is a Dask collection, which only the fit of {_FROM_PARTITIONS} takes. Call "
+            "X.compute() if it fits in memory. To predict a partition at a time, use "
+            "X.map_partitions(model.predict_interval, meta=model.predict_interval(X.head(0)))."
+        )
+    if isinstance(X, str | os.PathLike):
+        raise GlassfitError(
+            f"X is a path, which only the fit of {_FROM_PARTITIONS} takes, for a Parquet folder. "
+            "Read the table with glassfit.read_table."
+        )
     if isinstance(X, pd.Series):
         raise GlassfitError(
             "X is a Series, which could be a row or a column. Pass series.to_frame().T for a "
@@ -74,7 +104,8 @@ def _from_narwhals(series: nw.Series[Any]) -> Any:
 
 def row_label(index: "pd.Index[Any]", position: int) -> str:
     """Name a row in a message as the user's frame does."""
-    return f"row {index[position]}"
+    where = f" of {index.name}" if isinstance(index.name, PartitionName) else ""
+    return f"row {index[position]}{where}"
 
 
 def target_name(y: Any) -> str:
@@ -91,8 +122,17 @@ def as_target(y: Any, index: "pd.Index[Any]") -> tuple[str, Floats]:
 
 def as_weights(weights: Any, index: "pd.Index[Any]") -> Floats | None:
     """Return one non-negative weight for each row in `index`, or None if none were given."""
+    values = row_weights(weights, index)
+    if values is not None and len(values) and not values.any():
+        raise GlassfitError(NO_WEIGHT)
+    return values
+
+
+def row_weights(weights: Any, index: "pd.Index[Any]") -> Floats | None:
+    """Do the same for some of a table's rows, whose weights may all be zero."""
     if weights is None:
         return None
+    _refuse_lazy(weights, "sample_weight")
     if np.isscalar(weights):
         weights = np.full(len(index), weights)
     elif np.asarray(weights).ndim != 1:
@@ -102,8 +142,6 @@ def as_weights(weights: Any, index: "pd.Index[Any]") -> Floats | None:
         raise GlassfitError(
             f"sample_weight is negative in {row_label(index, values.argmin().item())}."
         )
-    if len(values) and not values.any():
-        raise GlassfitError("Every sample_weight is zero; at least one weight must be above zero.")
     return values
 
 
@@ -111,6 +149,7 @@ def as_series(given: Any, index: "pd.Index[Any]", what: str) -> "pd.Series[Any]"
     """Return one value without gaps for each row in `index`; `what` names it in messages."""
     if given is None:
         raise GlassfitError("The model requires y to be passed, but the target y is None.")
+    _refuse_lazy(given, what)
     if isinstance(given, pd.DataFrame) and given.shape[1] == 1:
         given = given.iloc[:, 0]
     if not isinstance(given, pd.Series):
@@ -125,11 +164,16 @@ def as_series(given: Any, index: "pd.Index[Any]", what: str) -> "pd.Series[Any]"
         raise GlassfitError(f"{what} has {counted(len(given), 'row')}, but X has {len(index):,}.")
     gaps = given.isna().to_numpy()
     if gaps.any():
-        raise GlassfitError(
-            f"{what} is missing (NaN) in {counted(int(gaps.sum()), 'row')}, first in "
-            f"{row_label(index, int(gaps.argmax()))}. Leave those rows out."
-        )
+        raise missing_error(what, int(gaps.sum()), row_label(index, int(gaps.argmax())))
     return given
+
+
+def missing_error(what: str, rows: int, first: str) -> GlassfitError:
+    """Return the refusal of a target or of weights with gaps."""
+    return GlassfitError(
+        f"{what} is missing (NaN) in {counted(rows, 'row')}, first in {first}. "
+        "Leave those rows out."
+    )
 
 
 def _numbers_for_rows(given: Any, index: "pd.Index[Any]", what: str) -> Floats:

@@ -56,12 +56,16 @@ class Classes:
         name = target_name(y)
         series = as_series(y, index, f"The target {name!r}")
         positions, labels = distinct_levels(series.astype(object))
+        return cls.of(name, labels, np.bincount(positions, weights)), positions.astype(float)
+
+    @classmethod
+    def of(cls, name: str, labels: list[Level], totals: NDArray[Any], more: bool = False) -> Self:
+        """Describe classes with these total weights; `more` says that there are others too."""
         if any(isinstance(label, float) and not label.is_integer() for label in labels):
             raise GlassfitError(
                 f"Unknown label type: the target {name!r} is continuous, and a classifier needs "
                 "classes. Use a regression model, or write the classes as text."
             )
-        totals = np.bincount(positions, weights)
         if np.count_nonzero(totals) < 2:
             raise GlassfitError(
                 f"The target {name!r} has only one class, {labels[totals.argmax()]!r}, so there is "
@@ -69,12 +73,10 @@ class Classes:
             )
         if len(labels) > MAX_CLASSES:
             raise GlassfitError(
-                f"The target {name!r} has {len(labels):,} classes, and the limit is {MAX_CLASSES}. "
-                "Group them, or use a regression model if they are amounts."
+                f"The target {name!r} has {'over ' * more}{len(labels):,} classes, and the limit "
+                f"is {MAX_CLASSES}. Group them, or use a regression model if they are amounts."
             )
-        return cls(name, tuple(labels), tuple((totals / totals.sum()).tolist())), positions.astype(
-            float
-        )
+        return cls(name, tuple(labels), tuple((totals / totals.sum()).tolist()))
 
     @property
     def array(self) -> NDArray[Any]:

@@ -2,27 +2,26 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from glassfit.core.design import Design, compile_design
 from glassfit.core.errors import GlassfitError, counted, listing, warn
-from glassfit.core.estimator import State, Training
+from glassfit.core.estimator import State
 from glassfit.core.formula import Formula, read_formula
-from glassfit.core.intake import Name, as_frame, row_label, target_name
+from glassfit.core.intake import Name, row_label, target_name
 from glassfit.core.notes import RowNote
 from glassfit.core.options import check_choice
 from glassfit.core.schema import Table, find_columns
+from glassfit.core.training_parts import TrainingParts
 from glassfit.models.linear_base import LinearModel
+from glassfit.models.partitioned_base import PartitionedModel
 from glassfit.numerics.arrays import Floats, Ints
 
-FEW_CLUSTERS = 30
 
-
-class FormulaModel(LinearModel[State]):
+class FormulaModel(PartitionedModel[State], LinearModel[State]):
     """A linear model whose terms come from `formula`, or from every column but `cluster`."""
 
     formula: str | None
@@ -54,11 +53,8 @@ class FormulaModel(LinearModel[State]):
     def _wanted_columns(self, names: list[Name]) -> list[Name]:
         return [names[j] for j in self._read_formula(names, names).columns]
 
-    def _fit_rows(self, X: Any, y: Any, sample_weight: Any) -> Self:
-        if self.formula is None:
-            return super()._fit_rows(X, y, sample_weight)
-        frame, named = as_frame(X)
-        formula = self._read_formula(list(frame.columns), list(frame.columns))
+    def _categories(self, names: Sequence[Name], y: Any) -> list[Name]:
+        formula = self._read_formula(names, names)
         target = target_name(y)
         nameless = target == "y" and getattr(y, "name", None) != "y"
         if formula.target not in (None, target) and not nameless:
@@ -66,21 +62,14 @@ class FormulaModel(LinearModel[State]):
                 f"The formula's left side is {formula.target!r}, but the target is {target!r}."
             )
         # The schema itself must hold C(x) as a category, for its reference and its unseen values.
-        frame = frame.copy(deep=False)
-        for variable in formula.variables:
-            if variable.category:
-                name = frame.columns[variable.steps[0].column]
-                frame[name] = _as_category(frame[name])
-        super()._fit_rows(frame, y, sample_weight)
-        self._result = replace(self._result, schema=replace(self._result.schema, named=named))
-        return self
+        return [names[v.steps[0].column] for v in formula.variables if v.category]
 
-    def _compile(self, training: Training) -> Design:
+    def _compile(self, training: TrainingParts) -> Design:
         """Fix the terms for the training rows."""
         check_choice("fit_intercept", self.fit_intercept, (True, False))
-        schema = training.table.schema
+        schema = training.schema
         formula = self._read_formula(schema.names, schema.used)
-        design = compile_design(formula, training.table, self.fit_intercept and formula.intercept)
+        design = compile_design(formula, training, self.fit_intercept and formula.intercept)
         owners = {j for owners in design.owners for j in owners}
         aside = self._set_aside(schema.names)
         if constant := [n for j, n in enumerate(schema.used) if j not in owners and n != aside]:
@@ -89,30 +78,6 @@ class FormulaModel(LinearModel[State]):
                 f"{listing(constant)}."
             )
         return design
-
-    def _clusters(self, training: Training, name: Name) -> Ints:
-        """Number each row's cluster from 0."""
-        frame = training.table.frame
-        clusters = pd.factorize(frame[name])[0].astype(np.int64)
-        if len(gaps := np.flatnonzero(clusters < 0)):
-            raise GlassfitError(
-                f"The cluster column {name!r} is missing in {counted(len(gaps), 'row')}, first in "
-                f"{row_label(frame.index, gaps[0])}. Label those rows or leave them out."
-            )
-        count = np.count_nonzero(np.bincount(clusters, training.weights))
-        if count < 2:
-            raise GlassfitError(f"Clustered errors need at least 2 clusters, and {name!r} has 1.")
-        if count < FEW_CLUSTERS:
-            training.caution(
-                f"There are only {count} clusters in {name!r}. With fewer than {FEW_CLUSTERS}, "
-                "clustered standard errors tend to be too small."
-            )
-        if name in training.table.schema.used:
-            training.caution(
-                f"The cluster column {name!r} is also in the formula. A term that concerns one "
-                "cluster alone gets far too small a standard error, so ignore the tests of those."
-            )
-        return clusters
 
     def _row_groups(self, frame: pd.DataFrame) -> Ints | None:
         name = self._cluster_column(self._fitted.schema.names)
@@ -140,12 +105,3 @@ class FormulaModel(LinearModel[State]):
     def _row_notes(self, values: Floats) -> Iterator[RowNote]:
         for row, text in self._design.undefined(values):
             yield row, f"there is no prediction, since {text}"
-
-
-def _as_category(series: "pd.Series[Any]") -> "pd.Series[Any]":
-    # Whole numbers are often held as floats only because of gaps, and 4 reads better than 4.0.
-    if series.dtype.kind == "f":
-        numbers = series.dropna().to_numpy(float)
-        if (np.abs(numbers) < 2**53).all() and (numbers % 1 == 0).all():
-            series = series.astype("Int64")
-    return series.astype("category")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Real
 from typing import Any, Literal, TypeAlias, get_args
 
@@ -12,7 +13,7 @@ from scipy import special
 from glassfit.core.breakdown import Breakdown, Request
 from glassfit.core.design import Design
 from glassfit.core.errors import GlassfitError
-from glassfit.core.estimator import Training, Traits
+from glassfit.core.estimator import Traits
 from glassfit.core.explanation import Scale, interval_factor
 from glassfit.core.formatting import format_number
 from glassfit.core.intake import Name
@@ -20,12 +21,14 @@ from glassfit.core.options import check_choice, check_level
 from glassfit.core.regressor import Kind, Regressor
 from glassfit.core.schema import Table, find_columns
 from glassfit.core.summary import Block, Note
+from glassfit.core.training_parts import Part, TrainingParts
 from glassfit.models import glm_fitting, linear_fitting
 from glassfit.models.glm_base import GeneralisedModel, GLMState, Likelihood
-from glassfit.models.glm_dispersion import assess, null_mean
-from glassfit.models.glm_inputs import check_exposure, check_target
+from glassfit.models.glm_dispersion import assess, null_rate
+from glassfit.models.glm_inputs import check_exposure, check_inputs
+from glassfit.models.glm_separation import describe_separation
 from glassfit.models.linear_base import Coefficients
-from glassfit.numerics.arrays import Floats
+from glassfit.numerics.arrays import Bools, Floats
 from glassfit.numerics.glm.families import LogLink
 from glassfit.numerics.glm.fit import Predictor, maximise
 from glassfit.numerics.glm.quantiles import new_row_quantile
@@ -131,7 +134,7 @@ class GLMRegressor(GeneralisedModel, Regressor[GLMRegressorState]):
         wanted = {*super()._wanted_columns(names), self._set_aside(names)}
         return [name for name in names if name in wanted]
 
-    def _fit(self, training: Training) -> GLMRegressorState:
+    def _fit_parts(self, training: TrainingParts) -> GLMRegressorState:
         check_level(self.level)
         check_choice("family", self.family, get_args(FamilyName))
         check_choice("dispersion", self.dispersion, ("auto", "estimate"))
@@ -150,36 +153,30 @@ class GLMRegressor(GeneralisedModel, Regressor[GLMRegressorState]):
             )
         return _fit_gaussian(training, self._compile(training), float(self.level))
 
-    def _fit_log_link(self, training: Training, power: float) -> GLMRegressorState:
-        table, y, family = training.table, training.y, LogLink(power)
-        estimate = power != 1 or self.dispersion == "estimate"
-        weights = glm_fitting.row_counts(training)
-        check_target(training, weights, self.family, estimate)
-        exposure, offset = None, np.zeros(len(y))
-        if (name := self._set_aside(table.schema.names)) is not None:
-            exposure = check_exposure(table, name)
-            offset = np.log(table.cells[exposure], dtype=float)
-        design = self._compile(training)
+    def _fit_log_link(self, training: TrainingParts, power: float) -> GLMRegressorState:
+        family, estimate = LogLink(power), power != 1 or self.dispersion == "estimate"
+        total, aside = glm_fitting.state_weights(training), self._set_aside(training.schema.names)
+        exposure = check_inputs(training, self.family, estimate, aside)
+        design, rate = self._compile(training), null_rate(training, family, exposure)
         # Least squares on the logarithm finds the aliased terms, and a start.
-        guess = np.log((y + null_mean(family, y, weights, offset)) / 2) - offset
-        chunks = linear_fitting.chunks_of(design, table, guess, training.weights)
-        basis, moments = linear_fitting.solve(design, chunks)
+        guesses = training.parts.map(partial(_log_guess, exposure, rate))
+        basis, moments = linear_fitting.solve(design, guesses)
         linear_fitting.caution_of_aliases(training, design, basis)
-        source = glm_fitting.orthonormal_rows(design, basis, training, offset, 1)
+        expansion = glm_fitting.Expansion(design, basis, exposure)
+        sources = expansion.sources(training, 1)
         start = basis.triangle @ _centred_solution(basis)[basis.kept]
-        solution = maximise(family, source, start, float(weights.sum()), basis.n_rows)
+        solution = maximise(family, sources, start, total, basis.n_rows)
         glm_fitting.caution_of_convergence(training, solution)
-        likelihood = assess(training, family, source, solution, design.intercept, estimate)
+        null = rate if design.intercept else None
+        likelihood = assess(training, family, sources, solution, null, estimate)
         predictors = solution.predictors(family, basis.root).dispersed(likelihood.dispersion)
         state = GLMRegressorState(
             design, basis, moments, predictors, likelihood, float(self.level), power, exposure
         )
         if solution.ruled_out is not None:
-            # Only a threshold at which all the positive targets lie can divide them from zeros.
-            occurred = np.tile(y[weights > 0] > 0, (2, 1))
-            outcome = f"{training.target.name!r} is always zero"
-            text = glm_fitting.describe_separation(
-                training, design, occurred, solution.ruled_out, [outcome], state.unbounded(_MEAN)
+            outcomes, lost = [f"{training.target.name!r} is always zero"], state.unbounded(_MEAN)
+            text, _ = describe_separation(
+                training, expansion, solution.ruled_out, _positive, outcomes, lost
             )
             training.caution(f"Separation: {text} Merge such levels with others, or drop the term.")
         return state
@@ -190,7 +187,7 @@ class GLMRegressor(GeneralisedModel, Regressor[GLMRegressorState]):
         if (exposure := self._state.exposure) is not None:
             # A gap here is an error, so it comes before the warning that gaps are filled.
             table = self._fitted.schema.code(X, type(self).__name__)
-            check_exposure(table, table.schema.used[exposure])
+            check_exposure(table, exposure)
             X = table.frame
         return super()._code(X)
 
@@ -271,15 +268,24 @@ def _exp(output: Floats) -> Floats:
         return np.exp(output)
 
 
+def _log_guess(exposure: int | None, rate: float, part: Part) -> Part:
+    offset = glm_fitting.offsets(part, exposure)
+    return replace(part, y=np.log((part.y + np.exp(offset + rate)) / 2) - offset)
+
+
+def _positive(y: Floats) -> Bools:
+    # Twice, as only a threshold at which all the positive targets lie can divide them from zeros.
+    return np.tile(y > 0, (2, 1))
+
+
 def _centred_solution(basis: LeastSquares) -> Floats:
     """Return the solution for the centred terms and the target as it is."""
     return basis.solution + basis.target_origin * (np.arange(len(basis.solution)) == 0)
 
 
-def _fit_gaussian(training: Training, design: Design, level: float) -> GLMRegressorState:
-    count = float(glm_fitting.row_counts(training).sum())
-    chunks = linear_fitting.chunks_of(design, training.table, training.y, training.weights)
-    basis, moments = linear_fitting.solve(design, chunks)
+def _fit_gaussian(training: TrainingParts, design: Design, level: float) -> GLMRegressorState:
+    count = glm_fitting.state_weights(training)
+    basis, moments = linear_fitting.solve(design, training.parts)
     linear_fitting.caution_of_fit(training, design, basis)
     df = np.nan if basis.exact or count <= basis.rank else count - basis.rank
     peak = np.nan if basis.exact else basis.rss / count

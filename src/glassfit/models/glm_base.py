@@ -155,7 +155,8 @@ class GeneralisedModel(FormulaModel[Any]):
         Parameters
         ----------
         X, y
-            As for every model.
+            As for every model; or a Dask DataFrame or a Parquet folder, with a Dask Series or the
+            name of a column for `y` and for `sample_weight`.
         sample_weight : array of shape (rows,), optional
             Counts: a row of weight w stands for w identical rows, in the estimates, the
             likelihood and the degrees of freedom.

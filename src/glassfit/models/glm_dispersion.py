@@ -1,77 +1,120 @@
 """The likelihood and the scatter of a model with the log link, and the check for overdispersion."""
 
+import operator
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special, stats
 
-from glassfit.core.estimator import Training
+from glassfit.core.columns import Numeric
 from glassfit.core.formatting import format_number
+from glassfit.core.target import Amount
+from glassfit.core.training_parts import Part, TrainingParts
 from glassfit.models.glm_base import Likelihood
+from glassfit.models.glm_fitting import offsets
 from glassfit.numerics.arrays import Floats
-from glassfit.numerics.glm.families import LogLink, RowSource
+from glassfit.numerics.glm.families import LogLink, Rows, RowSource, fold_rows
 from glassfit.numerics.glm.fit import Solution
+from glassfit.numerics.parts import Parts, add_each
 
 # At this ratio of variances, a 95% interval covers only about 92%.
 _CLEARLY_OVER = 1.25
 
 
-def null_mean(family: LogLink, y: Floats, weights: Floats, offset: Floats) -> Floats:
-    """Return the best means that are proportional to the exposures."""
-    exposure = np.exp(offset - offset.max())
-    factor = weights * exposure ** (1 - family.power)
-    return exposure * (factor @ y) / (factor @ exposure)
+def null_rate(training: TrainingParts, family: LogLink, exposure: int | None) -> float:
+    """Return the logarithm of the best single mean per unit of exposure."""
+    if exposure is None:
+        assert isinstance(training.target, Amount)
+        return float(np.log(training.target.mean))
+    column = training.schema.columns[exposure]
+    assert isinstance(column, Numeric)
+    top = np.log(column.high)
+
+    def sums(part: Part) -> tuple[float, float]:
+        relative = np.exp(offsets(part, exposure) - top)
+        factor = part.counts * relative ** (1 - family.power)
+        return float(factor @ part.y), float(factor @ relative)
+
+    observed, exposed = training.parts.fold(sums, add_each)
+    return float(np.log(observed / exposed) - top)
+
+
+class _Sums(NamedTuple):
+    """Weighted sums over rows. From `live` on they omit zeros that separation fits exactly."""
+
+    null_deviance: float
+    log_likelihood: float  # of the saturated Poisson model, or of the gamma fit
+    live: float
+    missed: float  # the rows that the fit does not pass through
+    pearson: float
+    excess: float  # (y − μ)² − y
+    squared_means: float
+    inverse_means: float
+
+
+def _sums(family: LogLink, solution: Solution, null: float, shape: float, rows: Rows) -> Floats:
+    """Return the fields of `_Sums` for a chunk."""
+    y, weights, mean = rows.y, rows.weights, family.mean(solution.parameters, rows)
+    live = weights if solution.ruled_out is None else weights * ~solution.ruled_out(rows)[0]
+    likelihoods, poisson = np.zeros(len(y)), np.zeros((3, len(y)))
+    if family.power == 1:
+        likelihoods = special.xlogy(y, y) - y - special.gammaln(y + 1)
+        poisson = np.array([(y - mean) ** 2 - y, mean**2, 1 / mean])
+    elif shape:
+        likelihoods = stats.gamma.logpdf(y, shape, scale=mean / shape)
+    null_deviances = family.deviances(y, np.exp(rows.offset + null))
+    missed, pearson = np.abs(y - mean) > 1e-9 * mean, ((y - mean) / mean ** (family.power / 2)) ** 2
+    of_live = np.vstack([np.ones(len(y)), missed, pearson, poisson]) @ live
+    return np.r_[null_deviances @ weights, likelihoods @ weights, of_live]
 
 
 def assess(
-    training: Training,
+    training: TrainingParts,
     family: LogLink,
-    source: RowSource,
+    sources: Parts[RowSource],
     solution: Solution,
-    intercept: bool,
+    null: float | None,
     estimate: bool,
 ) -> Likelihood:
-    """Measure a fit in one pass; `estimate` says whether the dispersion is unknown."""
-    parts = [(r.y, r.weights, r.offset, family.mean(solution.parameters, r)) for r in source()]
-    y, weights, offset, mean = map(np.concatenate, zip(*parts, strict=True))
-    count, power = float(weights.sum()), family.power
-    null = null_mean(family, y, weights, offset) if intercept else np.exp(offset)
+    """Measure a fit in one pass; `estimate` says whether the dispersion is unknown.
+
+    `null` is the `null_rate`, or None without an intercept.
+    """
+    count, deviance = training.weighting.total, solution.deviance
+    # The gamma's shape, as R takes it for the likelihood.
+    shape = count / deviance if family.power == 2 and deviance > 0 else 0.0
+    work = partial(_sums, family, solution, null or 0.0, shape)
+    sums = _Sums(*fold_rows(sources, work, operator.add).tolist())
     result = Likelihood(
         count=count,
         parameters=len(solution.parameters),
-        null_parameters=int(intercept),
-        deviance=solution.deviance,
-        null_deviance=max(float(weights @ family.deviances(y, null)), 0.0),
+        null_parameters=int(null is not None),
+        deviance=deviance,
+        null_deviance=max(sums.null_deviance, 0.0),
         log_likelihood=np.nan,
     )
-    # Zeros that separation fits exactly say nothing of the scatter.
-    live = weights if solution.ruled_out is None else weights * ~solution.ruled_out[0]
-    df = float(live.sum()) - solution.root.shape[1]
-    pearson = float(live @ ((y - mean) / mean ** (power / 2)) ** 2)
+    df = sums.live - solution.root.shape[1]
     if not estimate:
         if df > 0:
-            _check_poisson(training, y, live, mean, pearson / df, df)
-        saturated = weights @ (special.xlogy(y, y) - y - special.gammaln(y + 1))
-        return replace(result, log_likelihood=float(saturated) - solution.deviance / 2)
-    if df <= 0 or (np.abs(y - mean) <= 1e-9 * mean)[live > 0].all():
+            _check_poisson(training, sums, df)
+        return replace(result, log_likelihood=sums.log_likelihood - deviance / 2)
+    if df <= 0 or not sums.missed:
         training.caution(
             "The fit passes through all the rows, as it does for a constant target or with too "
             "many terms, so there are no standard errors, tests or intervals."
         )
         return replace(result, dispersion=np.nan, df=np.nan)
-    if power == 2 and solution.deviance > 0:
-        shape = count / solution.deviance  # as R takes it for the likelihood
-        densities = stats.gamma.logpdf(y, shape, scale=mean / shape)
-        result = replace(result, log_likelihood=float(weights @ densities))
-    return replace(result, dispersion=pearson / df, df=df)
+    if shape:
+        result = replace(result, log_likelihood=sums.log_likelihood)
+    return replace(result, dispersion=sums.pearson / df, df=df)
 
 
-def _check_poisson(
-    training: Training, y: Floats, weights: Floats, mean: Floats, ratio: float, df: float
-) -> None:
+def _check_poisson(training: TrainingParts, sums: _Sums, df: float) -> None:
     """Give a verdict. Two tests serve, since Pearson's is weak where some means are tiny."""
-    score = weights @ ((y - mean) ** 2 - y) / np.sqrt(2 * weights @ mean**2)
-    pearson = (ratio - 1) * df / np.sqrt(2 * df + weights @ (1 / mean))
+    ratio, score = sums.pearson / df, sums.excess / np.sqrt(2 * sums.squared_means)
+    pearson = (ratio - 1) * df / np.sqrt(2 * df + sums.inverse_means)
     evidence = max(score, pearson)
     found = f"the counts vary {format_number(ratio, 3)} times as much as Poisson counts would"
     remedy = "Use dispersion='estimate' (quasi-Poisson)"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, astuple, dataclass
+from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -9,29 +10,31 @@ import pandas as pd
 
 from glassfit.core.design import Design
 from glassfit.core.errors import GlassfitError, counted, warn
-from glassfit.core.estimator import Training, Traits
+from glassfit.core.estimator import Traits
 from glassfit.core.formatting import format_number
 from glassfit.core.intake import Name, as_target, as_weights
 from glassfit.core.notes import RowNote
 from glassfit.core.options import check_choice, check_level
 from glassfit.core.regressor import Kind, Regressor
 from glassfit.core.summary import Block, Grid, Note
+from glassfit.core.training_parts import Part, TrainingParts
 from glassfit.models import linear_fitting as fitting
 from glassfit.models import linear_summary as summary
 from glassfit.models.diagnosis import Diagnosis, diagnose_fit
 from glassfit.models.formula_base import FormulaModel
 from glassfit.models.linear_base import Coefficients
 from glassfit.models.linear_checks import Check, check_blocks, run_checks
+from glassfit.models.linear_clusters import check_clusters, covariance_by_cluster
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.linear.covariance import (
     Covariance,
     classical_covariance,
-    clustered_covariance,
     robust_covariance,
 )
 from glassfit.numerics.linear.inference import coefficient_table, fit_statistics, wald_test
 from glassfit.numerics.linear.influence import influence
 from glassfit.numerics.linear.least_squares import LeastSquares
+from glassfit.numerics.parts import Whole
 
 COVARIANCES = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster")
 # The checks cost several fits, so past these sizes they wait for `diagnose`.
@@ -118,7 +121,8 @@ class LinearRegression(FormulaModel[LinearState], Regressor[LinearState]):
         Parameters
         ----------
         X, y
-            As for every model.
+            As for every model; or a Dask DataFrame or a Parquet folder, with a Dask Series or the
+            name of a column for `y` and for `sample_weight`.
         sample_weight : array of shape (rows,), optional
             Precisions, as in R: a row of weight w has variance σ²/w. They are not counts of rows.
         """
@@ -140,11 +144,12 @@ class LinearRegression(FormulaModel[LinearState], Regressor[LinearState]):
             raise GlassfitError(
                 "The model was fitted with sample_weight, so diagnose needs it too."
             )
-        source = fitting.chunks_of(state.design, table, target, weights)
+        part = Part(table, target, weights)
         if len(table) >= state.fit.n_rows and not self._undefined(table):
-            fit, moments = fitting.solve(state.design, source)
+            fit, moments = fitting.solve(state.design, Whole(part))
             if state.moments.match(moments):
                 labelled = pd.Series(target, index, name=self._fitted.target.name)
+                source = fitting.chunks_of(state.design, part)
                 return diagnose_fit(state.design, fit, source, state.kind, labelled)
         raise GlassfitError(
             f"diagnose needs the {counted(self._fitted.rows, 'row')} that the model was fitted on, "
@@ -184,33 +189,34 @@ class LinearRegression(FormulaModel[LinearState], Regressor[LinearState]):
             )
         return self.covariance if self.cluster is None else "cluster"
 
-    def _fit(self, training: Training) -> LinearState:
+    def _fit_parts(self, training: TrainingParts) -> LinearState:
         check_level(self.level)
-        kind, weights = self._covariance_kind(), training.weights
+        kind, cluster = self._covariance_kind(), self._cluster_column(training.schema.names)
         design = self._compile(training)
-        cluster = self._cluster_column(training.table.schema.names)
-        clusters = None if cluster is None else self._clusters(training, cluster)
-        source = fitting.chunks_of(design, training.table, training.y, weights)
-        fit, moments = fitting.solve(design, source)
+        check = None if cluster is None else check_clusters(training, cluster)
+        fit, moments = fitting.solve(design, training.parts)
+        if check:
+            check()
         fitting.caution_of_fit(training, design, fit)
-        if clusters is not None:
-            covariance = clustered_covariance(fit, source, clusters)
-            training.remark(f"Standard errors allow for correlation within each {cluster!r}.")
+        sources = training.parts.map(partial(fitting.chunks_of, design))
+        if cluster is not None:
+            covariance = covariance_by_cluster(training, design, fit, cluster)
         elif kind == "classical":
             covariance = classical_covariance(fit)
         else:
-            covariance = robust_covariance(fit, source, kind)
+            covariance = robust_covariance(fit, sources, kind)
         fitting.caution_of_covariance(training, design, fit, covariance)
 
-        rows, weighted = len(training.y), weights is not None and bool((weights != 1).any())
+        rows, weighted = training.rows, training.weighting.uneven
         if weighted:
             training.remark(
                 "The weights of the rows are precisions: a row of weight w has variance σ²/w. "
                 f"The degrees of freedom count the {counted(fit.n_rows, 'row')} of positive weight."
             )
         checks: tuple[Check, ...] = ()
-        if rows <= min(MOST_ROWS_CHECKED, MOST_CELLS_CHECKED / (fit.rank or 1)) and not fit.exact:
-            checks = run_checks(design, fit, source, influence(fit, source), kind)
+        small = rows <= min(MOST_ROWS_CHECKED, MOST_CELLS_CHECKED / (fit.rank or 1))
+        if small and isinstance(sources, Whole) and not fit.exact:
+            checks = run_checks(design, fit, sources.part, influence(fit, sources.part), kind)
         level = float(self.level)
         return LinearState(design, fit, moments, covariance, kind, weighted, level, checks)
 
@@ -276,7 +282,11 @@ class LinearRegression(FormulaModel[LinearState], Regressor[LinearState]):
         if state.checks:
             return [*blocks, *check_blocks(state.checks, ["problem"])]
         size = f"{MOST_ROWS_CHECKED:,} rows or {MOST_CELLS_CHECKED:,} rows × terms"
-        return [*blocks, Note(f"With over {size}, run diagnose to check the assumptions.")]
+        text = (
+            f"With over {size}, or with a table in partitions, run diagnose to check the "
+            "assumptions. It needs the rows in memory; failing that, fit a random sample."
+        )
+        return [*blocks, Note(text)]
 
     def _facts(self) -> Iterable[tuple[str, str]]:
         state, found = self._state, self.statistics_

@@ -2,22 +2,25 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import compress
 
 import numpy as np
 
 from glassfit.core.design import Design
 from glassfit.core.errors import counted, listing
-from glassfit.core.estimator import Training
+from glassfit.core.estimator import Remarks
 from glassfit.core.notes import RowNote
 from glassfit.core.progress import report_progress
-from glassfit.core.schema import Table, batches
+from glassfit.core.schema import batches
+from glassfit.core.training_parts import Part
 from glassfit.numerics.arrays import Bools, Floats
 from glassfit.numerics.linear.chunks import Chunk, Source
 from glassfit.numerics.linear.covariance import Covariance
-from glassfit.numerics.linear.factor import factor_source, lengths
+from glassfit.numerics.linear.factor import lengths
 from glassfit.numerics.linear.inference import coefficient_table
-from glassfit.numerics.linear.least_squares import LeastSquares, refine_if_needed, solve_factor
+from glassfit.numerics.linear.least_squares import LeastSquares, fit_least_squares
+from glassfit.numerics.parts import Parts
 
 _CHUNK_ROWS = 4_096
 _MOST_ALIASES_EXPLAINED = 8
@@ -57,22 +60,23 @@ class Moments:
         )
 
 
-def chunks_of(design: Design, table: Table, y: Floats, weights: Floats | None) -> Source:
+def chunks_of(design: Design, part: Part) -> Source:
     """Expand the table into terms a chunk at a time, so that it is never copied whole."""
+    table, y, weights = part.table, part.y, part.weights
 
     def source() -> Iterator[Chunk]:
         for rows in batches(len(table), _CHUNK_ROWS):
             report_progress(f"least squares, row {rows.start:,} of {len(table):,}")
-            part = None if weights is None else weights[rows]
-            yield design.design(table.values(rows)), y[rows], part
+            own = None if weights is None else weights[rows]
+            yield design.design(table.values(rows)), y[rows], own
 
     return source
 
 
-def solve(design: Design, source: Source) -> tuple[LeastSquares, Moments]:
+def solve(design: Design, parts: Parts[Part]) -> tuple[LeastSquares, Moments]:
     """Fit the design, and describe the rows from the same pass."""
-    factor = factor_source(source)
-    fit = refine_if_needed(solve_factor(factor, design.intercept, design.precision), source)
+    sources = parts.map(partial(chunks_of, design))
+    fit, factor = fit_least_squares(sources, intercept=design.intercept, precision=design.precision)
     root_weight, centred = abs(factor.triangle[0, 0]), factor.triangle[1:, 1:]
     sizes = lengths(centred)
     unit = centred / np.where(sizes > 0, sizes, 1)
@@ -101,7 +105,7 @@ def alias_notes(design: Design, fit: LeastSquares, values: Floats) -> Iterator[R
             yield row, f"{text}, so the data do not determine its prediction"
 
 
-def caution_of_fit(training: Training, design: Design, fit: LeastSquares) -> None:
+def caution_of_fit(training: Remarks, design: Design, fit: LeastSquares) -> None:
     """Name the terms without an estimate, and the cause of an exact fit."""
     aliased = alias_names(design, fit)
     if fit.df_residual == 0:
@@ -122,7 +126,7 @@ def caution_of_fit(training: Training, design: Design, fit: LeastSquares) -> Non
         )
 
 
-def caution_of_aliases(training: Training, design: Design, fit: LeastSquares) -> None:
+def caution_of_aliases(training: Remarks, design: Design, fit: LeastSquares) -> None:
     """Name each aliased term with those that it repeats."""
     if aliased := alias_names(design, fit):
         kept = list(compress(term_names(design), fit.kept))
@@ -149,7 +153,7 @@ def _cause(members: list[str]) -> str:
 
 
 def caution_of_covariance(
-    training: Training, design: Design, fit: LeastSquares, covariance: Covariance
+    training: Remarks, design: Design, fit: LeastSquares, covariance: Covariance
 ) -> None:
     """Say where a robust covariance could not measure the noise."""
     if covariance.n_pooled:

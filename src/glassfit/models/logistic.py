@@ -11,17 +11,20 @@ from scipy import special
 from glassfit.core.breakdown import Breakdown, Request, by_class
 from glassfit.core.classifier import Classifier
 from glassfit.core.errors import counted
-from glassfit.core.estimator import Training, Traits
+from glassfit.core.estimator import Traits
 from glassfit.core.explanation import Scale
 from glassfit.core.options import check_choice, check_level
 from glassfit.core.summary import Block, Intervals, Note
 from glassfit.core.target import Classes
+from glassfit.core.training_parts import TrainingParts
 from glassfit.models import glm_fitting, linear_fitting
 from glassfit.models.glm_base import GeneralisedModel, GLMState, Likelihood
+from glassfit.models.glm_separation import describe_separation
 from glassfit.models.linear_base import Coefficients
-from glassfit.numerics.arrays import Bools, Floats, Ints
+from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.glm.families import Softmax
 from glassfit.numerics.glm.fit import maximise, maximise_firth
+from glassfit.numerics.glm.separation import Marker
 
 _MOST_CLASSES_DESCRIBED = 6
 
@@ -123,22 +126,22 @@ class LogisticRegression(GeneralisedModel, Classifier[LogisticState]):
 
     # ---- Fitting
 
-    def _fit(self, training: Training) -> LogisticState:
+    def _fit_parts(self, training: TrainingParts) -> LogisticState:
         check_level(self.level)
         check_choice("firth", self.firth, (True, False))
         assert isinstance(training.target, Classes)
-        design, weights = self._compile(training), glm_fitting.row_counts(training)
-        classes, total = len(training.target.labels), float(weights.sum())
-        family, zeros = Softmax(classes), np.zeros(len(weights))
-        chunks = linear_fitting.chunks_of(design, training.table, zeros, training.weights)
-        basis, moments = linear_fitting.solve(design, chunks)
+        design, total = self._compile(training), glm_fitting.state_weights(training)
+        family = Softmax(classes := len(training.target.labels))
+        blank = training.parts.map(lambda part: replace(part, y=np.zeros(len(part.y))))
+        basis, moments = linear_fitting.solve(design, blank)
         linear_fitting.caution_of_aliases(training, design, basis)
-        source = glm_fitting.orthonormal_rows(design, basis, training, zeros, classes - 1)
+        expansion = glm_fitting.Expansion(design, basis)
+        sources = expansion.sources(training, classes - 1)
         start = np.zeros((classes - 1) * basis.rank)
         if self.firth:
-            solution = maximise_firth(family, source, start)
+            solution = maximise_firth(family, sources, start)
         else:
-            solution = maximise(family, source, start, total, basis.n_rows)
+            solution = maximise(family, sources, start, total, basis.n_rows)
         glm_fitting.caution_of_convergence(training, solution)
         null = special.entr(training.target.shares).sum() if design.intercept else np.log(classes)
         likelihood = Likelihood(
@@ -154,7 +157,7 @@ class LogisticRegression(GeneralisedModel, Classifier[LogisticState]):
             design, basis, moments, predictors, likelihood, float(self.level), self.firth
         )
         if solution.ruled_out is not None:
-            _caution_of_separation(training, state, training.y[weights > 0], solution.ruled_out)
+            _caution_of_separation(training, state, expansion, solution.ruled_out)
         return state
 
     # ---- Predicting and explaining
@@ -211,19 +214,22 @@ class LogisticRegression(GeneralisedModel, Classifier[LogisticState]):
 
 
 def _caution_of_separation(
-    training: Training, state: LogisticState, y: Floats, ruled_out: Bools
+    training: TrainingParts,
+    state: LogisticState,
+    expansion: glm_fitting.Expansion,
+    ruled_out: Marker,
 ) -> None:
     assert isinstance(training.target, Classes)
-    occurred = y == np.arange(len(ruled_out))[:, None]
-    text = glm_fitting.describe_separation(
+    classes = np.arange(len(training.target.labels))[:, None]
+    text, complete = describe_separation(
         training,
-        state.design,
-        occurred,
+        expansion,
         ruled_out,
+        lambda y: y == classes,
         [f"{training.target.name!r} is never {label!r}" for label in training.target.labels],
         np.any([state.unbounded(contrast) for contrast in state.against_first()], axis=0),
     )
-    kind = "Complete" if (occurred | ruled_out).all() else "Quasi-complete"
+    kind = "Complete" if complete else "Quasi-complete"
     remedy = "Use firth=True for finite estimates with intervals."
     if state.basis.df_residual == 0:
         remedy += " With as many terms as rows, any classes can be separated: use fewer columns."

@@ -9,12 +9,12 @@ import numpy as np
 from glassfit.core.columns import Numeric
 from glassfit.core.encoding import PlainTerms
 from glassfit.core.errors import GlassfitError, counted, listing
-from glassfit.core.estimator import Training
+from glassfit.core.estimator import Remarks, Training
 from glassfit.core.progress import report_progress
 from glassfit.core.redundancy import informative_columns
 from glassfit.core.rows import canonical_order, copy_ids
 from glassfit.numerics.arrays import Bools, Floats
-from glassfit.numerics.linear.resampling import Uncertainty, assess, predict
+from glassfit.numerics.linear.resampling import Uncertainty, assess
 from glassfit.numerics.linear.sample import Sample, make_sample
 from glassfit.numerics.linear.standardise import LinearFit
 from glassfit.numerics.linear.tuning import FOLDS
@@ -43,6 +43,8 @@ class Design:
     A blank term is a constant to the solvers, so their results keep the terms' own positions.
     """
 
+    training: Remarks
+
     def __init__(self, training: Training) -> None:
         columns = training.table.schema.columns
         self.training, self.terms = training, PlainTerms(columns)
@@ -53,10 +55,8 @@ class Design:
         order = canonical_order(values, training.y)
         values, y = values[order], training.y[order]
         copies = copy_ids(values, y)
-        self.estimated = informative_columns(training, values)[self.groups]
-        # A constant with gaps is kept for its gap flag alone.
-        flat = [isinstance(column, Numeric) and column.constant for column in columns]
-        self.estimated[self.terms.slopes[flat]] = False
+        self.estimated = estimated_terms(self.terms, informative_columns(training, values))
+        self.target_size = float(np.abs(y).max())
         centre, self.target_std = training.standardisation(y)
         X = self.terms.design(values)
         X[:, ~self.estimated] = 0.0
@@ -77,7 +77,6 @@ class Design:
             report_progress(f"refit {next(done):,} of {resamples + FOLDS:,}")
             return work(part)
 
-        X, y = self.sample.X, self.sample.y
         spread = assess(
             self.sample,
             self.groups,
@@ -87,11 +86,13 @@ class Design:
             resamples=resamples,
         )
         self._caution(spread)
-        deviations = X.std(axis=0)
-        rss = float(np.sum((y - predict(fit, spread, X)) ** 2))
-        size = np.abs(y).max() + (np.abs(spread.centre) + deviations) @ np.abs(fit.coef)
-        rss = rss if rss > len(y) * (1e-14 * size) ** 2 else 0.0
-        total = len(y) * self.target_std**2
+        rows, packed = self.sample.n, self.sample.packed
+        centred = packed[:, 1:] - np.outer(packed[:, 0], packed[:, 0] @ packed[:, 1:] / rows)
+        deviations = np.linalg.norm(centred[:, :-1], axis=0) / np.sqrt(rows)
+        rss = float(np.sum((centred @ np.append(-fit.coef, 1)) ** 2))
+        size = self.target_size + (np.abs(spread.centre) + deviations) @ np.abs(fit.coef)
+        rss = rss if rss > rows * (1e-14 * size) ** 2 else 0.0
+        total = rows * self.target_std**2
         return Assessment(self.terms, self.estimated, deviations, spread, resamples, rss, total)
 
     def _caution(self, spread: Uncertainty) -> None:
@@ -121,6 +122,15 @@ class Design:
             training.caution(
                 "The columns reproduce the target almost exactly. Check that none gives it away."
             )
+
+
+def estimated_terms(terms: PlainTerms, useful: Bools) -> Bools:
+    """Mark the terms to estimate, given the columns that are not redundant."""
+    estimated = useful[terms.groups]
+    # A constant with gaps is kept for its gap flag alone.
+    flat = [isinstance(column, Numeric) and column.constant for column in terms.columns]
+    estimated[terms.slopes[flat]] = False
+    return estimated
 
 
 def _refuse_if_too_large(rows: int, terms: int) -> None:

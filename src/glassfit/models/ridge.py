@@ -1,5 +1,6 @@
 """Ridge regression: least squares with a penalty that shrinks every weight."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,9 +11,12 @@ from glassfit.core.estimator import Training, Traits
 from glassfit.core.formatting import format_number
 from glassfit.core.options import check_count
 from glassfit.core.summary import Curve, Grid
+from glassfit.core.training_parts import TrainingParts
 from glassfit.models import resampled_blocks
+from glassfit.models.partitioned_base import PartitionedModel
 from glassfit.models.resampled import RESAMPLES, ResampledModel, ResampledState, check_penalty
 from glassfit.models.resampled_fit import Design
+from glassfit.models.resampled_parts import PartitionedDesign
 from glassfit.numerics.linear.ridge import RidgeFit, fit_ridge
 
 
@@ -21,10 +25,11 @@ class RidgeState(ResampledState):
     fit: RidgeFit
 
 
-class RidgeRegression(ResampledModel[RidgeState]):
+class RidgeRegression(PartitionedModel[RidgeState], ResampledModel[RidgeState]):
     """Linear regression that shrinks all its weights, which steadies those of correlated columns.
 
-    It minimises RSS + λ Σ weight² over z-scored terms, and answers in the user's units.
+    It minimises RSS + λ Σ weight² over z-scored terms, and answers in the user's units. `fit` also
+    takes a Dask DataFrame or a Parquet folder, with a Dask Series or a column's name for `y`.
 
     Parameters
     ----------
@@ -60,9 +65,15 @@ class RidgeRegression(ResampledModel[RidgeState]):
         return resampled_blocks.path_frame(assessment, facts, fit.path_coef)
 
     def _fit(self, training: Training) -> RidgeState:
+        return self._fit_design(partial(Design, training))
+
+    def _fit_parts(self, training: TrainingParts) -> RidgeState:
+        return self._fit_design(partial(PartitionedDesign, training))
+
+    def _fit_design(self, prepare: Callable[[], Design]) -> RidgeState:
         check_penalty(self.penalty)
         check_count("resamples", self.resamples, 0)
-        design, procedure = Design(training), partial(fit_ridge, penalty=self.penalty)
+        design, procedure = prepare(), partial(fit_ridge, penalty=self.penalty)
         fit = procedure(design.sample)
         refit = partial(fit_ridge, penalty=fit.penalty)
         return RidgeState(fit, design.assess(fit, self.resamples, procedure, refit))

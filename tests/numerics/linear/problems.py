@@ -4,6 +4,7 @@ import mpmath
 import numpy as np
 
 from glassfit.numerics.linear.least_squares import fit_least_squares
+from glassfit.numerics.parts import Whole
 
 
 def chunked(X, y, weights=None, rows=64):
@@ -16,7 +17,11 @@ def chunked(X, y, weights=None, rows=64):
 
 
 def fit_arrays(X, y, weights=None, rows=64, **options):
-    return fit_least_squares(chunked(X, y, weights, rows), **options)
+    return fit_least_squares(Whole(chunked(X, y, weights, rows)), **options)[0]
+
+
+def rows_of(sample):
+    return np.flatnonzero(sample.chosen[sample.parts.part.block])
 
 
 def problem(n=150, p=4, seed=0, weighted=False):

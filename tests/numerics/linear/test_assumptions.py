@@ -10,12 +10,13 @@ from statsmodels.stats import diagnostic, stattools
 from glassfit.numerics.linear import assumptions
 from glassfit.numerics.linear.influence import influence
 from glassfit.numerics.linear.least_squares import fit_least_squares
+from glassfit.numerics.parts import Whole
 from tests.numerics.linear.problems import chunked, design, fit_arrays, problem
 
 
 def diagnose(X, y, w=None, rows=64, intercept=True):
     source = chunked(X, y, w, rows)
-    fit = fit_least_squares(source, intercept=intercept)
+    fit, _ = fit_least_squares(Whole(source), intercept=intercept)
     measured = influence(fit, source)
     return measured, (
         assumptions.reset_test(fit, source),

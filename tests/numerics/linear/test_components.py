@@ -8,6 +8,7 @@ from sklearn.preprocessing import StandardScaler
 from glassfit.numerics.linear.components import fit_components
 from glassfit.numerics.linear.sample import make_sample
 from tests.numerics.linear.awkward_designs import awkward
+from tests.numerics.linear.problems import rows_of
 
 
 def pipeline(components):
@@ -32,8 +33,8 @@ def test_cross_validation_matches_refits_on_a_table_long_enough_to_be_packed():
     sample = make_sample(X, y)
     fit, errors = fit_components(sample), np.zeros(1003)
     for train, test in sample.splits(5):
-        oracle = pipeline(2).fit(X[train.rows], y[train.rows])
-        errors[test.rows] = y[test.rows] - oracle.predict(X[test.rows])
+        oracle = pipeline(2).fit(X[rows_of(train)], y[rows_of(train)])
+        errors[rows_of(test)] = y[rows_of(test)] - oracle.predict(X[rows_of(test)])
     assert len(sample.packed) < len(X)
     assert fit.cv_error[2] == pytest.approx(np.mean(errors**2))
     assert fit.components == np.argmin(fit.cv_error)

@@ -10,6 +10,7 @@ from glassfit.numerics.linear.covariance import (
 )
 from glassfit.numerics.linear.inference import coefficient_table, fit_statistics, wald_test
 from glassfit.numerics.linear.least_squares import fit_least_squares
+from glassfit.numerics.parts import Whole
 from tests.numerics.linear.problems import chunked, design, problem
 
 KINDS = ["nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster"]
@@ -17,13 +18,13 @@ KINDS = ["nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster"]
 
 def estimate(kind, X, y, w=None, clusters=None, intercept=True):
     source = chunked(X, y, w)
-    fit = fit_least_squares(source, intercept=intercept)
+    fit, _ = fit_least_squares(Whole(source), intercept=intercept)
     if kind == "cluster":
         clusters = np.arange(len(y)) % 17 if clusters is None else clusters
-        return fit, clustered_covariance(fit, source, clusters)
+        return fit, clustered_covariance(fit, Whole((source, clusters)))
     if kind == "nonrobust":
         return fit, classical_covariance(fit)
-    return fit, robust_covariance(fit, source, kind)
+    return fit, robust_covariance(fit, Whole(source), kind)
 
 
 @pytest.mark.parametrize("intercept", [True, False])

@@ -6,6 +6,7 @@ from glassfit.numerics.linear.lasso import coef_at, fit_lasso, lasso_path
 from glassfit.numerics.linear.sample import make_sample
 from glassfit.numerics.linear.standardise import standardise
 from tests.numerics.linear.awkward_designs import KINDS, awkward, z_scores
+from tests.numerics.linear.problems import rows_of
 
 
 def path_of(X, y):
@@ -68,8 +69,10 @@ def test_cross_validation_matches_refits_standardised_in_each_fold():
     fit = fit_lasso(sample, np.arange(8), folds=4)
     errors = []
     for train, test in sample.splits(4):
-        intercept, coef = descent(X[train.rows], y[train.rows], fit.penalty / np.sqrt(len(y)))
-        errors.append(np.mean((y - intercept - X @ coef)[test.rows] ** 2))
+        intercept, coef = descent(
+            X[rows_of(train)], y[rows_of(train)], fit.penalty / np.sqrt(len(y))
+        )
+        errors.append(np.mean((y - intercept - X @ coef)[rows_of(test)] ** 2))
     best = np.argmin(fit.cv_error)
     assert fit.cv_error[best] == pytest.approx(np.mean(errors))
     assert fit.cv_std_error[best] == pytest.approx(np.std(errors, ddof=1) / 2)

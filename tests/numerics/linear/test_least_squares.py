@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from glassfit.numerics.linear.covariance import classical_covariance
 from glassfit.numerics.linear.inference import coefficient_table, fit_statistics
 from glassfit.numerics.linear.least_squares import fit_least_squares
+from glassfit.numerics.parts import Whole
 from tests.numerics.linear.problems import chunked, design, fit_arrays, problem, solve_exactly
 
 NIST = ["Norris", "Pontius", "NoInt1", "NoInt2", "Filip", "Longley"]
@@ -59,7 +60,7 @@ def test_a_large_ill_conditioned_fit_is_refined_around_an_aliased_column():
 def test_a_large_well_conditioned_fit_takes_one_pass(origin):
     X, y, _ = problem(n=10_000, p=10)
     chunks = chunked(X + origin, y - X[:, :5] @ np.ones(5), rows=2048)()
-    assert not fit_least_squares(lambda: chunks).refined
+    assert not fit_least_squares(Whole(lambda: chunks))[0].refined
     assert next(chunks, None) is None
 
 

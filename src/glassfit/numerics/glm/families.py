@@ -6,13 +6,14 @@ for each of the r terms. The loss is half the deviance.
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import linalg, special
 
 from glassfit.numerics.arrays import Bools, Floats
+from glassfit.numerics.parts import Parts, R
 
 
 class Rows(NamedTuple):
@@ -25,7 +26,14 @@ class Rows(NamedTuple):
 
 
 RowSource: TypeAlias = Callable[[], Iterable[Rows]]
-"""Gives the same chunks in the same order at every call."""
+"""Gives the same chunks in the same order at every call, and at least one."""
+
+
+def fold_rows(
+    sources: Parts[RowSource], work: Callable[[Rows], R], merge: Callable[[R, R], R]
+) -> R:
+    """Summarise every chunk of every part, and merge the summaries."""
+    return sources.fold(lambda source: reduce(merge, map(work, source())), merge)
 
 
 class Local(NamedTuple):

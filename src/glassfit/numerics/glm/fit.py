@@ -1,5 +1,6 @@
 """A whole maximum-likelihood fit, and the linear predictors with uncertainty that it gives."""
 
+import operator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -7,9 +8,19 @@ import numpy as np
 
 from glassfit.numerics.arrays import Bools, Floats
 from glassfit.numerics.glm import irls
-from glassfit.numerics.glm.families import Family, Local, LogLink, RowSource, Softmax, gram
-from glassfit.numerics.glm.separation import find_separation
+from glassfit.numerics.glm.families import (
+    Family,
+    Local,
+    LogLink,
+    Rows,
+    RowSource,
+    Softmax,
+    fold_rows,
+    gram,
+)
+from glassfit.numerics.glm.separation import Marker, find_separation
 from glassfit.numerics.linear.factor import lengths
+from glassfit.numerics.parts import Parts
 
 # Under separation, the ridge that keeps the free directions finite.
 _PULL = 1e-6
@@ -68,7 +79,7 @@ class Solution(NamedTuple):
     parameters: Floats
     root: Floats
     free: Floats
-    ruled_out: Bools | None
+    ruled_out: Marker | None
     deviance: float
     converged: bool
 
@@ -85,10 +96,10 @@ class Solution(NamedTuple):
 
 
 def maximise(
-    family: Family, source: RowSource, start: Floats, total: float, n_rows: int
+    family: Family, sources: Parts[RowSource], start: Floats, total: float, n_rows: int
 ) -> Solution:
     """Fit by maximum likelihood to `n_rows` rows whose weights add up to `total`."""
-    objective, size = irls.likelihood(family, source), len(start)
+    objective, size = irls.likelihood(family, sources), len(start)
     at = irls.Optimum(start, objective(start), False)
     curvature = float(np.trace(at.local.information)) / size
     at = irls.newton(objective, at, curvature, total, 1e-11 * curvature * total / n_rows)
@@ -96,18 +107,14 @@ def maximise(
     root = irls.inverse_root(at.local.information)
     # Along a free direction the information has vanished together with the gain.
     if not at.converged or lengths(root.ravel()) > 1e2 / np.sqrt(curvature):
-        found, free, fixed = find_separation(family, source, at.parameters, curvature)
-        ruled_out = found if free.size else None
+        ruled_out, free, fixed = find_separation(family, sources, at.parameters, curvature)
         # A small gain says little of directions with little information, so finish those.
         if fixed.size:
             at = _within(objective, at.parameters, fixed, 0.0, curvature, total)
     information = at.local.information
     if isinstance(family, LogLink) and family.power != 1:
         # Standard errors are by custom from the expected information, not the observed.
-        information = np.zeros((size, size))
-        for rows in source():
-            expected = family.mean(at.parameters, rows) ** (2 - family.power)
-            information += gram(rows.terms, rows.weights * expected)
+        information = _expected_information(family, sources, at.parameters)
     root = fixed @ irls.inverse_root(fixed.T @ information @ fixed) if fixed.size else fixed
     parameters, converged = at.parameters, at.converged
     if free.size:
@@ -118,6 +125,13 @@ def maximise(
         converged = converged or not fixed.size
     deviance = max(2 * at.local.loss, 0.0)
     return Solution(parameters, root, free / np.sqrt(curvature), ruled_out, deviance, converged)
+
+
+def _expected_information(family: LogLink, sources: Parts[RowSource], parameters: Floats) -> Floats:
+    def work(rows: Rows) -> Floats:
+        return gram(rows.terms, rows.weights * family.mean(parameters, rows) ** (2 - family.power))
+
+    return fold_rows(sources, work, operator.add)
 
 
 def _within(
@@ -145,8 +159,8 @@ def _within(
     return irls.Optimum(parameters, objective(parameters), best.converged)
 
 
-def maximise_firth(family: Softmax, source: RowSource, start: Floats) -> Solution:
+def maximise_firth(family: Softmax, sources: Parts[RowSource], start: Floats) -> Solution:
     """Fit by Firth's penalised likelihood, whose maximum is always finite."""
-    parameters, local, converged = irls.firth(family, source, start)
+    parameters, local, converged = irls.firth(family, sources, start)
     root = irls.inverse_root(local.information)
     return Solution(parameters, root, root[:, :0], None, 2 * local.loss, converged)

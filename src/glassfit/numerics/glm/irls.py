@@ -4,6 +4,7 @@ The terms are orthonormal under the rows' weights. So the information is as well
 likelihood allows, whatever the columns' units, and its Cholesky factor is accurate enough.
 """
 
+import operator
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
@@ -11,8 +12,9 @@ import numpy as np
 from scipy.linalg import lapack
 
 from glassfit.numerics.arrays import Floats
-from glassfit.numerics.glm.families import Family, Local, RowSource, Softmax
+from glassfit.numerics.glm.families import Family, Local, Rows, RowSource, Softmax, fold_rows
 from glassfit.numerics.linear.factor import invert_triangle
+from glassfit.numerics.parts import Parts, add_each
 
 MAX_STEPS = 200
 _MAX_HALVINGS = 60
@@ -27,20 +29,22 @@ class Optimum(NamedTuple):
     converged: bool
 
 
-def likelihood(family: Family, source: RowSource) -> Objective:
+def likelihood(family: Family, sources: Parts[RowSource]) -> Objective:
     """Return the loss over all the rows; each call is one pass."""
 
     def objective(parameters: Floats) -> Local:
-        loss, score, information = 0.0, np.zeros(len(parameters)), np.zeros(2 * parameters.shape)
-        with np.errstate(all="ignore"):  # a step that overflows is halved
-            for rows in source():
-                part = family.local(parameters, rows)
-                loss += part.loss
-                score += part.score
-                information += part.information
-        return Local(loss, score, information)
+        def local(rows: Rows) -> Local:
+            with np.errstate(all="ignore"):  # a step that overflows is halved
+                return family.local(parameters, rows)
+
+        return fold_rows(sources, local, _add)
 
     return objective
+
+
+def _add(a: Local, b: Local) -> Local:
+    with np.errstate(all="ignore"):
+        return Local(*add_each(a, b))
 
 
 def inverse_root(information: Floats, jitter: float = 0.0) -> Floats:
@@ -87,13 +91,13 @@ def newton(
     return at._replace(converged=False)
 
 
-def firth(family: Softmax, source: RowSource, start: Floats) -> Optimum:
+def firth(family: Softmax, sources: Parts[RowSource], start: Floats) -> Optimum:
     """Maximise the log likelihood plus ½ log det I. The result's loss is the unpenalised one.
 
     Scoring ignores the penalty's curvature and so crawls under separation. BFGS updates take over
     from it after a few steps.
     """
-    plain = likelihood(family, source)
+    plain = likelihood(family, sources)
 
     def objective(parameters: Floats) -> Local:
         loss, score, information = plain(parameters)
@@ -102,8 +106,9 @@ def firth(family: Softmax, source: RowSource, start: Floats) -> Optimum:
             return Local(np.inf, score, information)
         root = invert_triangle(triangle)
         covariance = root @ root.T
-        for rows in source():
-            score += family.firth_score(parameters, rows, covariance)
+        score = score + fold_rows(
+            sources, lambda rows: family.firth_score(parameters, rows, covariance), operator.add
+        )
         return Local(loss - np.log(triangle.diagonal()).sum(), score, information)
 
     at = Optimum(start, objective(start), False)

@@ -6,67 +6,146 @@ zero), and changes nothing else. Newton's method drives those chances towards ze
 is found that lowers it, raises no other doubtful one and leaves the rest as they are.
 """
 
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
 import numpy as np
 from scipy import optimize, sparse
 
 from glassfit.numerics.arrays import Bools, Floats
-from glassfit.numerics.glm.families import Family, RowSource
+from glassfit.numerics.glm.families import Family, Rows, RowSource, fold_rows
+from glassfit.numerics.parts import Parts, add_each
+
+Marker: TypeAlias = Callable[[Rows], Bools]
+"""Marks some (outcomes, rows) of a chunk. A rule stands for marks that may not fit in memory."""
 
 _DOUBTFUL = 1e-4
 _FLAT = 1e-13
+_MARGINS_A_ROUND = 2_000
+_MAX_ROUNDS = 50
 
 
 def find_separation(
-    family: Family, source: RowSource, parameters: Floats, curvature: float
-) -> tuple[Bools, Floats, Floats]:
+    family: Family, sources: Parts[RowSource], parameters: Floats, curvature: float
+) -> tuple[Marker | None, Floats, Floats]:
     """Examine parameters at which the loss has stopped falling.
 
-    Returns the ruled-out outcomes (outcomes, rows), and orthonormal bases of the directions that
-    the other outcomes leave free and of those that they fix. With no separation none is free.
+    Returns what marks the ruled-out outcomes, and orthonormal bases of the directions that the
+    other outcomes leave free and of those that they fix. With no separation none is free.
     """
-    marks = [family.doubtful(parameters, rows, _DOUBTFUL * curvature) for rows in source()]
-    free, fixed = _split(family, source, marks)
-    if free.size and any(mark.any() for mark in marks):
-        parts = [family.margins(r, mark, free) for r, mark in zip(source(), marks, strict=True)]
-        lowered = _lowered(np.vstack(parts), parameters @ free)
-        if not lowered.all():
-            ends = np.cumsum([len(part) for part in parts])
-            for mark, verdict in zip(marks, np.split(lowered, ends[:-1]), strict=True):
-                mark[mark.copy()] = verdict
-            free, fixed = _split(family, source, marks)
-    ruled_out = np.hstack(marks)
-    if free.size and ruled_out.any():
-        return ruled_out, free, fixed
-    return np.zeros_like(ruled_out), free[:, :0], np.eye(len(parameters))
+
+    def doubtful(rows: Rows) -> Bools:
+        return family.doubtful(parameters, rows, _DOUBTFUL * curvature)
+
+    if (suspected := _split(family, sources, doubtful)) is not None:
+        directions = suspected[0]
+
+        def margins(rows: Rows) -> Floats:
+            return family.margins(rows, doubtful(rows), directions)
+
+        if (proof := _prove(sources, margins, parameters @ directions)) is not None:
+
+            def ruled_out(rows: Rows) -> Bools:
+                marks = doubtful(rows)
+                marks[marks.copy()] = proof.lowered(margins(rows))
+                return marks
+
+            if (proven := _split(family, sources, ruled_out)) is not None:
+                return ruled_out, *proven
+    return None, np.zeros((len(parameters), 0)), np.eye(len(parameters))
 
 
-def _split(family: Family, source: RowSource, marks: list[Bools]) -> tuple[Floats, Floats]:
-    ties = sum(family.ties(rows, mark) for rows, mark in zip(source(), marks, strict=True))
+def _split(
+    family: Family, sources: Parts[RowSource], marker: Marker
+) -> tuple[Floats, Floats] | None:
+    """Return the free and the fixed directions, if some outcome is marked and some are free."""
+
+    def work(rows: Rows) -> tuple[Floats, int]:
+        marks = marker(rows)
+        return family.ties(rows, marks), int(marks.sum())
+
+    ties, marked = fold_rows(sources, work, add_each)
     sizes, directions = np.linalg.eigh(ties)
-    return directions[:, sizes <= _FLAT], directions[:, sizes > _FLAT]
+    free = sizes <= _FLAT
+    return (directions[:, free], directions[:, ~free]) if marked and free.any() else None
 
 
-def _lowered(margins: Floats, guess: Floats) -> Bools:
-    """Mark the largest set of rows of `margins` that one direction makes positive, none negative.
+class _Proof(NamedTuple):
+    """A direction that takes unit margins above `clear`.
 
-    The fit's own direction usually proves it. Otherwise a linear programme maximises Σ tᵢ subject
-    to margins · d ≥ t and 0 ≤ t ≤ 1; as d may be stretched, each tᵢ ends at 0 or 1.
+    Exempt are margins no longer than `still`, and those in the span of the orthonormal rows of
+    `tied`, which no direction can make positive without making another negative.
     """
-    lengths = np.linalg.norm(margins, axis=1)
-    moved = lengths > 1e-7 * lengths.max()
-    unit = margins[moved] / lengths[moved, None]
-    if (unit @ guess > 1e-9 * np.linalg.norm(guess)).all():
-        return moved
-    distinct, back = np.unique(unit.round(12), axis=0, return_inverse=True)
-    count, width = distinct.shape
+
+    direction: Floats
+    clear: float
+    still: float
+    tied: Floats
+
+    def _movable(self, margins: Floats) -> tuple[Floats, Bools]:
+        lengths = np.linalg.norm(margins, axis=1)
+        unit = margins / np.where(lengths > self.still, lengths, np.inf)[:, None]
+        return unit, np.linalg.norm(unit - unit @ self.tied.T @ self.tied, axis=1) > 1e-6
+
+    def lowered(self, margins: Floats) -> Bools:
+        unit, movable = self._movable(margins)
+        return movable & (unit @ self.direction > self.clear)
+
+    def objections(self, margins: Floats) -> Floats:
+        """Return the worst of the distinct unit margins that this does not account for."""
+        unit, movable = self._movable(margins)
+        distinct = np.unique(
+            unit[movable & (unit @ self.direction <= self.clear)].round(12), axis=0
+        )
+        return distinct[np.argsort(distinct @ self.direction, kind="stable")[:_MARGINS_A_ROUND]]
+
+
+def _prove(
+    sources: Parts[RowSource], margins: Callable[[Rows], Floats], guess: Floats
+) -> _Proof | None:
+    """Find a direction that makes as many margins positive as can be, and none negative.
+
+    The fit's own direction usually does. Otherwise a linear programme is solved for the margins
+    that have objected so far, until none does; so it never needs all the rows at once.
+    """
+    longest = fold_rows(
+        sources, lambda rows: np.linalg.norm(margins(rows), axis=1).max(initial=0.0), max
+    )
+    known = np.zeros((0, len(guess)))
+    proof = _Proof(guess, 1e-9 * float(np.linalg.norm(guess)), 1e-7 * longest, known)
+    for _ in range(_MAX_ROUNDS):
+        if not len(objections := _objections(sources, margins, proof)):
+            return proof
+        known = np.vstack([known, objections])
+        if (direction := _best_direction(known)) is None:
+            break
+        _, sizes, axes = np.linalg.svd(known[known @ direction <= 0.5], full_matrices=False)
+        proof = _Proof(direction, 0.5, proof.still, axes[sizes > 1e-7])
+    return None
+
+
+def _objections(
+    sources: Parts[RowSource], margins: Callable[[Rows], Floats], proof: _Proof
+) -> Floats:
+    of_units = proof._replace(still=0.0)
+    return fold_rows(
+        sources,
+        lambda rows: proof.objections(margins(rows)),
+        lambda a, b: of_units.objections(np.vstack([a, b])),
+    )
+
+
+def _best_direction(unit: Floats) -> Floats | None:
+    """Maximise Σ tᵢ subject to unit · d ≥ t and 0 ≤ t ≤ 1.
+
+    As d may be stretched, each tᵢ ends at 0 or 1.
+    """
+    count, width = unit.shape
     result = optimize.linprog(
         np.r_[np.zeros(width), -np.ones(count)],
-        A_ub=sparse.hstack([sparse.csr_array(-distinct), sparse.eye_array(count)]),
+        A_ub=sparse.hstack([sparse.csr_array(-unit), sparse.eye_array(count)]),
         b_ub=np.zeros(count),
         # The bound keeps the rounding in a margin of zero from being stretched into a real one.
         bounds=[(-1e7, 1e7)] * width + [(0, 1)] * count,
     )
-    if result.success:
-        moved[moved.copy()] = result.x[width:][back.ravel()] > 0.5
-        return moved
-    return np.zeros_like(moved)
+    return result.x[:width] if result.success else None

@@ -57,7 +57,7 @@ def fit_lasso(
     problem = standardise(sample)
     grid = error = std_error = np.empty(0)
     if penalty is not None:
-        penalty *= float(np.sqrt(sample.n / len(sample.y)))
+        penalty *= float(np.sqrt(sample.share))
 
     def passed(level: float, weights: Floats) -> bool:
         if penalty is not None:

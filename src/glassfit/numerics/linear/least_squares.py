@@ -17,10 +17,12 @@ from glassfit.numerics.linear.factor import (
     factor_source,
     invert_triangle,
     lengths,
+    merge_factors,
     triangularise,
 )
 from glassfit.numerics.linear.precision import DOUBLE_ROUNDING, EPS, relative_rounding
 from glassfit.numerics.linear.refinement import refine
+from glassfit.numerics.parts import Parts
 
 # Up to this many cells, a pass in double-double takes about a millisecond.
 _SMALL_PROBLEM = 20_000
@@ -121,19 +123,14 @@ class LeastSquares:
 
 
 def fit_least_squares(
-    source: Source,
-    *,
-    intercept: bool = True,
-    precision: Floats | float = EPS,
-    target_precision: float = EPS,
-) -> LeastSquares:
+    sources: Parts[Source], *, intercept: bool = True, precision: Floats | float = EPS
+) -> tuple[LeastSquares, Factor]:
     """Fit in one pass over the chunks, and in a few more if the solution needs refining.
 
-    `precision` (p,) and `target_precision` are the epsilons of the types that the data came in.
+    `precision` (p,) has the epsilons of the types that the columns came in.
     """
-    factor = factor_source(source)
-    fit = solve_factor(factor, intercept, precision, target_precision)
-    return refine_if_needed(fit, source)
+    factor = sources.fold(factor_source, merge_factors)
+    return _refine_if_needed(solve_factor(factor, intercept, precision), sources), factor
 
 
 def solve_factor(
@@ -195,7 +192,7 @@ def solve_factor(
     )
 
 
-def refine_if_needed(fit: LeastSquares, source: Source) -> LeastSquares:
+def _refine_if_needed(fit: LeastSquares, sources: Parts[Source]) -> LeastSquares:
     """Refine a fit from `solve_factor` if its error bound is above the accuracy sought.
 
     Factoring perturbs entry (j, k) of A'A by about ε‖aⱼ‖‖aₖ‖, which moves the solution by at most
@@ -225,7 +222,7 @@ def refine_if_needed(fit: LeastSquares, source: Source) -> LeastSquares:
     limits = np.full(len(fit.kept) + extra, np.inf)
     limits[extra:][fit.kept] = allowed
     solution, coefficients, rss = refine(
-        source,
+        sources,
         np.append(fit.origin, fit.target_origin),
         np.pad(fit.solution, (extra, 0)),
         np.pad(fit.root, ((extra, 0), (0, 0))),

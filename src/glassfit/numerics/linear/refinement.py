@@ -5,11 +5,14 @@ exact factor of a design within rounding of A, so a step shrinks the error by ab
 however large the residuals are. The limit is the exact solution for the float64 input.
 """
 
+from functools import partial
+
 import numpy as np
 
 from glassfit.numerics.arrays import Floats
 from glassfit.numerics.linear.chunks import Chunk, Source, one_blas_thread
 from glassfit.numerics.linear.compensated import Pair, add, dot, two_product, two_sum
+from glassfit.numerics.parts import Parts
 
 _MAX_PASSES = 6
 # Cells handled at once, so that the many temporaries stay in cache.
@@ -17,7 +20,7 @@ _BLOCK_CELLS = 32_768
 
 
 def refine(
-    source: Source, origin: Floats, solution: Floats, root: Floats, allowed: Floats
+    sources: Parts[Source], origin: Floats, solution: Floats, root: Floats, allowed: Floats
 ) -> tuple[Floats, Floats, float]:
     """Improve a solution until no coefficient moves by more than `allowed` (p + 1,).
 
@@ -28,7 +31,7 @@ def refine(
     current = (solution, np.zeros_like(solution))
     last_size = np.inf
     for _ in range(_MAX_PASSES):
-        gradient, rss = _gradient(source, origin, current)
+        (gradient, _), rss = sources.fold(partial(_gradient, origin, current), _merge)
         whitened = gradient @ root
         size = float(whitened @ whitened)
         if size >= last_size:
@@ -44,8 +47,12 @@ def refine(
     return current[0], np.r_[intercept, current[0][1:]], rss
 
 
-def _gradient(source: Source, origin: Floats, solution: Pair) -> tuple[Floats, float]:
-    """Return A'Wr and r'Wr over all the rows."""
+def _merge(a: tuple[Pair, float], b: tuple[Pair, float]) -> tuple[Pair, float]:
+    return add(a[0], b[0]), a[1] + b[1]
+
+
+def _gradient(origin: Floats, solution: Pair, source: Source) -> tuple[Pair, float]:
+    """Return A'Wr and r'Wr over these rows."""
     total, rss = (np.zeros(len(origin)), np.zeros(len(origin))), 0.0
     height = max(_BLOCK_CELLS // len(origin), 32)
     for X, y, weights in source():
@@ -55,7 +62,7 @@ def _gradient(source: Source, origin: Floats, solution: Pair) -> tuple[Floats, f
                 block = (X[rows], y[rows], None if weights is None else weights[rows])
                 part, squares = _block_gradient(block, origin, solution)
                 total, rss = add(total, part), rss + squares
-    return total[0], rss
+    return total, rss
 
 
 def _block_gradient(block: Chunk, origin: Floats, solution: Pair) -> tuple[Pair, float]:

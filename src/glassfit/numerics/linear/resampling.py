@@ -12,13 +12,13 @@ Three questions get three answers:
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from glassfit.numerics.arrays import Bools, Floats, Ints
 from glassfit.numerics.conformal import Errors, summarise_errors
-from glassfit.numerics.linear.sample import Sample
+from glassfit.numerics.linear.sample import Dealt, Sample
 from glassfit.numerics.linear.standardise import LinearFit, independent, is_saturated, standardise
 from glassfit.numerics.linear.tuning import FOLDS
 from glassfit.numerics.student import critical_t
@@ -81,7 +81,7 @@ def assess(
     return Uncertainty(
         frequency=used.sum(axis=0) / (resamples or np.nan),
         agreement=agrees.sum(axis=0) / (resamples or np.nan),
-        errors=summarise_errors(_held_out_errors(sample, procedure, folds), problem.distinct),
+        errors=_held_out_errors(sample, procedure, folds),
         centre=problem.mean[:-1],
         full_mean=float(problem.mean[-1]),
         full_mean_std=float(sigma * problem.scale[-1] / np.sqrt(problem.n)),
@@ -94,12 +94,22 @@ def assess(
 
 def _held_out_errors(
     sample: Sample, procedure: Callable[[Sample], LinearFit], folds: int
-) -> Floats:
-    errors = [np.empty(0)]
-    for train, test in sample.splits(folds):
-        rows, fit = test.rows, procedure(train)
-        errors.append(sample.y[rows] - fit.intercept - sample.X[rows] @ fit.coef)
-    return np.concatenate(errors)
+) -> Errors:
+    fits = [(test.chosen, procedure(train)) for train, test in sample.splits(folds)]
+    if not fits:
+        return summarise_errors(np.empty(0), sample.distinct)
+
+    def errors(part: Dealt) -> tuple[Floats, float]:
+        watched, squares = [], 0.0
+        for blocks, fit in fits:
+            rows = blocks[part.block]
+            residuals = part.y[rows] - fit.intercept - part.X[rows] @ fit.coef
+            watched.append(residuals[part.watched[rows]])
+            squares += float(residuals @ residuals)
+        return np.concatenate(watched), squares
+
+    watched, squares = sample.parts.fold(errors, lambda a, b: (np.append(a[0], b[0]), a[1] + b[1]))
+    return replace(summarise_errors(watched, sample.distinct), rms=(squares / sample.n) ** 0.5)
 
 
 def predict(fit: LinearFit, spread: Uncertainty, X: Floats) -> Floats:

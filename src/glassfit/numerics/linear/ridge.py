@@ -3,12 +3,13 @@
 The penalty λ minimises ‖y − Xβ‖² + λ‖β‖² over z-scored columns, with a free intercept.
 """
 
+import operator
 from dataclasses import dataclass
 
 import numpy as np
 
 from glassfit.numerics.arrays import Floats
-from glassfit.numerics.linear.sample import Sample
+from glassfit.numerics.linear.sample import Dealt, Sample
 from glassfit.numerics.linear.standardise import (
     LinearFit,
     Problem,
@@ -45,7 +46,7 @@ def fit_ridge(sample: Sample, *, penalty: float | None = None) -> RidgeFit:
         error = _leave_one_out(sample, problem, axes, grid)
         ridge = grid[choose(problem, error)]
     else:
-        error, ridge = np.empty(0), penalty / len(sample.y)
+        error, ridge = np.empty(0), penalty * sample.share / sample.n
     kept = axes.values**2 / (axes.values**2 + np.append(grid, ridge)[:, None])
     coef = problem.unscale((kept * axes.target / axes.values) @ axes.directions)
     df = kept.sum(axis=1)
@@ -74,18 +75,23 @@ def _leave_one_out(sample: Sample, problem: Problem, axes: Spectrum, grid: Float
     """
     if problem.distinct < 2:
         return np.full(len(grid), np.nan)
-    rows = sample.rows
-    _, first, counts = np.unique(sample.copies[rows], return_index=True, return_counts=True)
     to_left = (axes.directions * problem.varies[:-1] / problem.scale[:-1]).T / axes.values
     lost = grid / (axes.values[:, None] ** 2 + grid)
-    total = np.zeros(len(grid))
-    for start in range(0, len(first), _CHUNK):
-        chunk, m = rows[first[start : start + _CHUNK]], counts[start : start + _CHUNK]
-        left = (sample.X[chunk] - problem.mean[:-1]) @ to_left
-        residual = (sample.y[chunk] - problem.mean[-1]) / problem.scale[-1] - left @ axes.target
-        leverage = m[:, None] * left**2
-        slack = 1 - m / problem.n - leverage.sum(axis=1)
-        free = slack > 1e-10 + np.abs(m[:, None] * left) @ (axes.noise / axes.values)
-        errors = (residual * free)[:, None] + (left * axes.target) @ lost
-        total += m @ (errors / ((slack * free)[:, None] + leverage @ lost)) ** 2
-    return total * problem.scale[-1] ** 2 / problem.n
+    chosen = sample.chosen
+
+    def squares(part: Dealt) -> Floats:
+        rows = np.flatnonzero(chosen[part.block])
+        _, first, counts = np.unique(part.copies[rows], return_index=True, return_counts=True)
+        total = np.zeros(len(grid))
+        for start in range(0, len(first), _CHUNK):
+            chunk, m = rows[first[start : start + _CHUNK]], counts[start : start + _CHUNK]
+            left = (part.X[chunk] - problem.mean[:-1]) @ to_left
+            residual = (part.y[chunk] - problem.mean[-1]) / problem.scale[-1] - left @ axes.target
+            leverage = m[:, None] * left**2
+            slack = 1 - m / problem.n - leverage.sum(axis=1)
+            free = slack > 1e-10 + np.abs(m[:, None] * left) @ (axes.noise / axes.values)
+            errors = (residual * free)[:, None] + (left * axes.target) @ lost
+            total += m @ (errors / ((slack * free)[:, None] + leverage @ lost)) ** 2
+        return total
+
+    return sample.parts.fold(squares, operator.add) * problem.scale[-1] ** 2 / problem.n

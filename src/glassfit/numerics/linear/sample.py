@@ -7,25 +7,41 @@ those factors: at most 100 (p + 2) rows, however long the table is.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from glassfit.numerics.arrays import Bools, Floats, Ints
-from glassfit.numerics.linear.precision import EPS, EPS32, read_digits, relative_rounding
+from glassfit.numerics.linear.precision import (
+    EPS,
+    EPS32,
+    Digits,
+    merge_digits,
+    read_digits,
+    relative_rounding,
+)
+from glassfit.numerics.parts import Parts, Whole
 
-_BLOCKS = 100
+BLOCKS = 100
+
+
+class Dealt(NamedTuple):
+    """One part of a table. The copies of a row are in the same part and block."""
+
+    X: Floats  # (m, p)
+    y: Floats  # (m,)
+    copies: Ints  # (m,) equal for exact repeats of a row
+    block: Ints  # (m,) the block of each row
+    watched: Bools  # (m,) the rows whose single errors are kept, for their quantiles
 
 
 @dataclass(frozen=True)
 class Sample:
     """Some of a table's blocks. This is working data, not a result to be saved."""
 
-    X: Floats  # (n, p), the whole table
-    y: Floats  # (n,)
-    copies: Ints  # (n,) equal for exact repeats of a row
-    block: Ints  # (n,) the block of each row
-    origin: Floats  # (p + 1,) the whole table's means of [X, y]
+    parts: Parts[Dealt]  # the whole table
+    origin: Floats  # (p + 1,) close to the whole table's means of [X, y]
     single: Bools  # (p + 1,) columns that were rounded to float32
     packed: Floats  # (r, p + 2) rows with the cross-product of [1, [X, y] - origin], by block
     packed_block: Ints  # (r,)
@@ -42,9 +58,9 @@ class Sample:
         return int(self.counts[self.chosen, 1].sum())
 
     @property
-    def rows(self) -> Ints:
-        """The positions of this sample's rows in the table."""
-        return np.flatnonzero(self.chosen[self.block])
+    def share(self) -> float:
+        """This sample's part of the table's rows."""
+        return self.n / int(self.counts[:, 0].sum())
 
     def stack(self) -> Floats:
         """The packed rows of this sample, in a new array."""
@@ -54,6 +70,16 @@ class Sample:
         chosen = np.zeros_like(self.chosen)
         chosen[blocks] = True
         return replace(self, chosen=chosen)
+
+    def blanking(self, columns: Bools) -> "Sample":
+        """Return the sample with some columns (p,) set to zero."""
+        keep = np.append(~columns, True)
+        return replace(
+            self,
+            parts=self.parts.map(lambda part: part._replace(X=part.X * keep[:-1])),
+            origin=self.origin * keep,
+            packed=self.packed * np.append(True, keep),
+        )
 
     def splits(self, folds: int) -> Iterator[tuple["Sample", "Sample"]]:
         """Training and test parts for each fold; none if every row is the same.
@@ -68,31 +94,47 @@ class Sample:
 
 def make_sample(X: Floats, y: Floats, copies: Ints | None = None) -> Sample:
     """Deal the rows of X (n, p) and y (n,) into blocks at random, copies (n,) together."""
-    n, p = X.shape
-    copies = np.arange(n) if copies is None else np.unique(copies, return_inverse=True)[1]
-    dealt = np.random.default_rng(0).permutation(int(copies.max()) + 1) % _BLOCKS
-    block = dealt[copies]
-    counts = np.column_stack([np.bincount(block), np.bincount(dealt)])
-    origin = np.append(X.mean(axis=0), y.mean())
-    pieces = []
-    for rows in np.split(np.argsort(block, kind="stable"), np.cumsum(counts[:-1, 0])):
-        piece = np.ones((len(rows), p + 2))
-        piece[:, 1:-1], piece[:, -1] = X[rows] - origin[:-1], y[rows] - origin[-1]
-        pieces.append(np.linalg.qr(piece, mode="r") if len(rows) > p + 2 else piece)
+    copies = np.arange(len(y)) if copies is None else np.unique(copies, return_inverse=True)[1]
+    dealt = np.random.default_rng(0).permutation(int(copies.max()) + 1) % BLOCKS
+    whole = Dealt(X, y, copies, dealt[copies], np.ones(len(y), dtype=bool))
+    return pack_sample(Whole(whole), np.append(X.mean(axis=0), y.mean()))
+
+
+_Packed: TypeAlias = tuple[list[Floats], Ints, Digits]
+
+
+def pack_sample(parts: Parts[Dealt], origin: Floats) -> Sample:
+    """Factor each block, in one pass. The blocks that have rows must be the first ones."""
+    pieces, counts, digits = parts.fold(partial(_pack, origin), _merge_packed)
+    blocks = np.count_nonzero(counts[:, 0])
     return Sample(
-        X=X,
-        y=y,
-        copies=copies,
-        block=block,
+        parts=parts,
         origin=origin,
-        single=np.append(_rounded_to_single(X), _rounded_to_single(y[:, None])),
+        single=relative_rounding(digits, np.full(len(origin), EPS)) >= EPS32,
         packed=np.vstack(pieces),
-        packed_block=np.repeat(np.arange(len(pieces)), [len(piece) for piece in pieces]),
-        counts=counts,
-        chosen=np.ones(len(pieces), dtype=bool),
+        packed_block=np.repeat(np.arange(BLOCKS), [len(piece) for piece in pieces]),
+        counts=counts[:blocks],
+        chosen=np.ones(blocks, dtype=bool),
     )
 
 
-def _rounded_to_single(columns: Floats) -> Bools:
-    digits = read_digits(columns, np.maximum(columns.max(axis=0), -columns.min(axis=0)))
-    return relative_rounding(digits, np.full(columns.shape[1], EPS)) >= EPS32
+def _pack(origin: Floats, part: Dealt) -> _Packed:
+    distinct = part.block[np.unique(part.copies, return_index=True)[1]]
+    counts = np.column_stack([np.bincount(b, minlength=BLOCKS) for b in (part.block, distinct)])
+    pieces, digits = [], []
+    for rows in np.split(np.argsort(part.block, kind="stable"), np.cumsum(counts[:-1, 0])):
+        piece = np.ones((len(rows), len(origin) + 1))
+        piece[:, 1:-1], piece[:, -1] = part.X[rows], part.y[rows]
+        digits.append(read_digits(piece[:, 1:], np.abs(piece[:, 1:]).max(axis=0, initial=0.0)))
+        piece[:, 1:] -= origin
+        pieces.append(_shortened(piece))
+    return pieces, counts, merge_digits(*digits)
+
+
+def _merge_packed(a: _Packed, b: _Packed) -> _Packed:
+    pieces = [_shortened(np.vstack(pair)) for pair in zip(a[0], b[0], strict=True)]
+    return pieces, a[1] + b[1], merge_digits(a[2], b[2])
+
+
+def _shortened(piece: Floats) -> Floats:
+    return np.asarray(np.linalg.qr(piece, mode="r")) if len(piece) > piece.shape[1] else piece
