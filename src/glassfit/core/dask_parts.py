@@ -14,7 +14,7 @@ from dask.base import compute
 from dask.delayed import delayed
 
 from glassfit.core.errors import GlassfitError, counted
-from glassfit.core.progress import report_progress
+from glassfit.core.progress import listening, report_progress
 from glassfit.numerics.linear.chunks import one_blas_thread
 from glassfit.numerics.parts import P, Parts, R
 
@@ -34,7 +34,8 @@ class _Passes:
         waiting, self.waiting, self.done = self.waiting, [], self.done + 1
         report_progress(f"pass {self.done} over {counted(partitions, 'partition')}")
         # Tasks in this process's threads limit BLAS and restore it out of turn. This puts it right.
-        with one_blas_thread():
+        # They also inherit the listener, to whom one partition's progress would mean nothing.
+        with one_blas_thread(), listening(lambda text: None):
             results = compute(*(task for task, _ in waiting))  # type: ignore[no-untyped-call]
         for (_, box), result in zip(waiting, results, strict=True):
             box.append(result)

@@ -70,10 +70,14 @@ def _unlabelled(name: Name, part: Part) -> Faults:
 def _numbers(labels: "pd.Series[Any]") -> Ints:
     """Number each row's cluster by a 64-bit hash of its label, and so alike in every partition."""
     positions, found = pd.factorize(labels, use_na_sentinel=False)
-    # One partition may hold as floats the whole numbers that another holds as integers.
-    texts = [
-        repr(int(label) if isinstance(label, float) and label.is_integer() else label)
-        for label in found.tolist()
-    ]
-    hashes = pd.util.hash_array(np.array(texts, dtype=object), categorize=False)
-    return hashes.view(np.int64)[positions]
+    # One partition may hold as floats or objects the whole numbers that another holds as integers.
+    if found.dtype.kind == "i" and not found.hasnans:
+        keys = found.to_numpy(np.int64)
+    else:
+        each = found.tolist()
+        texts = np.array([repr(label) for label in each], dtype=object)
+        keys = pd.util.hash_array(texts, categorize=False).view(np.int64)
+        for i, label in enumerate(each):
+            if isinstance(label, int | float) and abs(label) < 2**63 and label % 1 == 0:
+                keys[i] = label
+    return pd.util.hash_array(keys).view(np.int64)[positions]
