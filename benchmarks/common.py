@@ -37,11 +37,9 @@ def show(
     what: str, value: float, unit: str, *, most: float | None = None, least: float | None = None
 ) -> None:
     """Print one figure, and whether it meets its target if it has one."""
-    verdict = ""
-    if most is not None:
-        verdict = f"at most {most:g}: {'met' if value <= most else 'MISSED'}"
-    if least is not None:
-        verdict = f"at least {least:g}: {'met' if value >= least else 'MISSED'}"
+    limits = [f"at {s} {v:g}" for s, v in (("least", least), ("most", most)) if v is not None]
+    met = (least is None or value >= least) and (most is None or value <= most)
+    verdict = f"{', '.join(limits)}: {'met' if met else 'MISSED'}" if limits else ""
     print(f"{what:<58}{value:>10.4g} {unit:<12}{verdict}", flush=True)
 
 
@@ -52,12 +50,12 @@ class Split(NamedTuple):
     y_test: "pd.Series[float]"
 
 
-def split_table(data: Path, name: str, seed: int = 0) -> Split:
-    """Shuffle; train on 80% of the rows but at most 1,000, and test on up to 2,000 of the rest."""
+def split_table(data: Path, name: str, seed: int = 0, whole: bool = False) -> Split:
+    """Shuffle; train on 80% of the rows, test on the rest; at most 1,000 and 2,000 unless whole."""
     X, y = load_table(data, name)
     order = np.random.default_rng(seed).permutation(len(y))
-    cut = min(1000, int(0.8 * len(y)))
-    train, test = order[:cut], order[cut : cut + 2000]
+    cut = int(0.8 * len(y)) if whole else min(1000, int(0.8 * len(y)))
+    train, test = order[:cut], order[cut : None if whole else cut + 2000]
     return Split(X.iloc[train], y.iloc[train], X.iloc[test], y.iloc[test])
 
 

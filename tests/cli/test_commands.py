@@ -220,7 +220,8 @@ def test_a_leak_is_warned_of_and_a_table_too_big_names_the_way_out():
         in run("fit - --target price --model tree", input=text).stderr
     )
     big = pd.DataFrame(np.random.default_rng(0).normal(size=(13_000, 2)), columns=["a", "y"])
-    assert "--model gam" in run("fit - --target y", input=big.to_csv(index=False)).stderr
+    refusal = run("fit - --target y --set solver=exact", input=big.to_csv(index=False))
+    assert "Set solver to 'auto' or 'local'" in refusal.stderr
 
 
 def test_classes_of_zero_and_one_with_gaps():

@@ -108,7 +108,8 @@ def test_a_file_from_a_newer_release(path, change):
 )
 def test_a_damaged_array(path, alpha):
     rewrite(
-        path, lambda manifest, members: members.update({state(manifest)["alpha"]["array"]: alpha})
+        path,
+        lambda manifest, members: members.update({state(manifest)["solution"]["array"]: alpha}),
     )
     with pytest.raises(gf.GlassfitError, match="damaged"):
         gf.load(path)

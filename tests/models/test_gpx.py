@@ -137,7 +137,7 @@ def test_copies_of_rows_count_once_except_in_the_published_model(model):
     with_copies = gf.GPXRegressor().fit(rows, target)
     assert_allclose(with_copies.predict(NEW), model.predict(NEW))
     assert "70 exact repeats" in str(with_copies.summary())
-    assert len(gf.GPXRegressor.from_paper().fit(rows, target)._state.alpha) == 220
+    assert len(gf.GPXRegressor.from_paper().fit(rows, target)._state.y) == 220
 
 
 def test_rows_that_repeat_by_chance_all_count():
@@ -173,7 +173,7 @@ def test_word_counts_wider_than_tall():
 def test_a_table_too_big_is_refused_with_the_limit(rows):
     table = np.random.default_rng(0).normal(size=(rows, 3))
     with pytest.raises(gf.GlassfitError, match=rf"at most 12,000 rows, and the table has {rows:,}"):
-        gf.GPXRegressor().fit(table[:, 1:], table[:, 0])
+        gf.GPXRegressor(solver="exact").fit(table[:, 1:], table[:, 0])
 
 
 def test_parameters_changed_after_fitting_do_not_touch_the_fit():

@@ -23,7 +23,6 @@ _FLAGS = [
     (r"\bdate_order=", "--date-order "),
     (r"(?<![-\w])(sheet|separator|decimal|encoding)=", r"--\1 "),
 ]
-_HINTS: dict[str | None, str] = {"model": " Try --model gam, or --model auto."}
 
 
 def remark(text: str) -> None:
@@ -56,9 +55,7 @@ def running() -> Iterator[None]:
         try:
             yield
         except GlassfitError as error:
-            raise click.ClickException(
-                _with_flags(str(error)) + _HINTS.get(error.option, "")
-            ) from error
+            raise click.ClickException(_with_flags(str(error))) from error
         except MemoryError as error:
             raise click.ClickException("There is not enough memory; try fewer rows.") from error
         except BrokenPipeError:

@@ -112,16 +112,13 @@ def _fit_folder(
 
 
 def _fit_simplest(problem: Problem) -> "Estimator[Any]":
-    """Compare the usual candidates that can take the table, and fit the simplest of the best."""
+    """Compare the usual candidates, and fit the simplest of the best."""
     from glassfit.core.formatting import format_number
     from glassfit.evaluation.compare import compare
     from glassfit.evaluation.held_out import FOLDS, MOST_ROWS_FOR_ALL_FOLDS
 
     candidates = {
         name: configured(name, problem.task, {}) for name in registry.COMPARED[problem.task]
-    }
-    candidates = {
-        name: model for name, model in candidates.items() if len(problem.y) <= model._most_rows
     }
     folds = FOLDS if len(problem.y) <= MOST_ROWS_FOR_ALL_FOLDS else 2
     with warnings.catch_warnings():

@@ -15,6 +15,7 @@ from glassfit.cli.files import (
     write_result,
 )
 from glassfit.cli.fit import configured
+from glassfit.cli.scheduler import scheduler_option
 from glassfit.cli.table import (
     find_column,
     problem_options,
@@ -42,6 +43,7 @@ _target = click.option(
 @click.option("--output", metavar="CSV", help="Write each row's scores to this file.")
 @json_option
 @plot_option
+@scheduler_option
 @reading_options
 def evaluate(
     model: str,
@@ -87,6 +89,7 @@ def evaluate(
 @click.option("--output", metavar="CSV", help="Write the table to this file.")
 @json_option
 @plot_option
+@scheduler_option
 @problem_options
 def compare(
     data: str,
@@ -137,6 +140,7 @@ def compare(
     "--output", metavar="HTML", default="report.html", show_default=True, help="Where to write it."
 )
 @click.option("--examples/--no-examples", default=True, help="Whether to show a few single rows.")
+@scheduler_option
 @reading_options
 def report(
     model: str, data: str, target: str | None, output: str, examples: bool, **reading: Any

@@ -9,6 +9,7 @@ parameters, so changing a parameter has no effect until the next fit.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import starmap
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
@@ -18,6 +19,7 @@ from sklearn.exceptions import NotFittedError
 
 from glassfit.core.account import data_blocks
 from glassfit.core.breakdown import Breakdown, Request, Uncertainty, join_breakdowns
+from glassfit.core.cluster import spread
 from glassfit.core.errors import GlassfitError, GlassfitWarning, counted, did_you_mean, warn
 from glassfit.core.explanation import Explanation, Scale
 from glassfit.core.fingerprint import fingerprint
@@ -38,6 +40,7 @@ Result = TypeVar("Result")
 
 MAX_COVARIANCE_CELLS = 250_000_000
 _BATCH_CELLS = 500_000
+_FEWEST_BATCHES_TO_SPREAD = 4
 
 
 class Remarks:
@@ -110,7 +113,6 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
     _task: ClassVar[Task]
     _target_type: ClassVar[type[Target]]
     _takes_any_reference: ClassVar[bool] = False
-    _most_rows: ClassVar[float] = np.inf
     _holds_training_rows: ClassVar[bool] = False
 
     # ---- What a model supplies
@@ -173,6 +175,10 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
         """Say how many rows to work on at a time."""
         return max(1, _BATCH_CELLS // len(self._fitted.schema.columns))
 
+    def _spreads_own_work(self) -> bool:
+        """Say whether the work on one batch goes to the cluster, and so the batches must not."""
+        return False
+
     # ---- Public
 
     def fit(self, X: Any, y: Any) -> Self:
@@ -226,7 +232,7 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
             position = target.position(target_class)
         request = Request(self._code_reference(reference), depth, position)
         parts = self._over_batches(
-            table, "explaining", lambda values, _: self._breakdown(values, request)
+            table, "explaining", lambda values, _: self._breakdown(values, request), heavy=True
         )
         return Explanation(
             **join_breakdowns(parts, table, explained),
@@ -341,12 +347,22 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
         return table
 
     def _over_batches(
-        self, table: Table, task: str, work: Callable[[Floats, slice], Result]
+        self, table: Table, task: str, work: Callable[[Floats, slice], Result], heavy: bool = False
     ) -> Iterator[tuple[slice, Result]]:
-        """Do `work` on each batch of coded rows; a table without rows is one empty batch."""
-        for rows in batches(len(table), self._batch_rows()) if len(table) else [slice(0, 0)]:
-            report_progress(f"{task} row {rows.start:,} of {len(table):,}")
-            yield rows, work(table.values(rows), rows)
+        """Do `work` on each batch of coded rows; a table without rows is one empty batch.
+
+        Many batches of `heavy` work go to the current Dask client, if there is one.
+        """
+        cuts = list(batches(len(table), self._batch_rows())) or [slice(0, 0)]
+
+        def jobs() -> Iterator[tuple[Floats, slice]]:
+            for rows in cuts:
+                report_progress(f"{task} row {rows.start:,} of {len(table):,}")
+                yield table.values(rows), rows
+
+        if heavy and len(cuts) >= _FEWEST_BATCHES_TO_SPREAD and not self._spreads_own_work():
+            return zip(cuts, spread(lambda do, job: do(*job), work, jobs()), strict=True)
+        return zip(cuts, starmap(work, jobs()), strict=True)
 
     def _notes(self, table: Table) -> "pd.Series[str]":
         found = self._over_batches(table, "checking", lambda values, _: self._row_notes(values))
@@ -371,4 +387,5 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
         return table.values()[0]
 
     def _joined(self, table: Table, work: Callable[[Floats, slice], Floats]) -> Floats:
-        return np.concatenate([part for _, part in self._over_batches(table, "predicting", work)])
+        parts = self._over_batches(table, "predicting", work, heavy=True)
+        return np.concatenate([part for _, part in parts])

@@ -36,9 +36,12 @@ def encode(value: Any, store: Callable[[NDArray[Any]], str]) -> Any:
 
 @dataclasses.dataclass(frozen=True)
 class Decoder:
-    """Rebuilds values. `fetch` returns a stored array; a type variable stands for `state`."""
+    """Rebuilds values. A type variable stands for `state`.
 
-    fetch: Callable[[str], NDArray[Any]]
+    `fetch` returns a stored array, as the given type if there is one.
+    """
+
+    fetch: Callable[[str, type | None], NDArray[Any]]
     state: type
 
     def decode(self, data: Any, hint: Any) -> Any:
@@ -59,15 +62,13 @@ class Decoder:
             hints_in_turn = arguments[:1] * len(data) if arguments[-1] is ... else arguments
             return tuple(self.decode(*pair) for pair in zip(data, hints_in_turn, strict=True))
         if origin is np.ndarray:
-            return self.fetch(data["array"]).astype(
-                get_args(arguments[1])[0], casting="safe", copy=False
-            )
+            return self.fetch(data["array"], get_args(arguments[1])[0])
         return data
 
     def _untyped(self, data: Any) -> Any:
         match data:
             case {"array": name}:
-                return self.fetch(name)
+                return self.fetch(name, None)
             case {"mapping": pairs}:
                 return {self._untyped(key): self._untyped(value) for key, value in pairs}
             case {"list": items}:

@@ -6,6 +6,7 @@ import math
 import os
 import zipfile
 import zlib
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -39,8 +40,11 @@ def save(model: Estimator[Any], path: str | os.PathLike[str]) -> None:
         raise GlassfitError(f"Only glassfit's own models can be saved, and {name} is not one.")
     arrays: dict[str, NDArray[Any]] = {}
 
+    members: dict[int, str] = {}
+
     def store(array: NDArray[Any]) -> str:
-        member = f"arrays/{len(arrays)}.npy"
+        # The processes of several classes hold one array of rows, which is written once.
+        member = members.setdefault(id(array), f"arrays/{len(arrays)}.npy")
         arrays[member] = array
         return member
 
@@ -52,9 +56,11 @@ def save(model: Estimator[Any], path: str | os.PathLike[str]) -> None:
         "parameters": encode(model.get_params(), store),
         "fitted": encode(model._fitted, store),
     }
+    text = json.dumps(manifest)
+    _check_size(len(text) + sum(array.nbytes + 128 for array in arrays.values()), len(text))
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         # ZipInfo's fixed date makes equal models equal files.
-        archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest), zipfile.ZIP_DEFLATED)
+        archive.writestr(zipfile.ZipInfo(_MANIFEST), text, zipfile.ZIP_DEFLATED)
         for member, array in arrays.items():
             buffer = io.BytesIO()
             np.lib.format.write_array(buffer, array, version=(1, 0), allow_pickle=False)
@@ -78,13 +84,17 @@ def load(path: str | os.PathLike[str]) -> Estimator[Any]:
         ) from error
 
 
-def _read(archive: zipfile.ZipFile) -> Estimator[Any]:
-    unpacked = sum(member.file_size for member in archive.infolist())
-    if unpacked > MAX_UNPACKED_BYTES or archive.getinfo(_MANIFEST).file_size > MAX_MANIFEST_BYTES:
+def _check_size(unpacked: int, manifest: int) -> None:
+    if unpacked > MAX_UNPACKED_BYTES or manifest > MAX_MANIFEST_BYTES:
         raise GlassfitError(
-            f"it unpacks to {unpacked / 2**20:,.0f} MB, and the limit is "
+            f"The model unpacks to {unpacked / 2**20:,.0f} MB, and the limit is "
             f"{MAX_UNPACKED_BYTES >> 20:,} MB, {MAX_MANIFEST_BYTES >> 20} MB of it JSON."
         )
+
+
+def _read(archive: zipfile.ZipFile) -> Estimator[Any]:
+    unpacked = sum(member.file_size for member in archive.infolist())
+    _check_size(unpacked, archive.getinfo(_MANIFEST).file_size)
     manifest = json.loads(archive.read(_MANIFEST))
     model_type = registry.by_class_name(manifest["model"])
     if manifest["format"] > FORMAT or model_type is None:
@@ -94,11 +104,11 @@ def _read(archive: zipfile.ZipFile) -> Estimator[Any]:
         )
     if manifest["format"] != FORMAT:
         raise ValueError("its format version is unknown")
-    unread = set(archive.namelist())
 
-    def fetch(member: str) -> NDArray[Any]:
-        unread.remove(member)  # each member once, or the size limit would not hold
-        return _parse_array(archive.read(member))
+    @cache  # a member is unpacked once however often it is named, or the size limit would not hold
+    def fetch(member: str, dtype: type | None) -> NDArray[Any]:
+        array = _parse_array(archive.read(member))
+        return array.astype(dtype or array.dtype, casting="safe", copy=False)
 
     decoder = Decoder(fetch, model_type._state_type)
     model = model_type(**decoder.decode(manifest["parameters"], Any))

@@ -1,6 +1,7 @@
 """The plain Gaussian process, explained after the fact by integrated gradients."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -11,8 +12,8 @@ from glassfit.core.estimator import Training, Traits
 from glassfit.core.redundancy import informative_columns
 from glassfit.models.gp_base import GaussianRegressor
 from glassfit.models.gp_features import FeatureMap, fit_features
+from glassfit.models.gp_questions import ask_attributions, ask_output
 from glassfit.numerics.arrays import Floats, Ints
-from glassfit.numerics.gp.attribution import Paths
 
 
 class GPRegressor(GaussianRegressor):
@@ -23,7 +24,7 @@ class GPRegressor(GaussianRegressor):
 
     Parameters
     ----------
-    kernel, lengthscales, hyperparameters, max_iter
+    kernel, lengthscales, hyperparameters, max_iter, solver, device
         As for `GPXRegressor`. The integrals are in closed form for "rbf", and numerical otherwise;
         the contributions add up exactly either way.
     """
@@ -44,11 +45,15 @@ class GPRegressor(GaussianRegressor):
         lengthscales: Literal["auto", "per_column", "shared"] = "auto",
         hyperparameters: Mapping[str, Any] | None = None,
         max_iter: int = 100,
+        solver: Literal["auto", "exact", "local"] = "auto",
+        device: str = "cpu",
     ) -> None:
         self.kernel = kernel
         self.lengthscales = lengthscales
         self.hyperparameters = hyperparameters
         self.max_iter = max_iter
+        self.solver = solver
+        self.device = device
 
     def _features(self, training: Training, values: Floats) -> tuple[FeatureMap, Ints]:
         useful = informative_columns(training, values)
@@ -60,16 +65,11 @@ class GPRegressor(GaussianRegressor):
         return features, np.arange(len(useful))
 
     def _breakdown(self, values: Floats, request: Request) -> Breakdown:
-        state, features, uncertainty = self._state, self._state.features, request.uncertainty
-        points = features.inputs(np.vstack([request.reference, values])).kernel
-        groups = [features.layouts[0].stretch(j) for j in state.explained]
-        paths = Paths(state.posterior, state.structure.kernel, points[0], points[1:], groups)
-        contributions = state.spread * paths.means() + 0.0  # no negative zeros
-        base = np.full(len(values), self._output(request.reference[None, :])[0])
-        return Breakdown(
-            base + contributions.sum(axis=1),
-            base,
-            contributions,
-            None if uncertainty == "none" else state.error_unit * np.sqrt(paths.variances()),
-            state.error_unit**2 * paths.covariances() if uncertainty == "covariance" else None,
-        )
+        state = self._state
+        at_reference = state.ask(ask_output, request.reference[None, :]).means[0, 0]
+        question = partial(ask_attributions, request.reference, at_reference)
+        answer = state.ask(question, values, request.uncertainty)
+        contributions = state.spread * answer.means + 0.0  # no negative zeros
+        base = np.full(len(values), state.offset + state.spread * at_reference)
+        output = base + contributions.sum(axis=1)
+        return Breakdown(output, base, contributions, *answer.errors(state.error_unit))

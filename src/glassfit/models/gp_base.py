@@ -13,6 +13,7 @@ from glassfit.core.notes import RowNote
 from glassfit.core.regressor import Kind, Regressor
 from glassfit.core.summary import Block, Grid
 from glassfit.models.gp_fit import GaussianProcess
+from glassfit.models.gp_questions import ask_output
 from glassfit.models.gp_state import GPState
 from glassfit.numerics.arrays import Floats
 
@@ -30,12 +31,12 @@ class GaussianRegressor(GaussianProcess[GPState], Regressor[GPState]):
 
     @property
     def log_marginal_likelihood_(self) -> float:
-        """The total over rows, of the target as the solver saw it."""
+        """The total over rows, of the target as the solver saw it; by blocks if that is local."""
         return self._state.optimum.log_likelihood
 
     @property
     def n_iter_(self) -> int:
-        """The Newton steps taken on the full table."""
+        """The Newton steps taken on the full table, or on the local solver's blocks."""
         return self._state.optimum.steps
 
     @property
@@ -44,7 +45,11 @@ class GaussianRegressor(GaussianProcess[GPState], Regressor[GPState]):
         return self._state.optimum.converged
 
     def _fit(self, training: Training) -> GPState:
-        return self._fit_process(training, *self._prepare(training))
+        prepared = self._prepare(training)
+        return self._fit_process(training, prepared, prepared.y)[0]
+
+    def _processes(self) -> list[GPState]:
+        return [self._state]
 
     def _reference(self) -> Floats:
         return self._state.features.reference
@@ -56,14 +61,14 @@ class GaussianRegressor(GaussianProcess[GPState], Regressor[GPState]):
         return self._state.predict(values)
 
     def _std(self, values: Floats, kind: Kind, weights: Floats | None) -> Floats:
-        state, posterior = self._state, self._state.posterior
-        inputs = state.features.inputs(values)
-        variance = posterior.variance(inputs)
-        of_mean = state.error_unit * np.sqrt(variance)
+        state = self._state
+        means, variances = state.ask(ask_output, values, "std")
+        assert variances is not None
+        of_mean = state.error_unit * np.sqrt(variances[:, 0])
         if kind == "mean":
             return of_mean
-        factor = state.spread * state.calibration.for_new_rows(posterior.mean(inputs))
-        return np.maximum(of_mean, factor * np.sqrt(variance + posterior.noise(inputs)))
+        factor = state.spread * state.calibration.for_new_rows(means[:, 1])
+        return np.maximum(of_mean, factor * np.sqrt(variances[:, 1]))
 
     def _row_notes(self, values: Floats) -> Iterator[RowNote]:
         return self._state.row_notes(values)
@@ -78,7 +83,7 @@ class GaussianRegressor(GaussianProcess[GPState], Regressor[GPState]):
             ("Leave-one-out RMSE", float(np.sqrt(np.nanmean(state.left_out_losses())))),
             ("Noise standard deviation", state.spread * float(np.sqrt(noise))),
             ("Kernel", f"{state.structure.kernel}, {lengthscales}"),
-            ("Solver", f"exact, {counted(state.optimum.steps, 'Newton step')}"),
+            ("Solver", f"{state.solver}, {counted(state.optimum.steps, 'Newton step')}"),
             ("Log marginal likelihood", format_number(state.optimum.log_likelihood, 6)),
         )
         return [Grid("Fit", (), facts)]

@@ -14,8 +14,9 @@ import numpy as np
 
 from glassfit.core.columns import Categorical, Column, Numeric
 from glassfit.core.encoding import indicators
+from glassfit.core.schema import batches
 from glassfit.numerics.arrays import Bools, Floats, Ints
-from glassfit.numerics.gp.posterior import Part, Posterior
+from glassfit.numerics.gp.posterior import Part
 from glassfit.numerics.gp.prior import Inputs
 from glassfit.numerics.gp.scales import Ramps, Scales, fit_ramps, fit_scales, quantiles
 
@@ -26,7 +27,7 @@ NO_COLUMN = -1
 
 # Closer to the reference than this many spreads, a secant would be mostly rounding error.
 _SHORTEST_SECANT = 1e-7
-_ROWS_FOR_REACH = 500
+_CELLS_AT_ONCE = 40_000
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ class FeatureMap:
     @cached_property
     def layouts(self) -> tuple[Layout, Layout, Layout]:
         """Those of the kernel inputs, the local features and the global features."""
-        kernel, local, shared, _ = self._blocks(self.reference[None, :])
+        kernel, local, shared = self._blocks(self.reference[None, :])
         return (
             _layout(kernel, self.in_kernel),
             _layout(local, self.weighted),
@@ -104,20 +105,17 @@ class FeatureMap:
         _, local, shared = self.layouts
         return [Part(local.stretch(j), shared.stretch(j)) for j in columns]
 
-    def forms(self, values: Floats) -> tuple[Inputs, Floats]:
-        """Return the linear forms of the rows' weights, and rows × columns of what they multiply.
+    def forms(self, values: Floats) -> Inputs:
+        """Return the linear forms of the rows' weights.
 
-        That is value − reference for a number. A category or a gap has no weight, so its form is
-        that of its contribution and the multiplier is 1.
+        A category or a gap has no weight, so its form is that of its contribution.
         """
-        *blocks, multipliers = self._blocks(values)
-        return Inputs(
-            *(layout.gather(b) for layout, b in zip(self.layouts, blocks, strict=True))
-        ), multipliers
+        blocks = zip(self.layouts, self._blocks(values), strict=True)
+        return Inputs(*(layout.gather(some) for layout, some in blocks))
 
     def inputs(self, values: Floats) -> Inputs:
         """Return the rows' X, Z and H."""
-        forms, multipliers = self.forms(values)
+        forms, multipliers = self.forms(values), self.multipliers(values)
         _, local, shared = self.layouts
         multipliers = np.column_stack([multipliers, np.ones(len(values))])  # last, for NO_COLUMN
         return Inputs(
@@ -126,24 +124,38 @@ class FeatureMap:
             forms.shared * np.take(multipliers, shared.owner, axis=1),
         )
 
-    def with_reach(self, posterior: Posterior) -> Self:
-        """Settle how far each number's straight line goes on, now that the weights are known."""
-        if self.scales is None or not len(self.numbers) or not self.weighted.any():
-            return self
-        count = len(posterior.alpha)
-        rows = posterior.prior.inputs.take(np.arange(0, count, count // _ROWS_FOR_REACH + 1))
-        parts = self.parts(self.numbers)
-        lines = Inputs(rows.kernel, 0 * rows.local, rows.shared * (self.layouts[2].kind == LINE))
-        line, whole = (posterior.part_means(forms, parts) for forms in (lines, rows))
-        sizes = np.linalg.norm([line, whole - line], axis=1)
-        return replace(self, scales=self.scales.trusting(*sizes))
+    def multipliers(self, values: Floats) -> Floats:
+        """Return rows × columns of what the forms multiply: value − reference, or 1."""
+        multipliers = np.ones(values.shape)
+        offsets = values[:, self.numbers] - self.reference[self.numbers]
+        multipliers[:, self.numbers] = np.where(np.isnan(offsets), 1, offsets)
+        return multipliers
 
-    def _blocks(self, values: Floats) -> tuple[list[_Block], list[_Block], list[_Block], Floats]:
+    @cached_property
+    def without_curves(self) -> Self:
+        """The same X and Z, several times faster, for work that needs no H."""
+        if self.ramps is None:
+            return self
+        return replace(self, ramps=Ramps(self.numbers[:0], *np.zeros((3, 0))))
+
+    def kernel_inputs(self, values: Floats) -> Floats:
+        """Return X alone, for any number of rows."""
+        result = np.empty((len(values), len(self.layouts[0].owner)))
+        for rows in batches(
+            len(values), _CELLS_AT_ONCE // (result.shape[1] + len(self.columns)) + 1
+        ):
+            result[rows] = self.layouts[0].gather(self.without_curves._blocks(values[rows])[0])
+        return result
+
+    def lines(self, values: Floats, global_weights: Floats) -> Floats:
+        """Return rows × `numbers` of what each one's straight line contributes."""
+        terms = self.inputs(values).shared * (global_weights * (self.layouts[2].kind == LINE))
+        return np.column_stack([terms[:, p.shared].sum(axis=1) for p in self.parts(self.numbers)])
+
+    def _blocks(self, values: Floats) -> tuple[list[_Block], list[_Block], list[_Block]]:
         offsets = values[:, self.numbers] - self.reference[self.numbers]
         gaps = np.isnan(offsets)
         offsets[gaps] = 0
-        multipliers = np.ones(values.shape)
-        multipliers[:, self.numbers] = np.where(gaps, 1, offsets)
         kernel, local, shared = self._number_blocks(offsets, ~gaps)
         for block, at_reference in self._indicator_blocks(values):
             kernel.append(block)
@@ -152,7 +164,7 @@ class FeatureMap:
                 shared.append(local[-1])
         if not self.weighted.any():
             local.append(_Block(np.ones((len(values), 1)), np.array([NO_COLUMN])))
-        return kernel, local, shared, multipliers
+        return kernel, local, shared
 
     def _number_blocks(
         self, t: Floats, known: Bools
@@ -174,16 +186,15 @@ class FeatureMap:
             _Block(scales.plain(t)[:, scales.is_warped], owner[scales.is_warped], UNWARPED),
         ]
         local = [_Block((scales.warped(ends[0]) - scales.warped(ends[1])) * per_unit, owner)]
+        rises, around = ramps(ends[0]), near.any(axis=1)
+        rises[around] -= ramps(ends[1][around])
+        rises *= per_unit[:, ramps.column]
         shared = [
             _Block(np.ones((len(t), 1)), np.array([NO_COLUMN]), INTERCEPT),
             _Block((line - line_from) * per_unit, owner, LINE),
             # Zero in every training row, so it moves no prediction and only widens its interval.
             _Block(excess * per_unit, owner, LINE),
-            _Block(
-                (ramps(ends[0]) - ramps(ends[1])) * per_unit[:, ramps.column],
-                owner[ramps.column],
-                CURVE,
-            ),
+            _Block(rises, owner[ramps.column], CURVE),
         ]
         return kernel, local, shared
 

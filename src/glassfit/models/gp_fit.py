@@ -1,7 +1,7 @@
-"""How the models on the exact solver are fitted, and the limits of that."""
+"""How the models made of Gaussian processes are fitted, by either solver."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,41 +11,37 @@ from glassfit.core.columns import Numeric
 from glassfit.core.errors import GlassfitError, counted
 from glassfit.core.estimator import Estimator, State, Training
 from glassfit.core.options import check_choice, check_count
-from glassfit.core.progress import report_progress
 from glassfit.core.rows import canonical_order, without_copies
+from glassfit.models.gp_experts import BATCH_ROWS
 from glassfit.models.gp_features import FeatureMap
-from glassfit.models.gp_search import plan_search, straight_search, structure_of
-from glassfit.models.gp_state import MAX_ROWS, GPState
+from glassfit.models.gp_limits import Capacity, check_device
+from glassfit.models.gp_search import structure_of
+from glassfit.models.gp_solve import Prepared, solve
+from glassfit.models.gp_state import GPState
 from glassfit.numerics.arrays import Floats, Ints
-from glassfit.numerics.gp.calibration import Calibration, calibrate, optimism
-from glassfit.numerics.gp.fitting import Optimum, fit_hyperparameters
+from glassfit.numerics.gp.calibration import Calibration, calibrate
+from glassfit.numerics.gp.fitting import Optimum
 from glassfit.numerics.gp.kernels import KERNELS
 from glassfit.numerics.gp.posterior import Posterior
-from glassfit.numerics.gp.prior import Inputs, Structure
-from glassfit.numerics.ties import paired_difference
 
-MAX_CELLS = 20_000_000
 MAX_LENGTHSCALES = 256
 _MOST_COLUMNS_FOR_OWN_LENGTHSCALES = 64
 _FEWEST_ROWS_TO_TRUST = 30
-# On a small table, bends fitted to chance cost a few per cent of error, so they must gain more in
-# log likelihood than chance would give them. On a larger one they cost next to nothing.
-_MOST_ROWS_TO_TRY_A_LINE, _GAIN_BY_CHANCE = 600, 3.0
-# Where many rows share one target, as with classes, the likelihood can gain a great deal by using
-# bends to say which rows are noisy, and predict worse for it. There the held-out error decides.
-_TIED_SHARE = 0.5
+_MOST_CELLS_TO_LOOK_FOR_COPIES, _LOCAL_BATCH_CELLS = 5_000_000, 5_000_000
+_MOST_RESIDUALS_KEPT = 10_000
 
 
 class GaussianProcess(Estimator[State]):
     """A model made of Gaussian processes. A subclass chooses their features and their targets."""
 
     _holds_training_rows = True
-    _most_rows = MAX_ROWS
 
     kernel: str
     lengthscales: str
     hyperparameters: Mapping[str, Any] | None
     max_iter: int
+    solver: str
+    device: str
 
     @abstractmethod
     def _features(self, training: Training, values: Floats) -> tuple[FeatureMap, Ints]:
@@ -55,70 +51,68 @@ class GaussianProcess(Estimator[State]):
         """Say whether to take the data with no preprocessing at all."""
         return False
 
-    def _prepare(
-        self, training: Training, processes: int = 1
-    ) -> tuple[FeatureMap, Ints, Floats, Floats]:
-        """Check the options; return the features, explained columns, rows and target."""
+    @abstractmethod
+    def _processes(self) -> Sequence[GPState]:
+        """Give the fitted processes."""
+
+    @property
+    def solver_(self) -> str:
+        """The solver that ran: "exact" or "local"."""
+        return "local" if self._processes()[0].is_local else "exact"
+
+    def _prepare(self, training: Training, processes: int = 1) -> Prepared:
+        """Check the options, choose the solver, and lay the rows out for it."""
         check_choice("kernel", self.kernel, KERNELS)
         check_choice("lengthscales", self.lengthscales, ("auto", "per_column", "shared"))
+        check_choice("solver", self.solver, ("auto", "exact", "local"))
         check_count("max_iter", self.max_iter)
         if not isinstance(self.hyperparameters, Mapping | None):
             raise GlassfitError("hyperparameters must map names to values, like hyperparameters_.")
-        values, y = self._training_rows(training, processes)
-        return *self._features(training, values), values, y
+        check_device(self.device)
+        values, y, local = self._training_rows(training, processes)
+        return Prepared(
+            *self._features(training, values), values, y, local, self.device, self._as_given()
+        )
 
     def _fit_process(
-        self, training: Training, features: FeatureMap, explained: Ints, values: Floats, y: Floats
-    ) -> GPState:
+        self, training: Training, prepared: Prepared, y: Floats
+    ) -> tuple[GPState, Floats]:
+        """Return the state, and the leave-one-out residuals of the first rows, in y's units."""
         offset, spread = (0.0, 1.0) if self._as_given() else training.standardisation(y)
-        y = (y - offset) / (spread or 1)
-
-        inputs = features.inputs(values)
+        y, features = (y - offset) / (spread or 1), prepared.features
         structure = structure_of(features, self.kernel, self._per_column(features))
-        optimum, posterior = self._solve(training, inputs, y, structure)
-        # This also readies the posterior, so that the first error bars are as quick as the rest.
-        left_out = posterior.leave_one_out()
-        calibration = (
-            Calibration() if self._as_given() else calibrate(y, *left_out, optimum.determined)
-        )
-        state = GPState(
-            features.with_reach(posterior),
-            explained,
-            structure,
-            optimum,
-            calibration,
-            values,
-            y,
-            posterior.alpha,
-            offset,
-            spread,
-        )
-        vars(state)["posterior"] = posterior
-        return state
-
-    def _solve(
-        self, training: Training, inputs: Inputs, y: Floats, structure: Structure
-    ) -> tuple[Optimum, Posterior]:
-        search = plan_search(inputs, y, structure, self.hyperparameters or {}, self.max_iter)
         try:
-            optimum, posterior = fit_hyperparameters(inputs, y, structure, search, report_progress)
+            optimum, solution, residuals, variances = solve(
+                prepared, y, structure, self.hyperparameters or {}, self.max_iter
+            )
         except np.linalg.LinAlgError as error:
             raise GlassfitError(
                 "The covariance of the rows is singular to working precision. Raise a fixed "
                 "noise_variance, or standardise the data."
             ) from error
-        straight = None if self.hyperparameters else straight_search(search)
-        tied = np.unique(y, return_counts=True)[1].max() >= _TIED_SHARE * len(y)
-        if straight and optimum.converged and (tied or len(y) <= _MOST_ROWS_TO_TRY_A_LINE):
-            line, of_line = fit_hyperparameters(inputs, y, structure, straight, report_progress)
-            gain = optimum.log_likelihood - line.log_likelihood
-            losses = (
-                fit.leave_one_out()[0] ** 2 * optimism(len(y), at.determined)
-                for at, fit in ((line, of_line), (optimum, posterior))
-            )
-            as_good = tied and paired_difference(*losses, root=True).ties
-            if line.converged and (gain < _GAIN_BY_CHANCE or as_good):
-                return line, of_line
+        self._caution_if_unsettled(training, optimum)
+        calibration = Calibration()
+        if not self._as_given():
+            calibration = calibrate(y[: len(residuals)], residuals, variances, optimum.determined)
+        state = GPState(
+            features,
+            prepared.explained,
+            structure,
+            optimum,
+            calibration,
+            prepared.values,
+            y,
+            solution.alpha if isinstance(solution, Posterior) else solution,
+            residuals[:_MOST_RESIDUALS_KEPT].copy() if prepared.local else residuals,
+            offset,
+            spread,
+            self.device,
+        )
+        if isinstance(solution, Posterior):
+            vars(state)["posterior"] = solution
+        return state.with_reach(), spread * residuals
+
+    def _caution_if_unsettled(self, training: Training, optimum: Optimum) -> None:
         if not optimum.converged:
             cure = "Raise max_iter" if optimum.steps == self.max_iter else "Try another kernel"
             training.caution(
@@ -126,26 +120,18 @@ class GaussianProcess(Estimator[State]):
                 f"predictions and intervals may be off. {cure}.",
                 ConvergenceWarning,
             )
-        return optimum, posterior
 
-    def _training_rows(self, training: Training, processes: int) -> tuple[Floats, Floats]:
-        """Return the rows in canonical order, refusing more than the exact solver can take."""
+    def _training_rows(self, training: Training, processes: int) -> tuple[Floats, Floats, bool]:
+        """Return the rows, in an order that is not the table's, and whether to solve locally."""
         table, y = training.table, training.y
         width = sum(1 if isinstance(c, Numeric) else len(c.levels) for c in table.schema.columns)
-        # Each process has its own n × n matrix, and four of the largest size are allowed.
-        most = min(int(MAX_ROWS / max(1, processes / 4) ** 0.5), MAX_CELLS // width)
-        wide = "" if most == MAX_ROWS else " with so many columns, levels or classes"
-        too_many = GlassfitError(
-            f"The exact Gaussian process solver takes at most {most:,} rows{wide}, and the table "
-            f"has {len(y):,}. Fit a random sample of the rows, or another model such as a GAM.",
-            "model",
-        )
-        if len(y) > 10 * most:  # a smaller table may be over the limit only through its copies
-            raise too_many
+        capacity = Capacity(self.solver, self.device, width, processes)
+        if len(y) * width > _MOST_CELLS_TO_LOOK_FOR_COPIES:
+            capacity.is_local(len(y))  # refuses at once; a smaller table may fit without its copies
         values = table.values()
         rows = canonical_order(values, y) if self._as_given() else without_copies(values, y)
-        if len(rows) > most:
-            raise too_many
+        if local := capacity.is_local(len(rows)):
+            rows = np.random.default_rng(0).permutation(rows)
         if len(rows) < len(y):
             training.remark(
                 f"{counted(len(y) - len(rows), 'exact repeat')} of other rows counted once."
@@ -155,7 +141,7 @@ class GaussianProcess(Estimator[State]):
                 f"With {counted(len(rows), 'different row')} a Gaussian process cannot tell signal "
                 "from noise, and its intervals may be too narrow. A linear model suits so few."
             )
-        return values[rows], y[rows]
+        return np.ascontiguousarray(values[rows]), y[rows], local
 
     def _per_column(self, features: FeatureMap) -> bool:
         columns = int(features.in_kernel.sum())
@@ -169,4 +155,10 @@ class GaussianProcess(Estimator[State]):
         return self.lengthscales == "per_column"
 
     def _batch_rows(self) -> int:
-        return 256
+        if not self._spreads_own_work():
+            return BATCH_ROWS
+        # Each batch rebuilds every expert that it meets, so the fewer batches the better.
+        return max(BATCH_ROWS, _LOCAL_BATCH_CELLS // len(self._fitted.schema.columns))
+
+    def _spreads_own_work(self) -> bool:
+        return self._processes()[0].is_local

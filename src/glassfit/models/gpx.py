@@ -32,6 +32,11 @@ class GPXRegressor(GPX[GPState], GaussianRegressor):
         Any entries of `hyperparameters_`, to be held fixed while the others are fitted.
     max_iter : int
         The most Newton steps on the full table. A fit that needs more warns.
+    solver : {"auto", "exact", "local"}
+        "auto" is exact up to 10,000 distinct rows. Beyond that it blends overlapping local experts,
+        whose time and memory are linear in the rows, and which run on the current Dask client.
+    device : str
+        "cpu", or "cuda" or "cuda:N" for a GPU through PyTorch; "torch-cpu" runs that code without.
     published : bool
         Whether to leave out all preprocessing, global terms and priors; see `from_paper`.
 
@@ -45,6 +50,7 @@ class GPXRegressor(GPX[GPState], GaussianRegressor):
     n_iter_ : int
         The Newton steps taken on the full table.
     converged_ : bool
+    solver_ : {"exact", "local"}
     """
 
     def _breakdown(self, values: Floats, request: Request) -> Breakdown:

@@ -1,6 +1,7 @@
 """What GPX is for any target: its options, its features and its weights."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from glassfit.core.schema import find_columns
 from glassfit.core.target import Amount
 from glassfit.models.gp_features import FeatureMap, fit_features, published_features
 from glassfit.models.gp_fit import GaussianProcess
+from glassfit.models.gp_questions import ask_weights
 from glassfit.models.gp_state import GPState
 from glassfit.numerics.arrays import Floats, Ints
 
@@ -41,6 +43,8 @@ class GPX(GaussianProcess[State]):
         explained_columns: Sequence[Name] | None = None,
         hyperparameters: Mapping[str, Any] | None = None,
         max_iter: int = 100,
+        solver: Literal["auto", "exact", "local"] = "auto",
+        device: str = "cpu",
         published: bool = False,
     ) -> None:
         self.kernel = kernel
@@ -49,6 +53,8 @@ class GPX(GaussianProcess[State]):
         self.explained_columns = explained_columns
         self.hyperparameters = hyperparameters
         self.max_iter = max_iter
+        self.solver = solver
+        self.device = device
         self.published = published
 
     @classmethod
@@ -89,28 +95,27 @@ class GPX(GaussianProcess[State]):
 
 def weight_breakdown(state: GPState, values: Floats, uncertainty: Uncertainty) -> Breakdown:
     """Return the rows' weights and contributions under one process."""
-    features, posterior = state.features, state.posterior
-    forms, multipliers = features.forms(values)
-    parts, multipliers = features.parts(state.explained), multipliers[:, state.explained]
-    means = state.spread * posterior.part_means(forms, parts)
-    intercept = posterior.global_weights[:1].sum()
+    features = state.features
+    answer = state.ask(partial(ask_weights, state.explained), values, uncertainty)
+    means, multipliers = (
+        state.spread * answer.means,
+        features.multipliers(values)[:, state.explained],
+    )
+    intercept = state.global_weights[:1].sum()
     base = np.full(len(values), state.offset + state.spread * intercept)
     contributions = means * multipliers + 0.0  # no negative zeros
     # A gap has no weight, and a column that was set aside has no estimate to be unsure of.
     known = np.where(np.isnan(values[:, state.explained]), np.nan, 1)
     estimated = np.where(features.weighted[state.explained], known, np.nan)
     spreads: dict[str, Any] = {}
-    if uncertainty == "covariance":
-        covariance = state.error_unit**2 * posterior.part_covariances(forms, parts)
-        std = np.sqrt(np.einsum("rpp->rp", covariance))
+    std, covariance = answer.errors(state.error_unit)
+    if covariance is not None:
         for name, factor in (
             ("contributions_covariance", multipliers),
             ("weights_covariance", estimated),
         ):
             spreads[name] = covariance * factor[:, :, None] * factor[:, None, :]
-    elif uncertainty == "std":
-        std = state.error_unit * np.sqrt(posterior.part_variances(forms, parts))
-    if uncertainty != "none":
+    if std is not None:
         spreads |= {
             "contributions_std": std * np.abs(multipliers),
             "weights_std": std * estimated,

@@ -1,7 +1,7 @@
 """GPX for classes: regression on labels of ±1, with calibrated probabilities."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
@@ -41,7 +41,9 @@ class GPXClassifier(GPX[GPXClassifierState], Classifier[GPXClassifierState]):
 
     Parameters
     ----------
-    kernel, lengthscales, kernel_columns, explained_columns, hyperparameters, max_iter, published
+    kernel, lengthscales, kernel_columns, explained_columns, hyperparameters
+        As for `GPXRegressor`.
+    max_iter, solver, device, published
         As for `GPXRegressor`.
 
     Attributes
@@ -49,6 +51,7 @@ class GPXClassifier(GPX[GPXClassifierState], Classifier[GPXClassifierState]):
     classes_ : ndarray
     n_iter_ : int
         The most Newton steps that one regression took on the full table.
+    solver_ : {"exact", "local"}
     """
 
     _state_type = GPXClassifierState
@@ -60,30 +63,31 @@ class GPXClassifier(GPX[GPXClassifierState], Classifier[GPXClassifierState]):
     def _fit(self, training: Training) -> GPXClassifierState:
         count = int(training.y.max()) + 1
         fitted = [1] if count == 2 else range(count)
-        features, explained, values, classes = self._prepare(training, len(fitted))
-        processes, scores = [], np.zeros((len(classes), count))
+        prepared = self._prepare(training, len(fitted))
+        processes, left_out = [], []
         for number, k in enumerate(fitted, 1):
-            signs = np.where(classes == k, 1.0, -1.0)
+            signs = np.where(prepared.y == k, 1.0, -1.0)
             with stage(f"class {number} of {len(fitted)}"):
-                process = self._fit_process(training, features, explained, values, signs)
-            scores[:, k] = signs - process.spread * process.posterior.leave_one_out()[0]
+                process, residuals = self._fit_process(training, prepared, signs)
             processes.append(process)
+            left_out.append(signs[: len(residuals)] - residuals)
+        classes = prepared.y[: len(residuals)].astype(np.int64)
+        scores = np.zeros((len(classes), count))
         # One wild cell gives its row a wild score, which would flatten all the probabilities.
-        scores = np.clip(scores, -2, 2)
-        slope, shifts = fit_softmax(scores, classes.astype(np.int64))
+        scores[:, fitted] = np.clip(left_out, -2, 2).T
+        slope, shifts = fit_softmax(scores, classes)
         accuracy = float(np.mean((slope * scores + shifts).argmax(axis=1) == classes))
         shifts -= shifts[0] if count == 2 else 0
-        scaled = []
-        for k, process in zip(fitted, processes, strict=True):
-            scaled.append(
-                replace(
-                    process,
-                    offset=float(slope * process.offset + shifts[k]),
-                    spread=slope * process.spread,
-                )
+        scaled = (
+            process.changed(
+                offset=float(slope * process.offset + shifts[k]), spread=slope * process.spread
             )
-            vars(scaled[-1])["posterior"] = process.posterior
+            for k, process in zip(fitted, processes, strict=True)
+        )
         return GPXClassifierState(tuple(scaled), accuracy)
+
+    def _processes(self) -> tuple[GPState, ...]:
+        return self._state.processes
 
     def _process(self, position: int) -> tuple[GPState, float]:
         """Return a class's process and sign: of two classes, the first is the second negated."""
@@ -125,7 +129,10 @@ class GPXClassifier(GPX[GPXClassifierState], Classifier[GPXClassifierState]):
             Grid(
                 "Fit",
                 (),
-                (("Leave-one-out accuracy", self._state.left_out_accuracy), ("Solver", "exact")),
+                (
+                    ("Leave-one-out accuracy", self._state.left_out_accuracy),
+                    ("Solver", processes[0].solver),
+                ),
             ),
             Note("Probabilities are calibrated on the leave-one-out scores of a regression on ±1."),
         ]

@@ -1,5 +1,7 @@
 """GPX over the whole table: what matters, how the weights vary, and whether a line would do."""
 
+from functools import partial
+
 import numpy as np
 from sklearn.linear_model import RidgeCV
 
@@ -9,6 +11,7 @@ from glassfit.core.errors import counted
 from glassfit.core.explanation import interval_factor
 from glassfit.core.formatting import format_number
 from glassfit.core.summary import Block, Grid, Intervals, Note
+from glassfit.models.gp_questions import ask_weights
 from glassfit.models.gp_search import is_straight
 from glassfit.models.gp_state import GPState
 from glassfit.numerics.arrays import Floats, Ints
@@ -24,9 +27,9 @@ def overview(state: GPState, output: str) -> list[Block]:
     """Describe the weights over the training rows, or a sample of them."""
     features, posterior = state.features, state.posterior
     values = state.values[np.random.default_rng(0).permutation(len(state.y))[:_MOST_ROWS]]
-    forms, multipliers = features.forms(values)
+    forms, multipliers = features.forms(values), features.multipliers(values)
     weighted = np.flatnonzero(features.weighted)
-    weights = state.spread * posterior.part_means(forms, features.parts(weighted))
+    weights = state.spread * state.ask(partial(ask_weights, weighted), values).means
     contributions = weights * multipliers[:, weighted]
     importance = np.abs(contributions - np.median(contributions, axis=0)).mean(axis=0)
     ranked = np.argsort(-importance, kind="stable")[:_MOST_COLUMNS]
@@ -72,6 +75,13 @@ def overview(state: GPState, output: str) -> list[Block]:
             + (f" Less important, and not listed: {counted(rest, 'column')}." if rest else "")
         ),
     ]
+    if state.is_local and effects:
+        blocks.append(
+            Note(
+                f"The intervals of the average weights are those that {len(posterior.alpha):,} of "
+                "the rows would give alone, so they are on the wide side."
+            )
+        )
     if straight:
         blocks.append(
             Note(
@@ -123,10 +133,11 @@ def _partner(
 
 def line_verdict(state: GPState) -> str:
     """Compare leave-one-out errors with those of a linear model on the same rows."""
-    design = PlainTerms(state.features.columns).design(state.values.copy())
+    rows = slice(len(state.left_out))
+    design = PlainTerms(state.features.columns).design(state.values[rows].copy())
     design -= design.mean(axis=0)
     design /= np.where(design.any(axis=0), design.std(axis=0), 1)
-    ridge = RidgeCV(np.logspace(-4, 4, 17), store_cv_results=True).fit(design, state.y)
+    ridge = RidgeCV(np.logspace(-4, 4, 17), store_cv_results=True).fit(design, state.y[rows])
     line = state.spread**2 * ridge.cv_results_[:, ridge.cv_results_.mean(axis=0).argmin()]
     own = state.left_out_losses()
     line, own = line[~np.isnan(own)], own[~np.isnan(own)]

@@ -15,9 +15,30 @@ import numpy as np
 from scipy.linalg import blas, lapack
 from threadpoolctl import ThreadpoolController
 
-from glassfit.numerics.arrays import Floats
+from glassfit.numerics.arrays import Floats, Ints
+
+xp: Any = np
+# A few square tiles of this side fit in a core's own cache.
+TILE = 192
 
 _ROWS_WORTH_THREADS = 400
+# OpenBLAS's threaded Cholesky crashes the process from about 16,000 rows.
+_MOST_ROWS_FOR_THREADS = 12_000
+
+
+def put(array: Floats | Ints) -> Any:
+    """Move an array to the device, where it already is."""
+    return array
+
+
+def get(array: Floats) -> Floats:
+    """Move an array back from the device."""
+    return array
+
+
+def zeros(shape: tuple[int, ...]) -> Floats:
+    """Return zeros on the device."""
+    return np.zeros(shape)
 
 
 def product(a: Floats, b: Floats, add_to: Floats | None = None) -> Floats:
@@ -33,7 +54,8 @@ def product(a: Floats, b: Floats, add_to: Floats | None = None) -> Floats:
 
 def factor(matrix: Floats) -> bool:
     """Overwrite a symmetric matrix with its Cholesky factor L; say whether that succeeded."""
-    _, info = lapack.dpotrf(matrix.T, lower=False, clean=False, overwrite_a=True)
+    with _one_thread_if(len(matrix) > _MOST_ROWS_FOR_THREADS):
+        _, info = lapack.dpotrf(matrix.T, lower=False, clean=False, overwrite_a=True)
     return info == 0 and bool(np.isfinite(matrix.diagonal()).all())
 
 
@@ -49,7 +71,8 @@ def invert_factored(lower: Floats) -> None:
 
 def invert_triangle(lower: Floats) -> None:
     """Overwrite L with L⁻¹."""
-    lapack.dtrtri(lower.T, lower=False, overwrite_c=True)
+    with _one_thread_if(len(lower) > _MOST_ROWS_FOR_THREADS):
+        lapack.dtrtri(lower.T, lower=False, overwrite_c=True)
 
 
 def symmetric_product(matrix: Floats, other: Floats) -> Floats:
@@ -64,13 +87,20 @@ def apply_triangle(lower: Floats, rows: Floats) -> Floats:
     return blas.dtrmm(1.0, lower.T, rows.T, lower=False, trans_a=True, overwrite_b=True).T
 
 
+def solve_triangle(lower: Floats, rows: Floats, transposed: bool = False) -> Floats:
+    """Return L⁻¹, or L⁻ᵀ if `transposed`, times each of the rows, which are overwritten."""
+    if not rows.size:
+        return rows
+    return blas.dtrsm(1.0, lower.T, rows.T, lower=False, trans_a=not transposed, overwrite_b=True).T
+
+
 def threads_for(rows: int) -> AbstractContextManager[Any]:
     """Keep to one thread for matrices so small that more would mostly wait for each other."""
-    return (
-        _controller().limit(limits=1, user_api="blas")
-        if rows < _ROWS_WORTH_THREADS
-        else nullcontext()
-    )
+    return _one_thread_if(rows < _ROWS_WORTH_THREADS)
+
+
+def _one_thread_if(wanted: bool) -> AbstractContextManager[Any]:
+    return _controller().limit(limits=1, user_api="blas") if wanted else nullcontext()
 
 
 @cache

@@ -47,10 +47,12 @@ class Paths:
         self._apart = reference / prior.lengthscales - prior.points
         lengths = np.column_stack([np.sum(self._step[:, group] ** 2, axis=1) for group in groups])
         self._A = lengths.sum(axis=1, keepdims=True)
-        self._shares = lengths / np.where(self._A > 0, self._A, 1)
+        self.shares = lengths / np.where(self._A > 0, self._A, 1)
         B, C = dense.product(self._step, self._apart.T), np.sum(self._apart**2, axis=1)
         self._I0 = self._slope_integral(self._A, B, C)
-        change = prior.correlation_with(rows) - prior.correlation_with(reference[None, :])
+        change = prior.backend.get(
+            prior.correlation_with(rows) - prior.correlation_with(reference[None, :])
+        )
         self._minus_A_I1 = change + B * self._I0
 
     def means(self) -> Floats:
@@ -58,25 +60,25 @@ class Paths:
         alpha = self._posterior.alpha[:, None]
         along = self._step * dense.product(self._I0, self._apart * alpha)
         sums = np.column_stack([along[:, group].sum(axis=1) for group in self._groups])
-        return self._signal * (self._shares * dense.product(self._minus_A_I1, alpha) - sums)
+        return self._signal * (self.shares * dense.product(self._minus_A_I1, alpha) - sums)
 
     def variances(self) -> Floats:
         """Return their variances."""
         own, common = self._prior_terms()
         explained = np.column_stack([np.sum(white**2, axis=1) for white in self._whitened()])
-        return np.maximum(self._shares * (own + self._shares * common) - explained, 0)
+        return np.maximum(self.shares * (own + self.shares * common) - explained, 0)
 
     def covariances(self) -> Floats:
         """Return rows × groups × groups."""
         own, common = self._prior_terms()
-        white, shares = np.stack(list(self._whitened()), axis=1), self._shares[:, :, None]
+        white, shares = np.stack(list(self._whitened()), axis=1), self.shares[:, :, None]
         prior = shares * (
             own[:, :, None] * np.eye(len(self._groups)) + common[:, :, None] * shares.mT
         )
         return prior - white @ white.mT
 
     def _whitened(self) -> Iterator[Floats]:
-        for share, group in zip(self._shares.T, self._groups, strict=True):
+        for share, group in zip(self.shares.T, self._groups, strict=True):
             along = dense.product(self._step[:, group], self._apart[:, group].T)
             yield self._posterior.whiten(
                 self._signal * (share[:, None] * self._minus_A_I1 - along * self._I0)
@@ -84,7 +86,7 @@ class Paths:
 
     def _prior_terms(self) -> tuple[Floats, Floats]:
         zero = np.zeros_like(self._A)
-        total = 2 - 2 * KERNELS[self._kernel](self._A.copy(), False)[0]
+        total = 2 - 2 * KERNELS[self._kernel](self._A.copy(), False, np)[0]
         own = 2 * self._A * self._slope_integral(self._A, zero, zero) - total
         return self._signal * own, self._signal * (total - own)
 
@@ -104,6 +106,6 @@ class Paths:
                 total += (
                     weight
                     * np.abs(length)
-                    * KERNELS[self._kernel]((A * t + 2 * B) * t + C, True)[1]
+                    * KERNELS[self._kernel]((A * t + 2 * B) * t + C, True, np)[1]
                 )
         return total

@@ -1,13 +1,14 @@
 """Choose the hyperparameters by marginal likelihood, warming up on nested samples of the rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from glassfit.numerics import dense
 from glassfit.numerics.arrays import Bools, Floats
-from glassfit.numerics.gp.likelihood import Likelihood
+from glassfit.numerics.backend import NUMPY, Backend
+from glassfit.numerics.gp.likelihood import Likelihood, Slope
 from glassfit.numerics.gp.newton import Ascent, Problem, maximise
 from glassfit.numerics.gp.posterior import Posterior
 from glassfit.numerics.gp.prior import Hyperparameters, Inputs, Structure
@@ -47,7 +48,12 @@ class Optimum:
 
 
 def fit_hyperparameters(
-    inputs: Inputs, y: Floats, structure: Structure, search: Search, report: Callable[[str], None]
+    inputs: Inputs,
+    y: Floats,
+    structure: Structure,
+    search: Search,
+    report: Callable[[str], None],
+    backend: Backend = NUMPY,
 ) -> tuple[Optimum, Posterior]:
     """Maximise the likelihood times the prior; raise `LinAlgError` if C cannot be factored.
 
@@ -57,22 +63,26 @@ def fit_hyperparameters(
     shuffled = np.random.default_rng(0).permutation(len(y))
     samples = [len(y) >> halvings for halvings in range(8, 0, -1) if search.free.any()]
     for size in (size for size in samples if size >= _SMALLEST_SAMPLE):
-        sample = Likelihood(inputs.take(shuffled[:size]), y[shuffled[:size]], structure)
+        sample = Likelihood(inputs.take(shuffled[:size]), y[shuffled[:size]], structure, backend)
         point = _Objective(sample, search, "warming up", report).climb(point, 2e-3 * size).point
         del sample  # its matrix, before a larger one is made
-    likelihood = Likelihood(inputs, y, structure)
-    objective = _Objective(likelihood, search, "fitting", report)
-    ascent = objective.climb(point, _tolerance(len(y)))
-    if not np.isfinite(ascent.value):
-        raise np.linalg.LinAlgError("the covariance is not positive definite")
-    optimum = Optimum(
-        objective.hyper,
-        objective.log_likelihood,
-        ascent.steps,
-        ascent.converged,
-        objective.determined(),
-    )
-    return optimum, Posterior(inputs, structure, optimum.hyper, likelihood.alpha, likelihood.matrix)
+    likelihood = Likelihood(inputs, y, structure, backend)
+    optimum = _Objective(likelihood, search, "fitting", report).settle(point, _tolerance(len(y)))
+    return optimum, likelihood.posterior()
+
+
+def refine_hyperparameters(
+    evaluate: Callable[[Hyperparameters], list[Slope | None]],
+    rows: int,
+    start: Hyperparameters,
+    search: Search,
+    report: Callable[[str], None],
+) -> Optimum:
+    """Go on from `start`, where what is not free stays, by the sum of some blocks' likelihoods."""
+    centre = np.where(search.free, search.start.flat(), start.flat())
+    search = replace(search, start=start.with_flat(centre))
+    objective = _Objective(_Blocks(evaluate, rows), search, "tuning", report)
+    return objective.settle(np.log(start.flat()[search.free]), 1e-3 * rows)
 
 
 def _tolerance(rows: int) -> float:
@@ -80,11 +90,38 @@ def _tolerance(rows: int) -> float:
     return max(1e-3, 1e-3 * rows * min(1.0, rows / 3000) ** 4)
 
 
+class _Blocks:
+    """Blocks that are evaluated elsewhere, as one `Likelihood`. None marks one that failed."""
+
+    def __init__(
+        self, evaluate: Callable[[Hyperparameters], list[Slope | None]], rows: int
+    ) -> None:
+        self._evaluate, self._rows = evaluate, rows
+
+    def __len__(self) -> int:
+        return self._rows
+
+    def value(self, hyper: Hyperparameters) -> float:
+        slopes = self._evaluate(hyper)
+        sound = [slope for slope in slopes if slope is not None]
+        if len(sound) < len(slopes):
+            return -np.inf
+        value, *self._derivatives = (np.sum(parts, axis=0) for parts in zip(*sound, strict=True))
+        return float(value)
+
+    def derivatives(self) -> tuple[Floats, Floats]:
+        return self._derivatives[0], self._derivatives[1]
+
+
 class _Objective:
     """The log likelihood plus the log prior, over the logarithms of the free hyperparameters."""
 
     def __init__(
-        self, likelihood: Likelihood, search: Search, task: str, report: Callable[[str], None]
+        self,
+        likelihood: Likelihood | _Blocks,
+        search: Search,
+        task: str,
+        report: Callable[[str], None],
     ) -> None:
         self._likelihood, self._search, self._task, self._report = likelihood, search, task, report
         self._among_free = np.ix_(search.free, search.free)
@@ -102,10 +139,18 @@ class _Objective:
             search.upper[free],
             self._variance[free],
         )
-        with dense.threads_for(len(self._likelihood.y)):
+        with dense.threads_for(len(self._likelihood)):
             if not free.any():
                 return Ascent(start, self.value(start), 0, True)
             return maximise(problem, start, tolerance, search.max_steps)
+
+    def settle(self, start: Floats, tolerance: float) -> Optimum:
+        ascent = self.climb(start, tolerance)
+        if not np.isfinite(ascent.value):
+            raise np.linalg.LinAlgError("the covariance is not positive definite")
+        return Optimum(
+            self.hyper, self.log_likelihood, ascent.steps, ascent.converged, self.determined()
+        )
 
     def value(self, point: Floats) -> float:
         flat, free = self._search.start.flat(), self._search.free
@@ -117,7 +162,7 @@ class _Objective:
 
     def derivatives(self) -> tuple[Floats, Floats]:
         self._steps += 1
-        self._report(f"{self._task} on {len(self._likelihood.y):,} rows, step {self._steps}")
+        self._report(f"{self._task} on {len(self._likelihood):,} rows, step {self._steps}")
         gradient, information = self._likelihood.derivatives()
         self._information = information[self._among_free]
         pull = self._precision @ self._offset

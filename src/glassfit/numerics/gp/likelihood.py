@@ -8,38 +8,56 @@ and ½ JᵀC⁻¹J, the average of the observed and the expected information les
 stands in for the Hessian. Beyond the one inverse, each parameter costs O(n²).
 """
 
+from typing import TypeAlias
+
 import numpy as np
 
 from glassfit.numerics import dense
 from glassfit.numerics.arrays import Floats, Ints
+from glassfit.numerics.backend import NUMPY, Array, Backend
+from glassfit.numerics.gp.posterior import Posterior
 from glassfit.numerics.gp.prior import Covariance, Hyperparameters, Inputs, Structure
+
+# L, its gradient and the average information.
+Slope: TypeAlias = tuple[float, Floats, Floats]
 
 
 class Likelihood:
     """Evaluates one set of rows again and again in a single n × n `matrix`.
 
-    After `value` the matrix holds the Cholesky factor of C. `derivatives` must follow `value`
-    directly, and uses the factor up.
+    After `value` the matrix holds the Cholesky factor of C. `derivatives` or `posterior` must
+    follow `value` directly, and uses the factor up.
     """
 
-    def __init__(self, inputs: Inputs, y: Floats, structure: Structure) -> None:
-        self.inputs, self.y, self.structure = inputs, y, structure
-        self.matrix = np.zeros((len(y), len(y)))
+    def __init__(
+        self, inputs: Inputs, y: Floats, structure: Structure, backend: Backend = NUMPY
+    ) -> None:
+        self.inputs, self.y, self.structure, self.backend = inputs, y, structure, backend
+        self.matrix = backend.zeros((len(y), len(y)))
+
+    def __len__(self) -> int:
+        return len(self.y)
 
     def value(self, hyper: Hyperparameters) -> float:
         """Return L, or −∞ where C is not positive definite to working precision."""
-        self._hyper = hyper
-        self._covariance = Covariance(self.inputs, self.structure, hyper)
+        backend, self._hyper = self.backend, hyper
+        self._covariance = Covariance(self.inputs, self.structure, hyper, backend)
         self._covariance.fill(self.matrix)
-        if not dense.factor(self.matrix):
+        if not backend.factor(self.matrix):
             return -np.inf
-        self.alpha = dense.solve_factored(self.matrix, self.y)
+        self.alpha = backend.get(backend.solve_factored(self.matrix, backend.put(self.y)))
         misfit = np.sum(self.y * self.alpha) + len(self.y) * np.log(2 * np.pi)
-        return float(-misfit / 2 - np.log(self.matrix.diagonal()).sum())
+        return float(-misfit / 2 - np.log(self._diagonal()).sum())
+
+    def posterior(self) -> Posterior:
+        """Return the posterior under the last hyperparameters."""
+        return Posterior(
+            self.inputs, self.structure, self._hyper, self.alpha, self.matrix, self.backend
+        )
 
     def derivatives(self) -> tuple[Floats, Floats]:
         """Return the gradient and the average information, ordered as `Hyperparameters.flat`."""
-        dense.invert_factored(self.matrix)
+        self.backend.invert_factored(self.matrix)
         hyper, structure, covariance, alpha = (
             self._hyper,
             self.structure,
@@ -52,14 +70,14 @@ class Likelihood:
         shared, variance = self.inputs.shared, covariance.global_variance
         globals_ = (
             shared * (variance * np.einsum("i,ij->j", alpha, shared)),
-            variance * _column_dots(shared, dense.symmetric_product(self.matrix, shared))
+            variance * _column_dots(shared, self._times_inverse(shared))
             if shared.size
             else variance,
         )
         diagonals = np.column_stack(
             [np.full(len(alpha), hyper.noise_variance), covariance.weight_noise]
         )
-        noises = diagonals * alpha[:, None], np.einsum("i,ij->j", self.matrix.diagonal(), diagonals)
+        noises = diagonals * alpha[:, None], np.einsum("i,ij->j", self._diagonal(), diagonals)
 
         parts = [
             _by_group(*lengthscales, structure.lengthscale_of, len(hyper.lengthscales)),
@@ -69,8 +87,15 @@ class Likelihood:
         ]
         pushes = np.hstack([push for push, _ in parts])
         traces = np.concatenate([trace for _, trace in parts])
-        information = dense.product(pushes.T, dense.symmetric_product(self.matrix, pushes))
+        information = dense.product(pushes.T, self._times_inverse(pushes))
         return (np.einsum("i,ij->j", alpha, pushes) - traces) / 2, (information + information.T) / 4
+
+    def _diagonal(self) -> Floats:
+        return self.backend.get(self.matrix.diagonal())
+
+    def _times_inverse(self, columns: Floats) -> Floats:
+        backend = self.backend
+        return backend.get(backend.symmetric_product(self.matrix, backend.put(columns)))
 
     def _kernel_terms(self) -> tuple[tuple[Floats, Floats], tuple[Floats, Floats]]:
         """Return J and the traces for each kernel input's ℓ, then for each local feature's s.
@@ -81,20 +106,16 @@ class Likelihood:
             J = a² ∘ Dα − 2 a ∘ D(a ∘ α) + D(a² ∘ α)
             tr(C⁻¹ ∂C) = 2 (a²)ᵀ M1 − 2 aᵀMa,   with M = C⁻¹ ∘ D
         """
-        covariance, alpha = self._covariance, self.alpha[:, None]
+        backend, covariance, alpha = self.backend, self._covariance, self.alpha[:, None]
         a, z = covariance.points, self.inputs.local
-        operands = (
-            z * alpha,
-            np.hstack([alpha, a * alpha, a * a * alpha]),
-            z,
-            np.hstack([np.ones_like(alpha), a]),
-        )
-        sums = [np.zeros(operand.shape) for operand in operands]
+        powers, with_ones = np.hstack([alpha, a * alpha, a * a * alpha]), np.insert(a, 0, 1, axis=1)
+        operands = [backend.put(operand) for operand in (z * alpha, powers, z, with_ones)]
+        sums = [backend.zeros(operand.shape) for operand in operands]
 
-        def accumulate(which: int, tile: Floats, rows: slice, columns: slice) -> None:
-            dense.product(tile, operands[which][columns], add_to=sums[which][rows])
+        def accumulate(which: int, tile: Array, rows: slice, columns: slice) -> None:
+            backend.product(tile, operands[which][columns], add_to=sums[which][rows])
             if rows != columns:
-                dense.product(tile.T, operands[which][rows], add_to=sums[which][columns])
+                backend.product(tile.T, operands[which][rows], add_to=sums[which][columns])
 
         for rows, columns in covariance.tiles():
             correlation, slope = covariance.correlation(rows, columns, True)
@@ -103,12 +124,13 @@ class Likelihood:
             accumulate(1, slope, rows, columns)
             inverse = self.matrix[rows, columns]
             if rows == columns:
-                inverse = np.where(np.tri(len(inverse), dtype=bool), inverse, inverse.T)
+                inverse = backend.xp.tril(inverse) + backend.xp.tril(inverse, -1).T
             correlation *= inverse
             slope *= inverse
             accumulate(2, correlation, rows, columns)
             accumulate(3, slope, rows, columns)
 
+        sums = [backend.get(total) for total in sums]
         plain, linear, square = np.split(sums[1], [1, 1 + a.shape[1]], axis=1)
         row_sums, weighted = sums[3][:, :1], sums[3][:, 1:]
         return (

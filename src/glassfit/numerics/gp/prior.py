@@ -15,12 +15,9 @@ from typing import Self
 
 import numpy as np
 
-from glassfit.numerics import dense
 from glassfit.numerics.arrays import Floats, Ints
+from glassfit.numerics.backend import NUMPY, Array, Backend
 from glassfit.numerics.gp.kernels import KERNELS, distance_factors
-
-# A few tiles of this side fit in a core's own cache.
-_TILE = 192
 
 
 @dataclass(frozen=True)
@@ -34,9 +31,13 @@ class Inputs:
     def __len__(self) -> int:
         return len(self.local)
 
-    def take(self, rows: Ints) -> Self:
+    def take(self, rows: Ints | slice) -> Self:
         """Return some of the rows."""
         return type(self)(self.kernel[rows], self.local[rows], self.shared[rows])
+
+    def without_globals(self) -> Self:
+        """Return X and Z alone."""
+        return type(self)(self.kernel, self.local, self.shared[:, :0])
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,11 @@ class Hyperparameters:
             [self.lengthscales, self.signal_variance, self.global_variance, noises]
         )
 
+    @property
+    def global_positions(self) -> slice:
+        """Where `flat` holds the v."""
+        return slice(len(self.lengthscales) + len(self.signal_variance), -2)
+
     def with_flat(self, flat: Floats) -> Self:
         """Return hyperparameters of the same shapes with these values."""
         ends = np.cumsum([len(self.lengthscales), len(self.signal_variance)])
@@ -72,19 +78,29 @@ class Structure:
     signal_of: Ints
     global_of: Ints
 
+    def without_globals(self) -> Self:
+        """Return the structure of X and Z alone."""
+        return type(self)(self.kernel, self.lengthscale_of, self.signal_of, self.global_of[:0])
+
 
 class Covariance:
-    """The matrix C of some rows, produced tile by tile so that only one copy is ever held."""
+    """The matrix C of some rows, produced tile by tile so that only one copy is ever held.
 
-    def __init__(self, inputs: Inputs, structure: Structure, hyper: Hyperparameters) -> None:
-        self.inputs = inputs
-        self.kernel = KERNELS[structure.kernel]
+    Tiles and correlations are on the backend's device, as are `local` and `shared`, Z and H.
+    """
+
+    def __init__(
+        self, inputs: Inputs, structure: Structure, hyper: Hyperparameters, backend: Backend = NUMPY
+    ) -> None:
+        self.inputs, self.backend = inputs, backend
+        self._kernel = KERNELS[structure.kernel]
         self.lengthscales = hyper.lengthscales[structure.lengthscale_of]
         self.signal = hyper.signal_variance[structure.signal_of]
         self.global_variance = hyper.global_variance[structure.global_of]
         self.points = inputs.kernel / self.lengthscales
-        self._left, self._right = distance_factors(self.points)
-        self._scaled_local = inputs.local * self.signal
+        self._left, self._right = map(backend.put, distance_factors(self.points))
+        self.local, self.shared = backend.put(inputs.local), backend.put(inputs.shared)
+        self._scaled_local = backend.put(inputs.local * self.signal)
         self.weight_noise = hyper.weight_noise_variance * np.einsum(
             "ij,ij->i", inputs.local, inputs.local
         )
@@ -92,28 +108,37 @@ class Covariance:
 
     def tiles(self) -> Iterator[tuple[slice, slice]]:
         """Cover the lower triangle with squares, those on the diagonal whole."""
-        cuts = [slice(start, start + _TILE) for start in range(0, len(self.inputs), _TILE)]
+        side = self.backend.TILE
+        cuts = [slice(start, start + side) for start in range(0, len(self.inputs), side)]
         return ((rows, columns) for i, rows in enumerate(cuts) for columns in cuts[: i + 1])
 
-    def correlation(self, rows: slice, columns: slice, with_slope: bool) -> tuple[Floats, Floats]:
+    def correlation(self, rows: slice, columns: slice, with_slope: bool) -> tuple[Array, Array]:
         """Return a tile of K, and of the kernel's slope."""
-        return self.kernel(dense.product(self._left[rows], self._right[columns].T), with_slope)
+        return self._correlation(self._left[rows], self._right[columns], with_slope)
 
-    def local_products(self, rows: slice, columns: slice) -> Floats:
+    def local_products(self, rows: slice, columns: slice) -> Array:
         """Return a tile of Z S Zᵀ."""
-        return dense.product(self._scaled_local[rows], self.inputs.local[columns].T)
+        return self.backend.product(self._scaled_local[rows], self.local[columns].T)
 
-    def correlation_with(self, kernel_inputs: Floats) -> Floats:
+    def correlation_with(self, kernel_inputs: Floats) -> Array:
         """Return k between new rows and these, new × these."""
         left, _ = distance_factors(kernel_inputs / self.lengthscales)
-        return self.kernel(dense.product(left, self._right.T), False)[0]
+        return self._correlation(self.backend.put(left), self._right, False)[0]
 
-    def fill(self, matrix: Floats) -> None:
+    def correlation_among(self, kernel_inputs: Floats) -> Array:
+        """Return k between new rows."""
+        left, right = map(self.backend.put, distance_factors(kernel_inputs / self.lengthscales))
+        return self._correlation(left, right, False)[0]
+
+    def fill(self, matrix: Array) -> None:
         """Write the lower triangle of C."""
-        shared = self.inputs.shared
-        scaled = shared * self.global_variance
+        backend, shared = self.backend, self.shared
+        scaled = shared * backend.put(self.global_variance)
         for rows, columns in self.tiles():
             tile, _ = self.correlation(rows, columns, False)
             tile *= self.local_products(rows, columns)
-            matrix[rows, columns] = dense.product(scaled[rows], shared[columns].T, add_to=tile)
-        matrix.flat[:: len(matrix) + 1] += self.noise
+            matrix[rows, columns] = backend.product(scaled[rows], shared[columns].T, add_to=tile)
+        matrix.reshape(-1)[:: len(matrix) + 1] += backend.put(self.noise)
+
+    def _correlation(self, left: Array, right: Array, with_slope: bool) -> tuple[Array, Array]:
+        return self._kernel(self.backend.product(left, right.T), with_slope, self.backend.xp)
