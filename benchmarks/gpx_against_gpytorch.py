@@ -1,4 +1,6 @@
-"""Fit the published GPX model to 2,000 rows of kin8nm, with glassfit and with GPyTorch.
+"""Fit the published GPX model exactly, with glassfit and with GPyTorch, on the same device.
+
+That is 2,000 rows of kin8nm on the CPU, or with --device cuda 20,000 rows of protein on a GPU.
 
 GPyTorch runs in float64 with an exact Cholesky factor, autograd, and L-BFGS with a line search at
 PyTorch's default tolerances. It starts from the same hyperparameters as glassfit.
@@ -6,13 +8,10 @@ PyTorch's default tolerances. It starts from the same hyperparameters as glassfi
 
 import gpytorch
 import torch
-from common import parser, show, timed
-from gpx_speed import kin8nm
+from common import load_table, parser, show, timed
 from linear_operator import to_linear_operator
 
 import glassfit as gf
-
-ROWS = 2_000
 
 
 class Published(gpytorch.models.ExactGP):
@@ -37,7 +36,7 @@ class Published(gpytorch.models.ExactGP):
 
 def fit_gpytorch(X: torch.Tensor, y: torch.Tensor) -> tuple[float, int]:
     """Return the log marginal likelihood a row, and how many gradients it took."""
-    model = Published(X, y).double().train()
+    model = Published(X, y).to(X).train()
     likelihood = gpytorch.mlls.ExactMarginalLogLikelihood(model.likelihood, model)
     optimiser = torch.optim.LBFGS(model.parameters(), max_iter=100, line_search_fn="strong_wolfe")
     values = []
@@ -55,14 +54,22 @@ def fit_gpytorch(X: torch.Tensor, y: torch.Tensor) -> tuple[float, int]:
 
 
 def main() -> None:
-    X, y = (part[:ROWS] for part in kin8nm(parser(__doc__).parse_args().data, published=True))
-    ours, model = timed(lambda: gf.GPXRegressor.from_paper().fit(X, y), repeats=5)
-    tensors = torch.tensor(X.to_numpy()), torch.tensor(y.to_numpy())
+    options = parser(__doc__)
+    options.add_argument("--device", default="cpu")
+    options.add_argument("--rows", type=int)
+    arguments = options.parse_args()
+    on_gpu = arguments.device.startswith("cuda")
+    table, rows, least = ("protein", 20_000, 10) if on_gpu else ("kin8nm", 2_000, 15)
+    rows = arguments.rows or rows
+    X, y = (((v - v.mean()) / v.std())[:rows] for v in load_table(arguments.data, table))
+    model = gf.GPXRegressor.from_paper(solver="exact", device=arguments.device)
+    ours, _ = timed(lambda: model.fit(X, y), repeats=5)
+    tensors = [torch.tensor(v.to_numpy()).to(arguments.device if on_gpu else "cpu") for v in (X, y)]
     theirs, (likelihood, gradients) = timed(lambda: fit_gpytorch(*tensors))
     show("glassfit", ours, "seconds")
     show(f"GPyTorch, {gradients} gradients", theirs, "seconds")
-    show("GPyTorch over glassfit", theirs / ours, "times", least=15)
-    shortfall = likelihood - model.log_marginal_likelihood_ / ROWS
+    show("GPyTorch over glassfit", theirs / ours, "times", least=least)
+    shortfall = likelihood - model.log_marginal_likelihood_ / rows
     show("GPyTorch's log likelihood less glassfit's", shortfall, "a row", most=1e-4)
 
 

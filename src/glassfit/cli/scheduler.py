@@ -16,7 +16,7 @@ def _connect(ctx: click.Context, param: click.Parameter, address: str | None) ->
     except ImportError as error:
         raise GlassfitError("--scheduler needs Dask: pip install 'glassfit[dask]'.") from error
     try:
-        ctx.with_resource(Client(address, timeout=_SECONDS_TO_CONNECT))  # type: ignore[no-untyped-call]
+        ctx.with_resource(Client(address, timeout=_SECONDS_TO_CONNECT))
     except (OSError, ValueError) as error:
         raise GlassfitError(f"Cannot reach a Dask scheduler at {address}: {error}.") from error
 

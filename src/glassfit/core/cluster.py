@@ -37,7 +37,7 @@ def _current_client() -> Any:
     try:
         get_worker()
     except ValueError:
-        client = getattr(get_scheduler(), "__self__", None)  # type: ignore[no-untyped-call]
+        client = getattr(get_scheduler(), "__self__", None)
         return client if isinstance(client, Client) else None
     return None
 

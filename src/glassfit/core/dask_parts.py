@@ -36,7 +36,7 @@ class _Passes:
         # Tasks in this process's threads limit BLAS and restore it out of turn. This puts it right.
         # They also inherit the listener, to whom one partition's progress would mean nothing.
         with one_blas_thread(), listening(lambda text: None):
-            results = compute(*(task for task, _ in waiting))  # type: ignore[no-untyped-call]
+            results = compute(*(task for task, _ in waiting))
         for (_, box), result in zip(waiting, results, strict=True):
             box.append(result)
 

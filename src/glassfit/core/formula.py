@@ -68,7 +68,7 @@ def read_formula(text: Any, names: Sequence[Name], dot: Sequence[int]) -> Formul
             "formula",
         )
     # formulaic is slow to import, and most fits have no formula.
-    from formulaic.errors import FormulaicError  # type: ignore[import-untyped]
+    from formulaic.errors import FormulaicError
 
     try:
         return _Reader(names, dot).read(text)
@@ -100,7 +100,7 @@ class _Reader:
         self.intercept = True
 
     def read(self, text: str) -> Formula:
-        from formulaic.parser import DefaultFormulaParser  # type: ignore[import-untyped]
+        from formulaic.parser import DefaultFormulaParser
 
         left, _, right = _WORD.sub(self._swap, text).replace("^", "**").rpartition("~")
         target = self.words.get(left.strip())

@@ -64,7 +64,7 @@ class ParquetFolder:
 
         read = partial(_read, self._schema, [self._stored[name] for name in columns])
         with dask.config.set({"dataframe.convert-string": False}):
-            return dask.dataframe.from_map(  # type: ignore[no-untyped-call]
+            return dask.dataframe.from_map(
                 read, self._pieces, meta=self.like[list(columns)], enforce_metadata=False
             )
 
