@@ -54,8 +54,13 @@ def killer(marker, after):
 
 
 # One test, so that one process of a parallel run pays for starting the workers.
-def test_a_cluster_gives_the_same_answers_though_workers_are_killed(client, small_experts, tmp_path):
-    local, exact = gf.GPXRegressor().fit(X, y), gf.GPXRegressor(solver="exact").fit(X[:150], y[:150])
+def test_a_cluster_gives_the_same_answers_though_workers_are_killed(
+    client, small_experts, tmp_path
+):
+    local, exact = (
+        gf.GPXRegressor().fit(X, y),
+        gf.GPXRegressor(solver="exact").fit(X[:150], y[:150]),
+    )
     expected_local, expected_exact = answers(local), answers(exact)
 
     with client.as_current():

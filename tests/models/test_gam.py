@@ -8,7 +8,7 @@ from scipy import special
 
 import glassfit as gf
 from glassfit.core.summary import Curve, Grid, Intervals, Picture
-from glassfit.models import gam_fit
+from glassfit.models.families.gam import fit as gam_fit
 from glassfit.numerics.gam import fitting
 from tests.tables import mixed_table, rmse
 

@@ -10,8 +10,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import glassfit as gf
-from glassfit.models import knn_rows
-from glassfit.models.knn_shapley import make_plan, shapley_breakdown
+from glassfit.models.families.knn import rows as knn_rows
+from glassfit.models.families.knn.shapley import make_plan, shapley_breakdown
 from tests.tables import mixed_table, rmse, smooth_table
 
 X, y = smooth_table()

@@ -8,7 +8,7 @@ from scipy import special
 from scipy.spatial.distance import cdist
 
 import glassfit as gf
-from glassfit.models import gp_local_fit
+from glassfit.models.families.gp import local_fit
 from glassfit.numerics.gp import expert
 from tests.dense_gpx import DenseGPX
 from tests.tables import mixed_table, rmse, smooth_table
@@ -39,7 +39,9 @@ def test_auto_chooses_by_the_distinct_rows_and_the_summary_says_which(local, exa
     assert (local.solver_, exact.solver_) == ("local", "exact")
     assert "local, 22 experts of 100 rows" in str(local.summary())
     assert "exact, " in str(exact.summary())
-    assert gf.GPXRegressor().fit(pd.concat([X[:90]] * 2), pd.concat([y[:90]] * 2)).solver_ == "exact"
+    assert (
+        gf.GPXRegressor().fit(pd.concat([X[:90]] * 2), pd.concat([y[:90]] * 2)).solver_ == "exact"
+    )
 
 
 @pytest.mark.parametrize("vectors_worth_inverting", [1, 10**9])
@@ -48,7 +50,7 @@ def test_one_expert_that_holds_every_row_is_the_exact_solver(
     kind, vectors_worth_inverting, monkeypatch
 ):
     for name in ("CELL_ROWS", "EXPERT_ROWS"):
-        monkeypatch.setattr(gp_local_fit, name, 120)
+        monkeypatch.setattr(local_fit, name, 120)
     monkeypatch.setattr(expert, "_VECTORS_WORTH_INVERTING", vectors_worth_inverting)
     (rows, prices), new = mixed_table(), mixed_table(20, seed=1)[0]
     whole = kind(solver="exact").fit(rows, prices)

@@ -9,7 +9,7 @@ from scipy import optimize, special
 from sklearn.exceptions import ConvergenceWarning
 
 import glassfit as gf
-from glassfit.models import glm_fitting
+from glassfit.models.families.glm import fitting as glm_fitting
 from glassfit.numerics.glm import irls
 
 quiet = pytest.mark.filterwarnings("ignore::glassfit.GlassfitWarning")

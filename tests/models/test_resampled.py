@@ -14,7 +14,7 @@ from sklearn.linear_model import RidgeCV
 import glassfit as gf
 from glassfit.core.progress import listening
 from glassfit.core.summary import Curve, Intervals
-from glassfit.models import resampled_fit
+from glassfit.models.families.resampled import fit as resampled_fit
 from tests.tables import mixed_table
 
 X, y = mixed_table()

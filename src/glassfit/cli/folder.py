@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 def fits_partitions(name: str) -> bool:
     """Whether the model of that name can be fitted a partition at a time."""
-    from glassfit.models.partitioned_base import PartitionedModel
+    from glassfit.models.families.linear.partitioned_base import PartitionedModel
 
     return issubclass(registry.by_name(name, registry.tasks_of(name)[0]), PartitionedModel)
 
@@ -37,7 +37,7 @@ def open_folder(
     **reading: Any,
 ) -> "tuple[Any, str, Task]":
     """Return a Dask frame of the rows that have a target, the target's name, and the task."""
-    from glassfit.core.parquet_folder import ParquetFolder
+    from glassfit.core.partitioned.parquet_folder import ParquetFolder
 
     if given := [name for name, value in reading.items() if value not in (None, {})]:
         flag = "--type" if given[0] == "types" else f"--{given[0].replace('_', '-')}"

@@ -1,5 +1,6 @@
 """Checks of the options that users set, with errors that say what is allowed."""
 
+import math
 from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
@@ -27,3 +28,12 @@ def check_level(level: Any) -> None:
         raise GlassfitError(
             f"level must lie between 0 and 1, such as 0.95, not {level!r}.", "level"
         )
+
+
+def checked_smoothing(value: Any, *, zero: bool) -> float:
+    """Return a finite number of rows imagined in each count, which may be none only with `zero`."""
+    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    if not (0 < number < math.inf or (zero and number == 0)):
+        least = "of at least 0" if zero else "above 0"
+        raise GlassfitError(f"smoothing must be a number {least}, not {value!r}.", "smoothing")
+    return number

@@ -20,9 +20,9 @@ from glassfit.core.regressor import Kind, Regressor
 from glassfit.core.schema import Schema
 from glassfit.core.summary import Block, Grid, Note, Picture
 from glassfit.core.target import Classes
-from glassfit.models.gam_fit import BATCH_CELLS, Problem, fit_amounts, fit_classes, prepare
-from glassfit.models.gam_state import GAMState, Score
-from glassfit.models.gam_summary import Curves
+from glassfit.models.families.gam.fit import BATCH_CELLS, Problem, fit_amounts, fit_classes, prepare
+from glassfit.models.families.gam.state import GAMState, Score
+from glassfit.models.families.gam.summary import Curves
 from glassfit.numerics.arrays import Floats, Ints
 
 

@@ -11,23 +11,24 @@ import pandas as pd
 from scipy import special
 
 from glassfit.core.breakdown import Breakdown, Request
-from glassfit.core.design import Design
 from glassfit.core.errors import GlassfitError
 from glassfit.core.estimator import Traits
 from glassfit.core.explanation import Scale, interval_factor
 from glassfit.core.formatting import format_number
+from glassfit.core.formulas.design import Design
 from glassfit.core.intake import Name
 from glassfit.core.options import check_choice, check_level
+from glassfit.core.partitioned.training import Part, TrainingParts
 from glassfit.core.regressor import Kind, Regressor
 from glassfit.core.schema import Table, find_columns
 from glassfit.core.summary import Block, Note
-from glassfit.core.training_parts import Part, TrainingParts
-from glassfit.models import glm_fitting, linear_fitting
-from glassfit.models.glm_base import GeneralisedModel, GLMState, Likelihood
-from glassfit.models.glm_dispersion import assess, null_rate
-from glassfit.models.glm_inputs import check_exposure, check_inputs
-from glassfit.models.glm_separation import describe_separation
-from glassfit.models.linear_base import Coefficients
+from glassfit.models.families.glm import fitting as glm_fitting
+from glassfit.models.families.glm.base import GeneralisedModel, GLMState, Likelihood
+from glassfit.models.families.glm.dispersion import assess, null_rate
+from glassfit.models.families.glm.inputs import check_exposure, check_inputs
+from glassfit.models.families.glm.separation import describe_separation
+from glassfit.models.families.linear import fitting as linear_fitting
+from glassfit.models.families.linear.base import Coefficients
 from glassfit.numerics.arrays import Bools, Floats
 from glassfit.numerics.glm.families import LogLink
 from glassfit.numerics.glm.fit import Predictor, maximise

@@ -10,9 +10,9 @@ from glassfit.core.breakdown import Breakdown, Request
 from glassfit.core.errors import GlassfitError
 from glassfit.core.estimator import Training, Traits
 from glassfit.core.redundancy import informative_columns
-from glassfit.models.gp_base import GaussianRegressor
-from glassfit.models.gp_features import FeatureMap, fit_features
-from glassfit.models.gp_questions import ask_attributions, ask_output
+from glassfit.models.families.gp.features import FeatureMap, fit_features
+from glassfit.models.families.gp.questions import ask_attributions, ask_output
+from glassfit.models.families.gp.regressor import GaussianRegressor
 from glassfit.numerics.arrays import Floats, Ints
 
 

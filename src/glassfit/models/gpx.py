@@ -3,10 +3,10 @@
 from glassfit.core.breakdown import Breakdown, Request
 from glassfit.core.errors import listing
 from glassfit.core.summary import Block, Note
-from glassfit.models.gp_base import GaussianRegressor
-from glassfit.models.gp_state import GPState
-from glassfit.models.gpx_base import GPX, weight_breakdown
-from glassfit.models.gpx_overview import line_verdict, overview
+from glassfit.models.families.gp.gpx import GPX, weight_breakdown
+from glassfit.models.families.gp.overview import line_verdict, overview
+from glassfit.models.families.gp.regressor import GaussianRegressor
+from glassfit.models.families.gp.state import GPState
 from glassfit.numerics.arrays import Floats
 
 

@@ -13,9 +13,9 @@ from glassfit.core.explanation import Scale
 from glassfit.core.notes import RowNote
 from glassfit.core.progress import stage
 from glassfit.core.summary import Block, Grid, Note
-from glassfit.models.gp_state import GPState
-from glassfit.models.gpx_base import GPX, weight_breakdown
-from glassfit.models.gpx_overview import overview
+from glassfit.models.families.gp.gpx import GPX, weight_breakdown
+from glassfit.models.families.gp.overview import overview
+from glassfit.models.families.gp.state import GPState
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.probabilities import fit_softmax
 

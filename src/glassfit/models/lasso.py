@@ -12,9 +12,14 @@ from glassfit.core.estimator import Training, Traits
 from glassfit.core.formatting import format_number
 from glassfit.core.options import check_choice, check_count
 from glassfit.core.summary import Curve, Grid, Line
-from glassfit.models import resampled_blocks
-from glassfit.models.resampled import RESAMPLES, ResampledState, SelectingModel, check_penalty
-from glassfit.models.resampled_fit import Design
+from glassfit.models.families.resampled import blocks as resampled_blocks
+from glassfit.models.families.resampled.base import (
+    RESAMPLES,
+    ResampledState,
+    SelectingModel,
+    check_penalty,
+)
+from glassfit.models.families.resampled.fit import Design
 from glassfit.numerics.linear.lasso import LassoFit, coef_at, fit_lasso
 
 

@@ -8,23 +8,22 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
-from glassfit.core.design import Design
 from glassfit.core.errors import GlassfitError, counted, warn
 from glassfit.core.estimator import Traits
 from glassfit.core.formatting import format_number
+from glassfit.core.formulas.design import Design
 from glassfit.core.intake import Name, as_target, as_weights
 from glassfit.core.notes import RowNote
 from glassfit.core.options import check_choice, check_level
+from glassfit.core.partitioned.training import Part, TrainingParts
 from glassfit.core.regressor import Kind, Regressor
 from glassfit.core.summary import Block, Grid, Note
-from glassfit.core.training_parts import Part, TrainingParts
-from glassfit.models import linear_fitting as fitting
-from glassfit.models import linear_summary as summary
-from glassfit.models.diagnosis import Diagnosis, diagnose_fit
-from glassfit.models.formula_base import FormulaModel
-from glassfit.models.linear_base import Coefficients
-from glassfit.models.linear_checks import Check, check_blocks, run_checks
-from glassfit.models.linear_clusters import check_clusters, covariance_by_cluster
+from glassfit.models.families.linear import fitting, summary
+from glassfit.models.families.linear.base import Coefficients
+from glassfit.models.families.linear.checks import Check, check_blocks, run_checks
+from glassfit.models.families.linear.clusters import check_clusters, covariance_by_cluster
+from glassfit.models.families.linear.diagnosis import Diagnosis, diagnose_fit
+from glassfit.models.families.linear.formula_base import FormulaModel
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.linear.covariance import (
     Covariance,

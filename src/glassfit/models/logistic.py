@@ -14,13 +14,14 @@ from glassfit.core.errors import counted
 from glassfit.core.estimator import Traits
 from glassfit.core.explanation import Scale
 from glassfit.core.options import check_choice, check_level
+from glassfit.core.partitioned.training import TrainingParts
 from glassfit.core.summary import Block, Intervals, Note
 from glassfit.core.target import Classes
-from glassfit.core.training_parts import TrainingParts
-from glassfit.models import glm_fitting, linear_fitting
-from glassfit.models.glm_base import GeneralisedModel, GLMState, Likelihood
-from glassfit.models.glm_separation import describe_separation
-from glassfit.models.linear_base import Coefficients
+from glassfit.models.families.glm import fitting as glm_fitting
+from glassfit.models.families.glm.base import GeneralisedModel, GLMState, Likelihood
+from glassfit.models.families.glm.separation import describe_separation
+from glassfit.models.families.linear import fitting as linear_fitting
+from glassfit.models.families.linear.base import Coefficients
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.glm.families import Softmax
 from glassfit.numerics.glm.fit import maximise, maximise_firth

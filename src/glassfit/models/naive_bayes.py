@@ -14,11 +14,10 @@ from glassfit.core.estimator import Training, Traits
 from glassfit.core.explanation import Scale
 from glassfit.core.formatting import format_number
 from glassfit.core.notes import RANGE_MARGIN, RowNote
-from glassfit.core.options import check_choice
+from glassfit.core.options import check_choice, checked_smoothing
 from glassfit.core.redundancy import informative_columns
 from glassfit.core.summary import Block, Grid, Note
-from glassfit.models.naive_bayes_columns import Likelihood, Normal, Shares, fit_likelihood
-from glassfit.models.smoothing import checked_smoothing
+from glassfit.models.families.bayes import Likelihood, Normal, Shares, fit_likelihood
 from glassfit.numerics.arrays import Floats, Ints
 
 _WORRYING_OVERLAP = 1.5

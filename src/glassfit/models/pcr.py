@@ -11,9 +11,9 @@ from glassfit.core.errors import counted
 from glassfit.core.estimator import Training, Traits
 from glassfit.core.options import check_choice, check_count
 from glassfit.core.summary import Curve, Grid, Line
-from glassfit.models import resampled_blocks
-from glassfit.models.resampled import RESAMPLES, ResampledModel, ResampledState
-from glassfit.models.resampled_fit import Design
+from glassfit.models.families.resampled import blocks as resampled_blocks
+from glassfit.models.families.resampled.base import RESAMPLES, ResampledModel, ResampledState
+from glassfit.models.families.resampled.fit import Design
 from glassfit.numerics.linear.components import ComponentFit, fit_components
 
 

@@ -10,13 +10,18 @@ import pandas as pd
 from glassfit.core.estimator import Training, Traits
 from glassfit.core.formatting import format_number
 from glassfit.core.options import check_count
+from glassfit.core.partitioned.training import TrainingParts
 from glassfit.core.summary import Curve, Grid
-from glassfit.core.training_parts import TrainingParts
-from glassfit.models import resampled_blocks
-from glassfit.models.partitioned_base import PartitionedModel
-from glassfit.models.resampled import RESAMPLES, ResampledModel, ResampledState, check_penalty
-from glassfit.models.resampled_fit import Design
-from glassfit.models.resampled_parts import PartitionedDesign
+from glassfit.models.families.linear.partitioned_base import PartitionedModel
+from glassfit.models.families.resampled import blocks as resampled_blocks
+from glassfit.models.families.resampled.base import (
+    RESAMPLES,
+    ResampledModel,
+    ResampledState,
+    check_penalty,
+)
+from glassfit.models.families.resampled.fit import Design
+from glassfit.models.families.resampled.parts import PartitionedDesign
 from glassfit.numerics.linear.ridge import RidgeFit, fit_ridge
 
 

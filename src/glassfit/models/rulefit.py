@@ -17,8 +17,8 @@ from glassfit.core.options import check_choice, check_count
 from glassfit.core.progress import report_progress
 from glassfit.core.regressor import ConformalRegressor
 from glassfit.core.summary import Block, Grid, Note
-from glassfit.models.conditions import describe_rule, filled
-from glassfit.models.tree_rows import Rows, best_step, prepare_rows, steps_without_each
+from glassfit.models.families.trees.conditions import describe_rule, filled
+from glassfit.models.families.trees.rows import Rows, best_step, prepare_rows, steps_without_each
 from glassfit.numerics.arrays import Bools, Floats, Ints
 from glassfit.numerics.conformal import Errors
 from glassfit.numerics.probabilities import fit_softmax

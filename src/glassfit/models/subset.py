@@ -12,8 +12,8 @@ from glassfit.core.estimator import Training, Traits
 from glassfit.core.intake import Name
 from glassfit.core.options import check_choice, check_count
 from glassfit.core.summary import Curve, Grid, Line
-from glassfit.models.resampled import RESAMPLES, ResampledState, SelectingModel
-from glassfit.models.resampled_fit import Design
+from glassfit.models.families.resampled.base import RESAMPLES, ResampledState, SelectingModel
+from glassfit.models.families.resampled.fit import Design
 from glassfit.numerics.linear.sample import Sample
 from glassfit.numerics.linear.subsets import (
     Criterion,

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 from scipy.spatial.distance import cdist
 
-from glassfit.models.gp_search import plan_search
+from glassfit.models.families.gp.search import plan_search
 from glassfit.numerics.gp.fitting import fit_hyperparameters
 from glassfit.numerics.gp.likelihood import Likelihood
 from glassfit.numerics.gp.prior import Hyperparameters, Inputs, Structure

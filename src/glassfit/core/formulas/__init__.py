@@ -1,0 +1,1 @@
+"""From an R-style formula to a design matrix, without evaluating any text."""

@@ -1,0 +1,1 @@
+"""Tables that are held in partitions: a Dask frame or a Parquet folder."""

@@ -1,0 +1,1 @@
+"""The additive models' fit, state and summary."""

@@ -1,0 +1,1 @@
+"""What logistic regression and the other generalised linear models share."""

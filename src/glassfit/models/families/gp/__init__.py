@@ -1,0 +1,1 @@
+"""The Gaussian processes: their features, their two solvers and their fitted state."""

@@ -1,0 +1,92 @@
+"""What the models ask of a posterior, in a form that one expert or the exact solver can answer."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from glassfit.core.breakdown import Uncertainty
+from glassfit.models.families.gp.features import FeatureMap
+from glassfit.numerics.arrays import Floats, Ints
+from glassfit.numerics.gp.attribution import Paths
+from glassfit.numerics.gp.posterior import Posterior
+from glassfit.numerics.gp.prior import Hyperparameters, Structure
+
+
+@dataclass(frozen=True)
+class Process:
+    """A Gaussian process apart from its rows, and the device on which to work with it."""
+
+    features: FeatureMap
+    structure: Structure
+    hyper: Hyperparameters
+    device: str
+
+
+class Answer(NamedTuple):
+    """Rows × parts of means; and of variances, or rows × parts × parts of covariances, if asked."""
+
+    means: Floats
+    spread: Floats | None
+
+    def errors(self, unit: float) -> tuple[Floats | None, Floats | None]:
+        """Return the standard deviations and the covariances in another unit, where known."""
+        if self.spread is None:
+            return None, None
+        if self.spread.ndim == 2:
+            return unit * np.sqrt(self.spread), None
+        variances = np.maximum(np.einsum("rpp->rp", self.spread), 0)
+        return unit * np.sqrt(variances), unit**2 * self.spread
+
+
+Question: TypeAlias = Callable[[Process, Posterior, Floats, Uncertainty], Answer]
+
+
+def ask_output(
+    process: Process, posterior: Posterior, values: Floats, uncertainty: Uncertainty
+) -> Answer:
+    """Answer in two parts, of equal means: the mean of such rows, and one new row."""
+    inputs = process.features.inputs(values)
+    means = np.repeat(posterior.mean(inputs)[:, None], 2, axis=1)
+    if uncertainty == "none":
+        return Answer(means, None)
+    variance = posterior.variance(inputs)
+    return Answer(means, np.column_stack([variance, variance + posterior.noise(inputs)]))
+
+
+def ask_weights(
+    columns: Ints, process: Process, posterior: Posterior, values: Floats, uncertainty: Uncertainty
+) -> Answer:
+    """Answer with these columns' weights; for a category or a gap, with its contribution."""
+    forms, parts = process.features.forms(values), process.features.parts(columns)
+    spread = {"std": posterior.part_variances, "covariance": posterior.part_covariances}
+    return Answer(
+        posterior.part_means(forms, parts),
+        spread[uncertainty](forms, parts) if uncertainty in spread else None,
+    )
+
+
+def ask_attributions(
+    reference: Floats,
+    at_reference: float,
+    process: Process,
+    posterior: Posterior,
+    values: Floats,
+    uncertainty: Uncertainty,
+) -> Answer:
+    """Answer with each column's integrated gradient, from a reference of the given output.
+
+    An expert far from the reference misjudges the output there. Learning it would move each
+    attribution by its share of the path's squared length, so the difference is shared that way.
+    """
+    features = process.features
+    inputs = features.inputs(np.vstack([reference, values]))
+    groups = [features.layouts[0].stretch(j) for j in range(len(features.columns))]
+    paths = Paths(posterior, process.structure.kernel, inputs.kernel[0], inputs.kernel[1:], groups)
+    misjudged = posterior.mean(inputs.take(slice(1)))[0] - at_reference
+    spread = {"std": paths.variances, "covariance": paths.covariances}
+    return Answer(
+        paths.means() + misjudged * paths.shares,
+        spread[uncertainty]() if uncertainty in spread else None,
+    )

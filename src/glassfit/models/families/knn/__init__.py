@@ -1,0 +1,1 @@
+"""What the nearest-neighbour models share."""

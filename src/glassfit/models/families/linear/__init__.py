@@ -1,0 +1,1 @@
+"""Least squares with inference, and the base of every linear model."""

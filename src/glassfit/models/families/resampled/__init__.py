@@ -1,0 +1,1 @@
+"""What the linear models that select or shrink share."""

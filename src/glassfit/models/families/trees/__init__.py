@@ -1,0 +1,1 @@
+"""What trees and rule ensembles share."""
