@@ -26,7 +26,7 @@ def rng():
 
 
 def table_of(model):
-    grid = next(b for b in model.summary().blocks if isinstance(b, Grid) and b.title == "Curves")
+    grid = next(b for b in model.summary()._blocks if isinstance(b, Grid) and b.title == "Curves")
     return pd.DataFrame(grid.rows, columns=grid.header).set_index("column")
 
 
@@ -147,11 +147,11 @@ def test_copies_do_not_roughen_the_curves(model):
 
 
 def test_pictures(model, rng):
-    pictures = {b.name: type(b) for b in model.summary().blocks if isinstance(b, Picture)}
+    pictures = {b.name: type(b) for b in model.summary()._blocks if isinstance(b, Picture)}
     assert pictures == dict.fromkeys(X, Curve) | {"colour": Intervals, "garden": Intervals}
     rows = rng.normal(size=(100, 20))
     wide = gf.GAMRegressor().fit(rows, rows[:, 17] + rng.normal(size=100))
-    drawn = [b.name for b in wide.summary().blocks if isinstance(b, Picture)]
+    drawn = [b.name for b in wide.summary()._blocks if isinstance(b, Picture)]
     assert (len(drawn), drawn[0]) == (12, "x17")
     hidden = table_of(wide).index[-1]
     assert wide.plot(hidden).axes[0].get_xlabel() == hidden

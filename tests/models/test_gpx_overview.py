@@ -13,7 +13,7 @@ from tests.tables import mixed_table, rmse, smooth_table
 
 def weights_table(model):
     grid = next(
-        b for b in model.summary().blocks if isinstance(b, Grid) and "importance" in b.header
+        b for b in model.summary()._blocks if isinstance(b, Grid) and "importance" in b.header
     )
     return pd.DataFrame(grid.rows, columns=grid.header).set_index("column")
 

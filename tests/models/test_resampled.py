@@ -93,7 +93,7 @@ def test_there_are_intervals_but_no_p_values(kind):
 
 @each_model
 def test_the_pictures_mark_what_was_chosen(kind):
-    blocks = [b for b in fitted(kind).summary().blocks if isinstance(b, Curve | Intervals)]
+    blocks = [b for b in fitted(kind).summary()._blocks if isinstance(b, Curve | Intervals)]
     assert [block.name for block in blocks] == PICTURES[kind]
     for curve in blocks[1:]:
         assert curve.x.min() <= curve.chosen <= curve.x.max()

@@ -17,7 +17,7 @@ quiet = pytest.mark.filterwarnings("ignore::glassfit.GlassfitWarning")
 
 
 def conditions(model):
-    return [node.condition for node in model.summary().blocks[0].nodes[1:]]
+    return [node.condition for node in model.summary()._blocks[0].nodes[1:]]
 
 
 @pytest.mark.parametrize(("leaves", "depth"), [(12, None), (None, 4), (None, None)])
@@ -115,12 +115,12 @@ def test_a_small_tree_is_drawn_and_a_large_one_listed():
     X = X.rename(columns={"b": "<b>$_$"})
     small = gf.TreeRegressor(max_leaves=4).fit(X, y)
     assert len(small.plot().axes[0].patches) == 7
-    html = block_html(small.summary().blocks[0])
+    html = block_html(small.summary()._blocks[0])
     assert "<svg" in html
     assert "<b>" not in html
     large = gf.TreeRegressor(max_leaves=None, min_leaf=1, prune=False).fit(X, y)
-    assert "<svg" not in block_html(large.summary().blocks[0])
-    assert " only" in large.summary().blocks[0].title
+    assert "<svg" not in block_html(large.summary()._blocks[0])
+    assert " only" in large.summary()._blocks[0].title
 
 
 def test_a_damaged_tree_is_refused():

@@ -180,7 +180,7 @@ def write_summary(model: "Estimator[Any]", as_json: bool) -> None:
         "rows": fitted.rows,
         "columns": fitted.schema.used,
     }
-    write_result(facts | {"summary": summary.blocks}, as_json=True)
+    write_result(facts | {"summary": summary._blocks}, as_json=True)
 
 
 def write_plot(figure: "Figure", path: str) -> None:

@@ -193,16 +193,16 @@ Block: TypeAlias = Note | Grid | Picture
 class Summary:
     """A titled run of blocks, which prints as text and shows as tables in a notebook."""
 
-    title: str
-    blocks: tuple[Block, ...]
+    _title: str
+    _blocks: tuple[Block, ...]
 
     def __repr__(self) -> str:
-        return "\n\n".join([self.title, *(block.text_form() for block in self.blocks)])
+        return "\n\n".join([self._title, *(block.text_form() for block in self._blocks)])
 
     def _repr_html_(self) -> str:
-        blocks = "".join(block.html_form() for block in self.blocks)
+        blocks = "".join(block.html_form() for block in self._blocks)
         # The classes keep a notebook from reading dollar signs in names as mathematics.
-        heading = f"<h4>{escape(self.title)}</h4>"
+        heading = f"<h4>{escape(self._title)}</h4>"
         return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{blocks}</div>'
 
 

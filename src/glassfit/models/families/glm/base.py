@@ -147,8 +147,6 @@ class GLMState:
 class GeneralisedModel(FormulaModel[Any]):
     """A linear model fitted by maximum likelihood. Its state is a `GLMState`."""
 
-    cluster = None
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. If that fails, an earlier fit is kept whole.
 

@@ -26,7 +26,6 @@ class FormulaModel(PartitionedModel[State], LinearModel[State]):
 
     formula: str | None
     fit_intercept: bool
-    cluster: Name | None
 
     @property
     @abstractmethod
@@ -36,11 +35,12 @@ class FormulaModel(PartitionedModel[State], LinearModel[State]):
     # ---- Fitting
 
     def _cluster_column(self, names: Sequence[Name]) -> Name | None:
-        if self.cluster is None:
+        cluster = self.get_params().get("cluster")  # not every such model has the option
+        if cluster is None:
             return None
-        if not isinstance(self.cluster, str | int):
+        if not isinstance(cluster, str | int):
             raise GlassfitError("cluster must be the name of one column of X.", "cluster")
-        return find_columns(self.cluster, names, "cluster")[0]
+        return find_columns(cluster, names, "cluster")[0]
 
     def _set_aside(self, names: Sequence[Name]) -> Name | None:
         """Give the column, if any, that is not a feature unless the formula names it."""
