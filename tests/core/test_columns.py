@@ -12,8 +12,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from glassfit import GlassfitError, GlassfitWarning
 from glassfit.core.columns import UNSEEN
 from glassfit.core.encoding import PlainTerms
-from glassfit.core.inference import infer_table
 from glassfit.core.intake import as_frame, as_target, as_weights
+from glassfit.core.schema_inference import infer_table
 
 
 def infer(X, y=None):

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 import glassfit as gf
-from glassfit.core.estimator import Training
-from glassfit.core.inference import infer_table
 from glassfit.core.redundancy import informative_columns
+from glassfit.core.schema_inference import infer_table
 from glassfit.core.target import Amount
+from glassfit.core.training import Training
 from tests.tables import mixed_table
 
 X, _ = mixed_table()

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from glassfit.core.inference import infer_table
+from glassfit.core.schema_inference import infer_table
 from glassfit.core.target import Amount, Classes
 from glassfit.evaluation.checks import check_outcomes
 from glassfit.evaluation.leaks import leak_warnings

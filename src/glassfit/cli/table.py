@@ -175,7 +175,7 @@ def infer_task(y: "pd.Series[Any]", possible: set[str]) -> "Task":
 
 def warn_of_leaks(problem: Problem) -> None:
     """Warn, before any long work, if a column all but gives the target away."""
-    from glassfit.core.inference import infer_table
+    from glassfit.core.schema_inference import infer_table
     from glassfit.core.target import Amount, Classes
     from glassfit.evaluation.leaks import leak_warnings
 

@@ -8,7 +8,7 @@ parameters, so changing a parameter has no effect until the next fit.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import starmap
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
@@ -17,19 +17,20 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from glassfit.core.account import data_blocks
 from glassfit.core.breakdown import Breakdown, Request, Uncertainty, join_breakdowns
 from glassfit.core.cluster import spread
-from glassfit.core.errors import GlassfitError, GlassfitWarning, counted, did_you_mean, warn
+from glassfit.core.column_summary import data_blocks
+from glassfit.core.errors import GlassfitError, counted, did_you_mean
 from glassfit.core.explanation import Explanation, Scale
 from glassfit.core.fingerprint import fingerprint
-from glassfit.core.inference import infer_table
 from glassfit.core.intake import Name, as_frame, as_weights
 from glassfit.core.notes import RowNote, row_notes, warn_of_guesses
 from glassfit.core.progress import report_progress
 from glassfit.core.schema import Schema, Table, batches
+from glassfit.core.schema_inference import infer_table
 from glassfit.core.summary import Block, Note, Picture, Summary
 from glassfit.core.target import Classes, Target, Task
+from glassfit.core.training import Training
 from glassfit.numerics.arrays import Floats, Ints
 
 if TYPE_CHECKING:
@@ -41,43 +42,6 @@ Result = TypeVar("Result")
 MAX_COVARIANCE_CELLS = 250_000_000
 _BATCH_CELLS = 500_000
 _FEWEST_BATCHES_TO_SPREAD = 4
-
-
-class Remarks:
-    """What a model has to say about its training rows, wherever they are."""
-
-    remarks: list[Note]
-
-    def remark(self, text: str) -> None:
-        """Record in the summary something harmless that was done to the data."""
-        self.remarks.append(Note(text))
-
-    def caution(self, text: str, category: type[Warning] = GlassfitWarning) -> None:
-        """Warn now, and again in the summary and the report."""
-        if Note(text, caution=True) not in self.remarks:
-            self.remarks.append(Note(text, caution=True))
-            warn(text, category)
-
-    def standardisation(self, y: Floats) -> tuple[float, float]:
-        """Return these targets' mean and deviation; a constant's is zero, with a caution."""
-        if np.ptp(y) > 4 * np.finfo(float).eps * np.abs(y).max():
-            return float(y.mean()), float(y.std())
-        self.caution("The target is constant, so there is nothing to learn or to explain.")
-        return float(y[0]), 0.0
-
-
-@dataclass(frozen=True)
-class Training(Remarks):
-    """The checked rows that a model is fitted on, and what it has to say about them.
-
-    For a classifier, `y` holds each row's position among `target.labels`.
-    """
-
-    table: Table
-    target: Target
-    y: Floats
-    weights: Floats | None
-    remarks: list[Note] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from glassfit.core.columns import Column, Numeric
 from glassfit.core.errors import listing
-from glassfit.core.estimator import Remarks, Training
+from glassfit.core.training import Remarks, Training
 from glassfit.numerics.arrays import Bools, Floats, Ints
 
 PERFECT_CORRELATION = 1 - 1e-10

@@ -13,11 +13,11 @@ from sklearn.base import is_classifier
 from sklearn.model_selection import check_cv
 
 from glassfit.core.errors import GlassfitError, GlassfitWarning, counted, warn
-from glassfit.core.inference import infer_table
 from glassfit.core.intake import as_frame
 from glassfit.core.options import check_count
 from glassfit.core.progress import stage
 from glassfit.core.rows import copy_ids
+from glassfit.core.schema_inference import infer_table
 from glassfit.core.summary import Block, Grid, Note, Summarised, Summary
 from glassfit.core.target import Amount, Classes, Target
 from glassfit.evaluation.held_out import Split, cross_validate, random_splits, tested_rows

@@ -15,11 +15,11 @@ from sklearn.neighbors import NearestNeighbors
 from glassfit.core.columns import Categorical
 from glassfit.core.encoding import indicators
 from glassfit.core.errors import GlassfitError, listing
-from glassfit.core.inference import infer_table
 from glassfit.core.intake import as_frame
 from glassfit.core.options import check_count
 from glassfit.core.progress import report_progress
 from glassfit.core.schema import Table
+from glassfit.core.schema_inference import infer_table
 from glassfit.numerics.arrays import Floats
 
 Predict = Callable[[Any], Any]

@@ -11,7 +11,7 @@ from scipy import special
 from glassfit.core.breakdown import Breakdown, Request, by_class
 from glassfit.core.classifier import Classifier
 from glassfit.core.errors import GlassfitError, did_you_mean, listing
-from glassfit.core.estimator import Estimator, Training, Traits
+from glassfit.core.estimator import Estimator, Traits
 from glassfit.core.explanation import Scale
 from glassfit.core.intake import Name
 from glassfit.core.notes import warn_of_guesses
@@ -20,6 +20,7 @@ from glassfit.core.regressor import Kind, Regressor
 from glassfit.core.schema import Schema
 from glassfit.core.summary import Block, Grid, Note, Picture
 from glassfit.core.target import Classes
+from glassfit.core.training import Training
 from glassfit.models.families.gam.fit import BATCH_CELLS, Problem, fit_amounts, fit_classes, prepare
 from glassfit.models.families.gam.state import GAMState, Score
 from glassfit.models.families.gam.summary import Curves

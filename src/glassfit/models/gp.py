@@ -8,8 +8,9 @@ import numpy as np
 
 from glassfit.core.breakdown import Breakdown, Request
 from glassfit.core.errors import GlassfitError
-from glassfit.core.estimator import Training, Traits
+from glassfit.core.estimator import Traits
 from glassfit.core.redundancy import informative_columns
+from glassfit.core.training import Training
 from glassfit.models.families.gp.features import FeatureMap, fit_features
 from glassfit.models.families.gp.questions import ask_attributions, ask_output
 from glassfit.models.families.gp.regressor import GaussianRegressor

@@ -8,11 +8,11 @@ from scipy import special
 
 from glassfit.core.breakdown import Breakdown, Request, by_class
 from glassfit.core.classifier import Classifier
-from glassfit.core.estimator import Training
 from glassfit.core.explanation import Scale
 from glassfit.core.notes import RowNote
 from glassfit.core.progress import stage
 from glassfit.core.summary import Block, Grid, Note
+from glassfit.core.training import Training
 from glassfit.models.families.gp.gpx import GPX, weight_breakdown
 from glassfit.models.families.gp.overview import overview
 from glassfit.models.families.gp.state import GPState

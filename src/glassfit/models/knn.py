@@ -7,13 +7,13 @@ import numpy as np
 
 from glassfit.core.breakdown import Breakdown, Request
 from glassfit.core.classifier import Classifier
-from glassfit.core.estimator import Training
 from glassfit.core.explanation import Scale
 from glassfit.core.formatting import format_number
 from glassfit.core.options import checked_smoothing
 from glassfit.core.regressor import ConformalRegressor
 from glassfit.core.summary import Block, Note
 from glassfit.core.target import MAX_CLASSES
+from glassfit.core.training import Training
 from glassfit.models.families.knn.base import KNN, LeftOut, Neighbours, best
 from glassfit.models.families.knn.rows import Rows
 from glassfit.numerics.arrays import Floats, Ints

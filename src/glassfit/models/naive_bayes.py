@@ -10,13 +10,14 @@ from glassfit.core.breakdown import Breakdown, Request
 from glassfit.core.classifier import Classifier
 from glassfit.core.columns import Categorical, Column, Numeric, describe_cell
 from glassfit.core.errors import counted
-from glassfit.core.estimator import Training, Traits
+from glassfit.core.estimator import Traits
 from glassfit.core.explanation import Scale
 from glassfit.core.formatting import format_number
 from glassfit.core.notes import RANGE_MARGIN, RowNote
 from glassfit.core.options import check_choice, checked_smoothing
 from glassfit.core.redundancy import informative_columns
 from glassfit.core.summary import Block, Grid, Note
+from glassfit.core.training import Training
 from glassfit.models.families.bayes import Likelihood, Normal, Shares, fit_likelihood
 from glassfit.numerics.arrays import Floats, Ints
 

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from glassfit.core.errors import counted
-from glassfit.core.estimator import Training, Traits
+from glassfit.core.estimator import Traits
 from glassfit.core.options import check_choice, check_count
 from glassfit.core.summary import Curve, Grid, Line
+from glassfit.core.training import Training
 from glassfit.models.families.resampled import blocks as resampled_blocks
 from glassfit.models.families.resampled.base import RESAMPLES, ResampledModel, ResampledState
 from glassfit.models.families.resampled.fit import Design

@@ -7,11 +7,12 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from glassfit.core.estimator import Training, Traits
+from glassfit.core.estimator import Traits
 from glassfit.core.formatting import format_number
 from glassfit.core.options import check_count
 from glassfit.core.partitioned.training import TrainingParts
 from glassfit.core.summary import Curve, Grid
+from glassfit.core.training import Training
 from glassfit.models.families.linear.partitioned_base import PartitionedModel
 from glassfit.models.families.resampled import blocks as resampled_blocks
 from glassfit.models.families.resampled.base import (

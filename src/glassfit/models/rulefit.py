@@ -10,13 +10,14 @@ from scipy import special
 from glassfit.core.breakdown import Breakdown, Evidence, Request, by_class
 from glassfit.core.classifier import Classifier
 from glassfit.core.errors import GlassfitError
-from glassfit.core.estimator import Estimator, Training, Traits
+from glassfit.core.estimator import Estimator, Traits
 from glassfit.core.explanation import Scale
 from glassfit.core.formatting import format_value
 from glassfit.core.options import check_choice, check_count
 from glassfit.core.progress import report_progress
 from glassfit.core.regressor import ConformalRegressor
 from glassfit.core.summary import Block, Grid, Note
+from glassfit.core.training import Training
 from glassfit.models.families.trees.conditions import describe_rule, filled
 from glassfit.models.families.trees.rows import Rows, best_step, prepare_rows, steps_without_each
 from glassfit.numerics.arrays import Bools, Floats, Ints

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from glassfit.core.errors import GlassfitError, counted, listing
-from glassfit.core.estimator import Training, Traits
+from glassfit.core.estimator import Traits
 from glassfit.core.intake import Name
 from glassfit.core.options import check_choice, check_count
 from glassfit.core.summary import Curve, Grid, Line
+from glassfit.core.training import Training
 from glassfit.models.families.resampled.base import RESAMPLES, ResampledState, SelectingModel
 from glassfit.models.families.resampled.fit import Design
 from glassfit.numerics.linear.sample import Sample

@@ -12,13 +12,14 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from glassfit.core.breakdown import Breakdown, Evidence, Request
 from glassfit.core.classifier import Classifier
 from glassfit.core.errors import GlassfitError, counted
-from glassfit.core.estimator import Estimator, Training, Traits
+from glassfit.core.estimator import Estimator, Traits
 from glassfit.core.explanation import Scale
 from glassfit.core.formatting import format_number, format_probability
 from glassfit.core.options import check_choice, check_count
 from glassfit.core.progress import report_progress
 from glassfit.core.regressor import ConformalRegressor
 from glassfit.core.summary import Block, Grid, Node, Note, Tree
+from glassfit.core.training import Training
 from glassfit.models.families.trees.conditions import describe_condition, filled
 from glassfit.models.families.trees.rows import Rows, best_step, prepare_rows, steps_without_each
 from glassfit.numerics.arrays import Bools, Floats, Ints

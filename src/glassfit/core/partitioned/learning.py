@@ -11,7 +11,6 @@ from dask.delayed import delayed
 
 from glassfit.core.columns import UNSEEN, Categorical, as_category
 from glassfit.core.errors import GlassfitError, counted
-from glassfit.core.inference import distinct_hashes, infer_columns
 from glassfit.core.intake import (
     NO_WEIGHT,
     Name,
@@ -26,6 +25,7 @@ from glassfit.core.partitioned.dask_parts import DaskParts
 from glassfit.core.partitioned.intake import Partitions, Raw
 from glassfit.core.partitioned.training import Faults, Part, TrainingParts, Weighting
 from glassfit.core.schema import Schema
+from glassfit.core.schema_inference import distinct_hashes, infer_columns
 from glassfit.core.survey import MAX_LEVELS, Survey, Tally, merge_surveys, survey_columns, tally
 from glassfit.core.target import Amount, Classes, Target
 from glassfit.numerics.arrays import Floats

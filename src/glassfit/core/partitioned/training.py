@@ -6,10 +6,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from glassfit.core.estimator import Remarks, Training
 from glassfit.core.schema import Schema, Table
 from glassfit.core.summary import Note
 from glassfit.core.target import Target
+from glassfit.core.training import Remarks, Training
 from glassfit.numerics.arrays import Bools, Floats
 from glassfit.numerics.parts import Parts, Whole
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from glassfit.core.columns import Categorical, Column, Level
 from glassfit.core.errors import GlassfitError, counted, listing
-from glassfit.core.estimator import Training
 from glassfit.core.progress import report_progress, stage
 from glassfit.core.redundancy import informative_columns
 from glassfit.core.rows import without_copies
 from glassfit.core.schema import batches
+from glassfit.core.training import Training
 from glassfit.models.families.gam.state import GAMState, Layout, LevelTerms, NumberTerms, Score
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.dense import threads_for

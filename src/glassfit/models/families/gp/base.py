@@ -9,9 +9,10 @@ from sklearn.exceptions import ConvergenceWarning
 
 from glassfit.core.columns import Numeric
 from glassfit.core.errors import GlassfitError, counted
-from glassfit.core.estimator import Estimator, State, Training
+from glassfit.core.estimator import Estimator, State
 from glassfit.core.options import check_choice, check_count
 from glassfit.core.rows import canonical_order, without_copies
+from glassfit.core.training import Training
 from glassfit.models.families.gp.experts import BATCH_ROWS
 from glassfit.models.families.gp.features import FeatureMap
 from glassfit.models.families.gp.limits import Capacity, check_device

@@ -8,12 +8,13 @@ import numpy as np
 
 from glassfit.core.breakdown import Breakdown, Uncertainty
 from glassfit.core.errors import GlassfitError
-from glassfit.core.estimator import State, Training, Traits
+from glassfit.core.estimator import State, Traits
 from glassfit.core.intake import Name
 from glassfit.core.options import check_choice
 from glassfit.core.redundancy import informative_columns
 from glassfit.core.schema import find_columns
 from glassfit.core.target import Amount
+from glassfit.core.training import Training
 from glassfit.models.families.gp.base import GaussianProcess
 from glassfit.models.families.gp.features import FeatureMap, fit_features, published_features
 from glassfit.models.families.gp.questions import ask_weights

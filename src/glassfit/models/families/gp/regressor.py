@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from glassfit.core.errors import counted
-from glassfit.core.estimator import Training
 from glassfit.core.formatting import format_number
 from glassfit.core.notes import RowNote
 from glassfit.core.regressor import Kind, Regressor
 from glassfit.core.summary import Block, Grid
+from glassfit.core.training import Training
 from glassfit.models.families.gp.base import GaussianProcess
 from glassfit.models.families.gp.questions import ask_output
 from glassfit.models.families.gp.state import GPState

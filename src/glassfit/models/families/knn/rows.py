@@ -9,10 +9,10 @@ from scipy import sparse
 from glassfit.core.columns import UNSEEN, Categorical, Column
 from glassfit.core.encoding import indicators
 from glassfit.core.errors import GlassfitError
-from glassfit.core.estimator import Training
 from glassfit.core.redundancy import informative_columns
 from glassfit.core.rows import canonical_order, copy_groups
 from glassfit.core.schema import batches
+from glassfit.core.training import Training
 from glassfit.numerics.arrays import Bools, Floats, Ints
 from glassfit.numerics.neighbours import Search
 

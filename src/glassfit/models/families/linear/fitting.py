@@ -8,12 +8,12 @@ from itertools import compress
 import numpy as np
 
 from glassfit.core.errors import counted, listing
-from glassfit.core.estimator import Remarks
 from glassfit.core.formulas.design import Design
 from glassfit.core.notes import RowNote
 from glassfit.core.partitioned.training import Part
 from glassfit.core.progress import report_progress
 from glassfit.core.schema import batches
+from glassfit.core.training import Remarks
 from glassfit.numerics.arrays import Bools, Floats
 from glassfit.numerics.linear.chunks import Chunk, Source
 from glassfit.numerics.linear.covariance import Covariance

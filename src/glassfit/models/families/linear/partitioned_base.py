@@ -8,11 +8,12 @@ from typing import Any, Self
 import numpy as np
 
 from glassfit.core.columns import as_category
-from glassfit.core.estimator import Estimator, Fitted, State, Training
+from glassfit.core.estimator import Estimator, Fitted, State
 from glassfit.core.fingerprint import sample_hashes, usable_hashes
 from glassfit.core.intake import Name, as_frame
 from glassfit.core.partitioned.intake import is_partitioned, open_partitions
 from glassfit.core.partitioned.training import TrainingParts
+from glassfit.core.training import Training
 
 
 class PartitionedModel(Estimator[State]):

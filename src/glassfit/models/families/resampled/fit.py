@@ -9,10 +9,10 @@ import numpy as np
 from glassfit.core.columns import Numeric
 from glassfit.core.encoding import PlainTerms
 from glassfit.core.errors import GlassfitError, counted, listing
-from glassfit.core.estimator import Remarks, Training
 from glassfit.core.progress import report_progress
 from glassfit.core.redundancy import informative_columns
 from glassfit.core.rows import canonical_order, copy_ids
+from glassfit.core.training import Remarks, Training
 from glassfit.numerics.arrays import Bools, Floats
 from glassfit.numerics.linear.resampling import Uncertainty, assess
 from glassfit.numerics.linear.sample import Sample, make_sample

@@ -7,11 +7,11 @@ import numpy as np
 
 from glassfit.core.columns import Categorical
 from glassfit.core.errors import counted
-from glassfit.core.estimator import Training
 from glassfit.core.progress import report_progress
 from glassfit.core.redundancy import informative_columns
 from glassfit.core.rows import assign_folds, canonical_order, copy_ids, distinct_ids, without_copies
 from glassfit.core.target import Classes
+from glassfit.core.training import Training
 from glassfit.numerics.arrays import Bools, Floats, Ints
 from glassfit.numerics.conformal import Errors, summarise_errors
 from glassfit.numerics.trees.rules import Shares
