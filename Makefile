@@ -2,14 +2,24 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test test-oldest lint
 
 demo: .venv/installed
 	$(BIN)/glassfit demo
 
 # One worker a core, each with one BLAS thread, is faster than threads on these small matrices.
+PYTEST = OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(1)/pytest --numprocesses=auto --dist=worksteal -q
+
 test: .venv/installed-test
-	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=auto --dist=worksteal -q
+	$(call PYTEST,$(BIN))
+
+# Every "name>=version" of pyproject.toml at that version. Those releases have wheels for Python 3.11.
+test-oldest:
+	$(PYTHON) -m venv .venv/oldest
+	grep -v '^requires' pyproject.toml | grep -oE '"[^"]+>=[0-9.]+"' \
+	    | sed -E 's/"|\[.*\]//g; s/>=/==/' > .venv/oldest/pins.txt
+	.venv/oldest/bin/python -m pip install --quiet --constraint .venv/oldest/pins.txt --editable '.[test]'
+	$(call PYTEST,.venv/oldest/bin)
 
 lint: .venv/installed-lint
 	$(BIN)/ruff check .

@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import special
 from scipy.spatial.distance import cdist
+from sklearn.linear_model import LogisticRegression
 
 import glassfit as gf
 from glassfit.models.families.gp import local_fit
@@ -122,17 +123,17 @@ def test_nothing_jumps_at_a_border(kind, local):
     assert (largest_steps(1600) < 0.4 * largest_steps(200)).all()
 
 
-def test_intervals_follow_noise_that_differs_by_region():
+def test_intervals_follow_noise_that_differs_between_cells():
     def table(rows, seed):
         X, clean = smooth_table(rows, seed, noise=0)
-        noise = np.where(X["a"] > 0, 0.6, 0.1) * np.random.default_rng(9 + seed).normal(size=rows)
+        noise = np.where(X["b"] > 0, 0.6, 0.1) * np.random.default_rng(9 + seed).normal(size=rows)
         return X, clean + noise
 
     new, actual = table(2000, 1)
     bounds = gf.GPXRegressor().fit(*table(900, 0)).predict_interval(new)
-    width, calm = bounds["upper"] - bounds["lower"], new["a"] < 0
+    width, calm = bounds["upper"] - bounds["lower"], new["b"] < 0
     assert width[~calm].median() > 1.5 * width[calm].median()
-    assert actual.between(bounds["lower"], bounds["upper"])[~calm].mean() > 0.9
+    assert 0.93 < actual.between(bounds["lower"], bounds["upper"]).mean() < 0.97
 
 
 def test_a_few_kinds_of_row_with_one_rare():
@@ -148,9 +149,10 @@ def test_a_few_kinds_of_row_with_one_rare():
 
 def test_a_rare_class_with_straight_log_odds_keeps_constant_weights():
     chance = special.expit(X["a"] + 0.5 * X["b"] - 4)
-    model = gf.GPXClassifier().fit(X, np.random.default_rng(0).random(len(X)) < chance)
+    events = np.random.default_rng(0).random(len(X)) < chance
+    model, peer = gf.GPXClassifier().fit(X, events), LogisticRegression().fit(X, events)
     assert "no sign that the weights vary" in str(model.summary())
-    assert np.corrcoef(model.explain(NEW).output, NEW["a"] + 0.5 * NEW["b"])[0, 1] > 0.85
+    assert np.corrcoef(model.explain(NEW).output, peer.decision_function(NEW))[0, 1] > 0.99
 
 
 def test_a_constant_target_and_a_tiny_table():
