@@ -18,6 +18,7 @@ _LEAST_REACH, _MOST_REACH = 0.25, 10.0
 _SHIFTS = np.geomspace(0.05, 10, 24)
 # A logarithm must raise a normal fit's log likelihood by this much a row to be used at all.
 _WORTHWHILE_GAIN = 0.01
+_ROWS_FOR_A_WARP = 50_000
 _MOST_RAMPS, _MOST_RAMPS_IN_ALL, _FEWEST_RAMPS = 32, 512, 4
 
 
@@ -103,7 +104,8 @@ def fit_scales(t: Floats) -> Scales:
     # With few values a logarithm has nothing to even out.
     for j in np.flatnonzero((side != 0) & ((steps > 0).sum(axis=0) > 2) & (deviation == spread)):
         shifts = _SHIFTS * spread[j]
-        logs = np.log1p(distance[~np.isnan(distance[:, j]), j] / shifts[:, None])
+        known = distance[~np.isnan(distance[:, j]), j]
+        logs = np.log1p(known[:: len(known) // _ROWS_FOR_A_WARP + 1] / shifts[:, None])
         # A normal fit of u = log(1 + d/c) has the log likelihood −log sd(u) + mean log u′ a row.
         gains = -np.log(logs.std(axis=1)) - logs.mean(axis=1) - np.log(_SHIFTS)
         best = gains.argmax()
