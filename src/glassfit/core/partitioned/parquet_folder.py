@@ -26,7 +26,7 @@ class ParquetFolder:
     def __init__(self, path: "str | os.PathLike[str]") -> None:
         try:
             import dask.dataframe
-            import pyarrow.dataset
+            import pyarrow
         except ImportError as error:
             message = "Fitting a Parquet folder needs Dask: pip install 'glassfit[dask]'."
             raise GlassfitError(message) from error
@@ -35,7 +35,7 @@ class ParquetFolder:
             raise GlassfitError(f"There is no Parquet folder {shown!r}.")
         with _reading(shown):
             # The path is absolute because workers have working directories of their own.
-            dataset = pyarrow.dataset.dataset(os.path.abspath(path), partitioning="hive")
+            dataset = open_dataset(os.path.abspath(path))
             files = sorted(
                 dataset.get_fragments(), key=lambda f: dask.utils.natural_sort_key(f.path)
             )
@@ -67,6 +67,20 @@ class ParquetFolder:
             return dask.dataframe.from_map(
                 read, self._pieces, meta=self.like[list(columns)], enforce_metadata=False
             )
+
+
+def open_dataset(source: str | list[str], base: str | None = None) -> Any:
+    """Open a folder, or files under `base`. A code in a path, such as zip=01234, stays text."""
+    import pyarrow.dataset
+
+    open_as = partial(pyarrow.dataset.dataset, source, partition_base_dir=base)
+    dataset = open_as(partitioning="hive")
+    coded = {name for path in dataset.files for name in re.findall(r"([^/\\=]+)=0\d", path)}
+    keys = dataset.partitioning.schema
+    if not coded & set(keys.names):
+        return dataset
+    fields = [key.with_type(pyarrow.string()) if key.name in coded else key for key in keys]
+    return open_as(partitioning=pyarrow.dataset.partitioning(pyarrow.schema(fields), flavor="hive"))
 
 
 @contextmanager
