@@ -6,12 +6,19 @@ the classes that a hint allows, so it can never name code to run.
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+
+from glassfit.core.errors import GlassfitError
+
+# From NumPy 2.5 on, the origin of NDArray[float64] is the alias itself.
+_ARRAYS = (np.ndarray, NDArray)
+_hints_of = cache(get_type_hints)
 
 
 def encode(value: Any, store: Callable[[NDArray[Any]], str]) -> Any:
@@ -31,7 +38,7 @@ def encode(value: Any, store: Callable[[NDArray[Any]], str]) -> Any:
         return [encode(item, store) for item in value]
     if isinstance(value, Sequence | set | np.ndarray | pd.Index | pd.Series):
         return {"list": [encode(item, store) for item in value]}
-    raise TypeError(f"a {type(value).__name__} cannot be saved")
+    raise GlassfitError(f"The model holds a {type(value).__name__}, which cannot be saved.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,15 +61,19 @@ class Decoder:
             hint = next((option for option in arguments if _suits(data, option)), None)
             return self.decode(data, hint)
         if not _suits(data, hint):
-            raise ValueError(f"{str(data)[:40]} is not of the expected type")
+            raise ValueError(f"{ascii(data)[:40]} is not of the expected type")
         if dataclasses.is_dataclass(hint) and isinstance(hint, type):
-            hints = get_type_hints(hint)
+            hints = _hints_of(hint)
+            if unknown := data["fields"].keys() - hints.keys():
+                raise ValueError(f"a {hint.__name__} has no field {min(unknown)[:40]!r}")
+            # A field that the file lacks takes its default, so a later release may add one.
             return hint(**{k: self.decode(v, hints[k]) for k, v in data["fields"].items()})
         if origin is tuple:
             hints_in_turn = arguments[:1] * len(data) if arguments[-1] is ... else arguments
             return tuple(self.decode(*pair) for pair in zip(data, hints_in_turn, strict=True))
-        if origin is np.ndarray:
-            return self.fetch(data["array"], get_args(arguments[1])[0])
+        if origin in _ARRAYS:
+            scalar = get_args(arguments[1])[0] if origin is np.ndarray else arguments[0]
+            return self.fetch(data["array"], scalar)
         return data
 
     def _untyped(self, data: Any) -> Any:
@@ -76,7 +87,7 @@ class Decoder:
             case list():
                 return tuple(self._untyped(item) for item in data)
             case dict():
-                raise ValueError(f"{str(data)[:40]} is not a plain value")
+                raise ValueError(f"{ascii(data)[:40]} is not a plain value")
         return data
 
 
@@ -86,7 +97,7 @@ def _suits(data: Any, hint: Any) -> bool:
         return data in get_args(hint)
     if origin is tuple:
         return isinstance(data, list)
-    if origin is np.ndarray:
+    if origin in _ARRAYS:
         return isinstance(data, dict) and "array" in data
     if dataclasses.is_dataclass(hint) and isinstance(hint, type):
         return isinstance(data, dict) and data.get("type") == hint.__name__

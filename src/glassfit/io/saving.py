@@ -1,33 +1,23 @@
 """Saved models: a zip of versioned JSON and plain arrays, from which no code is ever run."""
 
-import io
 import json
-import math
 import os
 import zipfile
-import zlib
-from functools import cache
+from contextlib import suppress
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from glassfit import __version__
 from glassfit.core.breakdown import Request
-from glassfit.core.errors import GlassfitError, warn
+from glassfit.core.errors import GlassfitError, listing, warn
 from glassfit.core.estimator import Estimator, Fitted
+from glassfit.io.archive import MANIFEST, Archive, write_archive
 from glassfit.io.atomic import replacing
 from glassfit.io.codec import Decoder, encode
 from glassfit.models import registry
 
 FORMAT = 1
-MAX_UNPACKED_BYTES = 4 * 2**30
-MAX_MANIFEST_BYTES = 64 * 2**20
-_MANIFEST = "model.json"
-_DAMAGE = (
-    ValueError, TypeError, LookupError, AttributeError, ArithmeticError, EOFError, RuntimeError,
-    zipfile.BadZipFile, zlib.error,
-)  # fmt: skip
 
 
 def save(model: Estimator[Any], path: str | os.PathLike[str]) -> None:
@@ -39,7 +29,6 @@ def save(model: Estimator[Any], path: str | os.PathLike[str]) -> None:
     if registry.by_class_name(name) is not type(model):
         raise GlassfitError(f"Only glassfit's own models can be saved, and {name} is not one.")
     arrays: dict[str, NDArray[Any]] = {}
-
     members: dict[int, str] = {}
 
     def store(array: NDArray[Any]) -> str:
@@ -53,80 +42,82 @@ def save(model: Estimator[Any], path: str | os.PathLike[str]) -> None:
         "written_by": __version__,
         "model": name,
         "holds_training_rows": model._holds_training_rows,
-        "parameters": encode(model.get_params(), store),
+        "parameters": {key: encode(value, store) for key, value in model.get_params().items()},
         "fitted": encode(model._fitted, store),
     }
-    text = json.dumps(manifest)
-    _check_size(len(text) + sum(array.nbytes + 128 for array in arrays.values()), len(text))
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
-        # ZipInfo's fixed date makes equal models equal files.
-        archive.writestr(zipfile.ZipInfo(_MANIFEST), text, zipfile.ZIP_DEFLATED)
-        for member, array in arrays.items():
-            buffer = io.BytesIO()
-            np.lib.format.write_array(buffer, array, version=(1, 0), allow_pickle=False)
-            archive.writestr(zipfile.ZipInfo(member), buffer.getbuffer(), zipfile.ZIP_DEFLATED)
+    with replacing(path) as file:
+        write_archive(file, json.dumps(manifest), arrays)
     if model._holds_training_rows:
         warn(f"{os.fspath(path)} contains the training rows; share it as you would the data.")
 
 
 def load(path: str | os.PathLike[str]) -> Estimator[Any]:
-    """Open a model written by `save`, after checking its format version, size and shapes."""
+    """Open a model written by `save`, after checking its size, version, checksums and shapes."""
+    name = os.fspath(path)
     try:
-        with zipfile.ZipFile(path) as archive:
-            return _read(archive)
+        with open(name, "rb") as file:
+            return _read(Archive(file))
     except GlassfitError as error:
-        raise GlassfitError(f"Cannot open {os.fspath(path)}: {error}") from None
+        raise GlassfitError(f"Cannot open {name}. {error}") from error.__cause__
     except OSError as error:
-        raise GlassfitError(f"Cannot open {os.fspath(path)}: {error.strerror or error}.") from error
-    except _DAMAGE as error:
-        raise GlassfitError(
-            f"{os.fspath(path)} is not a glassfit model, or is damaged ({error})."
-        ) from error
+        raise GlassfitError(f"Cannot open {name}: {error.strerror or error}.") from error
+    except MemoryError as error:
+        raise GlassfitError(f"Cannot open {name}: there is not enough memory.") from error
+    except zipfile.BadZipFile as error:
+        raise GlassfitError(f"{name} is not a glassfit model, or is damaged ({error}).") from error
 
 
-def _check_size(unpacked: int, manifest: int) -> None:
-    if unpacked > MAX_UNPACKED_BYTES or manifest > MAX_MANIFEST_BYTES:
-        raise GlassfitError(
-            f"The model unpacks to {unpacked / 2**20:,.0f} MB, and the limit is "
-            f"{MAX_UNPACKED_BYTES >> 20:,} MB, {MAX_MANIFEST_BYTES >> 20} MB of it JSON."
-        )
-
-
-def _read(archive: zipfile.ZipFile) -> Estimator[Any]:
-    unpacked = sum(member.file_size for member in archive.infolist())
-    _check_size(unpacked, archive.getinfo(_MANIFEST).file_size)
-    manifest = json.loads(archive.read(_MANIFEST))
-    model_type = registry.by_class_name(manifest["model"])
-    if manifest["format"] > FORMAT or model_type is None:
-        raise GlassfitError(
-            f"it holds a {manifest['model']} in format {manifest['format']}, from a newer glassfit "
-            f"than this one ({__version__}, format {FORMAT}). Upgrade glassfit."
-        )
-    if manifest["format"] != FORMAT:
-        raise ValueError("its format version is unknown")
-
-    @cache  # a member is unpacked once however often it is named, or the size limit would not hold
-    def fetch(member: str, dtype: type | None) -> NDArray[Any]:
-        array = _parse_array(archive.read(member))
-        return array.astype(dtype or array.dtype, casting="safe", copy=False)
-
-    decoder = Decoder(fetch, model_type._state_type)
-    model = model_type(**decoder.decode(manifest["parameters"], Any))
-    model._result = decoder.decode(manifest["fitted"], Fitted)
-    reference = model._reference()
-    # Arrays that do not fit each other or the columns fail here rather than in later use.
-    if not np.isfinite(
-        model._breakdown(reference[None, :].copy(), Request(reference)).output
-    ).all():
-        raise ValueError("its numbers are not finite")
+def _read(archive: Archive) -> Estimator[Any]:
+    text = archive.read(MANIFEST)
+    manifest = _parse_manifest(text)
+    # A newer format may differ in all else, so these are looked at before the checksums.
+    model_type = _model_type(manifest)
+    archive.verify(MANIFEST, text)
+    # The migration of an earlier format goes here, and rewrites `manifest`.
+    try:
+        decoder = Decoder(archive.array, model_type._state_type)
+        parameters = manifest["parameters"]
+        model = model_type(**{key: decoder.decode(parameters[key], Any) for key in parameters})
+        model._result = decoder.decode(manifest["fitted"], Fitted)
+        _probe(model)
+    except (zipfile.BadZipFile, MemoryError):
+        raise
+    except Exception as error:  # the file is whole, so its writer differs from this reader
+        raise _too_new(manifest, f"It has parts that do not fit together ({error})") from error
     return model
 
 
-def _parse_array(data: bytes) -> NDArray[Any]:
-    buffer = io.BytesIO(data)
-    np.lib.format.read_magic(buffer)
-    shape, _, dtype = np.lib.format.read_array_header_1_0(buffer)
-    if dtype.kind not in "biuf" or math.prod(shape) * dtype.itemsize != len(data) - buffer.tell():
-        raise ValueError("an array's header does not match its contents")
-    buffer.seek(0)
-    return np.lib.format.read_array(buffer, allow_pickle=False)
+def _parse_manifest(text: bytes) -> dict[str, Any]:
+    try:
+        manifest = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise zipfile.BadZipFile(error) from error
+    match manifest:
+        case {"format": int(version)} if version > FORMAT:
+            raise _too_new(manifest, f"It is in format {version}, newer than format {FORMAT}")
+        case {"format": int(version), "model": str(), "parameters": dict()} if version > 0:
+            return manifest
+    raise zipfile.BadZipFile(f"{MANIFEST} names no format or no model")
+
+
+def _model_type(manifest: dict[str, Any]) -> type[Estimator[Any]]:
+    name = manifest["model"]
+    model_type = registry.by_class_name(name)
+    if model_type is None:
+        raise _too_new(manifest, f"It holds the unknown model {name[:60]!r}")
+    if unknown := manifest["parameters"].keys() - model_type().get_params().keys():
+        raise _too_new(manifest, f"Its {name} has the unknown parameter {listing(sorted(unknown))}")
+    return model_type
+
+
+def _too_new(manifest: dict[str, Any], cause: str) -> GlassfitError:
+    writer = manifest.get("written_by")
+    origin = f" the file is from {writer[:20]!r}, and" if isinstance(writer, str) else ""
+    return GlassfitError(f"{cause}. Upgrade glassfit:{origin} this is {__version__!r}.")
+
+
+def _probe(model: Estimator[Any]) -> None:
+    """Make arrays that do not fit each other or the columns fail now, and not in later use."""
+    reference = model._reference()
+    with suppress(GlassfitError):  # a model may predict what is too much for it to explain
+        model._breakdown(reference[None, :].copy(), Request(reference))
