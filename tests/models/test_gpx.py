@@ -126,6 +126,11 @@ def test_one_wild_value_neither_wrecks_the_fit_nor_passes_unnoted(model):
     assert "c is far from nearly all the training values" in other.notes(wild)[0]
 
 
+def test_one_wild_target_is_named():
+    with pytest.warns(gf.GlassfitWarning, match="target 9,999 in row 7 is so far from the rest"):
+        gf.GPXRegressor().fit(X, y.mask(y.index == 7, 9999))
+
+
 def test_far_outside_the_range_the_prediction_levels_off_and_the_interval_opens(model):
     interval = model.predict_interval(pd.DataFrame({"a": [0, 1e3], "b": 0, "c": 0}))
     assert abs(interval["prediction"][1]) < np.ptp(y)
@@ -215,6 +220,8 @@ def test_classes_are_a_regression_on_signs_with_calibrated_probabilities():
     assert_allclose(explanation.weights_std, slope * on_signs.weights_std)
     stated = pd.Series(classifier.predict_proba(rows[300:])[:, 1])
     thirds = (
-        pd.DataFrame({"stated": stated, "true": chance[300:]}).groupby(pd.qcut(stated, 3)).mean()
+        pd.DataFrame({"stated": stated, "true": chance[300:]})
+        .groupby(pd.qcut(stated, 3, False))
+        .mean()
     )
     assert_allclose(thirds["stated"], thirds["true"], atol=0.07)
