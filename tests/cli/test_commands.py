@@ -221,7 +221,7 @@ def test_a_leak_is_warned_of_and_a_table_too_big_names_the_way_out():
     )
     big = pd.DataFrame(np.random.default_rng(0).normal(size=(13_000, 2)), columns=["a", "y"])
     refusal = run("fit - --target y --set solver=exact", input=big.to_csv(index=False))
-    assert "Set solver to 'auto' or 'local'" in refusal.stderr
+    assert "Set solver to 'auto'" in refusal.stderr
 
 
 def test_classes_of_zero_and_one_with_gaps():
@@ -251,3 +251,19 @@ def test_a_reader_that_stops_early_is_no_error():
         assert process.stdout.readline() == b"prediction,lower,upper,notes\n"
         process.stdout.close()
         assert b"rror" not in process.stderr.read()
+
+
+def test_the_model_and_not_the_other_rows_says_what_is_a_gap_or_a_truth():
+    table = pd.DataFrame(
+        {"kind": ["N/A", "big", None] * 8, "new": [True, False] * 12, "x": np.arange(24.0) % 5}
+    )
+    fitted = gf.LinearRegression().fit(table, np.arange(24) ** 2)
+    gf.save(fitted, "gaps.glassfit")
+    for other_row in ("", "big,no,NA\n"):
+        result = run(
+            "predict gaps.glassfit -", input="kind,new,x\nN/A,yes,0\nNA,no,1\n" + other_row
+        )
+        meant = table[:2].assign(kind=["N/A", None])
+        assert_allclose(
+            pd.read_csv(io.StringIO(result.stdout))["prediction"][:2], fitted.predict(meant)
+        )

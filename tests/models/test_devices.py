@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import glassfit as gf
+from glassfit.models.families.gp.limits import Capacity
 from glassfit.numerics.backend import backend_for
 from tests.tables import mixed_table
 
@@ -82,6 +83,16 @@ def test_without_a_gpu(torch):
         pytest.skip("there is a GPU")
     with pytest.raises(gf.GlassfitError, match=r"'cuda' cannot be used: .*no (GPU|CUDA)"):
         gf.GPXRegressor(device="cuda").fit(X, y)
+
+
+@pytest.mark.parametrize(("gigabytes", "most"), [(80, 30_000), (7, 15_811)])
+def test_the_exact_limit_follows_the_free_memory_of_a_gpu(torch, monkeypatch, gigabytes, most):
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda card: (gigabytes * 1e9, 80e9))
+    monkeypatch.setattr(torch.cuda, "memory_reserved", lambda card: 0)
+    capacity = Capacity("exact", "cuda", width=10, processes=1)
+    assert not capacity.is_local(most)
+    with pytest.raises(gf.GlassfitError, match=f"at most {most:,} on 'cuda'"):
+        capacity.is_local(most + 1)
 
 
 def test_without_pytorch(monkeypatch):

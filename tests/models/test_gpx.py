@@ -177,7 +177,7 @@ def test_word_counts_wider_than_tall():
 @pytest.mark.parametrize("rows", [12_001, 500_000])
 def test_a_table_too_big_is_refused_with_the_limit(rows):
     table = np.random.default_rng(0).normal(size=(rows, 3))
-    with pytest.raises(gf.GlassfitError, match=rf"at most 12,000 rows, and the table has {rows:,}"):
+    with pytest.raises(gf.GlassfitError, match=rf"has {rows:,} rows.* at most 12,000.*'auto'"):
         gf.GPXRegressor(solver="exact").fit(table[:, 1:], table[:, 0])
 
 

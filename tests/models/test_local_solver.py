@@ -176,5 +176,5 @@ def test_the_saved_model_grows_like_the_data_and_holds_the_rows_once(local, tmp_
 
 def test_a_table_past_both_solvers_is_refused():
     wide = np.random.default_rng(0).integers(0, 2, (8_000, 2_501), dtype=np.int8)
-    with pytest.raises(gf.GlassfitError, match=r"2,501 columns and levels.*7,996 rows.*has 8,000"):
+    with pytest.raises(gf.GlassfitError, match=r"8,000 rows.*2,501 col.*7,996.*2,500.*Fit fewer"):
         gf.GPXRegressor().fit(wide, np.arange(8_000.0))

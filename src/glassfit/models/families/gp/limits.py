@@ -45,28 +45,30 @@ class Capacity:
 
     def is_local(self, rows: int) -> bool:
         """Choose the solver for so many distinct rows, or refuse them."""
-        if self.solver != "local":
-            most = self._most_exact()
-            if rows <= (most if self.solver == "exact" else min(most, AUTO_EXACT_ROWS)):
-                return False
-            if self.solver == "exact":
-                why = "" if most in (MAX_EXACT_ROWS, MAX_EXACT_ROWS_ON_GPU) else self._why()
-                raise GlassfitError(
-                    f"The exact solver takes at most {most:,} rows{why}, and the table has "
-                    f"{rows:,}. Set solver to 'auto' or 'local', which take millions.",
-                    "solver",
-                )
-        most = min(MAX_LOCAL_ROWS, MAX_LOCAL_CELLS // self.width)
+        exact, local = self._most_exact(), self._most_local()
+        preferred = {"exact": exact, "auto": min(exact, AUTO_EXACT_ROWS), "local": 0}
+        if rows <= preferred[self.solver]:
+            return False
+        if self.solver != "exact" and rows <= local:
+            return True
+        cure = (
+            "Set solver to 'auto'."
+            if rows <= max(exact, local)
+            else "Fit fewer columns, a random sample of the rows, or a linear model."
+        )
+        others = f"{local:,}" if local else f"no more than {MAX_LOCAL_WIDTH:,} columns and levels"
+        classes = f" and {self.processes} classes" * (self.processes > 1)
+        raise GlassfitError(
+            f"The table has {rows:,} rows. With {self.width:,} columns and levels{classes}, the "
+            f"exact solver takes at most {exact:,} on {self.device!r}, and the local solver "
+            f"{others}. {cure}",
+            "solver",
+        )
+
+    def _most_local(self) -> int:
         if self.width > MAX_LOCAL_WIDTH:
-            most = self._most_exact()
-        if self.width > MAX_LOCAL_WIDTH or rows > most:
-            how = " with the exact solver, and no other does" * (self.width > MAX_LOCAL_WIDTH)
-            raise GlassfitError(
-                f"With {self.width:,} columns and levels, a Gaussian process takes at most "
-                f"{most:,} rows{how}; the table has {rows:,}. Fit fewer columns, a random sample "
-                "of the rows, or a linear model."
-            )
-        return True
+            return 0
+        return min(MAX_LOCAL_ROWS, MAX_LOCAL_CELLS // self.width)
 
     def _most_exact(self) -> int:
         if not self.device.startswith("cuda"):
@@ -74,11 +76,8 @@ class Capacity:
         else:
             import torch
 
-            free = torch.cuda.mem_get_info(self.device)[0] + torch.cuda.memory_reserved(self.device)
+            card = torch.device(self.device).index
+            free = torch.cuda.mem_get_info(card)[0] + torch.cuda.memory_reserved(card)
             fitting = (free / 8 / (self.processes + _SPARE_MATRICES_ON_GPU)) ** 0.5
             most = min(MAX_EXACT_ROWS_ON_GPU, fitting)
         return min(int(most), MAX_EXACT_CELLS // self.width)
-
-    def _why(self) -> str:
-        memory = ", or so little GPU memory" * self.device.startswith("cuda")
-        return f" with so many columns, levels or classes{memory}"

@@ -29,10 +29,11 @@ def _caution_of_wild_target(training: Training) -> None:
     rest = np.delete(y, row)
     deviations = max(_WILD_DEVIATIONS, np.sqrt(len(y)))
     if len(rest) > 10 and abs(y[row] - rest.mean()) > deviations * rest.std() > 0:
+        where = row_label(training.table.frame.index, row)
         training.caution(
-            f"The target {format_number(y[row])} in {row_label(training.table.frame.index, row)} is "
-            "so far from the rest that it sways the whole fit and widens its intervals. Correct "
-            "it, leave it out, or fit the target's logarithm."
+            f"The target {format_number(y[row])} in {where} is so far from the rest that it sways "
+            "the whole fit and widens its intervals. Correct it, leave it out, or fit the "
+            "target's logarithm."
         )
 
 
