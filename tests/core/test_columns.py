@@ -76,6 +76,26 @@ def test_a_date_is_not_taken_for_a_number_or_for_one_in_another_zone():
         recode([1.0, 2.0], dates)
 
 
+def test_a_time_without_a_zone_among_zoned_ones_is_not_taken_for_utc():
+    zoned = pd.to_datetime(DAYS).tz_localize("Asia/Tokyo")
+    assert_allclose(recode(zoned, ["1970-01-02T06:00+06:00", "1970-01-02T00:00Z"]), 1)
+    texts = ["1970-01-02T06:00+06:00", "1970-01-02T06:00"]
+    for mixed in (texts, texts[::-1], [datetime.datetime.fromisoformat(t) for t in texts]):
+        with pytest.raises(GlassfitError, match="lacks a time zone"):
+            recode(zoned, mixed)
+
+
+def test_dates_match_in_another_resolution_or_as_a_category():
+    dates = pd.Series(pd.to_datetime(DAYS))
+    for kind in ("datetime64[s]", "datetime64[ns]", "category"):
+        assert_array_equal(recode(dates, dates.astype(kind)), [1, 10, np.nan])
+
+
+def test_the_mean_of_short_durations_is_not_rounded_away():
+    column = infer({"c": pd.to_timedelta([10, 20, 60], "ms")})[0].schema.columns[0]
+    assert column.decode(column.mean) == pd.Timedelta(30, "ms")
+
+
 def test_numbers_may_come_as_text_but_a_word_is_located():
     assert_array_equal(recode([1.0, 2.0], ["3.5", None]), [3.5, np.nan])
     with pytest.raises(GlassfitError, match="row 1 has 'high'"):

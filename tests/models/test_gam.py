@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 import glassfit as gf
+from glassfit.core import limits
 from glassfit.core.summary import Curve, Grid, Intervals, Picture
-from glassfit.models.families.gam import fit as gam_fit
 from glassfit.numerics.gam import fitting
 from tests.tables import mixed_table, rmse
 
@@ -85,6 +85,25 @@ def test_a_heavy_tail(effect, rng):
     x = rng.lognormal(0, 2, 500)
     model = gf.GAMRegressor().fit(x[:, None], effect(x) + rng.normal(0, 0.3, 500))
     assert rmse(effect(x), model.predict(x[:, None])) < 0.13
+
+
+@pytest.mark.parametrize("signs", [[1], [-1], [-1, 1]])
+def test_a_column_over_ten_orders_of_magnitude(signs, rng, tmp_path):
+    x, new = rng.choice(signs, (2, 500, 1)) * 10 ** rng.uniform(0, 10, (2, 500, 1))
+    new = new.clip(x.min(), x.max())
+    for effect in (lambda v: np.log10(abs(v[:, 0])), lambda v: v[:, 0] / 1e9):
+        model = gf.GAMRegressor().fit(x, effect(x) + rng.normal(0, 0.1, 500))
+        assert rmse(effect(new), model.predict(new)) < 0.06
+    gf.save(model, tmp_path / "m")
+    assert_allclose(gf.load(tmp_path / "m").predict(new), model.predict(new))
+    assert model.plot("x0").axes[0].get_xscale() == ("log" if signs == [1] else "linear")
+
+
+def test_clusters_too_tight_for_knots_warn(rng):
+    within = rng.uniform(0, 1, 200)
+    x = within + 1e8 * rng.integers(0, 2, 200)
+    with pytest.warns(gf.GlassfitWarning, match="'x0' lie in tight clusters"):
+        gf.GAMRegressor().fit(x[:, None], within + rng.normal(0, 0.1, 200))
 
 
 def test_one_wild_training_value_leaves_the_curve_alone(rng):
@@ -211,7 +230,7 @@ def test_limits_and_options(monkeypatch):
         gf.GAMRegressor().fit(np.eye(3, 2001), [1, 2, 3])
     with pytest.raises(ValueError, match="n_knots must be a whole number of at least 2"):
         gf.GAMRegressor(n_knots=1).fit(X, y)
-    monkeypatch.setattr(gam_fit, "MAX_DESIGN_CELLS", 100)
+    monkeypatch.setattr(limits, "MAX_CELLS", 5_000)
     with pytest.raises(ValueError, match="rows × terms"):
         gf.GAMClassifier().fit(X, y > 155)
 

@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import glassfit as gf
-from glassfit.models.families.knn import rows as knn_rows
+from glassfit.core import limits
 from glassfit.models.families.knn.shapley import make_plan, shapley_breakdown
 from tests.tables import mixed_table, rmse, smooth_table
 
@@ -73,9 +73,9 @@ def test_k_has_the_least_leave_one_out_error():
         others = ((np.delete(values, i, 0), np.delete(target, i)) for i in range(40))
         return rmse(target, [shared_mean(*o, values[i], k, scales) for i, o in enumerate(others)])
 
-    errors = [error(k) for k in model._state.tried]
+    errors = [error(k) for k in model._state.ks_tried]
     assert_allclose(model._state.scores, errors)
-    assert model.k_ == model._state.tried[np.argmin(errors)]
+    assert model.k_ == model._state.ks_tried[np.argmin(errors)]
 
 
 def test_copies_are_left_out_together():
@@ -176,7 +176,7 @@ def test_bad_options_are_named(options):
 
 
 def test_too_large_a_table_is_refused(monkeypatch):
-    monkeypatch.setattr(knn_rows, "MAX_CELLS", 100)
+    monkeypatch.setattr(limits, "MAX_CELLS", 100)
     with pytest.raises(gf.GlassfitError, match="limit of 100 cells"):
         gf.KNNRegressor().fit(X, y)
 

@@ -105,6 +105,19 @@ def test_correlated_columns_are_measured():
         gf.NaiveBayesClassifier().fit(noise[:, :1] + noise / 50 + y[:, None], y)
 
 
+def test_a_wild_or_heavy_tailed_number_is_named():
+    numbers, _, y = table()
+    for cells in (numbers["a"].mask(numbers.index == 0, 99_999), np.exp(1.5 * numbers["a"])):
+        with pytest.warns(gf.GlassfitWarning, match="far values set the spread of 'a',"):
+            gf.NaiveBayesClassifier().fit(numbers.assign(a=cells), y)
+
+
+def test_more_estimates_than_rows_warn():
+    noise = np.random.default_rng(0).normal(size=(30, 200))
+    with pytest.warns(gf.GlassfitWarning, match="400 estimates, and there are only 30 rows"):
+        gf.NaiveBayesClassifier().fit(noise, np.arange(30) % 2)
+
+
 def test_the_summary_is_in_the_users_units():
     X = pd.DataFrame({"kg": [10, 14, 30, 36], "pet": ["cat", "cat", "cat", "dog"]})
     text = " ".join(str(gf.NaiveBayesClassifier().fit(X, list("aabb")).summary()).split())

@@ -6,7 +6,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import glassfit as gf
-from glassfit.models import rulefit
 from tests.tables import smooth_table
 
 
@@ -107,10 +106,16 @@ def test_single_conditions_without_linear_terms():
     assert not model.rules_["rule"].str.contains(" and ").any()
 
 
-def test_too_many_rows_are_refused(monkeypatch):
-    monkeypatch.setattr(rulefit, "MAX_CELLS", 50_000)
+def test_too_many_rows_are_refused():
+    x = np.arange(350_000.0)
     with pytest.raises(ValueError, match="Fit on a sample"):
-        gf.RuleFitRegressor().fit(*smooth_table())
+        gf.RuleFitRegressor().fit(x[:, None], x)
+
+
+def test_columns_too_small_to_square():
+    X, y = smooth_table(60)
+    usual, tiny = (gf.RuleFitRegressor().fit(X * s, y).predict(X * s) for s in (1, 1e-200))
+    assert_allclose(tiny, usual, atol=1e-6)
 
 
 @pytest.mark.parametrize("option", [{"max_rules": 0}, {"max_conditions": 1.5}, {"linear": "yes"}])

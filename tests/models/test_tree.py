@@ -123,6 +123,28 @@ def test_a_small_tree_is_drawn_and_a_large_one_listed():
     assert " only" in large.summary()._blocks[0].title
 
 
+@pytest.mark.parametrize("fitted_as", ["float64", "float32"])
+def test_a_value_on_a_threshold_is_below_it_in_any_precision(fitted_as):
+    steps = np.arange(30)
+    tree = gf.TreeRegressor(max_leaves=None, min_leaf=1, prune=False)
+    tree.fit((steps[:, None] / 10).astype(fitted_as), steps)
+    for given_as in ("float64", "float32"):
+        assert_allclose(
+            tree.predict((steps[:, None] / 10 + 0.05).astype(given_as)), steps, atol=1e-9
+        )
+    assert_allclose(tree.predict(steps[:-1, None] / 10 + 0.0501), steps[1:])
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [2**60 + 1024 * np.arange(4), np.datetime64("2020-01-01", "us") + 2 * np.arange(4)],
+    ids=["huge integers", "microseconds"],
+)
+def test_values_that_differ_only_in_their_last_digits_are_split(cells):
+    X, y = pd.DataFrame({"a": cells.repeat(10)}), np.arange(4).repeat(10)
+    assert_allclose(gf.TreeRegressor().fit(X, y).predict(X), y, atol=1e-9)
+
+
 def test_a_damaged_tree_is_refused():
     nodes = gf.TreeRegressor().fit(*smooth_table())._state.nodes
     with pytest.raises(ValueError, match="do not make a tree"):

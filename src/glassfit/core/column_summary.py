@@ -6,19 +6,19 @@ from glassfit.core.schema import Schema
 from glassfit.core.summary import Block, Grid, Note
 from glassfit.numerics.arrays import Floats
 
-MOST_COLUMNS_LISTED = 100
+_MOST_COLUMNS_LISTED = 100
 
 
 def data_blocks(schema: Schema, reference: Floats) -> list[Block]:
     """Describe each column: its kind, its gaps, its reference and the values seen in fitting."""
     rows = tuple(
         (str(column.name), _kind(column), column.gaps, describe_cell(column, cell), _seen(column))
-        for column, cell in zip(schema.columns[:MOST_COLUMNS_LISTED], reference, strict=False)
+        for column, cell in zip(schema.columns[:_MOST_COLUMNS_LISTED], reference, strict=False)
     )
     blocks: list[Block] = [
         Grid("Columns", ("column", "kind", "gaps", "reference", "values seen"), rows)
     ]
-    if rest := schema.columns[MOST_COLUMNS_LISTED:]:
+    if rest := schema.columns[_MOST_COLUMNS_LISTED:]:
         gaps = counted(sum(column.gaps for column in rest), "gap")
         blocks.append(Note(f"There are {counted(len(rest), 'more column')}, with {gaps} in all."))
     if any(column.gaps for column in schema.columns):

@@ -26,6 +26,7 @@ UNSEEN = -1
 _MICROSECONDS_A_DAY = 86_400_000_000
 _NUMBERS = {"floating", "integer", "mixed-integer-float", "decimal"}
 _ISO_DATE = r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d.*)?"
+_ISO_ZONE = r":\d\d.*[Zz+-]"
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ class Numeric:
 
     def code(self, series: "pd.Series[Any]") -> Cells:
         """Code a column of new rows."""
+        if isinstance(series.dtype, pd.CategoricalDtype):
+            series = series.astype(object)
         found = read_measure(series)
         if found is not None and found[0] == self.unit:
             return found[1]
@@ -191,13 +194,27 @@ def _as_times(
     elif content not in ("date", "datetime", "datetime64"):
         return None
     try:
-        zoned = any(pd.Timestamp(first).tz is not None for first in series.dropna().iloc[:1])
-        return pd.DatetimeIndex(pd.to_datetime(series, format="ISO8601", utc=zoned))
+        return pd.DatetimeIndex(
+            pd.to_datetime(series, format="ISO8601", utc=_zoned(series, content))
+        )
     except ValueError as error:
         reason = str(error).splitlines()[0].split(". ")[0]
         raise GlassfitError(
             f"Column {series.name!r} has a date that cannot be read: {reason}."
         ) from error
+
+
+def _zoned(series: "pd.Series[Any]", content: str) -> bool:
+    """Whether times have zones. Beside some that do, pandas would take the others for UTC."""
+    times = series.dropna()
+    if content == "string":
+        zoned = times.str.contains(_ISO_ZONE).to_numpy(bool)
+    else:
+        each = times if times.dtype == object else times.iloc[:1]
+        zoned = np.array([getattr(time, "tzinfo", None) is not None for time in each], dtype=bool)
+    if zoned.any() and not zoned.all():
+        raise ValueError(f"{row_label(times.index, int(zoned.argmin()))} lacks a time zone")
+    return bool(zoned.any())
 
 
 def _days(times: Cells) -> Cells:

@@ -24,6 +24,7 @@ from glassfit.core.errors import GlassfitError, counted, did_you_mean
 from glassfit.core.explanation import Explanation, Scale
 from glassfit.core.fingerprint import fingerprint
 from glassfit.core.intake import Name, as_frame, as_weights
+from glassfit.core.limits import check_cells
 from glassfit.core.notes import RowNote, row_notes, warn_of_guesses
 from glassfit.core.progress import report_progress
 from glassfit.core.schema import Schema, Table, batches
@@ -39,7 +40,6 @@ if TYPE_CHECKING:
 State = TypeVar("State")
 Result = TypeVar("Result")
 
-MAX_COVARIANCE_CELLS = 250_000_000
 _BATCH_CELLS = 500_000
 _FEWEST_BATCHES_TO_SPREAD = 4
 
@@ -183,10 +183,9 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
             The class to explain. By default the positive one of two, or each row's predicted one.
         """
         table, explained, target = self._code(X), self._explained_columns(), self._fitted.target
-        if covariance and len(table) * len(explained) ** 2 > MAX_COVARIANCE_CELLS:
-            raise GlassfitError(
-                f"The covariances of {len(explained):,} columns for {len(table):,} rows are over "
-                f"the limit of {MAX_COVARIANCE_CELLS:,} numbers. Explain fewer rows at a time."
+        if covariance:
+            check_cells(
+                len(table), len(explained) ** 2, "The covariances", "Explain fewer rows at a time."
             )
         depth: Uncertainty = "covariance" if covariance else "std" if uncertainty else "none"
         position = None

@@ -1,7 +1,8 @@
 """Recognise training rows when they come back as a test set, without keeping them."""
 
+from hashlib import blake2b
+
 import numpy as np
-import pandas as pd
 
 from glassfit.core.schema import Table, batches
 from glassfit.numerics.arrays import Floats, Ints
@@ -32,7 +33,7 @@ def share_seen(hashes: Ints, training_rows: int, table: Table, y: Floats) -> flo
     if not len(hashes):
         return 0.0
     given = np.concatenate(
-        [_hashes(table.values(rows), y[rows]) for rows in batches(len(y), 10_000)]
+        [_hashes(table.values(rows), y[rows]) for rows in batches(len(y), 20 * _rows_hashed(table))]
     )
     if training_rows <= _rows_hashed(table):
         return float(np.isin(given, hashes).mean())
@@ -49,6 +50,7 @@ def _rows_hashed(table: Table) -> int:
 
 def _hashes(values: Floats, y: Floats) -> Ints:
     cells = np.nan_to_num(np.column_stack([values, y]), nan=np.pi) + 0.0
-    each = pd.util.hash_array(cells.ravel()).reshape(cells.shape)
-    by_position = 2 * np.arange(cells.shape[1], dtype=np.uint64) + 1
-    return ((each * by_position).sum(axis=1) >> 16).astype(np.int64)
+    # These are saved, so they come from a standard; pandas does not promise to keep its hashes.
+    rows = np.ascontiguousarray(cells, dtype="<f8")
+    digests = b"".join(blake2b(row.data, digest_size=8).digest() for row in rows)
+    return np.frombuffer(digests, "<i8").astype(np.int64)

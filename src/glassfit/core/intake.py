@@ -1,5 +1,6 @@
 """Whatever the user passes as X, y or weights, turned into pandas and NumPy without copying."""
 
+import math
 import os
 from collections import Counter
 from typing import Any, TypeAlias
@@ -11,11 +12,11 @@ from scipy import sparse
 from sklearn.utils.validation import check_array, column_or_1d
 
 from glassfit.core.errors import GlassfitError, counted, listing, warn
+from glassfit.core.limits import check_cells, check_columns
 from glassfit.numerics.arrays import Floats
 
 Name: TypeAlias = str | int
 
-MAX_SPARSE_CELLS = 250_000_000
 NO_WEIGHT = "Every sample_weight is zero; at least one weight must be above zero."
 _FROM_PARTITIONS = "LinearRegression, RidgeRegression, GLMRegressor and LogisticRegression"
 
@@ -61,7 +62,9 @@ def as_frame(X: Any) -> tuple[pd.DataFrame, bool]:
         foreign = nw.from_native(X, eager_only=True, pass_through=True)
         if not isinstance(foreign, nw.DataFrame):
             return _from_array(X), False
+        check_columns(foreign.shape[1])
         X = pd.DataFrame({s.name: _from_narwhals(s) for s in foreign.iter_columns()}, copy=False)
+    check_columns(X.shape[1])
     labels = X.columns.tolist()
     names = [label if type(label) in (str, int) else str(label) for label in labels]
     repeated = [name for name, count in Counter(map(str, names)).items() if count > 1]
@@ -72,11 +75,11 @@ def as_frame(X: Any) -> tuple[pd.DataFrame, bool]:
 
 def _from_array(X: Any) -> pd.DataFrame:
     if sparse.issparse(X):
-        if np.prod(X.shape, dtype=float) > MAX_SPARSE_CELLS:
-            raise GlassfitError(
-                f"A sparse matrix is made dense, and one of shape {X.shape} is over the limit of "
-                f"{MAX_SPARSE_CELLS:,} cells. Pass fewer rows or columns at a time."
-            )
+        rows, columns = X.shape[0], math.prod(X.shape[1:])
+        check_columns(columns)
+        check_cells(
+            rows, columns, "A sparse matrix is made dense, and", "Pass fewer rows or columns."
+        )
         X = X.toarray()
     elif isinstance(X, np.ma.MaskedArray):
         X = pd.DataFrame(X).to_numpy()
@@ -84,6 +87,7 @@ def _from_array(X: Any) -> pd.DataFrame:
         # NumPy would turn the numbers in a row like [1.5, "red"] into text.
         X = np.array(X, dtype=object)
     array = check_array(X, dtype=None, ensure_all_finite=False)
+    check_columns(array.shape[1])
     return pd.DataFrame(array, columns=[f"x{j}" for j in range(array.shape[1])], copy=False)
 
 

@@ -18,6 +18,8 @@ RowNote: TypeAlias = tuple[int, str]
 # A value gets a note once it is past the training range by this part of the range's length.
 RANGE_MARGIN = 0.05
 _MOST_NOTES_A_ROW = 8
+# A column of new identifiers would otherwise take hours to match with the known levels.
+_MOST_SPELLINGS_COMPARED = 100_000
 
 
 def row_notes(table: Table, extra: Iterable[RowNote]) -> "pd.Series[str]":
@@ -67,10 +69,10 @@ def _category_notes(column: Categorical, cells: Cells, table: Table) -> Iterator
             continue
         shown = format_value(value)
         if shown not in texts:
-            texts[shown] = (
-                f"{column.name} = {shown!r} was not seen in fitting and is treated as average "
-                f"(nearest known level: {column.nearest_level(shown)!r})"
-            )
+            text = f"{column.name} = {shown!r} was not seen in fitting and is treated as average"
+            if len(texts) * len(column.levels) < _MOST_SPELLINGS_COMPARED:
+                text += f" (nearest known level: {column.nearest_level(shown)!r})"
+            texts[shown] = text
         yield row, texts[shown]
 
 

@@ -47,7 +47,7 @@ class Schema:
             frame = self._by_position(frame, named, model)
         absent = [name for name in self.used if name not in frame.columns]
         if absent:
-            others = [name for name in frame.columns if name not in self.names]
+            others = frame.columns.difference(list(self.names), sort=False).tolist()
             hint = f" {did_you_mean(absent[0], others)}" if others else ""
             raise GlassfitError(
                 f"The model needs the column{'s' * (len(absent) > 1)} {listing(absent)}, which "

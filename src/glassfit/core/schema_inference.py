@@ -102,8 +102,10 @@ def _numeric(name: Name, found: Amounts) -> Numeric:
     mean = found.total / found.mass if found.mass > 0 else found.low
     mean = min(max(mean, found.low), found.high)
     if found.unit != "number":
-        # A whole second survives the trip from days to a timestamp and back.
-        mean = np.round(mean * 86_400) / 86_400
+        # Whole seconds, or microseconds where those are too coarse, survive the trip from days to
+        # a timestamp and back.
+        ticks = 86_400 * (1 if found.high - found.low > 0.01 else 1_000_000)
+        mean = np.round(mean * ticks) / ticks
     return Numeric(
         name, found.unit, float(mean), found.low, found.high, found.gaps, found.precision
     )

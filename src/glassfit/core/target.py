@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from glassfit.core.columns import UNSEEN, Categorical, Level, distinct_levels
 from glassfit.core.errors import GlassfitError, counted, did_you_mean, listing
 from glassfit.core.intake import as_series, as_target, row_label, target_name
+from glassfit.core.limits import LARGEST_TARGET, SMALLEST_TARGET
 from glassfit.numerics.arrays import Floats
 
 Task: TypeAlias = Literal["regression", "classification"]
@@ -28,6 +29,12 @@ class Amount:
     def learn(cls, y: Any, index: "pd.Index[Any]", weights: Floats | None) -> tuple[Self, Floats]:
         """Describe the training targets, and return them as numbers."""
         name, values = as_target(y, index)
+        largest = np.abs(values).max()
+        if largest and not SMALLEST_TARGET <= largest <= LARGEST_TARGET:
+            raise GlassfitError(
+                f"The target {name!r} reaches {largest:.3g}, whose square is beyond safe "
+                "arithmetic. Change its units, or correct the value."
+            )
         return cls(name, float(np.average(values, weights=weights))), values
 
     def code(self, y: Any, index: "pd.Index[Any]") -> Floats:

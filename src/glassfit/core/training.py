@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from glassfit.core.errors import GlassfitWarning, warn
+from glassfit.core.limits import check_cells
 from glassfit.core.schema import Table
 from glassfit.core.summary import Note
-from glassfit.core.target import Target
+from glassfit.core.target import Classes, Target
 from glassfit.numerics.arrays import Floats
 
 
@@ -46,3 +47,14 @@ class Training(Remarks):
     y: Floats
     weights: Floats | None
     remarks: list[Note] = field(default_factory=list)
+
+    def values(self, width: int | None = None) -> Floats:
+        """Return all the coded rows, if the `width` numbers that the fit holds for each will fit.
+
+        That is one for each column by default, and always one more for each class.
+        """
+        classes = len(self.target.labels) if isinstance(self.target, Classes) else 0
+        width = (len(self.table.cells) if width is None else width) + classes
+        cure = "Fit on a sample of the rows, leave out columns, or group rare levels."
+        check_cells(len(self.y), width, "This model's fit", cure)
+        return self.table.values()

@@ -9,10 +9,11 @@ from scipy import special
 from glassfit.core.breakdown import Breakdown, Request
 from glassfit.core.classifier import Classifier
 from glassfit.core.columns import Categorical, Column, Numeric, describe_cell
-from glassfit.core.errors import counted
+from glassfit.core.errors import counted, listing
 from glassfit.core.estimator import Traits
 from glassfit.core.explanation import Scale
 from glassfit.core.formatting import format_number
+from glassfit.core.limits import check_cells
 from glassfit.core.notes import RANGE_MARGIN, RowNote
 from glassfit.core.options import check_choice, checked_smoothing
 from glassfit.core.redundancy import informative_columns
@@ -22,6 +23,8 @@ from glassfit.models.families.bayes import Likelihood, Normal, Shares, fit_likel
 from glassfit.numerics.arrays import Floats, Ints
 
 _WORRYING_OVERLAP = 1.5
+# A normal distribution's is 3, and an exponential's 9.
+_WORRYING_KURTOSIS = 20
 # Evidence past this many nats is cut when overlap is measured, so that no wild row decides it.
 _STRONGEST = 10
 _MOST_CLASSES_SHOWN, _MOST_LEVELS_SHOWN = 8, 12
@@ -86,9 +89,11 @@ class NaiveBayesClassifier(Classifier[NaiveBayesState]):
     def _fit(self, training: Training) -> NaiveBayesState:
         smoothing = checked_smoothing(self.smoothing, zero=False)
         check_choice("two_valued", self.two_valued, ("category", "number"))
-        schema, values = training.table.schema, training.table.values()
+        schema, values = training.table.schema, training.values()
         classes = training.y.astype(np.int64)
         priors, reference = np.bincount(classes) / len(classes), schema.centre
+        levels = sum(len(c.levels) for c in schema.columns if isinstance(c, Categorical))
+        check_cells(levels, len(priors), "The levels' shares in each class", "Group rare levels.")
         likelihoods = [Likelihood()] * len(schema.columns)
         for j in np.flatnonzero(informative_columns(training, values)):
             column, cells = schema.columns[j], values[:, j]
@@ -106,6 +111,7 @@ class NaiveBayesClassifier(Classifier[NaiveBayesState]):
                 f"evidence about {overlap:.1f} times and its probabilities are overconfident. "
                 "Drop columns that overlap, or use logistic regression."
             )
+        _doubt_distributions(training, likelihoods, values, classes)
         return NaiveBayesState(priors, tuple(likelihoods), reference, overlap)
 
     def _evidence(self, values: Floats) -> Iterator[Floats]:
@@ -180,6 +186,34 @@ class NaiveBayesClassifier(Classifier[NaiveBayesState]):
 
 def _contrast(scores: Floats) -> Floats:
     return scores - scores[:, ::-1] if scores.shape[1] == 2 else scores
+
+
+def _doubt_distributions(
+    training: Training, likelihoods: list[Likelihood], values: Floats, classes: Ints
+) -> None:
+    """Caution against numbers that are far from normal, and more estimates than rows."""
+    heavy, estimates = [], 0
+    for column, each, cells in zip(
+        training.table.schema.columns, likelihoods, values.T, strict=True
+    ):
+        if isinstance(each.values, Shares):
+            estimates += len(each.values.table) - 1
+        elif isinstance(each.values, Normal) and isinstance(column, Numeric):
+            estimates += 2
+            if each.values.kurtosis(column, cells, classes) > _WORRYING_KURTOSIS:
+                heavy.append(column.name)
+    if heavy:
+        training.caution(
+            f"Naive Bayes takes numbers as normal, but a few far values set the spread of "
+            f"{listing(heavy)}, so its probabilities may be far out. Correct those values, take "
+            "logarithms, cut the column into levels, or use a GAM."
+        )
+    if estimates > len(classes):
+        training.caution(
+            f"Each class needs {estimates:,} estimates, and there are only {len(classes):,} rows, "
+            "so chance adds up to evidence and the probabilities are overconfident. Leave out "
+            "columns, or use RuleFit, which chooses among them."
+        )
 
 
 def _overlap(

@@ -9,7 +9,6 @@ from scipy import special
 
 from glassfit.core.breakdown import Breakdown, Evidence, Request, by_class
 from glassfit.core.classifier import Classifier
-from glassfit.core.errors import GlassfitError
 from glassfit.core.estimator import Estimator, Traits
 from glassfit.core.explanation import Scale
 from glassfit.core.formatting import format_value
@@ -27,7 +26,6 @@ from glassfit.numerics.trees.ensemble import Ensemble, EnsemblePath
 from glassfit.numerics.trees.rules import fired
 from glassfit.numerics.trees.sparse_path import PENALTIES
 
-MAX_CELLS = 200_000_000
 _USUAL_CANDIDATES = 700
 _ROWS_A_RULE = 6
 
@@ -37,7 +35,7 @@ class RuleFitState:
     """The ensemble, how many rules it was chosen from, and a regressor's held-out errors."""
 
     ensemble: Ensemble
-    candidates: int
+    rules_tried: int
     errors: Errors | None
 
 
@@ -108,13 +106,10 @@ class _RuleFit(Estimator[RuleFitState]):
         check_count("max_rules", self.max_rules)
         check_count("max_conditions", self.max_conditions)
         check_choice("linear", self.linear, (True, False))
-        most = MAX_CELLS // (_USUAL_CANDIDATES + len(training.table.cells))
-        if len(training.y) > most:
-            raise GlassfitError(
-                f"RuleFit holds every candidate rule for every row, which limits it to {most:,} "
-                f"rows here, and the table has {len(training.y):,}. Fit on a sample, or use a tree."
-            )
-        rows, logistic = prepare_rows(training), self._task == "classification"
+        logistic = self._task == "classification"
+        # Each row has a cell for every candidate rule, and a held-out score at every penalty.
+        outputs = int(training.y.max()) + 1 if logistic else 1
+        rows = prepare_rows(training, extra_width=_USUAL_CANDIDATES + len(PENALTIES) * outputs)
         targets = rows.targets[:, 1:] if len(rows.order) == 2 else rows.targets
 
         def path(chosen: Bools | slice) -> EnsemblePath:
@@ -186,7 +181,7 @@ class _RuleFit(Estimator[RuleFitState]):
         lines[["low", "high"]] = lines[["low", "high"]].map(format_value)
         tables = (
             (
-                f"Rules: {len(self._state.ensemble.rules)} of {self._state.candidates:,} tried",
+                f"Rules: {len(self._state.ensemble.rules)} of {self._state.rules_tried:,} tried",
                 rules,
             ),
             ("Linear terms, which are flat below low and above high", lines),

@@ -3,19 +3,18 @@
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from functools import cache
-from numbers import Real
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from glassfit.core.breakdown import Breakdown, Evidence, Request
 from glassfit.core.classifier import Classifier
-from glassfit.core.errors import GlassfitError, counted
+from glassfit.core.errors import counted
 from glassfit.core.estimator import Estimator, Traits
 from glassfit.core.explanation import Scale
 from glassfit.core.formatting import format_number, format_probability
-from glassfit.core.options import check_choice, check_count
+from glassfit.core.options import check_choice, check_count, checked_smoothing
 from glassfit.core.progress import report_progress
 from glassfit.core.regressor import ConformalRegressor
 from glassfit.core.summary import Block, Grid, Node, Note, Tree
@@ -35,7 +34,7 @@ class TreeState:
     """The tree, how many leaves it had before pruning, and a regressor's held-out errors."""
 
     nodes: Nodes
-    grown: int
+    leaves_grown: int
     errors: Errors | None
 
 
@@ -83,10 +82,8 @@ class _Tree(Estimator[TreeState]):
                 check_count(option, getattr(self, option), least)
         check_count("min_leaf", self.min_leaf)
         check_choice("prune", self.prune, (True, False))
-        rows, numeric = (
-            prepare_rows(training, keep_copies=not self.prune),
-            self._task == "regression",
-        )
+        rows = prepare_rows(training, keep_copies=not self.prune)
+        numeric = self._task == "regression"
         losses, held_out = [], []
         for train, test in rows.splits() if self.prune or numeric else ():
             nodes, ends = self._grow(rows, train, smoothing)
@@ -139,7 +136,7 @@ class _Tree(Estimator[TreeState]):
     def _path(self, end: int, output: int, result: float) -> Evidence:
         nodes = self._state.nodes
         steps = [
-            (self._condition(node), int(nodes.rows[node]), float(nodes.means[node, output]))
+            (self._condition(node), int(nodes.counts[node]), float(nodes.means[node, output]))
             for node in nodes.path(end)
         ]
         if not nodes.leaves[end]:
@@ -156,24 +153,24 @@ class _Tree(Estimator[TreeState]):
 
     def _blocks(self) -> list[Block]:
         nodes = self._state.nodes
-        depths = np.zeros(len(nodes.rows), dtype=np.int64)
+        depths = np.zeros(len(nodes.counts), dtype=np.int64)
         for node, parent in enumerate(nodes.parents[1:], 1):
             depths[node] = depths[parent] + 1
         deepest = int(np.sum(np.cumsum(np.bincount(depths)) <= _MOST_NODES_LISTED)) - 1
         shown = []
         for node in np.flatnonzero(depths <= deepest).tolist():
             text, value = self._describe_node(nodes.means[node])
-            text += f" ({counted(int(nodes.rows[node]), 'row')})"
+            text += f" ({counted(int(nodes.counts[node]), 'row')})"
             shown.append(Node(int(depths[node]), self._condition(node), text, value))
         facts = (
             ("Leaves", self.n_leaves_),
-            ("Leaves before pruning", self._state.grown),
+            ("Leaves before pruning", self._state.leaves_grown),
             ("Depth", int(depths.max())),
         )
         title = self._heading() + f", to depth {deepest} only" * (len(shown) < len(depths))
         note = Note("Other rows may give a tree that looks quite different and predicts as well.")
         if not nodes.conditions:
-            reason = "helps on rows left out" if self._state.grown > 1 else "could be made"
+            reason = "helps on rows left out" if self._state.leaves_grown > 1 else "could be made"
             note = Note(f"No split {reason}, so all rows get the same prediction.", caution=True)
         return [Tree("tree", title, tuple(shown)), Grid("Fit", (), facts), note]
 
@@ -251,12 +248,7 @@ class TreeClassifier(_Tree, Classifier[TreeState]):
         self.smoothing = smoothing
 
     def _fit(self, training: Training) -> TreeState:
-        rows: Any = self.smoothing
-        if isinstance(rows, bool) or not isinstance(rows, Real) or not 0 <= float(rows) < np.inf:
-            raise GlassfitError(
-                f"smoothing must be a number of rows, 0 or more, not {rows!r}.", "smoothing"
-            )
-        return self._fit_tree(training, float(rows))
+        return self._fit_tree(training, checked_smoothing(self.smoothing, zero=True))
 
     def _probabilities(self, values: Floats) -> Floats:
         return self._means(values)

@@ -25,6 +25,12 @@ class Normal:
         if not (finite and self.means.shape == self.deviations.shape and self.deviations.min() > 0):
             raise ValueError("a class's mean or deviation is impossible")
 
+    def kurtosis(self, column: Numeric, cells: Floats, classes: Ints) -> float:
+        """Return that of the training cells, each standardised within its class."""
+        places = (cells - column.mean) / (column.high - column.low)
+        squares = ((places - self.means[classes]) / self.deviations[classes]) ** 2
+        return float(np.mean(squares[~np.isnan(cells)] ** 2))
+
 
 @dataclass(frozen=True)
 class Shares:

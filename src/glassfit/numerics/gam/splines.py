@@ -17,6 +17,27 @@ _FAR_GAP = 5.0001
 # As a part of the knots' span. Closer knots would cost the cross-products too many digits.
 _CLOSEST_KNOTS = 1e-5
 _LARGEST_DISTANCE = 1e100
+# A column is warped if a tenth of its different values fit in this part of its span.
+_CROWDED = 1e-4
+
+
+@dataclass(frozen=True)
+class Warp:
+    """A scale that is even within a `unit` of the `origin`, and logarithmic beyond."""
+
+    origin: float
+    unit: float
+
+    def __post_init__(self) -> None:
+        if not (np.isfinite(self.origin) and 0 < self.unit < np.inf):
+            raise ValueError("a spline's scale is impossible")
+
+    def apply(self, x: Floats) -> Floats:
+        reach = _LARGEST_DISTANCE * self.unit
+        return np.arcsinh(np.clip(x - self.origin, -reach, reach) / self.unit)
+
+    def undo(self, warped: Floats) -> Floats:
+        return self.origin + self.unit * np.sinh(warped)
 
 
 @dataclass(frozen=True)
@@ -25,10 +46,12 @@ class Spline:
 
     Its terms are the line, the bends, and a ramp out to each side that has far values. A ramp lets
     those values have their own effect, so that they have no leverage on the rest of the curve.
+    With a `warp` all those are on its scale, and one more term is a line on the column's own.
     """
 
     knots: Floats
     far: Floats
+    warp: Warp | None = None
 
     def __post_init__(self) -> None:
         for values in (self.knots, self.far):
@@ -47,7 +70,7 @@ class Spline:
     @property
     def size(self) -> int:
         """The number of terms."""
-        return len(self.knots) - 1 + len(self.ramps)
+        return len(self.knots) - 1 + len(self.ramps) + bool(self.warp)
 
     @cached_property
     def _pieces(self) -> PPoly:
@@ -69,7 +92,13 @@ class Spline:
         return pieces
 
     def _scaled(self, x: Floats) -> Floats:
-        return (x - self.knots[0]) / (self.knots[-1] - self.knots[0])
+        return self._along(x, self.knots[0], self.knots[-1])
+
+    def _along(self, x: Floats, start: float, end: float) -> Floats:
+        """Return what part of the way from `start` to `end` each value is."""
+        if self.warp:
+            x, (start, end) = self.warp.apply(x), self.warp.apply(np.array([start, end]))
+        return (x - start) / (end - start)
 
     def basis(self, x: Floats) -> Floats:
         """Return rows × terms. Past an end knot the curve keeps its slope, then levels off."""
@@ -80,17 +109,26 @@ class Spline:
             reach = np.minimum(2 * np.diff(pieces.x)[[0, -1]], 0.25)[inside[rows].astype(int)]
             onward = reach * np.tanh((scaled - inside)[rows] / reach)
             result[rows] += onward[:, None] * pieces(inside[rows], 1)
-        ramps = [np.clip((x - start) / (end - start), 0, 1) for start, end in self.ramps]
-        return np.column_stack([result, *ramps]) if ramps else result
+        singles = [np.clip(self._along(x, *ramp), 0, 1) for ramp in self.ramps]
+        if self.warp:
+            singles.append(np.interp(x, self.knots[[0, -1]], [0, 1]))
+        return np.column_stack([result, *singles]) if singles else result
 
     def overshoot(self, x: Floats) -> Floats:
         """Return the signed distance from the knots or the nearest far value, in knot spans."""
-        distance = x - np.clip(x, self.knots[0], self.knots[-1])
+        seen = np.clip(x, self.knots[0], self.knots[-1])
         if len(self.far):
             nearest = self.far[np.searchsorted(self.far[:-1] + np.diff(self.far) / 2, x)]
-            distance = np.where(np.abs(x - nearest) < np.abs(distance), x - nearest, distance)
-        distance = distance / (self.knots[-1] - self.knots[0])
+            seen = np.where(np.abs(x - nearest) < np.abs(x - seen), nearest, seen)
+        distance = (x - seen) / (self.knots[-1] - self.knots[0])
+        if self.warp:
+            warped = self._scaled(x) - self._scaled(seen)
+            distance = np.where(np.abs(warped) > np.abs(distance), warped, distance)
         return np.clip(distance, -_LARGEST_DISTANCE, _LARGEST_DISTANCE)
+
+    def blurs(self, distinct: Floats) -> bool:
+        """Whether many of these ascending values are too close for any knots to tell apart."""
+        return _tightest(self._scaled(distinct), 0.1)[1] < _CLOSEST_KNOTS
 
 
 def place_spline(distinct: Floats, most_knots: int) -> Spline:
@@ -98,13 +136,42 @@ def place_spline(distinct: Floats, most_knots: int) -> Spline:
     stop = _bulk_end(distinct)
     start = stop - _bulk_end(-distinct[:stop][::-1])
     bulk = distinct[start:stop]
-    knots = bulk if len(bulk) <= most_knots else _spread_knots(bulk, most_knots)
-    least = _CLOSEST_KNOTS * (bulk[-1] - bulk[0])
-    kept = [bulk[0]]
+    warp = _choose_warp(bulk) if most_knots > 2 else None
+    inner = _inner_knots(warp.apply(bulk) if warp else bulk, most_knots)
+    # Knots between values a few roundings apart may coincide.
+    knots = np.unique(np.r_[bulk[0], warp.undo(inner) if warp else inner, bulk[-1]])
+    return Spline(knots, np.r_[distinct[:start], distinct[stop:]], warp)
+
+
+def _choose_warp(values: Floats) -> Warp | None:
+    """Spread out values that cover many orders of magnitude, from the place where they crowd."""
+    middle, width = _tightest(values, 0.1)
+    if width >= _CROWDED * (values[-1] - values[0]):
+        return None
+    for inward in (values, values[::-1]):
+        if abs(inward[0] - middle) < 2 * width:
+            return Warp(float(inward[0]), float(abs(inward[3 + len(values) // 500] - inward[0])))
+    return Warp(*_tightest(values, 0.02))
+
+
+def _inner_knots(values: Floats, most_knots: int) -> Floats:
+    knots = values if len(values) <= most_knots else _spread_knots(values, most_knots)
+    least = _CLOSEST_KNOTS * (values[-1] - values[0])
+    kept = [values[0]]
     for knot in knots[1:-1]:
-        if min(knot - kept[-1], bulk[-1] - knot) > least:
+        if min(knot - kept[-1], values[-1] - knot) > least:
             kept.append(knot)
-    return Spline(np.array([*kept, bulk[-1]]), np.r_[distinct[:start], distinct[stop:]])
+    return np.array(kept[1:])
+
+
+def _tightest(values: Floats, share: float) -> tuple[float, float]:
+    """Return the middle and the width of the narrowest run of a share of some ascending values."""
+    # One value that was rounded in a few ways is no crowd.
+    steps = min(len(values) - 1, max(3, int(share * len(values))))
+    widths = values[steps:] - values[:-steps]
+    tied = np.flatnonzero(widths <= 1.0001 * widths.min())
+    first = tied[len(tied) // 2]
+    return float(values[first] + widths[first] / 2), float(widths[first])
 
 
 def _bulk_end(distinct: Floats) -> int:

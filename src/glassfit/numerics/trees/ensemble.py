@@ -33,11 +33,13 @@ class Lines:
         ordered, last = np.sort(values[:, columns], axis=0), (~np.isnan(values)).sum(axis=0) - 1
         tail, each = (_TAIL * last[columns]).astype(np.int64), np.arange(len(columns))
         low, high = ordered[tail, each], ordered[last[columns] - tail, each]
-        varies = high - low > 1e-14 * np.abs(high)
+        varies = high - low > 4 * np.finfo(float).eps * np.abs(high)
         columns, low, high = columns[varies], low[varies], high[varies]
         clipped = np.clip(values[:, columns], low, high)
         centres = np.nanmean(clipped, axis=0)
-        return cls(columns, low, high, centres, np.nan_to_num(clipped - centres).std(axis=0))
+        # Measured in spans, no square overflows or vanishes.
+        spreads = (high - low) * np.nan_to_num((clipped - centres) / (high - low)).std(axis=0)
+        return cls(columns, low, high, centres, spreads)
 
     def terms(self, values: Floats) -> Floats:
         """Return rows × terms."""

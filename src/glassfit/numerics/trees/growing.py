@@ -12,9 +12,10 @@ import numpy as np
 from sklearn import config_context
 
 from glassfit.numerics.arrays import Bools, Floats, Ints
-from glassfit.numerics.trees.rules import SLACK, Condition, Shares
+from glassfit.numerics.trees.rules import Condition, Shares
 
 _GRAIN = 2.0**-20
+_ROUNDING = 16 * float(np.finfo(float).eps)
 _MOST_LEVELS_SINGLED_OUT = 12
 _PRIOR_ROWS_A_LEVEL = 5
 
@@ -44,17 +45,18 @@ class Grower:
     def __init__(self, values: Floats, targets: Floats, shares: Shares, useful: Bools) -> None:
         self.values = values
         self.sources: list[tuple[int, Floats | None]] = []
+        self.slacks = np.zeros(len(shares))
         orderings = []
         for j in np.flatnonzero(useful).tolist():
             if shares[j]:
                 codes = values[:, j].astype(np.int64)
                 for places in _level_orders(codes, len(shares[j]), targets):
                     self.sources.append((j, places))
-                    orderings.append(places[codes])
+                    orderings.append(places.astype(np.float32)[codes])
             else:
-                for ranks in _number_orders(values[:, j]):
-                    self.sources.append((j, None))
-                    orderings.append(ranks)
+                orders, self.slacks[j] = _number_orders(values[:, j])
+                self.sources += [(j, None)] * len(orders)
+                orderings += orders
         self.ranks = np.array(orderings or [np.zeros(len(values))], dtype=np.float32).T
 
     def grow(self, learner: Any, y: Floats, sample: Ints | slice = slice(None)) -> list[Branch]:
@@ -84,16 +86,17 @@ class Grower:
         goes_left = self.ranks[rows, feature] <= cut
         left, right = rows[goes_left], rows[~goes_left]
         if places is None:
-            first, second = _cut_number(
-                column, self.values[left, column], self.values[right, column]
-            )
+            cells, slack = self.values[:, column], float(self.slacks[column])
+            first, second = _cut_number(column, cells[left], cells[right], slack)
         else:
             first = Condition(column, levels=tuple((places <= cut).tolist()))
             second = Condition(column, levels=tuple((places > cut).tolist()))
         return Branch(node, first, left), Branch(node, second, right)
 
 
-def _cut_number(column: int, left: Floats, right: Floats) -> tuple[Condition, Condition]:
+def _cut_number(
+    column: int, left: Floats, right: Floats, slack: float
+) -> tuple[Condition, Condition]:
     """Cut midway between two sides' values. If neither has gaps, they will go with the larger."""
     below, above = float(np.fmax.reduce(left)), float(np.fmin.reduce(right))
     if np.isnan(below):
@@ -101,24 +104,37 @@ def _cut_number(column: int, left: Floats, right: Floats) -> tuple[Condition, Co
     if np.isnan(above):
         return Condition(column), Condition(column, low=np.inf, gaps=True)
     gaps_left = bool(np.isnan(left).any() or (len(left) > len(right) and not np.isnan(right).any()))
-    middle = below / 2 + above / 2
+    middle = min(below / 2 + above / 2, float(np.nextafter(above, below)))
     return (
-        Condition(column, high=middle, gaps=gaps_left),
-        Condition(column, low=middle, gaps=not gaps_left),
+        Condition(column, high=middle, gaps=gaps_left, slack=slack),
+        Condition(column, low=middle, gaps=not gaps_left, slack=slack),
     )
 
 
-def _number_orders(cells: Floats) -> list[Floats]:
+def ordering_count(levels: int, gaps: bool) -> int:
+    """Return how many orderings a column has; a number has no `levels`."""
+    return 1 + levels * (2 < levels <= _MOST_LEVELS_SINGLED_OUT) if levels else 1 + gaps
+
+
+def _number_orders(cells: Floats) -> tuple[list[Any], float]:
+    """Return a number's orderings, and the slack of its thresholds."""
     gaps = np.isnan(cells)
     distinct, positions = np.unique(cells[~gaps], return_inverse=True)
-    # No threshold could be put between values that differ only by rounding.
-    apart = np.diff(distinct) > 4 * SLACK * np.abs(distinct[1:])
-    ranks = np.zeros(len(cells))
+    steps, rounding = np.diff(distinct), _ROUNDING * np.abs(distinct[1:])
+    # Values that differ only by rounding are one value, unless the column holds little else.
+    unshown = 1e-6 * steps.sum()  # less than a threshold's printed digits show
+    apart = steps > np.minimum(rounding, unshown)
+    slack = 0.0
+    if apart.any():
+        # A new 2.35 is on the threshold between 2.3 and 2.4, in any units and in single precision.
+        least = steps[apart].min()
+        slack = min(max(min(least / 1000, unshown), rounding.max() / 4), least / 4)
+    ranks = np.zeros(len(cells), dtype=np.float32)
     ranks[~gaps] = np.append(0, np.cumsum(apart))[positions]
     if not gaps.any():
-        return [ranks]
+        return [ranks], slack
     # So far out that a cut between the gaps and any value leaves all values on one side.
-    return [np.where(gaps, end * len(distinct), ranks) for end in (-2, 3)]
+    return [np.where(gaps, end * len(distinct), ranks) for end in (-2, 3)], slack
 
 
 def _level_orders(codes: Ints, levels: int, targets: Floats) -> Iterator[Floats]:

@@ -16,27 +16,28 @@ from glassfit.numerics.arrays import Floats
 # For each column, its levels' shares of the training rows; nothing for a numeric column.
 Shares: TypeAlias = tuple[tuple[float, ...], ...]
 
-# A value on a threshold, to within this relative rounding, is below it in whatever units.
-SLACK = 4 * float(np.finfo(float).eps)
-
 
 @dataclass(frozen=True)
 class Condition:
-    """A number above `low` and at most `high`, or missing if `gaps`; or one of some `levels`."""
+    """A number above `low` and at most `high`, or missing if `gaps`; or one of some `levels`.
+
+    A number within `slack` of a threshold is on it, so that rounding does not choose its side.
+    """
 
     column: int
     low: float = -np.inf
     high: float = np.inf
     gaps: bool = False
     levels: tuple[bool, ...] = ()
+    slack: float = 0.0
 
     def holds(self, cells: Floats, shares: Shares) -> Floats:
         """Return 0 or 1 for each of the column's cells, or a share for an unseen level."""
         if self.levels:
             share = np.average(self.levels, weights=shares[self.column]) if -1 in cells else 0.0
             return np.array([*self.levels, share])[cells.astype(np.int64)]
-        low, high = (t * (1 + SLACK if t > 0 else 1 - SLACK) for t in (self.low, self.high))
-        return np.where(np.isnan(cells), self.gaps, (low < cells) & (cells <= high)).astype(float)
+        inside = (cells - self.low > self.slack) & (cells - self.high <= self.slack)
+        return np.where(np.isnan(cells), self.gaps, inside).astype(float)
 
 
 Rule: TypeAlias = tuple[Condition, ...]
@@ -46,7 +47,7 @@ def check_conditions(conditions: Iterable[Condition], shares: Shares) -> None:
     """Refuse conditions that do not suit the columns, as in a damaged file."""
     for c in conditions:
         known = 0 <= c.column < len(shares) and len(c.levels) == len(shares[c.column])
-        if not known or np.isnan([c.low, c.high]).any():
+        if not known or np.isnan([c.low, c.high, c.slack]).any():
             raise ValueError("a condition does not suit its column")
 
 
@@ -56,7 +57,9 @@ def narrowed(rule: Rule, new: Condition) -> Rule:
         if old.column == new.column:
             levels = tuple(a and b for a, b in zip(old.levels, new.levels, strict=True))
             low, high = max(old.low, new.low), min(old.high, new.high)
-            both = Condition(new.column, low, high, old.gaps and new.gaps, levels)
+            both = Condition(
+                new.column, low, high, old.gaps and new.gaps, levels, max(old.slack, new.slack)
+            )
             return (*rule[:i], both, *rule[i + 1 :])
     return (*rule, new)
 

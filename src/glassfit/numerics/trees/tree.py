@@ -27,14 +27,14 @@ class Nodes:
 
     parents: Ints  # (nodes,) -1 for the root
     conditions: tuple[Condition, ...]
-    rows: Ints  # (nodes,)
+    counts: Ints  # (nodes,) of training rows
     means: Floats  # (nodes, outputs)
     shares: Shares
 
     def __post_init__(self) -> None:
         count, parents = len(self.conditions) + 1, self.parents[1:]
         if not (
-            self.parents.shape == self.rows.shape == self.means.shape[:-1] == (count,)
+            self.parents.shape == self.counts.shape == self.means.shape[:-1] == (count,)
             and ((parents >= 0) & (parents <= np.arange(count - 1))).all()
             and set(np.bincount(parents).tolist()) <= {0, 2}
             and np.isfinite(self.means).all()
@@ -124,7 +124,7 @@ class Nodes:
         """Return the tree of the nodes that are kept, which must include their ancestors."""
         parents = np.append(-1, (np.cumsum(kept) - 1)[self.parents[kept][1:]])
         conditions = tuple(c for c, keep in zip(self.conditions, kept[1:], strict=True) if keep)
-        return Nodes(parents, conditions, self.rows[kept], self.means[kept], self.shares)
+        return Nodes(parents, conditions, self.counts[kept], self.means[kept], self.shares)
 
 
 def pruned_ends(branches: list[Branch], targets: Floats) -> Ints:

@@ -7,6 +7,7 @@ import numpy as np
 
 from glassfit.core.columns import Categorical, Column, Level
 from glassfit.core.errors import GlassfitError, counted, listing
+from glassfit.core.limits import check_cells
 from glassfit.core.progress import report_progress, stage
 from glassfit.core.redundancy import informative_columns
 from glassfit.core.rows import without_copies
@@ -28,7 +29,6 @@ from glassfit.numerics.gam.splines import place_spline
 from glassfit.numerics.probabilities import fit_softmax
 
 MAX_TERMS = 2_000
-MAX_DESIGN_CELLS = 250_000_000
 MAX_COVARIANCE_CELLS = 40_000_000
 BATCH_CELLS = 2_000_000
 _MOST_BENDS = 800
@@ -63,8 +63,8 @@ class Problem:
             parts = [(Role.EFFECT, terms.size)]
             if isinstance(terms, NumberTerms) and terms.spline:
                 groups.append(0)
-                singles = len(terms.spline.ramps) + terms.flagged
-                parts = [(Role.BENDS, len(terms.spline.knots) - 2), *[(Role.EFFECT, 1)] * singles]
+                bends = len(terms.spline.knots) - 2
+                parts = [(Role.BENDS, bends), *[(Role.EFFECT, 1)] * (terms.size - 1 - bends)]
             for role, size in parts:
                 groups += [len(roles)] * size
                 roles += [role] * bool(size)
@@ -108,8 +108,9 @@ def _sizes(
 
 def prepare(training: Training, n_knots: int) -> Problem:
     """Choose the rows and the terms, refusing a table that needs too many."""
-    columns, values = training.table.schema.columns, training.table.values()
+    columns = training.table.schema.columns
     _check_terms(sum(len(c.levels) if isinstance(c, Categorical) else 1 for c in columns))
+    values = training.values()
     kept = without_copies(values, training.y)
     if copies := len(values) - len(kept):
         training.remark(
@@ -127,7 +128,9 @@ def prepare(training: Training, n_knots: int) -> Problem:
             f"curve has at most {knots} knots{', which is a straight line' * (knots == 2)}."
         )
     layout = Layout(
-        tuple(_terms(*each, knots) for each in zip(columns, values.T, useful, strict=True))
+        tuple(
+            _terms(training, *each, knots) for each in zip(columns, values.T, useful, strict=True)
+        )
     )
     _check_terms(layout.size - 1)
     if useful.sum() >= len(kept):
@@ -146,11 +149,19 @@ def _check_terms(count: int) -> None:
         )
 
 
-def _terms(column: Column, cells: Floats, useful: bool, knots: int) -> NumberTerms | LevelTerms:
+def _terms(
+    training: Training, column: Column, cells: Floats, useful: bool, knots: int
+) -> NumberTerms | LevelTerms:
     if isinstance(column, Categorical):
         return LevelTerms(column)
     known = cells[~np.isnan(cells)]
-    spline = place_spline(np.unique(known), knots) if useful and not column.constant else None
+    distinct = np.unique(known)
+    spline = place_spline(distinct, knots) if useful and not column.constant else None
+    if spline and spline.warp and spline.blurs(distinct):
+        training.caution(
+            f"The values of {column.name!r} lie in tight clusters far apart, and its curve cannot "
+            "follow changes within them all. Give the cluster and the place in it as two columns."
+        )
     centre = float(np.quantile(known, 0.5, method="lower")) if len(known) else column.centre
     return NumberTerms(spline, bool(useful and column.gaps), centre)
 
@@ -187,11 +198,12 @@ def fit_amounts(problem: Problem) -> GAMState:
 def fit_classes(problem: Problem, labels: tuple[Level, ...]) -> GAMState:
     """Fit the second of two classes, or each of more against the rest and then calibrate."""
     layout, rows, count = problem.layout, len(problem.y), len(labels)
-    if rows * layout.size > MAX_DESIGN_CELLS or count * layout.size**2 > MAX_COVARIANCE_CELLS:
+    cure = "Lower n_knots, or leave out columns."
+    check_cells(rows, layout.size, "The rows × terms of a GAM classifier", cure)
+    if count * layout.size**2 > MAX_COVARIANCE_CELLS:
         raise GlassfitError(
-            f"{rows:,} rows, {layout.size:,} terms and {count} classes are too many: a GAM's "
-            f"limits are {MAX_DESIGN_CELLS:,} for rows × terms and {MAX_COVARIANCE_CELLS:,} for "
-            "classes × terms². Lower n_knots, leave out columns, or fit on a sample of the rows."
+            f"{layout.size:,} terms and {count} classes are too many: a GAM's limit is "
+            f"{MAX_COVARIANCE_CELLS:,} for classes × terms². {cure}"
         )
     design, groups = np.empty((rows, layout.size)), problem.groups()
     for chunk, part in problem.chunks():

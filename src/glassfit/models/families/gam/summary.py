@@ -105,7 +105,8 @@ class Curves:
                 title += f" ({counted(len(terms.spline.far), 'far value')} not drawn)"
             lines = tuple(Line(self.labels[k], *self.band(scores[k], j, cells)) for k in shown)
             label, x = _axis(column, cells)
-            return Curve(name, title, label, quantity, x, lines)
+            log_x = bool(terms.spline and terms.spline.warp and x[0] > 0)
+            return Curve(name, title, label, quantity, x, lines, log_x=log_x)
         commonest = np.argsort(np.negative(column.shares), kind="stable")
         levels = np.sort(commonest[: _MOST_INTERVALS // len(shown)])
         if len(levels) < len(cells):

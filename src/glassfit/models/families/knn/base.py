@@ -79,16 +79,16 @@ def best(losses: Floats) -> int:
 
 @dataclass(frozen=True)
 class Neighbours:
-    """The rows, k, and the leave-one-out score of each k tried on `left_out` of the rows."""
+    """The rows, k, and the leave-one-out score of each k tried."""
 
     rows: Rows
     k: int
-    tried: Ints
+    ks_tried: Ints
     scores: Floats
-    left_out: int
+    rows_left_out: int
 
     def __post_init__(self) -> None:
-        known = self.k in self.tried and self.tried.shape == self.scores.shape
+        known = self.k in self.ks_tried and self.ks_tried.shape == self.scores.shape
         if not (known and 1 <= self.k <= len(self.rows.y)):
             raise ValueError("k does not suit the training rows")
 
@@ -188,12 +188,12 @@ class KNN(Estimator[State]):
         state = self._state
         orders, chosen = (
             order_count(int(state.rows.used.sum()), self._budget()),
-            len(state.tried) > 1,
+            len(state.ks_tried) > 1,
         )
         facts = (
             ("Neighbours (k)", f"{state.k:,}" + ", chosen by leave-one-out" * chosen),
-            (f"Leave-one-out {score}", float(state.scores[state.tried == state.k][0])),
-            ("Rows left out in turn", state.left_out),
+            (f"Leave-one-out {score}", float(state.scores[state.ks_tried == state.k][0])),
+            ("Rows left out in turn", state.rows_left_out),
             ("Shapley values", f"estimated from {orders} column orders" if orders else "exact"),
         )
         blocks: list[Block] = [
@@ -205,7 +205,7 @@ class KNN(Estimator[State]):
             ),
         ]
         if chosen:
-            x, line = state.tried.astype(float), Line("leave-one-out", state.scores)
+            x, line = state.ks_tried.astype(float), Line("leave-one-out", state.scores)
             title = "Error by number of neighbours"
             blocks.append(Curve("k", title, "k", score, x, (line,), state.k, log_x=True))
         return blocks

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 from scipy import sparse
 
 from glassfit.core.columns import UNSEEN, Categorical, Column
 from glassfit.core.encoding import indicators
-from glassfit.core.errors import GlassfitError
+from glassfit.core.limits import check_cells
 from glassfit.core.redundancy import informative_columns
 from glassfit.core.rows import canonical_order, copy_groups
 from glassfit.core.schema import batches
@@ -16,11 +17,14 @@ from glassfit.core.training import Training
 from glassfit.numerics.arrays import Bools, Floats, Ints
 from glassfit.numerics.neighbours import Search
 
-MAX_CELLS = 200_000_000
 _BATCH_CELLS = 2_000_000
 # Beyond this many deviations, a value's square would drown the differences between rows.
 _FARTHEST = 1e4
 _STAND_INS = 20
+
+
+def _dimensions(column: Column) -> int:
+    return len(column.levels) if isinstance(column, Categorical) else 1 + bool(column.gaps)
 
 
 @dataclass(frozen=True)
@@ -45,16 +49,13 @@ class Rows:
         finite = np.isfinite(self.y).all() and np.isfinite(self.scales).all()
         if not finite or np.isinf(self.values).any() or (self.scales < 0).any():
             raise ValueError("the training rows hold impossible numbers")
-        if count * self.dimensions > MAX_CELLS:
-            raise GlassfitError(
-                f"{count:,} rows of {self.dimensions:,} numbers and levels are over k-NN's limit "
-                f"of {MAX_CELLS:,} cells. Group rare levels, or fit on a sample of the rows."
-            )
+        check_cells(count, self.dimensions, "The training rows", "Fit on fewer.")
 
     @classmethod
     def learn(cls, training: Training) -> "Rows":
         """Keep a table's rows."""
-        columns, values = training.table.schema.columns, training.table.values()
+        columns = training.table.schema.columns
+        values = training.values(sum(map(_dimensions, columns)))
         order = canonical_order(values, training.y)
         values, index = values[order], training.table.frame.index[order]
         scales = np.zeros(len(columns))
@@ -70,11 +71,7 @@ class Rows:
     @cached_property
     def dimensions(self) -> int:
         """The number of coordinates of a row, or slightly more."""
-        return sum(
-            len(column.levels) if isinstance(column, Categorical) else 1 + bool(column.gaps)
-            for column, used in zip(self.columns, self.used, strict=True)
-            if used
-        )
+        return sum(map(_dimensions, compress(self.columns, self.used)))
 
     @cached_property
     def point_of(self) -> Ints:

@@ -14,6 +14,7 @@ from glassfit.core.target import Classes
 from glassfit.core.training import Training
 from glassfit.numerics.arrays import Bools, Floats, Ints
 from glassfit.numerics.conformal import Errors, summarise_errors
+from glassfit.numerics.trees.growing import ordering_count
 from glassfit.numerics.trees.rules import Shares
 
 _FOLDS = 5
@@ -50,9 +51,15 @@ class Rows:
         return summarise_errors(self.spread * np.concatenate([[], *residuals]), self.distinct)
 
 
-def prepare_rows(training: Training, *, keep_copies: bool = False) -> Rows:
-    """Order the rows, count copies once unless they arise by chance, and deal them into folds."""
-    values, y, columns = training.table.values(), training.y, training.table.schema.columns
+def prepare_rows(training: Training, *, keep_copies: bool = False, extra_width: int = 0) -> Rows:
+    """Order the rows, count copies once unless they arise by chance, and deal them into folds.
+
+    `extra_width` is how many numbers the model will hold for each row beside its columns.
+    """
+    y, columns = training.y, training.table.schema.columns
+    shares = tuple(c.shares if isinstance(c, Categorical) else () for c in columns)
+    width = sum(ordering_count(len(s), c.gaps > 0) for s, c in zip(shares, columns, strict=True))
+    values = training.values(width + extra_width)
     useful = informative_columns(training, values)
     classes, order = isinstance(training.target, Classes), np.zeros(1, dtype=np.int64)
     if classes:
@@ -78,7 +85,7 @@ def prepare_rows(training: Training, *, keep_copies: bool = False) -> Rows:
         order,
         assign_folds(ids[:, None].astype(float), y, _FOLDS, by_class=classes),
         int(ids.max()) + 1,
-        tuple(c.shares if isinstance(c, Categorical) else () for c in columns),
+        shares,
         useful,
     )
 
