@@ -37,8 +37,7 @@ class Classifier(ClassifierMixin, Estimator[State]):  # type: ignore[misc]
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return each row's most probable class."""
-        positions = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[positions]
+        return self._likeliest(self.predict_proba(X))
 
     def predict_proba(self, X: Any) -> Floats:
         """Return rows × classes of probabilities, in the order of `classes_`."""
@@ -49,6 +48,11 @@ class Classifier(ClassifierMixin, Estimator[State]):  # type: ignore[misc]
         target = self._fitted.target
         assert isinstance(target, Classes)
         return target
+
+    def _likeliest(self, probabilities: Floats) -> NDArray[Any]:
+        """Give each row's class, or NaN where it has no probabilities, as after log(0)."""
+        labels, unknown = self.classes_[probabilities.argmax(axis=1)], np.isnan(probabilities[:, 0])
+        return np.where(unknown, np.nan, labels.astype(object)) if unknown.any() else labels
 
     def _breakdown(self, values: Floats, request: Request) -> Breakdown:
         probabilities = self._probabilities(values)
@@ -76,7 +80,7 @@ class Classifier(ClassifierMixin, Estimator[State]):  # type: ignore[misc]
         result = pd.DataFrame(
             probabilities, table.frame.index, [f"probability_{c}" for c in self.classes_]
         )
-        result.insert(0, "prediction", self.classes_[probabilities.argmax(axis=1)])
+        result.insert(0, "prediction", self._likeliest(probabilities))
         return result
 
     def _target_blocks(self) -> list[Block]:
