@@ -44,6 +44,7 @@ def model_of(family, **options):
     )
 
 
+@pytest.mark.filterwarnings("ignore:The weights of the rows are counts")
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize("family", FAMILIES)
 def test_statsmodels_on_repeated_rows(family, intercept):
@@ -204,3 +205,21 @@ def test_weights_that_are_not_counts_warn():
     X, y, _ = table("gamma")
     with pytest.warns(gf.GlassfitWarning, match="not whole numbers"):
         model_of("gamma").fit(X, y, np.full(len(y), 0.5))
+
+
+def test_weights_of_averages_get_a_caution_whose_remedy_gives_rs_errors():
+    X, y, _ = table("gamma")
+    claims, model = np.random.default_rng(0).integers(1, 9, len(y)), gf.GLMRegressor(family="gamma")
+    peer = sm.GLM(y, sm.add_constant(X), FAMILIES["gamma"], var_weights=claims).fit(tol=1e-12)
+    with pytest.warns(gf.GlassfitWarning, match="should be about 2.2 times as large"):
+        assert_allclose(model.fit(X, y, claims).coefficients_["std_error"] * 2.2, peer.bse, 0.03)
+    with pytest.warns(gf.GlassfitWarning, match="not whole numbers"):
+        model.fit(X, y, claims / claims.mean())
+    assert_allclose(model.coefficients_["std_error"], peer.bse, rtol=1e-5)
+
+
+def test_weights_that_add_up_to_one_are_named_as_the_cause():
+    X, y, _ = table("gamma")
+    with pytest.warns(gf.GlassfitWarning) as caught:
+        gf.GLMRegressor(family="gamma").fit(X, y, 1 / len(y))
+    assert "weights add up to no more than" in str(caught[-1].message)

@@ -172,7 +172,7 @@ def test_robust_errors_say_where_they_are_not():
         gf.LinearRegression(covariance="HC0").fit(X[["g"]], y.mask(X["g"] == "p", 1.0))
     with cautioned("only 3 clusters"):
         gf.LinearRegression(cluster="g").fit(X, y)
-    with cautioned("also in the formula"):
+    with cautioned(r"single out one cluster of 'f', alone or together: 'f\[1\]'"):
         gf.LinearRegression(cluster="f", formula="a + C(f)").fit(X.assign(f=FIRMS), y)
 
 
@@ -230,3 +230,30 @@ def test_the_summary_of_a_wide_table_is_capped():
     assert text.count("for each extra unit") == 20
     assert "unit of x119" in text
     assert "coefficients_ has all 121" in text
+
+
+def test_a_term_within_one_cluster_is_named():
+    rows = X[["a"]].assign(firm=FIRMS, treated=FIRMS == 7, half=FIRMS < 20)
+    with cautioned(r"one cluster of 'firm', alone or together: 'treated\[True\]'\. "):
+        gf.LinearRegression(cluster="firm").fit(rows, y)
+    gf.LinearRegression(cluster="firm", formula="a + half + firm").fit(rows, y)
+
+
+def test_many_aliases_among_other_terms_leave_the_fit_alone():
+    rows = X.assign(town=pd.Categorical(FIRMS), region=pd.Categorical(FIRMS // 4))
+    with cautioned("Aliased"):
+        model = gf.LinearRegression(formula="region + town + a + b").fit(rows, y)
+    oracle = smf.ols("y ~ town + a + b", rows.assign(y=y)).fit()
+    assert model.coefficients_["estimate"].isna().sum() == 9
+    assert_allclose(model.predict(rows), oracle.fittedvalues)
+    assert_allclose(model.coefficients_["std_error"][-2:], oracle.bse[-2:])
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [np.zeros((2, 5_001)), pd.DataFrame({j: pd.Categorical(range(1_000)) for j in range(6)})],
+    ids=["columns", "levels"],
+)
+def test_too_many_terms_are_refused(rows):
+    with pytest.raises(gf.GlassfitError, match=r"limit is 5,000.*LassoRegression"):
+        gf.LinearRegression().fit(rows, np.arange(len(rows)))

@@ -49,6 +49,7 @@ def test_terms_are_coded_and_ordered_as_in_r(formula, terms):
     [
         ("a * g * h + C(k)", None),
         ("g / (a + b) - 1", None),
+        ("a:g + g:h - 1", "a:g + g * h"),
         ("log(c):h + sqrt(c) + abs(a)", "np.log(c):h + np.sqrt(c) + np.abs(a)"),
         ("log1p(c) + exp(-a) + log2(k)", "np.log1p(c) + np.exp(-a) + np.log2(k)"),
         ("I(-a^2 / (c + 1e-1) - .5 * b) + b", "I(-a**2 / (c + 0.1) - 0.5 * b) + b"),
@@ -207,3 +208,20 @@ def test_a_column_that_was_left_out_is_needed_only_if_named():
         assert_allclose(fitted(".", rows).coef_, fitted(None).coef_)
     with pytest.warns(gf.GlassfitWarning), pytest.raises(gf.GlassfitError, match=r"needs.*'id'"):
         fitted("a + id", rows)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    ("term", "origin"), [("log({})", 1), ("I({} - 2000)", 2000), ("poly({}, 2)", 2000), ("{}:g", 9)]
+)
+def test_a_float32_copy_is_aliased_through_any_arithmetic(term, origin, dtype):
+    exact = origin * (1 + X["a"] / 1000)
+    rows = X.assign(a=exact, b=exact.astype("float32").astype(dtype))
+    with pytest.warns(gf.GlassfitWarning, match="Aliased"):
+        both = fitted(f"{term.format('a')} + {term.format('b')}", rows)
+    assert_allclose(both.coefficients_.dropna(), fitted(term.format("a"), rows).coefficients_, 1e-6)
+
+
+def test_whole_numbers_in_float32_lose_no_power():
+    years, formula = pd.DataFrame({"t": 1990 + X.index % 30}), "t + I(t^2) + I(t^3)"
+    assert_allclose(fitted(formula, years.astype("float32")).coef_, fitted(formula, years).coef_)

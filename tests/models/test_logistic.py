@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import glassfit as gf
 from glassfit.models.families.glm import fitting as glm_fitting
-from glassfit.numerics.glm import irls
+from glassfit.numerics.glm import irls, separation
 
 quiet = pytest.mark.filterwarnings("ignore::glassfit.GlassfitWarning")
 
@@ -195,3 +195,44 @@ def test_separation_by_a_hair_converges():
     X, _ = classes(rows=5000)
     with pytest.warns(gf.GlassfitWarning, match="^Complete separation: a combination of terms"):
         gf.LogisticRegression().fit(X, X["a"] + X["b"] > 0)
+
+
+@pytest.mark.parametrize("heavy", [1e9, 1e12])
+def test_separation_is_found_among_rows_of_little_weight(heavy):
+    X, y = classes()
+    rare = X.index < 20
+    with pytest.warns(gf.GlassfitWarning, match="never 1 where 'g' is 'True'"):
+        model = gf.LogisticRegression().fit(X.assign(g=rare), y * ~rare, np.where(rare, 1, heavy))
+    assert model.coefficients_["std_error"].isna().tolist() == [False, False, False, True]
+
+
+def test_separation_is_the_same_a_few_rows_at_a_time(monkeypatch):
+    monkeypatch.setattr(separation, "_CELLS_AT_ONCE", 100)
+    X, y = classes(3)
+    rare = (X.index < 40) & (y != 2)
+    with pytest.warns(
+        gf.GlassfitWarning, match=rf"never 2 where 'g' is 'True' \({rare.sum()} rows"
+    ):
+        gf.LogisticRegression().fit(X.assign(g=rare), y)
+
+
+def test_firths_estimates_are_not_said_to_survive_scaled_weights():
+    with pytest.warns(gf.GlassfitWarning, match="Firth's estimates depend on their scale"):
+        gf.LogisticRegression(firth=True).fit(*classes(), 0.005)
+
+
+def test_a_row_whose_formula_is_undefined_has_no_class():
+    X, y = classes()
+    model = gf.LogisticRegression(formula="log(a)").fit(np.exp(X), y)
+    rows = pd.DataFrame({"a": [0.0, 1.0]})
+    with pytest.warns(gf.GlassfitWarning, match="NaN for 1 row"):
+        lost, found = model.predict(rows)
+    assert np.isnan(lost)
+    assert found == model.predict(rows[1:])[0]
+
+
+@pytest.mark.parametrize(("columns", "count"), [(3_001, 2), (31, 100)])
+def test_too_many_coefficients_are_refused_before_any_fitting(columns, count, monkeypatch):
+    monkeypatch.setattr("glassfit.models.families.linear.fitting.solve", None)
+    with pytest.raises(gf.GlassfitError, match="limit is 3,000"):
+        gf.LogisticRegression().fit(np.eye(100, columns), np.arange(100) % count)

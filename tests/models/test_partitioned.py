@@ -23,7 +23,7 @@ from sklearn.base import clone
 import glassfit as gf
 from glassfit.cli.main import main
 from glassfit.core.partitioned import parquet_folder
-from glassfit.models.families.resampled import parts as resampled_parts
+from glassfit.models.families.resampled import partitioned as resampled_parts
 from glassfit.numerics.glm import separation
 from glassfit.numerics.parts import Whole
 from tests.clusters import local_cluster

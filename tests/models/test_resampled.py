@@ -183,7 +183,10 @@ def test_a_bad_option_is_named(kind, options):
         kind(**options).fit(NUMBERS, TARGET)
 
 
-@pytest.mark.parametrize(("limit", "message"), [("MAX_CELLS", "0 rows"), ("MAX_TERMS", "3 terms")])
+@pytest.mark.parametrize(
+    ("limit", "message"),
+    [("MAX_CELLS", "0 rows"), ("MAX_TERMS", "3 terms"), ("MAX_FACTOR_CELLS", "1 terms")],
+)
 def test_too_large_a_table_is_refused_with_the_limit(monkeypatch, limit, message):
     monkeypatch.setattr(resampled_fit, limit, 3)
     with pytest.raises(gf.GlassfitError, match=f"at most {message}"):
@@ -195,3 +198,9 @@ def test_progress_counts_the_refits():
     with listening(heard.append):
         Ridge(resamples=2).fit(NUMBERS, TARGET)
     assert heard[-1] == "refit 7 of 7"
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_a_column_whose_squares_are_out_of_range_is_refused(scale):
+    with pytest.raises(gf.GlassfitError, match="Change its units"):
+        Ridge().fit(NUMBERS * scale, TARGET)

@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from scipy import special
 
 from glassfit.core.errors import GlassfitError
 from glassfit.core.formatting import shorten
 from glassfit.display.figures import DOWN, FAINT, INK, UP, Plot, new_plot, plain_numbers
 from glassfit.numerics.arrays import Floats, Ints
+from glassfit.numerics.linear.assumptions import normal_quantiles
 
 MOST_POINTS = 2_000
 _EXTREMES = 20
@@ -27,7 +27,7 @@ def plot_diagnostics(influence: pd.DataFrame, target: str) -> Plot:
     count, size = len(rows), np.abs(standardised)
     extremes = [np.argsort(-measure)[:_EXTREMES] for measure in (size, leverage, cooks)]
     shown = np.unique(np.r_[np.random.default_rng(0).permutation(count)[:MOST_POINTS], *extremes])
-    quantiles = special.ndtri((standardised.argsort().argsort() + 0.625) / (count + 0.25))
+    quantiles = normal_quantiles(count)[standardised.argsort().argsort()]
     along = f"fitted {shorten(target, 30)}"
     panels = (
         ("Residuals against fitted", along, fitted, "residual", residual),

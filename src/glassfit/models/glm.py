@@ -31,7 +31,7 @@ from glassfit.models.families.linear import fitting as linear_fitting
 from glassfit.models.families.linear.base import Coefficients
 from glassfit.numerics.arrays import Bools, Floats
 from glassfit.numerics.glm.families import LogLink
-from glassfit.numerics.glm.fit import Predictor, maximise
+from glassfit.numerics.glm.fit import Predictor
 from glassfit.numerics.glm.quantiles import new_row_quantile
 from glassfit.numerics.linear.least_squares import LeastSquares
 
@@ -156,23 +156,24 @@ class GLMRegressor(GeneralisedModel, Regressor[GLMRegressorState]):
 
     def _fit_log_link(self, training: TrainingParts, power: float) -> GLMRegressorState:
         family, estimate = LogLink(power), power != 1 or self.dispersion == "estimate"
-        total, aside = glm_fitting.state_weights(training), self._set_aside(training.schema.names)
+        aside = self._set_aside(training.schema.names)
         exposure = check_inputs(training, self.family, estimate, aside)
         design, rate = self._compile(training), null_rate(training, family, exposure)
+        glm_fitting.check_size(design)
+        glm_fitting.state_weights(training, dispersed=estimate)
         # Least squares on the logarithm finds the aliased terms, and a start.
         guesses = training.parts.map(partial(_log_guess, exposure, rate))
-        basis, moments = linear_fitting.solve(design, guesses)
+        guess, moments = linear_fitting.solve(design, guesses)
+        basis, start = guess.without_target(), guess.triangle @ _centred_solution(guess)[guess.kept]
         linear_fitting.caution_of_aliases(training, design, basis)
         expansion = glm_fitting.Expansion(design, basis, exposure)
-        sources = expansion.sources(training, 1)
-        start = basis.triangle @ _centred_solution(basis)[basis.kept]
-        solution = maximise(family, sources, start, total, basis.n_rows)
-        glm_fitting.caution_of_convergence(training, solution)
+        sources = expansion.sources(training)
+        solution = glm_fitting.solve(training, family, sources, start)
         null = rate if design.intercept else None
         likelihood = assess(training, family, sources, solution, null, estimate)
         predictors = solution.predictors(family, basis.root).dispersed(likelihood.dispersion)
         state = GLMRegressorState(
-            design, basis, moments, predictors, likelihood, float(self.level), power, exposure
+            design, basis, moments.steps, predictors, likelihood, float(self.level), power, exposure
         )
         if solution.ruled_out is not None:
             outcomes, lost = [f"{training.target.name!r} is always zero"], state.unbounded(_MEAN)
@@ -279,27 +280,30 @@ def _positive(y: Floats) -> Bools:
     return np.tile(y > 0, (2, 1))
 
 
-def _centred_solution(basis: LeastSquares) -> Floats:
+def _centred_solution(fit: LeastSquares) -> Floats:
     """Return the solution for the centred terms and the target as it is."""
-    return basis.solution + basis.target_origin * (np.arange(len(basis.solution)) == 0)
+    return fit.solution + fit.target_origin * (np.arange(len(fit.solution)) == 0)
 
 
 def _fit_gaussian(training: TrainingParts, design: Design, level: float) -> GLMRegressorState:
-    count = glm_fitting.state_weights(training)
-    basis, moments = linear_fitting.solve(design, training.parts)
-    linear_fitting.caution_of_fit(training, design, basis)
-    df = np.nan if basis.exact or count <= basis.rank else count - basis.rank
-    peak = np.nan if basis.exact else basis.rss / count
+    glm_fitting.check_size(design)
+    glm_fitting.state_weights(training, dispersed=True)
+    count = training.weighting.total
+    fit, moments = linear_fitting.solve(design, training.parts)
+    linear_fitting.caution_of_fit(training, design, fit)
+    df = np.nan if fit.exact or count <= fit.rank else count - fit.rank
+    peak = np.nan if fit.exact else fit.rss / count
     likelihood = Likelihood(
         count=count,
-        parameters=basis.rank,
+        parameters=fit.rank,
         null_parameters=int(design.intercept),
-        deviance=basis.rss,
-        null_deviance=basis.rss + basis.explained,
+        deviance=fit.rss,
+        null_deviance=fit.rss + fit.explained,
         log_likelihood=float(-count * (np.log(2 * np.pi * peak) + 1) / 2),
-        dispersion=basis.rss / df,
+        dispersion=fit.rss / df,
         df=df,
     )
-    root = basis.root[None] * np.sqrt(likelihood.dispersion)
-    predictors = Predictor(_centred_solution(basis)[None], root, root[..., :0])
-    return GLMRegressorState(design, basis, moments, predictors, likelihood, level, 0.0, None)
+    root = fit.root[None] * np.sqrt(likelihood.dispersion)
+    predictors = Predictor(_centred_solution(fit)[None], root, root[..., :0])
+    basis = fit.without_target()
+    return GLMRegressorState(design, basis, moments.steps, predictors, likelihood, level, 0.0, None)

@@ -20,7 +20,7 @@ from glassfit.models.families.resampled.base import (
     SelectingModel,
     check_penalty,
 )
-from glassfit.models.families.resampled.fit import Design
+from glassfit.models.families.resampled.fit import Preparation
 from glassfit.numerics.linear.lasso import LassoFit, coef_at, fit_lasso
 
 
@@ -101,18 +101,18 @@ class LassoRegression(SelectingModel[LassoState]):
             check_count("max_columns", self.max_columns, 0)
             if self.penalty is not None:
                 raise GlassfitError("Set penalty or max_columns, not both: each fixes the other.")
-        design = Design(training)
+        prepared = Preparation(training)
         procedure = partial(
             fit_lasso,
-            groups=design.groups,
+            groups=prepared.groups,
             penalty=self.penalty,
             max_groups=self.max_columns,
             rule=self.rule,
             trace=False,
         )
-        fit = procedure(design.sample, trace=True)
+        fit = procedure(prepared.sample, trace=True)
         refit = partial(procedure, penalty=fit.penalty) if self.max_columns is None else procedure
-        assessment = design.assess(fit, self.resamples, procedure, refit)
+        assessment = prepared.assess(fit, self.resamples, procedure, refit)
         return LassoState(fit, assessment, self.max_columns, self.rule)
 
     def _complexity(self) -> float:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, astuple, dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -43,16 +43,24 @@ MOST_CELLS_CHECKED = 2_000_000
 
 @dataclass(frozen=True)
 class LinearState:
-    """The fit, the `covariance` of that `kind`, and the checks if the table was small enough."""
+    """The fit, and the checks of its assumptions if the table was small enough.
+
+    `meat` and `test_df` are those of its `Covariance`.
+    """
 
     design: Design
     fit: LeastSquares
     moments: fitting.Moments
-    covariance: Covariance
-    kind: str
-    weighted: bool
+    covariance_kind: str
+    meat: Floats
+    test_df: int
+    uneven_weights: bool
     level: float
     checks: tuple[Check, ...]
+
+    @cached_property
+    def covariance(self) -> Covariance:
+        return Covariance(self.fit.root @ self.meat, self.meat, self.test_df)
 
 
 class LinearRegression(FormulaModel[LinearState], Regressor[LinearState]):
@@ -139,7 +147,7 @@ class LinearRegression(FormulaModel[LinearState], Regressor[LinearState]):
         state, table = self._state, self._fitted.schema.code(X, type(self).__name__)
         index = table.frame.index
         target, weights = as_target(y, index)[1], as_weights(sample_weight, index)
-        if state.weighted and weights is None:
+        if state.uneven_weights and weights is None:
             raise GlassfitError(
                 "The model was fitted with sample_weight, so diagnose needs it too."
             )
@@ -149,7 +157,7 @@ class LinearRegression(FormulaModel[LinearState], Regressor[LinearState]):
             if state.moments.match(moments):
                 labelled = pd.Series(target, index, name=self._fitted.target.name)
                 source = fitting.chunks_of(state.design, part)
-                return diagnose_fit(state.design, fit, source, state.kind, labelled)
+                return diagnose_fit(state.design, fit, source, state.covariance_kind, labelled)
         raise GlassfitError(
             f"diagnose needs the {counted(self._fitted.rows, 'row')} that the model was fitted on, "
             f"with the same target and weights, and these {len(table):,} differ. New rows can "
@@ -216,8 +224,8 @@ class LinearRegression(FormulaModel[LinearState], Regressor[LinearState]):
         small = rows <= min(MOST_ROWS_CHECKED, MOST_CELLS_CHECKED / (fit.rank or 1))
         if small and isinstance(sources, Whole) and not fit.exact:
             checks = run_checks(design, fit, sources.part, influence(fit, sources.part), kind)
-        level = float(self.level)
-        return LinearState(design, fit, moments, covariance, kind, weighted, level, checks)
+        meat, level = covariance.meat, float(self.level)
+        return LinearState(design, fit, moments, kind, meat, covariance.df, weighted, level, checks)
 
     # ---- Predicting and explaining
 
@@ -239,10 +247,10 @@ class LinearRegression(FormulaModel[LinearState], Regressor[LinearState]):
 
     def _std(self, values: Floats, kind: Kind, weights: Floats | None) -> Floats:
         state = self._state
-        std = state.covariance.std(state.fit.basis(state.design.design(values.copy(order="F"))))
+        std = state.covariance.std(state.fit.centred(state.design.design(values.copy(order="F"))))
         if kind == "mean":
             return std
-        if weights is None and state.weighted:
+        if weights is None and state.uneven_weights:
             mean = format_number(state.moments.weight / state.moments.rows)
             warn(
                 "The model was fitted with weights, and a new row is taken to have weight 1 (the "
@@ -294,7 +302,9 @@ class LinearRegression(FormulaModel[LinearState], Regressor[LinearState]):
         yield f"R²{about}", f"{shown['r2']} (adjusted {shown['adj_r2']})"
         if state.fit.exact:
             return
-        noise = "Noise deviation at weight 1" if state.weighted else "Noise standard deviation"
+        noise = (
+            "Noise deviation at weight 1" if state.uneven_weights else "Noise standard deviation"
+        )
         yield noise, f"{shown['sigma']} on {shown['df_residual']} degrees of freedom"
         if not np.isnan(found["f"]):
             p_value = summary.p_value_cell(found["f_p_value"])
@@ -302,5 +312,5 @@ class LinearRegression(FormulaModel[LinearState], Regressor[LinearState]):
             yield "F", f"{shown['f']} on {df}, p {'= ' * isinstance(p_value, float)}{p_value}"
         for name, key in (("Log likelihood", "log_likelihood"), ("AIC", "aic"), ("BIC", "bic")):
             yield name, format_number(found[key], 6)
-        clusters = f"{state.covariance.df + 1:,} clusters"
-        yield "Standard errors", clusters if state.kind == "cluster" else state.kind
+        kind = state.covariance_kind
+        yield "Standard errors", f"{state.test_df + 1:,} clusters" if kind == "cluster" else kind

@@ -24,7 +24,6 @@ from glassfit.models.families.linear import fitting as linear_fitting
 from glassfit.models.families.linear.base import Coefficients
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.glm.families import Softmax
-from glassfit.numerics.glm.fit import maximise, maximise_firth
 from glassfit.numerics.glm.separation import Marker
 
 _MOST_CLASSES_DESCRIBED = 6
@@ -131,19 +130,17 @@ class LogisticRegression(GeneralisedModel, Classifier[LogisticState]):
         check_level(self.level)
         check_choice("firth", self.firth, (True, False))
         assert isinstance(training.target, Classes)
-        design, total = self._compile(training), glm_fitting.state_weights(training)
         family = Softmax(classes := len(training.target.labels))
+        design, total = self._compile(training), training.weighting.total
+        glm_fitting.check_size(design, classes - 1)
+        glm_fitting.state_weights(training, firth=self.firth)
         blank = training.parts.map(lambda part: replace(part, y=np.zeros(len(part.y))))
-        basis, moments = linear_fitting.solve(design, blank)
+        fit, moments = linear_fitting.solve(design, blank)
+        basis = fit.without_target()
         linear_fitting.caution_of_aliases(training, design, basis)
-        expansion = glm_fitting.Expansion(design, basis)
-        sources = expansion.sources(training, classes - 1)
-        start = np.zeros((classes - 1) * basis.rank)
-        if self.firth:
-            solution = maximise_firth(family, sources, start)
-        else:
-            solution = maximise(family, sources, start, total, basis.n_rows)
-        glm_fitting.caution_of_convergence(training, solution)
+        expansion, start = glm_fitting.Expansion(design, basis), np.zeros((classes - 1) * fit.rank)
+        sources = expansion.sources(training)
+        solution = glm_fitting.solve(training, family, sources, start, self.firth)
         null = special.entr(training.target.shares).sum() if design.intercept else np.log(classes)
         likelihood = Likelihood(
             count=total,
@@ -155,7 +152,7 @@ class LogisticRegression(GeneralisedModel, Classifier[LogisticState]):
         )
         predictors = solution.predictors(family, basis.root)
         state = LogisticState(
-            design, basis, moments, predictors, likelihood, float(self.level), self.firth
+            design, basis, moments.steps, predictors, likelihood, float(self.level), self.firth
         )
         if solution.ruled_out is not None:
             _caution_of_separation(training, state, expansion, solution.ruled_out)
@@ -232,6 +229,6 @@ def _caution_of_separation(
     )
     kind = "Complete" if complete else "Quasi-complete"
     remedy = "Use firth=True for finite estimates with intervals."
-    if state.basis.df_residual == 0:
+    if state.basis.rank == training.weighting.rows:
         remedy += " With as many terms as rows, any classes can be separated: use fewer columns."
     training.caution(f"{kind} separation: {text} {remedy}")

@@ -14,7 +14,7 @@ from glassfit.core.summary import Curve, Grid, Line
 from glassfit.core.training import Training
 from glassfit.models.families.resampled import blocks as resampled_blocks
 from glassfit.models.families.resampled.base import RESAMPLES, ResampledModel, ResampledState
-from glassfit.models.families.resampled.fit import Design
+from glassfit.models.families.resampled.fit import Preparation
 from glassfit.numerics.linear.components import ComponentFit, fit_components
 
 
@@ -82,9 +82,9 @@ class PrincipalComponentRegression(ResampledModel[ComponentState]):
             check_count("components", self.components, 0)
         check_choice("rule", self.rule, ("min", "1se"))
         check_count("resamples", self.resamples, 0)
-        design = Design(training)
+        prepared = Preparation(training)
         procedure = partial(fit_components, components=self.components, rule=self.rule)
-        fit = procedure(design.sample)
+        fit = procedure(prepared.sample)
         if self.components is not None and fit.components != self.components:
             why = (
                 "the columns have no more"
@@ -96,7 +96,9 @@ class PrincipalComponentRegression(ResampledModel[ComponentState]):
                 f"{why}."
             )
         refit = partial(fit_components, components=fit.components)
-        return ComponentState(fit, design.assess(fit, self.resamples, procedure, refit), self.rule)
+        return ComponentState(
+            fit, prepared.assess(fit, self.resamples, procedure, refit), self.rule
+        )
 
     def _complexity(self) -> float:
         return self._state.fit.components

@@ -21,8 +21,8 @@ from glassfit.models.families.resampled.base import (
     ResampledState,
     check_penalty,
 )
-from glassfit.models.families.resampled.fit import Design
-from glassfit.models.families.resampled.parts import PartitionedDesign
+from glassfit.models.families.resampled.fit import Preparation
+from glassfit.models.families.resampled.partitioned import PartitionedPreparation
 from glassfit.numerics.linear.ridge import RidgeFit, fit_ridge
 
 
@@ -66,23 +66,25 @@ class RidgeRegression(PartitionedModel[RidgeState], ResampledModel[RidgeState]):
     def path_(self) -> pd.DataFrame:
         """One row a penalty: `lambda`, the effective `df`, `intercept`, and terms under `coef`."""
         fit, assessment = self._state.fit, self._state.assessment
-        intercepts = assessment.spread.full_mean - fit.path_coef @ assessment.spread.centre
+        intercepts = (
+            assessment.uncertainty.full_mean - fit.path_coef @ assessment.uncertainty.centre
+        )
         facts = {"lambda": fit.penalties, "df": fit.path_df, "intercept": intercepts}
         return resampled_blocks.path_frame(assessment, facts, fit.path_coef)
 
     def _fit(self, training: Training) -> RidgeState:
-        return self._fit_design(partial(Design, training))
+        return self._fit_prepared(partial(Preparation, training))
 
     def _fit_parts(self, training: TrainingParts) -> RidgeState:
-        return self._fit_design(partial(PartitionedDesign, training))
+        return self._fit_prepared(partial(PartitionedPreparation, training))
 
-    def _fit_design(self, prepare: Callable[[], Design]) -> RidgeState:
+    def _fit_prepared(self, prepare: Callable[[], Preparation]) -> RidgeState:
         check_penalty(self.penalty)
         check_count("resamples", self.resamples, 0)
-        design, procedure = prepare(), partial(fit_ridge, penalty=self.penalty)
-        fit = procedure(design.sample)
+        prepared, procedure = prepare(), partial(fit_ridge, penalty=self.penalty)
+        fit = procedure(prepared.sample)
         refit = partial(fit_ridge, penalty=fit.penalty)
-        return RidgeState(fit, design.assess(fit, self.resamples, procedure, refit))
+        return RidgeState(fit, prepared.assess(fit, self.resamples, procedure, refit))
 
     def _complexity(self) -> float:
         return self._state.fit.df

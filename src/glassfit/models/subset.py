@@ -14,7 +14,7 @@ from glassfit.core.options import check_choice, check_count
 from glassfit.core.summary import Curve, Grid, Line
 from glassfit.core.training import Training
 from glassfit.models.families.resampled.base import RESAMPLES, ResampledState, SelectingModel
-from glassfit.models.families.resampled.fit import Design
+from glassfit.models.families.resampled.fit import Preparation
 from glassfit.numerics.linear.sample import Sample
 from glassfit.numerics.linear.subsets import (
     Criterion,
@@ -108,16 +108,16 @@ class SubsetRegression(SelectingModel[SubsetState]):
         check_count("resamples", self.resamples, 0)
         if self.size is not None:
             check_count("size", self.size, 0)
-        design = Design(training)
+        prepared = Preparation(training)
         search = partial(
             fit_subset,
-            groups=design.groups,
+            groups=prepared.groups,
             method=self.method,
             criterion=self.criterion,
             size=self.size,
         )
         try:
-            fit = search(design.sample)
+            fit = search(prepared.sample)
         except SearchTooLargeError as error:
             raise GlassfitError(
                 f"On this table {error} to finish. Set method='forward' or method='backward', "
@@ -131,7 +131,7 @@ class SubsetRegression(SelectingModel[SubsetState]):
             refits.append(search(part, trace=False, budget=_REFIT_BUDGET, settle=True))
             return refits[-1]
 
-        assessment = design.assess(fit, self.resamples, refit, refit)
+        assessment = prepared.assess(fit, self.resamples, refit, refit)
         if shortened := sum(not found.proven for found in refits):
             training.remark(
                 f"To save time, {shortened:,} of the {len(refits):,} refits behind the selection "

@@ -43,7 +43,7 @@ def test_inference_matches_statsmodels(kind, weighted, intercept):
         [oracle.params, oracle.bse, oracle.tvalues, oracle.pvalues, *oracle.conf_int(0.1).T],
         rtol=1e-9,
     )
-    assert_allclose(covariance.std(fit.basis(X)), oracle.get_prediction(A).se_mean, rtol=1e-10)
+    assert_allclose(covariance.std(fit.centred(X)), oracle.get_prediction(A).se_mean, rtol=1e-10)
     for terms in ([0, 2], [1, 2, 3]):
         ours, theirs = wald_test(fit, covariance, np.array(terms)), np.eye(A.shape[1])[terms]
         theirs = oracle.f_test(theirs)
@@ -107,7 +107,7 @@ def test_a_row_of_leverage_one_gets_the_pooled_variance(kind):
     X, y, _ = problem()
     fit, covariance = estimate(kind, np.column_stack([X, np.arange(150) == 149]), y)
     assert covariance.n_pooled == 1
-    assert_allclose(covariance.std(fit.basis(np.append(X[-1], 1)[None])), fit.sigma)
+    assert_allclose(covariance.std(fit.centred(np.append(X[-1], 1)[None])), fit.sigma)
     without = coefficient_table(*estimate(kind, X[:-1], y[:-1])).std_error
     # These two have a factor in the number of rows.
     tolerance = 0.01 if kind in ("HC1", "cluster") else 1e-10

@@ -43,7 +43,6 @@ def test_ill_conditioned_fits_match_exact_arithmetic(degree, noise, weighted, in
     w = 10 ** rng.uniform(-2, 2, 60) if weighted else None
     fit = fit_arrays(X, y, w, rows=25, intercept=intercept)
     coefficients, errors = solve_exactly(design(X, intercept), y, w)
-    assert fit.refined
     assert_allclose(fit.coefficients, coefficients, rtol=1e-13)
     assert_allclose(coefficient_table(fit, classical_covariance(fit)).std_error, errors, rtol=1e-5)
 
@@ -60,7 +59,8 @@ def test_a_large_ill_conditioned_fit_is_refined_around_an_aliased_column():
 def test_a_large_well_conditioned_fit_takes_one_pass(origin):
     X, y, _ = problem(n=10_000, p=10)
     chunks = chunked(X + origin, y - X[:, :5] @ np.ones(5), rows=2048)()
-    assert not fit_least_squares(Whole(lambda: chunks))[0].refined
+    passes = [chunks]  # a second pass would find none left
+    fit_least_squares(Whole(passes.pop))
     assert next(chunks, None) is None
 
 
@@ -72,8 +72,8 @@ def test_units_and_origins_change_nothing(scale, shift):
     assert_allclose(moved.coefficients[1:], plain.coefficients[1:], rtol=1e-12)
     assert_allclose((moved.predict(X * scale + shift) - shift) / scale, plain.predict(X), atol=2e-7)
     assert_allclose(
-        classical_covariance(moved).std(moved.basis(X * scale + shift)) / scale,
-        classical_covariance(plain).std(plain.basis(X)),
+        classical_covariance(moved).std(moved.centred(X * scale + shift)) / scale,
+        classical_covariance(plain).std(plain.centred(X)),
         rtol=1e-12,
     )
 

@@ -141,7 +141,7 @@ def test_nothing_is_added_to_an_exact_fit(method, origin, size):
     sample = make_sample(X + origin, X[:, 2] - 1e-3 * X[:, 11])
     fit = fit_subset(sample, np.arange(20), method=method, criterion="adj_r2", size=size)
     assert fit.selected.tolist() == [2, 11]
-    assert fit.exact
+    assert fit.rss[fit.chosen] < 1e-9 * fit.rss[0]
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -161,7 +161,7 @@ def test_too_many_columns_are_not_run_to_a_perfect_fit(method, times):
     X, y, rows = rng.normal(size=(21, 50)), rng.normal(size=21), np.repeat(np.arange(21), times)
     fit = fit_subset(make_sample(X[rows], y[rows], rows), np.arange(50), method=method)
     assert fit.saturated
-    assert not fit.exact
+    assert fit.rss[fit.chosen] > 1e-9 * fit.rss[0]
     assert len(fit.selected) <= 10
 
 

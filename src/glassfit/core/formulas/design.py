@@ -2,16 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from itertools import combinations
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, combinations, pairwise
 from math import comb, prod
 
 import numpy as np
 
-from glassfit.core.columns import Categorical, Column, Numeric, describe_cell
+from glassfit.core.columns import Column, Numeric, describe_cell
 from glassfit.core.encoding import Change
-from glassfit.core.errors import GlassfitError, counted
+from glassfit.core.errors import GlassfitError
 from glassfit.core.formulas.factors import (
     Cells,
     Factor,
@@ -19,18 +19,12 @@ from glassfit.core.formulas.factors import (
     Levels,
     Number,
     Polynomial,
-    orthonormal_polynomial,
-    raw_polynomial,
 )
-from glassfit.core.formulas.parsing import Formula, Variable
-from glassfit.core.intake import Name, row_label
 from glassfit.core.notes import RowNote
-from glassfit.core.partitioned.training import Faults, Part, TrainingParts
-from glassfit.core.schema import Schema
 from glassfit.numerics.arrays import Floats, Ints
 
-# Of the triangular factor, which has terms × min(terms, rows).
-MAX_CELLS = 25_000_000
+# Sums of squares of terms up to this size cannot overflow.
+_LARGEST_TERM = 1e140
 
 
 @dataclass(frozen=True)
@@ -42,6 +36,10 @@ class Product:
     @cached_property
     def owners(self) -> tuple[int, ...]:
         return tuple(sorted({j for factor in self.factors for j in factor.owners}))
+
+    def size(self, columns: Sequence[Column]) -> int:
+        """Count the terms."""
+        return prod(len(factor.labels(columns)) for factor in self.factors)
 
     def labels(self, columns: Sequence[Column]) -> list[str]:
         """The first factor's parts change fastest, as in R."""
@@ -93,11 +91,8 @@ class Design:
     @cached_property
     def places(self) -> list[range]:
         """For each product, the positions of its terms."""
-        sizes = [prod(len(f.labels(self.columns)) for f in p.factors) for p in self.products]
-        places, start = [], 0
-        for size in sizes:
-            places.append(range(start, start := start + size))
-        return places
+        ends = accumulate((product.size(self.columns) for product in self.products), initial=0)
+        return [range(start, stop) for start, stop in pairwise(ends)]
 
     @cached_property
     def names(self) -> list[str]:
@@ -134,10 +129,9 @@ class Design:
         return None if bends else slopes
 
     @property
-    def precision(self) -> Floats:
-        """For each term, the relative rounding error of the coarsest column in it."""
-        own = [c.precision if isinstance(c, Numeric) else np.finfo(float).eps for c in self.columns]
-        return np.array([max(own[j] for j in owners) for owners in self.owners], dtype=float)
+    def plain(self) -> bool:
+        """Whether each term is just a column's number, one of its levels or its gap flag."""
+        return not (self.entangled or self.computed)
 
     @cached_property
     def computed(self) -> list[Number]:
@@ -157,6 +151,18 @@ class Design:
             matrix[place.start : place.stop] = product.evaluate(self.columns, cells)
         return matrix.T
 
+    def training_design(self, values: Floats) -> Floats:
+        """Return the `design`, having checked that the formula made no term too large to fit."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            matrix = self.design(values)
+        if not self.plain:
+            for term in np.flatnonzero(~(np.abs(matrix).max(axis=0) <= _LARGEST_TERM)):
+                raise GlassfitError(
+                    f"The term {self.names[term]} is too large to fit, at over {_LARGEST_TERM:g} "
+                    "in some rows. Change the term, or the units of its columns."
+                )
+        return matrix
+
     def changes(self, values: Floats, reference: Floats) -> list[Change]:
         cells, origin = dict(enumerate(values.T)), dict(enumerate(reference[:, None]))
         blocks = [[np.empty((0, len(values)))] for _ in self.columns]
@@ -173,115 +179,12 @@ class Design:
         cells = dict(enumerate(values.T))
         for number in self.computed:
             for row in np.flatnonzero(np.isnan(number.evaluate(self.columns, cells))).tolist():
-                yield row, _undefined(number, self.columns, cells, row)
+                yield row, describe_undefined(number, self.columns, cells, row)
 
 
-def _undefined(number: Number, columns: Sequence[Column], cells: Cells, row: int) -> str:
+def describe_undefined(number: Number, columns: Sequence[Column], cells: Cells, row: int) -> str:
+    """Say which cells of a row leave some arithmetic without a result."""
     given = (
         f"{columns[j].name} = {describe_cell(columns[j], cells[j][row])}" for j in number.owners
     )
     return f"{number.name} is undefined where {' and '.join(given)}"
-
-
-def compile_design(formula: Formula, training: TrainingParts, intercept: bool) -> Design:
-    """Fix a formula's terms for the training rows, coding categories as R does.
-
-    A category in a product loses its first level if the rest of that product lies within an
-    earlier one. Without an intercept, the first category that would lose a level keeps it.
-    """
-    schema, rows = training.schema, training.rows
-    columns, factors = schema.columns, _factors(formula.variables, training)
-    unflagged = {j for j, c in enumerate(columns) if isinstance(c, Numeric) and c.gaps}
-    products, spanned = [], intercept
-    for i, variables in enumerate(formula.products):
-        coded = []
-        for variable in variables:
-            factor = factors[variable]
-            if isinstance(factor, Levels):
-                rest = set(variables) - {variable}
-                if rest and not any(rest.issubset(earlier) for earlier in formula.products[:i]):
-                    factor = replace(factor, whole=True)
-                elif not spanned:
-                    factor, spanned = replace(factor, whole=True), True
-            coded.append(factor)
-        products.append(Product(tuple(coded)))
-        flagged = sorted(unflagged.intersection(products[-1].owners))
-        products += [Product((Gap(j),)) for j in flagged]
-        unflagged.difference_update(flagged)
-    design = Design(columns, tuple(products), intercept)
-
-    width = design.places[-1].stop
-    if width * min(width, rows) > MAX_CELLS:
-        most = max(int(MAX_CELLS**0.5), MAX_CELLS // rows)
-        raise GlassfitError(
-            f"The model has {width:,} terms, and the limit for {counted(rows, 'row')} is "
-            f"{most:,}. Use fewer columns, levels or interactions."
-        )
-    for _, text in design.undefined(schema.centre[None, :]):
-        raise GlassfitError(
-            f"{text}, in the average row, from which contributions are measured. Compute the term "
-            "as a column of its own."
-        )
-    return design
-
-
-def _factors(variables: list[Variable], training: TrainingParts) -> dict[Variable, Factor]:
-    """Bind the variables, having checked in one pass that their arithmetic suits every row."""
-    positions = {name: j for j, name in enumerate(training.schema.used)}
-    factors = {variable: _bind(variable, training.schema, positions) for variable in variables}
-    numbers = {v: factor for v, factor in factors.items() if isinstance(factor, Number)}
-    checks = [
-        training.parts.defer(partial(_undefined_rows, number), Faults.merge)
-        for number in numbers.values()
-        if len(number.steps) > 1
-    ]
-    for check in checks:
-        if (faults := check()).rows:
-            raise GlassfitError(
-                f"{faults.first} ({counted(faults.rows, 'row')} in all). Change the term, or leave "
-                "those rows out."
-            )
-    for variable, number in numbers.items():
-        if variable.raw:
-            factors[variable] = raw_polynomial(number, variable.degree)
-        elif variable.degree:
-            values = training.parts.map(partial(_values, number))
-            factors[variable] = orthonormal_polynomial(number, variable.degree, values)
-    return factors
-
-
-def _cells(number: Number, part: Part) -> Cells:
-    return {j: np.asarray(part.table.cells[j], dtype=float) for j in number.owners}
-
-
-def _values(number: Number, part: Part) -> Floats:
-    return number.evaluate(part.table.schema.columns, _cells(number, part))[0]
-
-
-def _undefined_rows(number: Number, part: Part) -> Faults:
-    def describe(row: int) -> str:
-        text = _undefined(number, part.table.schema.columns, _cells(number, part), row)
-        return f"{text}, in {row_label(part.table.frame.index, row)}"
-
-    return Faults.among(np.isnan(_values(number, part)), describe)
-
-
-def _bind(variable: Variable, schema: Schema, positions: dict[Name, int]) -> Factor:
-    """Bind a variable to the schema, in which the columns have these `positions`."""
-    steps = list(variable.steps)
-    for i, step in enumerate(steps):
-        if step.operation != "column":
-            continue
-        name = schema.names[step.column]
-        if name not in positions:
-            raise GlassfitError(f"The formula needs the column {name!r}, which was left out.")
-        j = positions[name]
-        steps[i] = replace(step, column=j)
-        if isinstance(schema.columns[j], Categorical):
-            if len(steps) == 1 and not variable.degree:
-                return Levels(j, whole=False)
-            raise GlassfitError(
-                f"{variable.name} needs numbers, but {name!r} is a category. To cross it with "
-                "another column, use : or * outside I()."
-            )
-    return Number(variable.name, tuple(steps))

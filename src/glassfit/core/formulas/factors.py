@@ -100,6 +100,10 @@ def orthonormal_polynomial(number: Number, degree: int, parts: Parts[Floats]) ->
         # Degree i is not yet scaled. Its length and its mean of x give the rest of its recurrence.
         so_far = Polynomial(number, centre, start, recurrence[:i].copy())
         square, moment = parts.fold(partial(_last_degree, so_far), add_each)
+        if not (1e-280 < square < 1e280 and np.isfinite(moment)):
+            raise GlassfitError(
+                f"The values in {number.name} are too large or too small. Change their units."
+            )
         recurrence[i, 0] = moment / square
         if i:
             recurrence[i - 1, 2] = recurrence[i, 1] = np.sqrt(square)
@@ -107,16 +111,17 @@ def orthonormal_polynomial(number: Number, degree: int, parts: Parts[Floats]) ->
 
 
 def _last_degree(polynomial: Polynomial, x: Floats) -> tuple[float, float]:
-    squares = polynomial.degrees(x)[-1] ** 2
-    return float(squares.sum()), float((x - polynomial.centre) @ squares)
+    with np.errstate(over="ignore", invalid="ignore"):
+        squares = polynomial.degrees(x)[-1] ** 2
+        return float(squares.sum()), float((x - polynomial.centre) @ squares)
 
 
 @dataclass(frozen=True)
 class Levels:
-    """A category's indicators: of every level if `whole`, and otherwise of all but the first."""
+    """A category's indicators: of every level, or of all but the first."""
 
     column: int
-    whole: bool
+    keeps_first: bool
 
     @property
     def owners(self) -> tuple[int, ...]:
@@ -124,11 +129,11 @@ class Levels:
 
     def labels(self, columns: Sequence[Column]) -> list[str]:
         column = cast(Categorical, columns[self.column])
-        return [f"{column.name}[{label}]" for label in column.labels[1 - self.whole :]]
+        return [f"{column.name}[{label}]" for label in column.labels[1 - self.keeps_first :]]
 
     def evaluate(self, columns: Sequence[Column], cells: Cells) -> Floats:
         column = cast(Categorical, columns[self.column])
-        return indicators(column, cells[self.column]).T[1 - self.whole :]
+        return indicators(column, cells[self.column]).T[1 - self.keeps_first :]
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,8 @@ MAX_PRODUCTS = 2_000
 MAX_DEGREE = 20
 # Explaining a product visits every subset of its columns.
 MAX_COLUMNS_IN_A_PRODUCT = 10
+# Variables handled in expanding. Repeats and removals can take long without leaving many terms.
+_MOST_WORK = 2_000_000
 
 _WORD = re.compile(
     r"`(?P<quoted>[^`]*)`|(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
@@ -74,7 +76,8 @@ def read_formula(text: Any, names: Sequence[Name], dot: Sequence[int]) -> Formul
         return _Reader(names, dot).read(text)
     except GlassfitError as error:
         reason = str(error)
-    except (FormulaicError, SyntaxError, ValueError, OverflowError, RecursionError):
+    # Python's parser reports deep nesting as a MemoryError.
+    except (FormulaicError, MemoryError, SyntaxError, ValueError, OverflowError, RecursionError):
         reason = (
             "It cannot be read. Check its brackets, join terms by + - * : / ^, and put a name with "
             "spaces or signs between backticks."
@@ -93,24 +96,29 @@ class _Reader:
     """Names are swapped for v0, v1 and so on before parsing, so that any name will do."""
 
     def __init__(self, names: Sequence[Name], dot: Sequence[int]) -> None:
-        self.names, self.dot = names, dot
+        self.names, self.dot = names, [_column(names, j) for j in dot]
         self.positions = {str(name): j for j, name in enumerate(names)}
         self.words: dict[str, str] = {}
         self.order: dict[Variable, int] = {}
-        self.intercept = True
+        self.intercept, self.work = True, 0
 
     def read(self, text: str) -> Formula:
         from formulaic.parser import DefaultFormulaParser
 
         left, _, right = _WORD.sub(self._swap, text).replace("^", "**").rpartition("~")
+        if "\\" in right:  # Python's parser would warn of an escape before refusing it
+            raise SyntaxError
         target = self.words.get(left.strip())
         if left.strip() and target is None:
             raise GlassfitError(
                 "The left side must be the target's name alone. To model a function of the "
                 "target, transform it before fitting."
             )
-        self.dot = [j for j in self.dot if str(self.names[j]) != target]
-        tree = DefaultFormulaParser(include_intercept=False).get_ast(right)
+        self.dot = [column for column in self.dot if column.name != target]
+        try:
+            tree = DefaultFormulaParser(include_intercept=False).get_ast(right)
+        except AttributeError:  # formulaic's answer to unlike brackets, as in (a]
+            raise SyntaxError from None
         products = [] if tree is None else sorted(self._sum(tree, True), key=len)
         ordered = tuple(tuple(sorted(p, key=self.order.__getitem__)) for p in products)
         formula = Formula(target, self.intercept, ordered)
@@ -119,8 +127,10 @@ class _Reader:
 
     def _swap(self, match: re.Match[str]) -> str:
         word = match["bare"] if match["quoted"] is None else match["quoted"]
-        if word is None or match["callee"]:
+        if word is None:
             return match[0]
+        if match["callee"]:
+            return f" {match[0]}"
         key = f"v{len(self.words)}"
         self.words[key] = word
         return f" {key} "
@@ -147,7 +157,7 @@ class _Reader:
             else:
                 for product in found:
                     products.pop(product, None)
-        return _distinct(products)
+        return self._distinct(products)
 
     def _expand(self, node: Any, sign: bool | None) -> _Products:
         symbol = _symbol(node)
@@ -158,7 +168,7 @@ class _Reader:
             variables = self._variables(node.token)
             for variable in variables:
                 self.order.setdefault(variable, len(self.order))
-            return [frozenset([variable]) for variable in variables]
+            return self._distinct(frozenset([variable]) for variable in variables)
         if symbol in ("+", "-"):
             return self._sum(node, sign)
         if symbol not in ("**", ":", "*", "/"):
@@ -175,20 +185,36 @@ class _Reader:
                 )
             products = left
             for _ in range(min(int(power), len(left)) - 1):
-                products = _distinct(a | b for a in left for b in products)
+                products = self._distinct(a | b for a in left for b in products)
             return products
         right = self._expand(node.args[1], None)
         if symbol == "/":
-            return _distinct([*left, *(b.union(*left) for b in right)])
-        crossed = _distinct(a | b for a in left for b in right)
-        return crossed if symbol == ":" else _distinct([*left, *right, *crossed])
+            outer = frozenset[Variable]().union(*left)
+            return self._distinct([*left, *(outer | b for b in right)])
+        crossed = self._distinct(a | b for a in left for b in right)
+        return crossed if symbol == ":" else self._distinct([*left, *right, *crossed])
+
+    def _distinct(self, products: Iterable[frozenset[Variable]]) -> _Products:
+        """Drop repeats, and stop as soon as there are too many."""
+        found: dict[frozenset[Variable], None] = {}
+        for product in products:
+            found[product] = None
+            self.work += len(product)
+            if len(found) > MAX_PRODUCTS or self.work > _MOST_WORK:
+                raise GlassfitError(
+                    f"It expands to over the limit of {MAX_PRODUCTS:,} terms, or to very many "
+                    "repeats of them. Use or cross fewer columns."
+                )
+        return list(found)
 
     def _variables(self, token: str) -> list[Variable]:
         if self.words.get(token) == ".":
-            return [_column(self.names, j) for j in self.dot]
+            return self.dot
         node = ast.parse(token.strip(), mode="eval").body
         name = re.sub(
-            r"\bv\d+\b", lambda m: self.words[m[0]], ast.unparse(node).replace(" ** ", "^")
+            r"\bv\d+\b",
+            lambda m: self.words.get(m[0], m[0]),
+            ast.unparse(node).replace(" ** ", "^"),
         )
         match node:
             case ast.Call(ast.Name("C" | "factor"), [ast.Name(key)], []):
@@ -237,15 +263,3 @@ class _Reader:
 
 def _symbol(node: Any) -> str | None:
     return node.operator.symbol if hasattr(node, "operator") else None
-
-
-def _distinct(products: Iterable[frozenset[Variable]]) -> _Products:
-    """Drop repeats, and stop as soon as there are too many."""
-    found: dict[frozenset[Variable], None] = {}
-    for product in products:
-        found[product] = None
-        if len(found) > MAX_PRODUCTS:
-            raise GlassfitError(
-                f"It expands to over the limit of {MAX_PRODUCTS:,} terms. Cross fewer columns."
-            )
-    return list(found)

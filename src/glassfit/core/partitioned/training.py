@@ -30,21 +30,33 @@ class Part:
 
 
 class Weighting(NamedTuple):
-    """The rows' total weight, whether any weight is not 1, and whether any is not whole."""
+    """The sum, number and least of the positive weights, and whether any is not 1, or not whole."""
 
     total: float
+    rows: int
+    least: float = 1.0
     uneven: bool = False
     fractional: bool = False
 
     @classmethod
     def of(cls, weights: Floats | None, rows: int) -> Self:
         if weights is None:
-            return cls(float(rows))
-        return cls(float(weights.sum()), bool((weights != 1).any()), bool((weights % 1).any()))
+            return cls(float(rows), rows)
+        return cls(
+            float(weights.sum()),
+            int(np.count_nonzero(weights)),
+            float(weights.min(where=weights > 0, initial=np.inf)),
+            bool((weights != 1).any()),
+            bool((weights % 1).any()),
+        )
 
     def merge(self, other: "Weighting") -> "Weighting":
         return Weighting(
-            self.total + other.total, self.uneven | other.uneven, self.fractional | other.fractional
+            self.total + other.total,
+            self.rows + other.rows,
+            min(self.least, other.least),
+            self.uneven | other.uneven,
+            self.fractional | other.fractional,
         )
 
 

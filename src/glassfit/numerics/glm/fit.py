@@ -96,13 +96,13 @@ class Solution(NamedTuple):
 
 
 def maximise(
-    family: Family, sources: Parts[RowSource], start: Floats, total: float, n_rows: int
+    family: Family, sources: Parts[RowSource], start: Floats, total: float, row_weight: float
 ) -> Solution:
-    """Fit by maximum likelihood to `n_rows` rows whose weights add up to `total`."""
+    """Fit rows of weight `total`, until a step gains next to nothing for one of `row_weight`."""
     objective, size = irls.likelihood(family, sources), len(start)
     at = irls.Optimum(start, objective(start), False)
     curvature = float(np.trace(at.local.information)) / size
-    at = irls.newton(objective, at, curvature, total, 1e-11 * curvature * total / n_rows)
+    at = irls.newton(objective, at, curvature, total, 1e-11 * curvature * row_weight)
     ruled_out, free, fixed = None, np.zeros((size, 0)), np.eye(size)
     root = irls.inverse_root(at.local.information)
     # Along a free direction the information has vanished together with the gain.

@@ -6,7 +6,8 @@ zero), and changes nothing else. Newton's method drives those chances towards ze
 is found that lowers it, raises no other doubtful one and leaves the rest as they are.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -23,6 +24,7 @@ _DOUBTFUL = 1e-4
 _FLAT = 1e-13
 _MARGINS_A_ROUND = 2_000
 _MAX_ROUNDS = 50
+_CELLS_AT_ONCE = 5_000_000
 
 
 def find_separation(
@@ -39,20 +41,34 @@ def find_separation(
 
     if (suspected := _split(family, sources, doubtful)) is not None:
         directions = suspected[0]
+        # A row has a margin for each outcome in each direction, which is many with many classes.
+        size = max(1, _CELLS_AT_ONCE // (len(family.contrasts) * directions.shape[1]))
+        pieces = sources.map(partial(_in_pieces, size))
 
         def margins(rows: Rows) -> Floats:
             return family.margins(rows, doubtful(rows), directions)
 
-        if (proof := _prove(sources, margins, parameters @ directions)) is not None:
+        if (proof := _prove(pieces, margins, parameters @ directions)) is not None:
 
             def ruled_out(rows: Rows) -> Bools:
-                marks = doubtful(rows)
-                marks[marks.copy()] = proof.lowered(margins(rows))
-                return marks
+                each = []
+                for piece in _cut(rows, size):
+                    each.append(marks := doubtful(piece))
+                    marks[marks.copy()] = proof.lowered(margins(piece))
+                return np.hstack(each)
 
             if (proven := _split(family, sources, ruled_out)) is not None:
                 return ruled_out, *proven
     return None, np.zeros((len(parameters), 0)), np.eye(len(parameters))
+
+
+def _cut(rows: Rows, size: int) -> Iterator[Rows]:
+    for start in range(0, len(rows.y) or 1, size):
+        yield Rows(*(field[..., start : start + size] for field in rows))
+
+
+def _in_pieces(size: int, source: RowSource) -> RowSource:
+    return lambda: (piece for rows in source() for piece in _cut(rows, size))
 
 
 def _split(

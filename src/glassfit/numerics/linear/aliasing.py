@@ -9,7 +9,7 @@ term j is aliased when Σ|R⁻¹ₖⱼ| noiseₖ ≥ 1. No choice of units chang
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg
+from scipy.linalg import lapack
 
 from glassfit.numerics.arrays import Bools, Floats, Ints
 from glassfit.numerics.linear.factor import invert_triangle, lengths
@@ -46,37 +46,47 @@ def drop_aliased(
     `triangle` (at most q + 1, q + 1) has the target last, and `noise` is (q,). Returns the
     triangle (rank + 1, rank + 1) of the remaining terms and the target, and the aliases.
     """
-    kept = np.arange(len(noise))
-    width = min(n_rows, len(noise))  # the rank can be no more
-    combinations = np.zeros((len(noise), width))
-    members = np.zeros(combinations.shape, dtype=bool)
-    tolerance = noise.copy()
-    while True:
-        inverse = _independent_inverse(triangle[:n_rows, :-1], noise[kept])
-        rank = len(inverse)
-        if rank == len(kept):
-            break
-        # Once the terms span every row, all the rest go at once.
-        gone = slice(rank, len(kept) if rank >= min(n_rows, len(triangle)) else rank + 1)
-        terms, weights = kept[gone], (inverse @ triangle[:rank, gone]).T
-        combinations[terms, :rank] = weights
-        tolerance[terms] += np.abs(weights) @ noise[kept[:rank]]
-        spread = lengths(triangle[int(intercept) :])
-        limit = tolerance[terms, None]
-        # A kept term is needed if leaving it out would add more than the limit to the misfit. Near
-        # twins can stand in for each other; if that leaves none, go by the size of each one's part.
-        needed = np.abs(weights) / lengths(inverse.T) > limit
-        twins = ~needed[:, int(intercept) :].any(axis=1) & (spread[gone] > tolerance[terms])
-        needed[twins] = np.abs(weights[twins]) * spread[:rank] > limit[twins]
-        members[terms, :rank] = needed
-        kept = np.delete(kept, gone)
-        _, triangle = linalg.qr_delete(np.eye(len(triangle)), triangle, rank, len(terms), "col")
-        triangle = triangle[: len(kept) + 1]
+    count, first = len(noise), int(intercept)
+    leading = _independent_inverse(triangle[:n_rows, :-1], noise)
+    rank, most = len(leading), min(n_rows, len(triangle), count)
+    kept, tolerance = np.arange(count) < rank, noise.copy()
+    combinations, members = np.zeros((count, most)), np.zeros((count, most), dtype=bool)
+    if rank < count:
+        triangle, inverse = triangle.copy(), np.pad(leading, (0, most - rank))
+        spread, inflation = lengths(triangle[first:, :-1]), lengths(inverse.T)
+    # From the first alias on, each term is judged against those kept before it, in one sweep.
+    for j in range(rank, count):
+        weights = inverse[:rank, :rank] @ triangle[:rank, j]
+        tolerance[j] += np.abs(weights) @ noise[kept]
+        if rank < most and lengths(triangle[rank : j + 1, j]) > tolerance[j]:
+            pivot = _reflect(triangle[rank : j + 1, j:])
+            inverse[: rank + 1, rank] = np.append(-weights, 1) / pivot
+            inflation = np.hypot(inflation, inverse[:, rank])
+            kept[j], rank = True, rank + 1
+            continue
+        # A kept term is needed if leaving it out would add more than the tolerance to the misfit.
+        # Near twins can stand in for each other; if that leaves none, go by each one's part.
+        needed = np.abs(weights) / inflation[:rank] > tolerance[j]
+        if not needed[first:].any() and spread[j] > tolerance[j]:
+            needed = np.abs(weights) * spread[kept] > tolerance[j]
+        combinations[j, :rank], members[j, first:rank] = weights, needed[first:]
 
-    members[:, : int(intercept)] = False
-    terms = np.setdiff1d(np.arange(len(noise)), kept)
-    aliases = Aliases(terms, combinations[terms, :rank], members[terms, :rank], tolerance[terms])
-    return np.pad(triangle, ((0, rank + 1 - len(triangle)), (0, 0))), aliases
+    result = np.zeros((rank + 1, rank + 1))
+    result[:rank] = np.triu(triangle[:rank, np.append(kept, True)])
+    result[rank, rank] = lengths(triangle[rank:, -1])
+    terms = np.flatnonzero(~kept)
+    return result, Aliases(
+        terms, combinations[terms, :rank], members[terms, :rank], tolerance[terms]
+    )
+
+
+def _reflect(block: Floats) -> float:
+    """Reflect the rows in place so that the first column has one entry, which is returned."""
+    if len(block) > 1:
+        _, tail, size = lapack.dlarfg(len(block), block[0, 0], block[1:, 0].copy())
+        mirror = np.append(1.0, tail)
+        block -= np.outer(size * mirror, mirror @ block)
+    return float(block[0, 0])
 
 
 def _independent_inverse(triangle: Floats, noise: Floats) -> Floats:

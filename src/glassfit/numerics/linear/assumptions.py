@@ -81,7 +81,7 @@ def reset_test(fit: LeastSquares, source: Source) -> Reset:
     def extended() -> Iterator[Chunk]:
         for X, y, weights in source():
             with one_blas_thread():
-                fitted = fit.basis(X) @ fit.solution
+                fitted = fit.centred(X) @ fit.solution
             unit = fitted / scale
             columns = np.vstack([X.T, unit * unit, unit * unit * unit]).T
             yield columns, (y - fit.target_origin) - fitted, weights
@@ -130,7 +130,6 @@ def normality_test(fit: LeastSquares, rows: Influence) -> Normality:
     values = (values - values.mean()) / values.std()
     small = n <= _SHAPIRO_LIMIT
     statistic, p_value = stats.shapiro(values) if small else stats.normaltest(values)
-    quantiles = special.ndtri((np.arange(n) + 0.625) / (n + 0.25))
     squares = values * values
     return Normality(
         method="Shapiro-Wilk" if small else "D'Agostino-Pearson",
@@ -138,8 +137,13 @@ def normality_test(fit: LeastSquares, rows: Influence) -> Normality:
         p_value=float(p_value),
         skewness=float(np.mean(squares * values)),
         excess_kurtosis=float(np.mean(squares * squares) - 3),
-        qq_misfit=float(1 - np.corrcoef(values, quantiles)[0, 1] ** 2),
+        qq_misfit=float(1 - np.corrcoef(values, normal_quantiles(n))[0, 1] ** 2),
     )
+
+
+def normal_quantiles(count: int) -> Floats:
+    """Return about where `count` sorted draws of a standard normal fall, by Blom's positions."""
+    return special.ndtri((np.arange(count) + 0.625) / (count + 0.25))
 
 
 def durbin_watson_test(fit: LeastSquares, source: Source, rows: Influence) -> DurbinWatson:

@@ -19,12 +19,16 @@ from glassfit.numerics.linear.tuning import FOLDS, Rule, choose, cross_validate
 
 @dataclass(frozen=True)
 class ComponentFit(LinearFit):
-    components: int  # how many were used, of the design's rank r
     loadings: Floats  # (components, p) on z-scored columns; the largest of each is positive
     explained_variance: Floats  # (r,) each component's share of the columns' variance
     explained_target: Floats  # (r,) each component's share of the target's variance
     cv_error: Floats  # (r + 1,) held-out mean squared error from 0 components; empty if given
     cv_std_error: Floats  # (r + 1,)
+
+    @property
+    def components(self) -> int:
+        """How many are in use, of the design's rank r."""
+        return len(self.loadings)
 
 
 def fit_components(
@@ -49,7 +53,6 @@ def fit_components(
     return ComponentFit(
         intercept=float(problem.intercepts(coef)),
         coef=coef,
-        components=int(used[0]),
         loadings=_oriented(axes.directions[: used[0]]),
         explained_variance=axes.values**2 / problem.varies[:-1].sum(),
         explained_target=axes.target**2,

@@ -44,19 +44,19 @@ class Covariance:
     root: Floats
     meat: Floats
     df: int
-    n_pooled: int
+    n_pooled: int = 0
 
     def std(self, combinations: Floats) -> Floats:
         """Return standard errors (m,) of combinations (m, q) of the solution.
 
-        Rows of ``fit.basis(X)`` give those of the fitted mean.
+        Rows of ``fit.centred(X)`` give those of the fitted mean.
         """
         return lengths((combinations @ self.root).T)
 
 
 def classical_covariance(fit: LeastSquares) -> Covariance:
     """Return σ²(A'WA)⁻¹, or NaN for an exact fit."""
-    return Covariance(fit.sigma * fit.root, fit.sigma * np.eye(fit.rank), fit.df_residual, 0)
+    return Covariance(fit.sigma * fit.root, fit.sigma * np.eye(fit.rank), fit.df_residual)
 
 
 def robust_covariance(fit: LeastSquares, sources: Parts[Source], kind: str) -> Covariance:

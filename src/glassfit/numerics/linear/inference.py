@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg, stats
 
-from glassfit.numerics.arrays import Floats, Ints
+from glassfit.numerics.arrays import Bools, Floats, Ints
 from glassfit.numerics.linear.covariance import Covariance
 from glassfit.numerics.linear.factor import lengths
 from glassfit.numerics.linear.least_squares import LeastSquares
@@ -91,6 +91,22 @@ def wald_test(fit: LeastSquares, covariance: Covariance, terms: Ints) -> FTest:
             statistic = float(np.mean((effects @ directions / spreads) ** 2))
     p_value = float(stats.f.sf(statistic, len(terms), covariance.df))
     return FTest(statistic, len(terms), covariance.df, p_value)
+
+
+def confined_slopes(fit: LeastSquares, covariance: Covariance) -> Bools:
+    """Mark (p,) the terms in any combination that is zero outside one cluster.
+
+    The residuals are orthogonal to it within that cluster, so no cluster's score shows its noise.
+    The meat then has a lower rank than the G − 1 that the clusters allow.
+    """
+    first = int(fit.intercept)
+    confined = np.zeros(len(fit.kept), dtype=bool)
+    if fit.rank and np.isfinite(covariance.meat).all():
+        directions, spreads, _ = np.linalg.svd(covariance.meat)
+        unseen = spreads <= _VANISHING * fit.sigma
+        if np.count_nonzero(~unseen) < covariance.df:
+            confined = lengths((fit.root @ directions[:, unseen]).T) > 1e-6 * lengths(fit.root.T)
+    return confined[first:]
 
 
 def fit_statistics(fit: LeastSquares, covariance: Covariance) -> FitStatistics:

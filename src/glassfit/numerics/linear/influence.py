@@ -60,7 +60,7 @@ def whiten(fit: LeastSquares, source: Source) -> Iterator[WhitenedChunk]:
         if not counted.all():
             X, y = X[counted], y[counted]
         with one_blas_thread():
-            terms = fit.basis(X)
+            terms = fit.centred(X)
             design, fitted = (fit.root.T @ terms.T).T, terms @ fit.solution
             residuals = (y - fit.target_origin) - fitted
             if weights is not None:

@@ -1,26 +1,21 @@
-"""Weighted least squares by row chunks.
-
-A fit has q terms: the intercept, if there is one, and then the p columns. It is held in the
-centred basis [1, X − origin], where predictions and their variances involve no cancellation
-however far the data lie from zero. Without an intercept the basis is X itself.
-"""
+"""Weighted least squares by row chunks, for the q terms of a `Basis` of p columns."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from glassfit.numerics.arrays import Bools, Floats
-from glassfit.numerics.linear.aliasing import Aliases, drop_aliased
+from glassfit.numerics.arrays import Floats
+from glassfit.numerics.linear.aliasing import drop_aliased
+from glassfit.numerics.linear.basis import Basis
 from glassfit.numerics.linear.chunks import Source, one_blas_thread
 from glassfit.numerics.linear.factor import (
     Factor,
     factor_source,
-    invert_triangle,
     lengths,
     merge_factors,
     triangularise,
 )
-from glassfit.numerics.linear.precision import DOUBLE_ROUNDING, EPS, relative_rounding
+from glassfit.numerics.linear.precision import EPS, relative_rounding
 from glassfit.numerics.linear.refinement import refine
 from glassfit.numerics.parts import Parts
 
@@ -29,21 +24,17 @@ _SMALL_PROBLEM = 20_000
 
 
 @dataclass(frozen=True)
-class LeastSquares:
+class LeastSquares(Basis):
     """A fitted least-squares problem.
 
     Attributes
     ----------
     coefficients : (q,)
-        For the unshifted columns; NaN for an aliased term.
+        For the unshifted columns; NaN for an aliased term. Refinement gives the intercept more
+        digits than `solution` could.
     solution : (q,)
-        For the centred basis and the target less `target_origin`; zero for an aliased term.
-    root : (q, rank)
-        R⁻¹, with a row of zeros for an aliased term: Cov(solution) = σ² root root'.
-    triangle : (rank, rank)
-        R of the weighted basis, over the `kept` (q,) terms.
-    origin, rounding, magnitude : (p,)
-        Each column's shift, relative rounding error, and largest absolute value.
+        For the centred terms and the target less `target_origin`; zero for an aliased term. Its
+        covariance is σ² root root'.
     n_rows, log_weight_sum
         Over the rows of positive weight.
     rss, explained
@@ -51,32 +42,16 @@ class LeastSquares:
         intercept. Both are 0 for a constant target.
     exact
         The residuals are rounding noise, so nothing can be inferred from them.
-    refined
-        The solution was corrected in extended precision.
     """
 
-    intercept: bool
     coefficients: Floats
     solution: Floats
-    root: Floats
-    triangle: Floats
-    kept: Bools
-    aliases: Aliases
-    origin: Floats
     target_origin: float
-    rounding: Floats
-    magnitude: Floats
     n_rows: int
     log_weight_sum: float
     rss: float
     explained: float
     exact: bool
-    refined: bool
-
-    @property
-    def rank(self) -> int:
-        """The number of estimated terms, the intercept included."""
-        return len(self.triangle)
 
     @property
     def df_residual(self) -> int:
@@ -88,38 +63,9 @@ class LeastSquares:
         """The noise deviation at weight 1, for use in inference: NaN for an exact fit."""
         return np.nan if self.exact else float(np.sqrt(self.rss / self.df_residual))
 
-    def basis(self, X: Floats) -> Floats:
-        """Return the centred terms (m, q) of columns (m, p)."""
-        terms = np.ones((len(X), len(self.kept)), order="F")
-        np.subtract(X, self.origin, out=terms[:, int(self.intercept) :])
-        return terms
-
     def predict(self, X: Floats) -> Floats:
         """Return the fitted mean (m,) at columns (m, p)."""
-        return self.basis(X) @ self.solution + self.target_origin
-
-    def uncentre(self, centred: Floats) -> Floats:
-        """Turn a matrix (q, k) with a row for each of `solution` into one for `coefficients`."""
-        if not self.intercept:
-            return centred
-        return np.vstack([centred[0] - self.origin @ centred[1:], centred[1:]])
-
-    def broken_aliases(self, X: Floats) -> Bools:
-        """Mark (m, a) the alias relations that each row of columns (m, p) breaks.
-
-        The prediction for such a row depends on which term was dropped, so it is not estimable.
-        The allowance is the row's own rounding, plus the error in the relation: at most its
-        tolerance times the square root of the row's leverage.
-        """
-        aliased, combinations = self.aliases.terms, self.aliases.combinations.T
-        if len(aliased) == 0:
-            return np.zeros((len(X), 0), dtype=bool)
-        terms = self.basis(X)
-        rounding = np.maximum(self.rounding, DOUBLE_ROUNDING) * (np.abs(X) + self.magnitude)
-        rounding = np.pad(rounding, ((0, 0), (int(self.intercept), 0)))
-        allowance = rounding[:, aliased] + rounding[:, self.kept] @ np.abs(combinations)
-        allowance += np.outer(lengths((terms @ self.root).T), self.aliases.tolerance)
-        return np.abs(terms[:, aliased] - terms[:, self.kept] @ combinations) > 2 * allowance
+        return self.centred(X) @ self.solution + self.target_origin
 
 
 def fit_least_squares(
@@ -158,37 +104,30 @@ def solve_factor(
         triangle, aliases = drop_aliased(triangle, noise[:-1], factor.n_rows, intercept)
 
     rank = len(triangle) - 1
-    kept = np.ones(len(noise) - 1, dtype=bool)
-    kept[aliases.terms] = False
-    root = np.zeros((len(kept), rank))
-    root[kept] = invert_triangle(triangle[:rank, :rank])
+    columns = origin[:-1], rounding[:-1], factor.digits.magnitude[:-1]
+    basis = Basis(intercept, triangle[:rank, :rank], aliases, *columns)
     effects = triangle[:, -1].copy()
     if lengths(effects[first:]) <= noise[-1]:
         effects[first:] = 0.0
-    solution = root @ effects[:rank]
-    coefficients = np.where(kept, solution, np.nan)
+    solution = basis.root @ effects[:rank]
+    coefficients = np.where(basis.kept, solution, np.nan)
     if intercept:
         coefficients[0] += origin[-1] - origin[:-1] @ solution[1:]
     # The target is exactly fitted if it would count as aliased.
     exact = rank == factor.n_rows or abs(effects[-1]) <= np.append(np.abs(solution), 1) @ noise
     return LeastSquares(
-        intercept=intercept,
+        intercept,
+        basis.triangle,
+        aliases,
+        *columns,
         coefficients=coefficients,
         solution=solution,
-        root=root,
-        triangle=triangle[:rank, :rank],
-        kept=kept,
-        aliases=aliases,
-        origin=origin[:-1],
         target_origin=float(origin[-1]),
-        rounding=rounding[:-1],
-        magnitude=factor.digits.magnitude[:-1],
         n_rows=factor.n_rows,
         log_weight_sum=factor.log_weight_sum,
         rss=float(effects[-1] ** 2),
         explained=float(effects[first:rank] @ effects[first:rank]),
         exact=bool(exact),
-        refined=False,
     )
 
 
@@ -229,4 +168,4 @@ def _refine_if_needed(fit: LeastSquares, sources: Parts[Source]) -> LeastSquares
         limits,
     )
     coefficients = np.where(fit.kept, coefficients[extra:], np.nan)
-    return replace(fit, solution=solution[extra:], coefficients=coefficients, rss=rss, refined=True)
+    return replace(fit, solution=solution[extra:], coefficients=coefficients, rss=rss)

@@ -75,8 +75,9 @@ def assess(
     root = np.zeros((len(along), p))
     root[:, kept] = np.linalg.inv(triangle).T
     # The full fit leaves one column of a dependence out, which changes what the others stand for.
-    slopes = problem.design[:, problem.varies[:-1] & ~kept].T @ basis @ root
-    tangled = (np.abs(slopes) > max(1e-6, 10 * problem.noise[:-1].max(initial=0))).any(axis=0)
+    slopes = problem.design[:, problem.varies[:-1] & ~kept].T @ basis @ root[:, kept]
+    estimable = kept.copy()
+    estimable[kept] = (np.abs(slopes) <= max(1e-6, 10 * problem.noise[:-1].max(initial=0))).all(0)
     root = problem.unscale(root)
     return Uncertainty(
         frequency=used.sum(axis=0) / (resamples or np.nan),
@@ -87,7 +88,7 @@ def assess(
         full_mean_std=float(sigma * problem.scale[-1] / np.sqrt(problem.n)),
         full_coef=along @ root,
         full_root=sigma * root.T,
-        estimable=kept & ~tangled,
+        estimable=estimable,
         df=df,
     )
 
@@ -112,58 +113,65 @@ def _held_out_errors(
     return replace(summarise_errors(watched, sample.distinct), rms=(squares / sample.n) ** 0.5)
 
 
-def predict(fit: LinearFit, spread: Uncertainty, X: Floats) -> Floats:
+def predict(fit: LinearFit, uncertainty: Uncertainty, X: Floats) -> Floats:
     """The fit at rows X (m, p), measured from the means so that a far origin costs no digits."""
-    return spread.full_mean + (X - spread.centre) @ fit.coef
+    return uncertainty.full_mean + (X - uncertainty.centre) @ fit.coef
 
 
-def coef_interval(fit: LinearFit, spread: Uncertainty, level: float) -> tuple[Floats, Floats]:
+def coef_interval(fit: LinearFit, uncertainty: Uncertainty, level: float) -> tuple[Floats, Floats]:
     """Lower and upper limits (p,) for the true coefficients; NaN where none is estimable."""
-    std = np.where(spread.estimable, np.linalg.norm(spread.full_root, axis=1), np.nan)
-    return _stretched(spread.full_coef, std, fit.coef, spread.df, level)
+    std = np.where(uncertainty.estimable, np.linalg.norm(uncertainty.full_root, axis=1), np.nan)
+    return _stretched(uncertainty.full_coef, std, fit.coef, uncertainty.df, level)
 
 
 def mean_interval(
-    fit: LinearFit, spread: Uncertainty, X: Floats, level: float
+    fit: LinearFit, uncertainty: Uncertainty, X: Floats, level: float
 ) -> tuple[Floats, Floats]:
     """Lower and upper limits (m,) for the true mean at rows X (m, p); NaN if p is too large."""
-    return _stretched(*_full_fit(spread, X), predict(fit, spread, X), spread.df, level)
+    return _stretched(
+        *_full_fit(uncertainty, X), predict(fit, uncertainty, X), uncertainty.df, level
+    )
 
 
-def mean_std(fit: LinearFit, spread: Uncertainty, X: Floats) -> Floats:
+def mean_std(fit: LinearFit, uncertainty: Uncertainty, X: Floats) -> Floats:
     """The root mean squared error (m,) of the fit as the true mean; NaN if p is too large."""
-    full, std = _full_fit(spread, X)
-    return np.hypot(std, predict(fit, spread, X) - full)
+    full, std = _full_fit(uncertainty, X)
+    return np.hypot(std, predict(fit, uncertainty, X) - full)
 
 
 def prediction_interval(
-    fit: LinearFit, spread: Uncertainty, X: Floats, level: float
+    fit: LinearFit, uncertainty: Uncertainty, X: Floats, level: float
 ) -> tuple[Floats, Floats]:
     """Lower and upper limits (m,) for new rows X (m, p).
 
     The width is the same for all rows, except that it always holds the interval for the mean, and
     so grows far from the data.
     """
-    half = spread.errors.reach(level)
-    prediction, (lower, upper) = predict(fit, spread, X), mean_interval(fit, spread, X, level)
+    half = uncertainty.errors.reach(level)
+    prediction, (lower, upper) = (
+        predict(fit, uncertainty, X),
+        mean_interval(fit, uncertainty, X, level),
+    )
     return np.fmin(prediction - half, lower), np.fmax(prediction + half, upper)
 
 
-def coef_error_root(fit: LinearFit, spread: Uncertainty) -> Floats:
+def coef_error_root(fit: LinearFit, uncertainty: Uncertainty) -> Floats:
     """L (p, rank + 1) such that ‖aᵀL‖ is the root mean squared error of aᵀ coef.
 
     It adds the estimate's distance from the full fit, as its bias, to the full fit's variance. A
     column that is not estimable has a row of NaN.
     """
-    root = np.column_stack([spread.full_root, fit.coef - spread.full_coef])
-    return np.where(spread.estimable[:, None], root, np.nan)
+    root = np.column_stack([uncertainty.full_root, fit.coef - uncertainty.full_coef])
+    return np.where(uncertainty.estimable[:, None], root, np.nan)
 
 
-def _full_fit(spread: Uncertainty, X: Floats) -> tuple[Floats, Floats]:
+def _full_fit(uncertainty: Uncertainty, X: Floats) -> tuple[Floats, Floats]:
     """Least squares on every column at rows X (m, p), and its standard error."""
-    offsets = X - spread.centre
-    std = np.hypot(spread.full_mean_std, np.linalg.norm(offsets @ spread.full_root, axis=1))
-    return spread.full_mean + offsets @ spread.full_coef, std
+    offsets = X - uncertainty.centre
+    std = np.hypot(
+        uncertainty.full_mean_std, np.linalg.norm(offsets @ uncertainty.full_root, axis=1)
+    )
+    return uncertainty.full_mean + offsets @ uncertainty.full_coef, std
 
 
 def _stretched(

@@ -40,7 +40,6 @@ class SubsetFit(LinearFit):
     and then has a row of its own.
     """
 
-    selected: Ints  # the chosen groups, ascending
     steps: Ints  # the groups added or dropped on the way, in order; empty if exhaustive
     chosen: int  # the chosen model's row in the table
     members: Bools  # (k, groups.max() + 1)
@@ -49,11 +48,15 @@ class SubsetFit(LinearFit):
     aic: Floats  # (k,)
     bic: Floats  # (k,)
     adj_r2: Floats  # (k,)
-    exact: bool  # the chosen model leaves only rounding error
     saturated: bool  # the columns could fit any target, so the search was made stricter
     surcharge: float  # what that added to AIC or BIC for each term
     max_terms: int  # the most that a subset was allowed
     proven: bool  # false if an exhaustive search settled for the best that it had found
+
+    @property
+    def selected(self) -> Ints:
+        """The chosen groups, ascending."""
+        return np.flatnonzero(self.members[self.chosen])
 
 
 def fit_subset(
@@ -216,7 +219,6 @@ def _result(
     return SubsetFit(
         intercept=float(problem.intercepts(coef)),
         coef=coef,
-        selected=np.flatnonzero(members[chosen]),
         steps=pool.labels[steps],
         chosen=chosen,
         members=members,
@@ -225,7 +227,6 @@ def _result(
         aic=deviance + 2 * (terms + 2),
         bic=deviance + np.log(n) * (terms + 2),
         adj_r2=np.where(terms > 0, 1 - share * (n - 1) / np.maximum(n - 1 - terms, 1), 0.0),
-        exact=bool(best.rss <= floor),
         saturated=pool.saturated,
         surcharge=_surcharge(pool),
         max_terms=pool.max_terms,

@@ -16,11 +16,11 @@ from glassfit.core.notes import RowNote
 from glassfit.core.summary import Block, Grid
 from glassfit.models.families.linear import summary
 from glassfit.models.families.linear.base import Coefficients, linear_breakdown
-from glassfit.models.families.linear.fitting import Moments, alias_notes, term_names
+from glassfit.models.families.linear.fitting import alias_notes, term_names
 from glassfit.models.families.linear.formula_base import FormulaModel
 from glassfit.numerics.arrays import Bools, Floats
 from glassfit.numerics.glm.fit import Predictor, undetermined
-from glassfit.numerics.linear.least_squares import LeastSquares
+from glassfit.numerics.linear.basis import Basis
 
 
 @dataclass(frozen=True)
@@ -71,12 +71,12 @@ class Likelihood:
 class GLMState:
     """A fit. `predictors` has the mean's, or each class's score, in the terms of `basis`.
 
-    `basis` is the least-squares fit that centred the terms and found the aliased ones.
+    `steps` has a typical change in each term.
     """
 
     design: Design
-    basis: LeastSquares
-    moments: Moments
+    basis: Basis
+    steps: Floats
     predictors: Predictor
     likelihood: Likelihood
     level: float
@@ -87,7 +87,7 @@ class GLMState:
 
     def terms(self, values: Floats) -> Floats:
         """Expand coded rows into the centred terms."""
-        return self.basis.basis(self.design.design(values.copy(order="F")))
+        return self.basis.centred(self.design.design(values.copy(order="F")))
 
     def unbounded(self, contrast: Floats) -> Bools:
         """Mark the coefficients of a contrast of the predictors that have no finite estimate."""
@@ -117,10 +117,8 @@ class GLMState:
 
     def coefficients(self, predictor: Predictor) -> Coefficients:
         """Give one predictor in the user's units."""
-        first, estimates = (
-            int(self.design.intercept),
-            self.basis.uncentre(predictor.solution[:, None])[:, 0],
-        )
+        first = int(self.design.intercept)
+        estimates = self.basis.uncentre(predictor.solution[:, None])[:, 0]
         root = None if np.isnan(self.likelihood.dispersion) else predictor.root[first:]
         slopes = np.where(self.basis.kept, estimates, np.nan)[first:]
         return Coefficients(self.design, float(estimates[0]) if first else 0.0, slopes, root)
@@ -210,4 +208,4 @@ class GeneralisedModel(FormulaModel[Any]):
         yield from summary.coefficient_blocks(table, statistic, level, f"Coefficients: {output}")
         table.loc[state.unbounded(contrast)] = np.nan
         yield from summary.sentence_blocks(state.design, table, output, level, multiplied)
-        yield from summary.weight_blocks(state.design, table, state.moments.steps, output, level)
+        yield from summary.weight_blocks(state.design, table, state.steps, output, level)

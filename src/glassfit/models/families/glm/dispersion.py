@@ -101,10 +101,13 @@ def assess(
             _check_poisson(training, sums, df)
         return replace(result, log_likelihood=sums.log_likelihood - deviance / 2)
     if df <= 0 or not sums.missed:
-        training.caution(
-            "The fit passes through all the rows, as it does for a constant target or with too "
-            "many terms, so there are no standard errors, tests or intervals."
+        cause = (
+            "The weights add up to no more than the number of terms"
+            if sums.missed
+            else "The fit passes through all the rows, as it does for a constant target or with "
+            "too many terms"
         )
+        training.caution(f"{cause}, so there are no standard errors, tests or intervals.")
         return replace(result, dispersion=np.nan, df=np.nan)
     if shape:
         result = replace(result, log_likelihood=sums.log_likelihood)

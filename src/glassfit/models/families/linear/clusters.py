@@ -2,18 +2,20 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from glassfit.core.errors import GlassfitError, counted
+from glassfit.core.errors import GlassfitError, counted, listing
 from glassfit.core.formulas.design import Design
 from glassfit.core.intake import Name, row_label
 from glassfit.core.partitioned.training import Faults, Part, TrainingParts
 from glassfit.models.families.linear.fitting import chunks_of
 from glassfit.numerics.arrays import Ints
 from glassfit.numerics.linear.covariance import Covariance, clustered_covariance
+from glassfit.numerics.linear.inference import confined_slopes
 from glassfit.numerics.linear.least_squares import LeastSquares
 
 FEW_CLUSTERS = 30
@@ -37,11 +39,6 @@ def check_clusters(training: TrainingParts, name: Name) -> Callable[[], None]:
                 f"There are only {count} clusters in {name!r}. With fewer than {FEW_CLUSTERS}, "
                 "clustered standard errors tend to be too small."
             )
-        if name in training.schema.used:
-            training.caution(
-                f"The cluster column {name!r} is also in the formula. A term that concerns one "
-                "cluster alone gets far too small a standard error, so ignore the tests of those."
-            )
 
     return check
 
@@ -54,7 +51,13 @@ def covariance_by_cluster(
     parts = training.parts.map(
         lambda part: (chunks_of(design, part), _numbers(part.table.frame[name]))
     )
-    return clustered_covariance(fit, parts)
+    covariance = clustered_covariance(fit, parts)
+    if confined := listing(compress(design.names, confined_slopes(fit, covariance))):
+        training.caution(
+            f"These terms single out one cluster of {name!r}, alone or together: {confined}. "
+            "Their clustered standard errors are far too small, so ignore their tests."
+        )
+    return covariance
 
 
 def _few(name: Name, part: Part) -> Ints:

@@ -41,20 +41,19 @@ class Diagnosis(Summarised):
     gvif : DataFrame
         By column or interaction: the generalised factor `gvif`, its number of terms `df`, and
         `per_term`, which is gvif^(1/df) and reads like a VIF.
-    target : str
     """
 
     checks: pd.DataFrame
     influence: pd.DataFrame
     vif: "pd.Series[float]"
     gvif: pd.DataFrame
-    target: str
+    _target: str
 
     def plot(self) -> "Figure":
         """Draw residuals against fitted values, normal quantiles, scale-location and leverage."""
         from glassfit.display.diagnostics import plot_diagnostics
 
-        return plot_diagnostics(self.influence, self.target)
+        return plot_diagnostics(self.influence, self._target)
 
     def _summary(self) -> Summary:
         checks = [Check(*row) for row in self.checks.itertuples()]
@@ -72,7 +71,7 @@ class Diagnosis(Summarised):
             if lines := [(str(key), *map(number_cell, rest)) for key, *rest in frame.itertuples()]:
                 blocks.append(Grid(title, header, tuple(lines)))
         size = counted(len(self.influence), "row")
-        return Summary(f"Checks of the linear model of {self.target}, on {size}", tuple(blocks))
+        return Summary(f"Checks of the linear model of {self._target}, on {size}", tuple(blocks))
 
 
 def diagnose_fit(
@@ -99,5 +98,5 @@ def diagnose_fit(
         influence=pd.DataFrame(measures, y.index, copy=False),
         vif=pd.Series(inflation, pd.Index(design.names, name="term"), name="vif"),
         gvif=column_inflation(design, fit),
-        target=str(y.name),
+        _target=str(y.name),
     )

@@ -9,12 +9,14 @@ import numpy as np
 
 from glassfit.core.errors import counted, listing
 from glassfit.core.formulas.design import Design
+from glassfit.core.formulas.rounding import term_precision
 from glassfit.core.notes import RowNote
 from glassfit.core.partitioned.training import Part
 from glassfit.core.progress import report_progress
 from glassfit.core.schema import batches
 from glassfit.core.training import Remarks
 from glassfit.numerics.arrays import Bools, Floats
+from glassfit.numerics.linear.basis import Basis
 from glassfit.numerics.linear.chunks import Chunk, Source
 from glassfit.numerics.linear.covariance import Covariance
 from glassfit.numerics.linear.factor import lengths
@@ -44,7 +46,7 @@ class Moments:
     @property
     def steps(self) -> Floats:
         """A typical change in each term: 1 for a flag or a constant, otherwise its deviation."""
-        return np.where(self.flags | (self.deviations == 0), 1.0, self.deviations)
+        return np.where(self.flags | (self.deviations == 0), 1.0, self.deviations)[:-1]
 
     def match(self, other: "Moments") -> bool:
         """Whether both could be of the same rows, rounded differently."""
@@ -68,15 +70,15 @@ def chunks_of(design: Design, part: Part) -> Source:
         for rows in batches(len(table), _CHUNK_ROWS):
             report_progress(f"least squares, row {rows.start:,} of {len(table):,}")
             own = None if weights is None else weights[rows]
-            yield design.design(table.values(rows)), y[rows], own
+            yield design.training_design(table.values(rows)), y[rows], own
 
     return source
 
 
 def solve(design: Design, parts: Parts[Part]) -> tuple[LeastSquares, Moments]:
     """Fit the design, and describe the rows from the same pass."""
-    sources = parts.map(partial(chunks_of, design))
-    fit, factor = fit_least_squares(sources, intercept=design.intercept, precision=design.precision)
+    sources, precision = parts.map(partial(chunks_of, design)), term_precision(design, parts)
+    fit, factor = fit_least_squares(sources, intercept=design.intercept, precision=precision)
     root_weight, centred = abs(factor.triangle[0, 0]), factor.triangle[1:, 1:]
     sizes = lengths(centred)
     unit = centred / np.where(sizes > 0, sizes, 1)
@@ -90,12 +92,12 @@ def solve(design: Design, parts: Parts[Part]) -> tuple[LeastSquares, Moments]:
     )
 
 
-def alias_names(design: Design, fit: LeastSquares) -> list[str]:
+def alias_names(design: Design, fit: Basis) -> list[str]:
     """Name the aliased terms."""
     return [design.names[term - fit.intercept] for term in fit.aliases.terms]
 
 
-def alias_notes(design: Design, fit: LeastSquares, values: Floats) -> Iterator[RowNote]:
+def alias_notes(design: Design, fit: Basis, values: Floats) -> Iterator[RowNote]:
     """Note the coded rows whose prediction depends on which aliased term was dropped."""
     if aliased := alias_names(design, fit):
         broken = fit.broken_aliases(design.design(values.copy(order="F")))
@@ -126,7 +128,7 @@ def caution_of_fit(training: Remarks, design: Design, fit: LeastSquares) -> None
         )
 
 
-def caution_of_aliases(training: Remarks, design: Design, fit: LeastSquares) -> None:
+def caution_of_aliases(training: Remarks, design: Design, fit: Basis) -> None:
     """Name each aliased term with those that it repeats."""
     if aliased := alias_names(design, fit):
         kept = list(compress(term_names(design), fit.kept))

@@ -9,7 +9,8 @@ import pandas as pd
 
 from glassfit.core.errors import GlassfitError, counted, listing, warn
 from glassfit.core.estimator import State
-from glassfit.core.formulas.design import Design, compile_design
+from glassfit.core.formulas.binding import check_width, compile_design
+from glassfit.core.formulas.design import Design
 from glassfit.core.formulas.parsing import Formula, read_formula
 from glassfit.core.intake import Name, row_label, target_name
 from glassfit.core.notes import RowNote
@@ -51,7 +52,9 @@ class FormulaModel(PartitionedModel[State], LinearModel[State]):
         return read_formula(self.formula, names, [j for j, n in enumerate(names) if n in features])
 
     def _wanted_columns(self, names: list[Name]) -> list[Name]:
-        return [names[j] for j in self._read_formula(names, names).columns]
+        columns = self._read_formula(names, names).columns
+        check_width(len(columns))
+        return [names[j] for j in columns]
 
     def _categories(self, names: Sequence[Name], y: Any) -> list[Name]:
         formula = self._read_formula(names, names)

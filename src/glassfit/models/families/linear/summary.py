@@ -132,7 +132,7 @@ def _readings(factor: Factor, columns: tuple[Column, ...]) -> list[tuple[str, fl
     name = shorten(str(column.name), 40)
     if isinstance(factor, Levels) and isinstance(column, Categorical):
         labels = [shorten(label, 40) for label in column.labels]
-        if factor.whole:
+        if factor.keeps_first:
             return [(f"where {name} is {label} than the other terms give", 1) for label in labels]
         return [(f"where {name} is {label} rather than {labels[0]}", 1) for label in labels[1:]]
     if not isinstance(factor, Number):
@@ -207,7 +207,7 @@ def joint_test_blocks(design: Design, tests: pd.DataFrame, statistic: str) -> It
         )
     for product in design.products:
         match product.factors:
-            case (Levels(column=j, whole=True),):
+            case (Levels(column=j, keeps_first=True),):
                 yield Note(
                     f"With no intercept, the test of {design.columns[j].name!r} is of whether its "
                     "levels are all zero, not of whether they differ."

@@ -78,17 +78,17 @@ class ResampledModel(LinearModel[State], Regressor[State]):
         always NaN. A term that was not selected has an estimate of 0; a redundant one has NaN.
         """
         fit, assessment = self._state.fit, self._state.assessment
-        spread, origin = assessment.spread, np.zeros((1, len(fit.coef)))
+        uncertainty, origin = assessment.uncertainty, np.zeros((1, len(fit.coef)))
         at_origin = [
-            resampling.mean_std(fit, spread, origin),
-            *resampling.mean_interval(fit, spread, origin, 0.95),
+            resampling.mean_std(fit, uncertainty, origin),
+            *resampling.mean_interval(fit, uncertainty, origin, 0.95),
         ]
         of_terms = [
-            np.linalg.norm(resampling.coef_error_root(fit, spread), axis=1),
-            *resampling.coef_interval(fit, spread, 0.95),
+            np.linalg.norm(resampling.coef_error_root(fit, uncertainty), axis=1),
+            *resampling.coef_interval(fit, uncertainty, 0.95),
         ]
         std_error, lower, upper = np.hstack([at_origin, of_terms])
-        if (assessment.estimated & ~spread.estimable).any():
+        if (assessment.estimated & ~uncertainty.estimable).any():
             std_error[0] = lower[0] = upper[0] = np.nan
         table = {
             "estimate": np.append(fit.intercept, self._coefficients().estimates),
@@ -120,7 +120,7 @@ class ResampledModel(LinearModel[State], Regressor[State]):
             "aic": deviance + 2 * (used + 2),
             "bic": deviance + np.log(n) * (used + 2),
             "df_residual": left,
-            "cv_rmse": assessment.spread.errors.rms,
+            "cv_rmse": assessment.uncertainty.errors.rms,
         }
         return {name: float(figure) for name, figure in figures.items()}
 
@@ -128,25 +128,25 @@ class ResampledModel(LinearModel[State], Regressor[State]):
     def sign_agreement_(self) -> "pd.Series[float]":
         """For each term, the share of resampled refits with the estimate's sign, or like it 0."""
         assessment = self._state.assessment
-        shares = np.where(assessment.estimated, assessment.spread.agreement, np.nan)
+        shares = np.where(assessment.estimated, assessment.uncertainty.agreement, np.nan)
         return pd.Series(shares, assessment.terms.names, name="sign_agreement")
 
     def _coefficients(self) -> Coefficients:
         fit, assessment = self._state.fit, self._state.assessment
         estimated, root = assessment.estimated, None
-        if assessment.spread.df:
+        if assessment.uncertainty.df:
             root = np.where(
-                estimated[:, None], resampling.coef_error_root(fit, assessment.spread), 0
+                estimated[:, None], resampling.coef_error_root(fit, assessment.uncertainty), 0
             )
         estimates = np.where(estimated, fit.coef + 0.0, np.nan)
         return Coefficients(assessment.terms, fit.intercept, estimates, root)
 
     def _degrees_of_freedom(self) -> float:
-        return self._state.assessment.spread.df or np.inf
+        return self._state.assessment.uncertainty.df or np.inf
 
     def _at(self, values: Floats) -> tuple[LinearFit, resampling.Uncertainty, Floats]:
         assessment = self._state.assessment
-        return self._state.fit, assessment.spread, assessment.terms.design(values)
+        return self._state.fit, assessment.uncertainty, assessment.terms.design(values)
 
     def _output(self, values: Floats) -> Floats:
         return resampling.predict(*self._at(values))
@@ -155,12 +155,12 @@ class ResampledModel(LinearModel[State], Regressor[State]):
         of_mean = resampling.mean_std(*self._at(values))
         if kind == "mean":
             return of_mean
-        return np.fmax(of_mean, self._state.assessment.spread.errors.rms)
+        return np.fmax(of_mean, self._state.assessment.uncertainty.errors.rms)
 
     def _bounds(
         self, values: Floats, level: float, kind: Kind, weights: Floats | None
     ) -> tuple[Floats, Floats, Floats]:
-        if kind == "mean" and not self._state.assessment.spread.df:
+        if kind == "mean" and not self._state.assessment.uncertainty.df:
             warn(
                 "The model had too few rows for its columns to give the mean an honest interval, "
                 "so the bounds are NaN. kind='prediction' has one."
@@ -193,11 +193,11 @@ class SelectingModel(ResampledModel[State]):
     @property
     def selection_frequency_(self) -> "pd.Series[float]":
         """For each column, the share of refits on two-thirds of the rows that selected it."""
-        names, shares = self._fitted.schema.used, self._state.assessment.spread.frequency
+        names, shares = self._fitted.schema.used, self._state.assessment.uncertainty.frequency
         # A last column of one level has no terms, and so is never counted.
         shares = np.pad(shares, (0, len(names) - len(shares)))
         return pd.Series(shares, names, name="selection_frequency")
 
     def _frequency(self) -> Floats:
         assessment = self._state.assessment
-        return assessment.spread.frequency[assessment.terms.groups]
+        return assessment.uncertainty.frequency[assessment.terms.groups]

@@ -36,7 +36,7 @@ def weight_blocks(
     # A level or a gap flag goes from 0 to 1.
     steps = np.where(np.isin(np.arange(len(names)), slopes), assessment.deviations, 1.0)
     effects = cells.to_numpy()[1:] * steps[:, None]
-    stable = assessment.spread.agreement if frequency is None else frequency
+    stable = assessment.uncertainty.agreement if frequency is None else frequency
     ranked = np.lexsort((-stable, -np.abs(effects[:, 0])))
     listed = np.arange(len(names))
     if len(names) > _MOST_LISTED:
@@ -78,7 +78,7 @@ def method_notes(assessment: Assessment, selects: bool) -> list[Block]:
         "An interval for a new row comes from the errors on rows left out: the whole fit, tuning "
         f"included, was repeated without each of {FOLDS} folds (cross-conformal prediction)."
     )
-    if assessment.spread.df:
+    if assessment.uncertainty.df:
         text += (
             " An interval for a weight or for the mean is that of least squares on every column, "
             "which no tuning has biased, stretched to hold this model's estimate. It assumes a "

@@ -12,7 +12,7 @@ from glassfit.core.errors import GlassfitError
 from glassfit.core.partitioned.training import Part, TrainingParts
 from glassfit.core.redundancy import PERFECT_CORRELATION, rise_together, without_repeats
 from glassfit.core.target import Amount
-from glassfit.models.families.resampled.fit import Design, estimated_terms
+from glassfit.models.families.resampled.fit import Preparation, check_magnitudes, estimated_terms
 from glassfit.numerics.arrays import Bools, Floats, Ints
 from glassfit.numerics.linear.sample import BLOCKS, Dealt, Sample, pack_sample
 from glassfit.numerics.linear.standardise import standardise
@@ -22,7 +22,7 @@ MAX_TERMS = 500
 MOST_ERRORS_KEPT = 50_000
 
 
-class PartitionedDesign(Design):
+class PartitionedPreparation(Preparation):
     """The same terms and sample, with the rows dealt into blocks by their place in the table."""
 
     def __init__(self, training: TrainingParts) -> None:
@@ -35,6 +35,7 @@ class PartitionedDesign(Design):
                 f"levels), and the table has {len(self.groups):,}. Leave out some columns, merge "
                 "rare levels, or fit LinearRegression."
             )
+        check_magnitudes(columns)
         assert isinstance(training.target, Amount)
         ends = training.parts.defer(lambda part: _ends(part.y), lambda a, b: _ends(np.append(a, b)))
         origin = np.concatenate(
