@@ -94,7 +94,7 @@ def fit_scales(t: Floats) -> Scales:
     bulk = np.clip(t, bulk_low, bulk_high)
     # A rare flag or word has a tiny deviation, by which it would tower over the other columns.
     steps = np.diff(ordered, axis=0)
-    half_step = np.where(steps > 0, steps, np.inf).min(axis=0) / 2
+    half_step = np.where(steps > 0, steps, np.inf).min(axis=0, initial=np.inf) / 2
     deviation = np.nanstd(bulk, axis=0)
     spread = np.maximum(deviation, np.minimum(half_step, (bulk_high - bulk_low) / 2))
 

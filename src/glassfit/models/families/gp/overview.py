@@ -136,7 +136,7 @@ def line_verdict(state: GPState) -> str:
     rows = slice(len(state.left_out))
     design = PlainTerms(state.features.columns).design(state.values[rows].copy())
     design -= design.mean(axis=0)
-    design /= np.where(design.any(axis=0), design.std(axis=0), 1)
+    design /= np.where(np.ptp(design, axis=0) > 0, design.std(axis=0), 1)
     ridge = RidgeCV(np.logspace(-4, 4, 17), store_cv_results=True).fit(design, state.y[rows])
     line = state.spread**2 * ridge.cv_results_[:, ridge.cv_results_.mean(axis=0).argmin()]
     own = state.left_out_losses()
