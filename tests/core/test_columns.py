@@ -96,6 +96,13 @@ def test_the_mean_of_short_durations_is_not_rounded_away():
     assert column.decode(column.mean) == pd.Timedelta(30, "ms")
 
 
+def test_the_widest_numbers():
+    wide = pl.DataFrame({"c": pl.Series([2**100, None, 0], dtype=pl.Int128)})
+    assert_array_equal(infer(wide)[0].values()[:, 0], [2.0**100, np.nan, 0])
+    with pytest.raises(GlassfitError, match="'c' holds a number over 1e"):
+        infer({"b": [1, 2, 3], "c": [-1.79e308, -1.79e308, 0]})
+
+
 def test_numbers_may_come_as_text_but_a_word_is_located():
     assert_array_equal(recode([1.0, 2.0], ["3.5", None]), [3.5, np.nan])
     with pytest.raises(GlassfitError, match="row 1 has 'high'"):

@@ -163,6 +163,11 @@ def test_a_far_value_finds_the_rows_at_that_end():
     assert_allclose(found, y[[X["a"].idxmax(), X["a"].idxmin()]])
 
 
+def test_a_code_for_missing_that_squashes_its_column_is_named():
+    with pytest.warns(gf.GlassfitWarning, match="far values set the scale of 'a',"):
+        gf.KNNRegressor().fit(X.assign(a=X["a"].mask(X.index < 5, -999)), y)
+
+
 def test_no_informative_column_gives_the_mean():
     with pytest.warns(gf.GlassfitWarning, match="Constant columns"):
         model = gf.KNNRegressor().fit(np.ones((150, 2)), y)

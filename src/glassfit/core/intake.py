@@ -101,6 +101,8 @@ def _from_narwhals(series: nw.Series[Any]) -> Any:
     if isinstance(dtype, nw.Datetime) and dtype.time_zone:
         utc = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
         return pd.DatetimeIndex(utc.to_numpy(), tz="UTC")
+    if dtype in (nw.Int128, nw.UInt128):  # which NumPy lacks
+        return series.cast(nw.Float64).to_numpy()
     if dtype.is_numeric() or dtype.is_temporal():
         return series.to_numpy()
     return pd.Series(series.to_list(), dtype=object)

@@ -7,6 +7,8 @@ MAX_COLUMNS = 200_000
 MAX_CELLS = 250_000_000
 # Between these sizes, the squares of a target and their sums neither overflow nor vanish.
 SMALLEST_TARGET, LARGEST_TARGET = 1e-120, 1e120
+# Up to this size, the sum of a column cannot overflow.
+LARGEST_CELL = 1e290
 
 
 def check_columns(count: int) -> None:

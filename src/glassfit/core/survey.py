@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 
 from glassfit.core.columns import Cells, Level, Unit, distinct_levels, level_order, read_measure
+from glassfit.core.errors import GlassfitError
 from glassfit.core.intake import Name
+from glassfit.core.limits import LARGEST_CELL
 from glassfit.core.schema import batches, gather, refuse_infinity
 from glassfit.numerics.arrays import Floats, Ints
 
@@ -153,9 +155,13 @@ def _amounts(
         block = gather(arrays, rows)
         low = np.fmin(low, np.fmin.reduce(block))
         high = np.fmax(high, np.fmax.reduce(block))
-        if np.isinf(low).any() or np.isinf(high).any():
+        if (too_large := np.maximum(-low, high) > LARGEST_CELL).any():
             for name, column in cells.items():
                 refuse_infinity(name, column, index)
+            raise GlassfitError(
+                f"Column {list(cells)[too_large.argmax()]!r} holds a number over {LARGEST_CELL:g} "
+                "in size. If that stands for a missing value, leave it empty."
+            )
         weight = np.ones(len(block)) if weights is None else weights[rows]
         mass += weight.sum()
         empty = np.isnan(block)

@@ -46,7 +46,7 @@ class Grower:
         self.values = values
         self.sources: list[tuple[int, Floats | None]] = []
         self.slacks = np.zeros(len(shares))
-        orderings = []
+        orderings: list[Any] = []
         for j in np.flatnonzero(useful).tolist():
             if shares[j]:
                 codes = values[:, j].astype(np.int64)

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from glassfit.core.columns import UNSEEN, Categorical, Column
 from glassfit.core.encoding import indicators
+from glassfit.core.errors import listing
 from glassfit.core.limits import check_cells
 from glassfit.core.redundancy import informative_columns
 from glassfit.core.rows import canonical_order, copy_groups
@@ -25,6 +26,13 @@ _STAND_INS = 20
 
 def _dimensions(column: Column) -> int:
     return len(column.levels) if isinstance(column, Categorical) else 1 + bool(column.gaps)
+
+
+def _squashed(cells: Floats, scale: float) -> bool:
+    """Whether the middle half of a column's different values lie within a tenth of its scale."""
+    distinct = np.unique(cells[~np.isnan(cells)])
+    quarter = len(distinct) // 4
+    return bool(quarter and distinct[-1 - quarter] - distinct[quarter] < scale / 10)
 
 
 @dataclass(frozen=True)
@@ -66,6 +74,13 @@ class Rows:
         whole = index.dtype.kind == "i" and not index.hasnans
         labels = index.to_numpy(np.int64) if whole else tuple(map(str, index))
         used = informative_columns(training, values)
+        if squashed := [
+            columns[j].name for j in np.flatnonzero(used) if _squashed(values[:, j], scales[j])
+        ]:
+            training.caution(
+                f"A few far values set the scale of {listing(squashed)}, so the differences among "
+                "the rest hardly count in the distance. Correct those values, or take logarithms."
+            )
         return cls(columns, used, scales, values, training.y[order], labels)
 
     @cached_property
