@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 from glassfit.core.errors import GlassfitError, GlassfitWarning
-from glassfit.io.reading import read_table, read_with_remarks
+from glassfit.io.reading import read_table
+from tests.io.files import read_with_remarks, zipped
 
 TEXT = """\
 town,price,rooms,sold,new,zip
@@ -226,3 +227,25 @@ def test_files_as_published(data_folder, name, options, shape, numeric, gaps):
     assert table.shape == shape
     assert table.select_dtypes("number").shape[1] == numeric
     assert table.isna().sum().sum() == gaps
+
+
+def test_an_open_document_spreadsheet():
+    word = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    number = '<table:table-cell office:value-type="float" office:value="1.5"/>'
+    rows = [word.format("town") + word.format("x"), word.format("Oslo") + number]
+    body = "".join(f"<table:table-row>{row}</table:table-row>" for row in rows)
+    parts = {
+        "mimetype": "application/vnd.oasis.opendocument.spreadsheet",
+        "META-INF/manifest.xml": "<manifest/>",
+        "content.xml": f'<table:table table:name="s">{body}</table:table>',
+    }
+    assert read_table(io.BytesIO(zipped(parts))).to_dict("list") == {"town": ["Oslo"], "x": [1.5]}
+
+
+def test_a_code_in_a_folders_paths_stays_text(tmp_path):
+    codes = ["01234", "1234"]
+    pd.DataFrame({"x": 1.0, "zip": codes, "year": 2024}).to_parquet(
+        tmp_path, partition_cols=["zip", "year"]
+    )
+    table = read_table(tmp_path)
+    assert (sorted(table["zip"]), table["year"].tolist()) == (codes, [2024, 2024])

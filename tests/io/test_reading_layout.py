@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from glassfit.core.errors import GlassfitError
-from glassfit.io.reading import read_with_remarks
 from glassfit.io.tables import records
+from tests.io.files import read_with_remarks
 
 BODY = "name,x,y\nAl,1,2.5\nBo,3,4.5\n"
 COLUMNS = {"name": ["Al", "Bo"], "x": [1, 3], "y": [2.5, 4.5]}
@@ -153,3 +153,10 @@ def test_a_file_read_in_parts_is_read_as_a_whole():
     assert table["gap"][:-1].tolist() == list(range(rows - 1))
     assert table["code"].tolist() == [*map(str, range(rows - 1)), "007"]
     assert table["note"].iloc[-1] == "two\nlines, and a comma"
+
+
+@pytest.mark.parametrize(("line", "remark"), [("-,-,-", "only dashes"), (",,", "1 empty line")])
+def test_a_row_without_values_below_the_header_is_left_out_with_a_remark(line, remark):
+    table, said = read(BODY.replace("\n", f"\n{line}\n", 1))
+    assert table == COLUMNS
+    assert remark in said

@@ -7,9 +7,9 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from glassfit.core.errors import GlassfitError
-from glassfit.io.reading import read_with_remarks
 from glassfit.io.tables import cells, columns, delimited, records
 from glassfit.io.tables.layout import HEAD_ROWS
+from tests.io.files import read_with_remarks
 
 ROWS = 2 * HEAD_ROWS
 STARTS = {

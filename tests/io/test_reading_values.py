@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from glassfit.core.errors import GlassfitError
-from glassfit.io.reading import read_with_remarks
 from glassfit.io.tables.layout import HEAD_ROWS
+from tests.io.files import read_with_remarks
 
 
 def read(cells, beside="1", separator=";", **options):

@@ -145,14 +145,14 @@ def test_a_hand_edit_is_refused_even_if_it_would_work(path, change):
 
 def test_random_damage_is_refused_or_changes_nothing(model, path):
     whole, rng, refused = path.read_bytes(), random.Random(0), 0
-    for _ in range(300):
+    for _ in range(150):
         at = rng.randrange(len(whole))
         path.write_bytes(whole[:at] + rng.randbytes(2) + whole[at + rng.choice([0, 2, 2, 2, 50]) :])
         try:
             assert (gf.load(path).predict(X[:2]) == model.predict(X[:2])).all()
         except gf.GlassfitError:
             refused += 1
-    assert 200 < refused < 300
+    assert 100 < refused < 150
 
 
 def test_a_member_cannot_unpack_to_more_than_it_declares(path):

@@ -5,9 +5,9 @@ from pathlib import Path
 import click
 
 from glassfit.cli.console import remark, working
-from glassfit.cli.files import write_result
 from glassfit.cli.fit import configured, write_outputs
-from glassfit.cli.table import Problem
+from glassfit.cli.outputs import write_result
+from glassfit.cli.problem import Problem
 from glassfit.cli.use import print_explanation
 from glassfit.models import registry
 

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from glassfit.cli.console import remark, working
-from glassfit.cli.files import check_outputs, json_option, pairs, write_summary
 from glassfit.cli.folder import fits_partitions, open_folder
+from glassfit.cli.inputs import pairs
+from glassfit.cli.outputs import check_outputs, json_option, write_summary
+from glassfit.cli.problem import Problem, problem_options, read_problem, warn_of_leaks
 from glassfit.cli.scheduler import scheduler_option
-from glassfit.cli.table import Problem, problem_options, read_problem, warn_of_leaks
 from glassfit.core.errors import GlassfitError, GlassfitWarning, did_you_mean
 from glassfit.models import registry
 
@@ -92,7 +93,7 @@ def configured(name: str, task: "Task", settings: dict[str, str]) -> "Estimator[
             )
         try:
             value = json.loads({"True": "true", "False": "false", "None": "null"}.get(text, text))
-        except json.JSONDecodeError:
+        except (ValueError, RecursionError):
             value = text
         model.set_params(**{parameter: value})
     return model
@@ -128,9 +129,8 @@ def _fit_simplest(problem: Problem) -> "Estimator[Any]":
     remark(comparison.table.iloc[:, :-1].to_string(float_format=format_number, na_rep=""))
     problem.remarks.append(
         f"Of the models tried ({', '.join(candidates)}), {comparison.simplest} was the simplest "
-        "model that tied with "
-        "the best in "
-        f"{folds}-fold cross-validation. Being chosen flatters its accuracy a little."
+        f"model that tied with the best in {folds}-fold cross-validation. Being chosen flatters "
+        "its accuracy a little."
     )
     remark(problem.remarks[-1])
     return candidates[comparison.simplest].fit(problem.X, problem.y)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from glassfit.cli.console import remark
-from glassfit.cli.table import (
+from glassfit.cli.problem import (
     find_column,
     infer_task,
     kinds_of_column,

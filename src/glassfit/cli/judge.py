@@ -5,24 +5,17 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from glassfit.cli.console import remark, working
-from glassfit.cli.files import (
-    check_outputs,
-    json_option,
-    plot_option,
-    read_data,
-    reading_options,
-    write_plot,
-    write_result,
-)
 from glassfit.cli.fit import configured
-from glassfit.cli.scheduler import scheduler_option
-from glassfit.cli.table import (
+from glassfit.cli.inputs import read_data, reading_options
+from glassfit.cli.outputs import check_outputs, json_option, plot_option, write_plot, write_result
+from glassfit.cli.problem import (
     find_column,
     problem_options,
     read_problem,
     warn_of_leaks,
     with_target,
 )
+from glassfit.cli.scheduler import scheduler_option
 from glassfit.core.errors import GlassfitError
 from glassfit.models import registry
 

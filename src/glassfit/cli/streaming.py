@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from glassfit.cli.console import remark, working
-from glassfit.cli.files import STANDARD_STREAM, writing_to
+from glassfit.cli.inputs import STANDARD_STREAM
+from glassfit.cli.outputs import writing_to
 from glassfit.core.errors import GlassfitError, counted
 from glassfit.core.progress import stage
 

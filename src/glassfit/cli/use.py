@@ -6,16 +6,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from glassfit.cli.console import working
-from glassfit.cli.files import (
-    STANDARD_STREAM,
-    check_outputs,
-    json_option,
-    plot_option,
-    read_data_pieces,
-    reading_options,
-    write_plot,
-    write_summary,
-)
+from glassfit.cli.inputs import STANDARD_STREAM, read_data_pieces, reading_options
+from glassfit.cli.outputs import check_outputs, json_option, plot_option, write_plot, write_summary
 from glassfit.cli.scheduler import scheduler_option
 from glassfit.cli.streaming import Stream, slices_of, write_slices
 

@@ -13,21 +13,20 @@ from typing import IO, Any, NamedTuple
 import pandas as pd
 
 from glassfit.core.errors import GlassfitError, warn
+from glassfit.io.tables import formats
 from glassfit.io.tables.cells import Grid
 from glassfit.io.tables.columns import convert
 from glassfit.io.tables.decoding import read_blocks
 from glassfit.io.tables.delimited import read_delimited
 from glassfit.io.tables.names import settle_names
 from glassfit.io.tables.options import Options
-from glassfit.io.tables.parquet import PARQUET_SIGNATURE, read_parquet
+from glassfit.io.tables.parquet import read_parquet
 from glassfit.io.tables.settled import Settled
 from glassfit.io.tables.totals import add_to_tallies, drop_totals, remark_on_totals
 from glassfit.io.tables.workbooks import read_workbook
 
 Source = str | os.PathLike[str] | IO[bytes] | IO[str]
 
-# A zip archive (xlsx, ods) or a compound document (xls). Extensions are often wrong.
-_WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _BLOCK_BYTES = 1 << 20
 
 
@@ -87,54 +86,11 @@ def read_table(
         If the file cannot be read, or can be read in more than one way. The message names the
         place, and the option that settles it.
     """
-    table, remarks = read_with_remarks(
-        source,
-        sheet=sheet,
-        separator=separator,
-        decimal=decimal,
-        date_order=date_order,
-        encoding=encoding,
-        header=header,
-        types=types,
-    )
+    options = Options(sheet, separator, decimal, date_order, encoding, header, types or {})
+    ((table, remarks, _),) = read_pieces(source, options, whole=True)
     for remark in remarks:
         warn(remark)
     return table
-
-
-def read_with_remarks(
-    source: Source,
-    *,
-    sheet: str | int | None = None,
-    separator: str | None = None,
-    decimal: str | None = None,
-    date_order: str | None = None,
-    encoding: str | None = None,
-    header: bool | None = None,
-    types: Mapping[str, str] | None = None,
-    hints: Mapping[str, str] | None = None,
-) -> tuple[pd.DataFrame, list[str]]:
-    """Read a table as `read_table` does, returning the remarks instead of warning.
-
-    Parameters
-    ----------
-    source, sheet, separator, decimal, date_order, encoding, header, types
-        As for `read_table`.
-    hints : mapping, optional
-        The types that a fitted model expects, in the form of `types`. A name that the file lacks
-        is ignored, a cell of another type is an error, and the row with these names is the header.
-
-    Returns
-    -------
-    table : pandas.DataFrame
-    remarks : list of str
-        A sentence for each thing that was changed or left out.
-    """
-    options = Options(
-        sheet, separator, decimal, date_order, encoding, header, types or {}, hints or {}
-    )
-    ((table, remarks, _),) = read_pieces(source, options, whole=True)
-    return table, remarks
 
 
 def read_pieces(
@@ -171,13 +127,19 @@ def _tables(
         if os.fspath(source) and path.is_dir():
             return read_parquet(path, options, settled, whole, remarks)
         file = stack.enter_context(_open(os.fspath(source)))
-    else:
+    elif hasattr(source, "read"):
         file = source
+    else:
+        raise GlassfitError(
+            f"A table is read from a path or a file, not a {type(source).__name__}."
+        )
     blocks = iter([_read_all(file)]) if whole else read_blocks(file, _BLOCK_BYTES)
     first = next(blocks, b"")
+    start = first[:16] if isinstance(first, bytes) else b""
+    formats.refuse_compressed(start)
 
     grids: Iterable[Grid]
-    if isinstance(first, bytes) and first.startswith(PARQUET_SIGNATURE):
+    if start.startswith(formats.PARQUET):
         stored: Path | IO[bytes]
         if whole:
             stored = io.BytesIO(first)
@@ -189,8 +151,9 @@ def _tables(
             stored.write(first)
             shutil.copyfileobj(file, stored)
         return read_parquet(stored, options, settled, whole, remarks)
-    if isinstance(first, bytes) and first.startswith(_WORKBOOK_SIGNATURES):
-        grids = [read_workbook(b"".join([first, *blocks]), options, remarks)]
+    if start.startswith(formats.WORKBOOKS):
+        formats.refuse_other_archives(data := b"".join([first, *blocks]))
+        grids = [read_workbook(data, options, remarks)]
     else:
         grids = read_delimited(chain([first], blocks), options, remarks)
     return ((_typed(grid, options, settled, remarks), grid.is_last) for grid in grids)

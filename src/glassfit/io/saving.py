@@ -70,10 +70,9 @@ def load(path: str | os.PathLike[str]) -> Estimator[Any]:
 def _read(archive: Archive) -> Estimator[Any]:
     text = archive.read(MANIFEST)
     manifest = _parse_manifest(text)
-    # A newer format may differ in all else, so these are looked at before the checksums.
-    model_type = _model_type(manifest)
-    archive.verify(MANIFEST, text)
     # The migration of an earlier format goes here, and rewrites `manifest`.
+    model_type = _model_type(manifest)
+    archive.verify(MANIFEST, text)  # only now, since a newer format may be sealed in another way
     try:
         decoder = Decoder(archive.array, model_type._state_type)
         parameters = manifest["parameters"]

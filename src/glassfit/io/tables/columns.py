@@ -24,7 +24,7 @@ from glassfit.io.tables.options import Options
 from glassfit.io.tables.orders import choose_order, spell_dates
 from glassfit.io.tables.settled import Settled
 from glassfit.io.tables.threads import ROWS_FOR_THREADS, in_threads
-from glassfit.io.tables.timestamps import parse_timestamps
+from glassfit.io.tables.timestamps import parse_iso, parse_timestamps
 
 _PROBE = 400
 _CODE = re.compile(r"0[0-9]+")
@@ -83,10 +83,12 @@ def convert(
             read = _flags(column, lambda cell: spell(cell).lower() in levels.LOOSE_TRUTHS)
             _accept(column, read, "boolean", options, remarks)
         if typed is None:
-            exact = name in options.types
-            gaps = (
-                frozenset({""}) if exact else levels.gaps_in_text(column, grid.gap_words, settled)
-            )
+            if name in options.types:
+                gaps = frozenset({""})
+            elif name in options.levels:
+                gaps = levels.gaps_beside(options.levels[name])
+            else:
+                gaps = levels.gaps_in_text(column, grid.gap_words, settled)
             typed = levels.as_text(column, gaps, not options.kind_of(name), settled, remarks)
         table[name] = typed
     for name in table:
@@ -278,10 +280,8 @@ def _as_dates(
     if order := choose_order(column, readings, orders, remarks):
         settled.take("date order", name, order, is_guess=len(readings) > 1)
     reading = readings[order]
-    stamps = pd.to_datetime(
-        np.array(reading, dtype=object), format="ISO8601", errors="coerce", utc=True
-    )
-    read = np.asarray(stamps.notna())
+    stamps, has_zones = parse_iso(reading)
+    read = ~np.isnat(stamps)
     respelled = [
         spell(cell) for cell, iso in zip(column.cells, reading, strict=True) if iso and iso != cell
     ]
@@ -290,8 +290,8 @@ def _as_dates(
         return None
     if not read.all() and not _accept(column, read, "date", options, remarks):
         return None
-    if any(dates.ZONE.search(iso, 13) for iso in reading if iso and len(iso) > 16):
+    if has_zones:
         remarks.append(f"In column {name!r}, changed the times that have a time zone to UTC.")
     if any(map(dates.has_short_year, respelled)):
         remarks.append(f"In column {name!r}, read two-digit years as 1969 to 2068.")
-    return pd.Series(stamps.tz_localize(None).as_unit("us").to_numpy()[column.codes])
+    return pd.Series(stamps[column.codes])

@@ -31,6 +31,7 @@ _NAMED = [
 ]
 _YEAR_AND_MONTH = re.compile(r"((?:19|20)\d\d)-(\d\d)")
 _SHORT_YEAR = re.compile(r"(?!.*\d{4})")
+_LONGEST = 80
 _SPREADSHEET_EPOCH = datetime.datetime(1899, 12, 30)
 
 ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?(?:Z|[-+]\d\d:\d\d)?")
@@ -54,6 +55,8 @@ def has_short_year(text: str) -> bool:
 
 def to_iso(text: str, order: str) -> str | None:
     """Respell a date, or return None. `order` matters only where the text does not show it."""
+    if len(text) > _LONGEST:  # the search for a time is slow in long text
+        return None
     if weekday := _WEEKDAY.match(text):
         text = text[weekday.end() :]
     clock = ""

@@ -35,7 +35,9 @@ def as_utf8(blocks: Iterable[Any], encoding: str | None) -> Iterator[bytes]:
             start = data[:4096]
             if len(_CONTROL.findall(start)) > 2 + len(start) // 20:
                 raise _not_text()
-            data, is_first = data.removeprefix(codecs.BOM_UTF8), False
+            is_first = False
+        if b"\xef" in data:
+            data = data.replace(codecs.BOM_UTF8, b"")  # files that were joined have several
         if b"\0" in data:
             data = data.replace(b"\0", b"")
         if after_return:
@@ -57,7 +59,7 @@ class _Decoder:
             try:
                 "a".encode(encoding)  # unlike the next line, this refuses codecs such as base64
                 self._decoder = codecs.getincrementaldecoder(encoding)()
-            except LookupError:
+            except (LookupError, ValueError):
                 raise GlassfitError(
                     f"encoding={encoding!r} is not a known encoding, as 'utf-8' and 'cp1252' are.",
                     option="encoding",

@@ -19,6 +19,7 @@ from glassfit.io.tables.cutting import cut
 from glassfit.io.tables.decoding import as_utf8
 from glassfit.io.tables.layout import HEAD_ROWS, TAIL_ROWS, Layout, find_layout, remark_on_blanks
 from glassfit.io.tables.levels import TRUTHS
+from glassfit.io.tables.limits import check_width
 from glassfit.io.tables.options import Options
 from glassfit.io.tables.records import QUOTE, Records
 from glassfit.io.tables.threads import ROWS_FOR_THREADS, WORKERS, in_threads
@@ -41,6 +42,7 @@ def read_delimited(blocks: Iterable[Any], options: Options, remarks: list[str]) 
     is_quoted, width = None, sys.maxsize
     for part in cut(as_utf8(blocks, options.encoding), options.separator):
         records, separator = part.records, part.written_separator
+        check_width(int(records.sizes.max()), " Are its lines' ends missing?")
         filled = np.flatnonzero(~records.blank)
         head = head or records.rows(filled[:HEAD_ROWS])
         tail = (records.rows(filled[-TAIL_ROWS:]) or head) if part.is_last else None

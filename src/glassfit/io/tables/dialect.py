@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-import clevercsv
 import numpy as np
 
 from glassfit.core.errors import GlassfitError
@@ -16,6 +15,7 @@ from glassfit.io.tables.records import NEWLINE, QUOTE, Records
 _SEPARATORS = "\t;|,"
 _SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": " "}
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
+_LONG_WORD = re.compile(r"[\w.-]{41,}")
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 60, 50_000
 
 
@@ -58,8 +58,14 @@ def _sniff(text: str, separator: str | None) -> tuple[str, str, str | None]:
     lines = text[:_SAMPLE_CHARACTERS].split("\n")
     lines = [line for line in lines[:-1] or lines if line.strip()][:_SAMPLE_LINES]
     candidates = [separator] if separator else _candidates(lines)
+    sample = "\n".join(lines)
+    if len(candidates) == 1 and "'" not in sample and "\\" not in sample:
+        return candidates[0], '"', None
+    import clevercsv  # slow to import, and most files leave it nothing to choose
+
     try:
-        dialect = clevercsv.Sniffer().sniff("\n".join(lines), delimiters=candidates)
+        # Its search for URLs takes minutes over a long word, such as a sequence of DNA.
+        dialect = clevercsv.Sniffer().sniff(_LONG_WORD.sub("x", sample), delimiters=candidates)
     except clevercsv.Error:
         dialect = None
     if dialect is None or dialect.delimiter not in candidates:

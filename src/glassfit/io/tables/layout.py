@@ -46,11 +46,15 @@ def find_layout(
     if top:
         remarks.append(_skipped(head[:top], place, "above"))
     body = head[top:]
-    names = [""] * width
+    # Blank rows right below the header count as part of the body, since they may be rows of gaps.
+    names, first_line = [""] * width, body[0].line
     if options.header is not False:
         names = [re.sub(r"\s*\n\s*", " ", name) for name in body.pop(0).cells]
-        if body and _holds_units(body[0], figures):
-            remarks.append(f"Skipped {place} {body.pop(0).line}, which holds units.")
+        first_line += 1
+        if body and (_holds_units(body[0], figures) or _is_rule(body[0])):
+            first_line = body[0].line + 1
+            what = "only dashes" if _is_rule(body[0]) else "units"
+            remarks.append(f"Skipped {place} {body.pop(0).line}, which holds {what}.")
     if not body:
         raise GlassfitError(f"The table has names on {place} {head[top].line}, but no rows.")
 
@@ -63,7 +67,7 @@ def find_layout(
         last_line = tail[end - 1].line
     gap_words = {word for index in figures for word in GAPS_OR_LEVELS if word in columns[index]}
     sample = [row for row in body if row.line <= last_line]
-    return Layout(names, body[0].line, last_line, sample, gap_words)
+    return Layout(names, first_line, last_line, sample, gap_words)
 
 
 def _mostly_figures(cells: tuple[str, ...]) -> bool:
@@ -146,14 +150,18 @@ def _looks_like_data(row: Row, below: list[Row], figures: list[int]) -> bool:
 
 
 def _holds_units(row: Row, figures: list[int]) -> bool:
-    over = _over(row, figures)
-    others = [cell for index, cell in enumerate(row.cells) if index not in figures]
+    over, places = _over(row, figures), set(figures)
+    others = [cell for index, cell in enumerate(row.cells) if index not in places]
     return (
         len(row.filled) > 1
         and any(map(is_word, over))
         and all(_UNIT.fullmatch(cell) and not is_figure(cell) for cell in over)
         and all(is_gap(cell) or cell[0] in "([" for cell in others)
     )
+
+
+def _is_rule(row: Row) -> bool:
+    return len(row.filled) > 1 and not "".join(row.filled).strip("-–—")
 
 
 def _find_end(tail: list[Row], width: int, figures: list[int]) -> int:

@@ -3,12 +3,13 @@
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from glassfit.io.tables.cells import GAPS, Column, quote, spell
+from glassfit.io.tables.cells import GAPS, GAPS_OR_LEVELS, Column, quote, spell
 from glassfit.io.tables.settled import Settled
 
 TRUTHS = {"true": True, "false": False}
@@ -50,11 +51,19 @@ def gaps_in_text(column: Column, gap_words: set[str], settled: Settled) -> froze
     cells = [*settled.first_cells.get(name, []), *map(spell, column.distinct[:_PROBE].tolist())]
     cells = settled.first_cells[name] = list(dict.fromkeys(cells))[:_PROBE]
     others = [cell for cell in cells if cell not in gaps]
-    codes = sum(bool(_COUNTRY_CODE.fullmatch(cell)) for cell in others)
-    is_level = not others or 2 * codes > len(others)
+    is_level = not others or _are_codes(others)
     if name in settled.taken["meaning of NA"] or (column.distinct == "NA").any():
         settled.take("meaning of NA", name, "a level" if is_level else "a gap")
     return gaps - {"NA"} if is_level else gaps
+
+
+def gaps_beside(known: Collection[str]) -> frozenset[str]:
+    """Return the gaps in a column whose levels a model knows, whatever the file's other rows."""
+    return (GAPS | GAPS_OR_LEVELS) - {*known, *["NA"] * _are_codes(known)} | {""}
+
+
+def _are_codes(cells: Collection[str]) -> bool:
+    return 2 * sum(bool(_COUNTRY_CODE.fullmatch(cell)) for cell in cells) > len(cells)
 
 
 def _respellings(counts: Counter[str] | None, gaps: frozenset[str]) -> dict[str, str]:

@@ -17,7 +17,7 @@ _MEASURES = r"[kmµ]?g|lbs?|oz|[kcm]?m|m[²³]|ft|mi|km/h|mph|[mM]?[lL]|kWh?|m?s
 _NUMBER = re.compile(
     rf"""(?P<sign>[-+]?)\ ?(?P<before>{_CURRENCY})?\ ?
     (?P<open>\()?(?P<late_sign>-?)
-    (?P<digits>[.,]?[0-9](?:[0-9.,'\ ]*[0-9])?\.?)(?P<exponent>[eE][-+]?[0-9]+)?
+    (?P<digits>[.,]?[0-9](?:[0-9.,'\ ]*[0-9])?\.?)(?P<exponent>[eE][-+]?[0-9]{{1,9}})?
     (?P<last_sign>-?)(?(open)\))
     (?:\ ?(?P<after>%|°[CF]?|{_CURRENCY})|\ (?P<measure>{_MEASURES}))?""",
     re.VERBOSE,

@@ -1,6 +1,6 @@
 """The options of the table reader, checked once."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from glassfit.core.errors import GlassfitError, did_you_mean, listing
@@ -11,7 +11,12 @@ _CHOICES = {"decimal": (".", ","), "date_order": ("dmy", "mdy", "ymd"), "header"
 
 @dataclass(frozen=True)
 class Options:
-    """What the caller has settled about a file. None leaves the matter to the reader."""
+    """What the caller has settled about a file. None leaves the matter to the reader.
+
+    `hints` are the types that a fitted model expects. Unlike with `types`, a name that the file
+    lacks is ignored and a cell of another type is an error; and the row with these names is the
+    header. `levels` are those that the model knows in its columns of text.
+    """
 
     sheet: str | int | None = None
     separator: str | None = None
@@ -21,6 +26,7 @@ class Options:
     header: bool | None = None
     types: Mapping[str, str] = field(default_factory=dict)
     hints: Mapping[str, str] = field(default_factory=dict)
+    levels: Mapping[str, Collection[str]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for option, choices in _CHOICES.items():

@@ -10,17 +10,18 @@ import pandas as pd
 from pandas.api import types
 
 from glassfit.core.errors import GlassfitError
+from glassfit.core.partitioned.parquet_folder import open_dataset
+from glassfit.io.tables import formats, limits
 from glassfit.io.tables.cells import Cell, Grid
 from glassfit.io.tables.columns import convert
 from glassfit.io.tables.cutting import share_of_piece
 from glassfit.io.tables.options import Options
 from glassfit.io.tables.settled import Settled
 
-PARQUET_SIGNATURE = b"PAR1\x15"
-
 _NAMELESS = (None, "__null_dask_index__")
 _BATCHES_A_PIECE = 16
 _BUFFER_BYTES = 1 << 16
+_ROWS_MEASURED = 1_000
 _IS_KIND: dict[str, Callable[..., bool]] = {
     "number": types.is_any_real_numeric_dtype,
     "date": types.is_datetime64_any_dtype,
@@ -54,12 +55,12 @@ def read_parquet(
             waiting.append(batch)
             share += share_of_piece(len(batch), len(batch) * batch.num_columns, batch.nbytes)
         yield piece(), True
-    except GlassfitError:
+    except (GlassfitError, MemoryError):
         raise
     except pyarrow.ArrowTypeError as error:
         raise GlassfitError(f"The Parquet files differ in their types ({error}).") from None
-    except (pyarrow.ArrowException, OSError, ValueError) as error:
-        raise GlassfitError(f"The Parquet file is damaged ({error}).") from None
+    except Exception as error:  # pandas raises all sorts for damage to its part of the footer
+        raise GlassfitError(f"The Parquet file is damaged ({error}).") from error
 
 
 def _batches(source: Path | IO[bytes], whole: bool) -> Iterator[Any]:
@@ -68,18 +69,28 @@ def _batches(source: Path | IO[bytes], whole: bool) -> Iterator[Any]:
     import pyarrow.parquet
 
     files = _files_in(source) if isinstance(source, Path) and source.is_dir() else [(source, {})]
+    sizes = [_measure(path) for path, _ in files]
+    if (
+        whole
+        and (total := sum(rows * each for rows, each in sizes)) > limits.MAX_WHOLE_PARQUET_BYTES
+    ):
+        raise GlassfitError(
+            f"The table unpacks to about {total / 2**30:,.0f} GB, and the limit for reading it "
+            f"whole is {limits.MAX_WHOLE_PARQUET_BYTES >> 30} GB. Use a sample of it; predict, "
+            "explain, and a linear model's fit of a folder take any number of rows."
+        )
     names = None
-    for path, keys in files:
+    for (path, keys), (count, row_bytes) in zip(files, sizes, strict=True):
         # Without these options Arrow holds a whole row group, which may be the whole file.
         with pyarrow.parquet.ParquetFile(path, buffer_size=_BUFFER_BYTES, pre_buffer=False) as file:
-            schema, count = file.schema_arrow, file.metadata.num_rows
+            schema = file.schema_arrow
             names = names or {*schema.names, *keys}
             if odd := names ^ {*schema.names, *keys}:
                 raise GlassfitError(
                     f"Only one of {files[0][0]} and {path} has the column {min(odd)!r}. "
                     "The files of a folder must have the same columns."
                 )
-            size = int(1 / share_of_piece(1, len(schema), 0) / _BATCHES_A_PIECE) + 1
+            size = int(1 / share_of_piece(1, len(schema), row_bytes) / _BATCHES_A_PIECE) + 1
             batches = [file.read()] if whole or not count else file.iter_batches(size)
             # pandas stores an index that counts as its ends alone, which fit no single batch.
             indexes = (schema.pandas_metadata or {}).get("index_columns", [])
@@ -95,6 +106,32 @@ def _batches(source: Path | IO[bytes], whole: bool) -> Iterator[Any]:
                     table = table.append_column(name, pyarrow.repeat(keys[name], len(table)))
                 done += len(table)
                 yield table
+
+
+def _measure(source: Any) -> tuple[int, int]:
+    """Return a file's number of rows, and the bytes that each takes, judging text by the first."""
+    import pyarrow.compute
+    import pyarrow.parquet
+
+    about = pyarrow.parquet.read_metadata(source)
+    limits.check_width(about.num_columns)
+    groups = [about.row_group(at) for at in range(about.num_row_groups)]
+    rows, row_bytes = sum(group.num_rows for group in groups), 8 * about.num_columns
+    texts = [
+        column.path
+        for column in map(about.schema.column, range(about.num_columns))
+        if column.physical_type == "BYTE_ARRAY" and column.path == column.name
+    ]
+    # A long text that repeats is stored once, and no size in the footer tells of the repeats.
+    with pyarrow.parquet.ParquetFile(
+        source, metadata=about, read_dictionary=texts, buffer_size=_BUFFER_BYTES, pre_buffer=False
+    ) as file:
+        first = next(file.iter_batches(_ROWS_MEASURED, columns=texts), None) if texts else None
+    for cells in first.columns if first else ():
+        if pyarrow.types.is_dictionary(cells.type):
+            lengths = pyarrow.compute.binary_length(cells.dictionary).take(cells.indices)
+            row_bytes += int(pyarrow.compute.mean(lengths.fill_null(0)).as_py())
+    return rows, row_bytes
 
 
 def _files_in(folder: Path) -> list[tuple[Any, dict[str, Any]]]:
@@ -113,14 +150,12 @@ def _files_in(folder: Path) -> list[tuple[Any, dict[str, Any]]]:
         raise GlassfitError(f"{str(folder)!r} is a folder without Parquet files.")
     for path in paths:
         with path.open("rb") as file:
-            if file.read(4) != PARQUET_SIGNATURE[:4]:
+            if file.read(4) != formats.PARQUET[:4]:
                 raise GlassfitError(
                     f"{str(folder)!r} is a folder, so it must hold only Parquet files, "
                     f"and {path.name} is not one."
                 )
-    dataset = pyarrow.dataset.dataset(
-        list(map(str, paths)), partitioning="hive", partition_base_dir=str(folder)
-    )
+    dataset = open_dataset(list(map(str, paths)), str(folder))
     return [
         (part.path, pyarrow.dataset.get_partition_keys(part.partition_expression))
         for part in dataset.get_fragments()

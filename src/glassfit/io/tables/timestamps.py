@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from pandas.arrays import ArrowStringArray
 
 from glassfit.io.tables.cells import Cells
+from glassfit.io.tables.dates import ZONE
 
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d(:\d\d(\.\d+)?)?")
 
@@ -30,6 +31,20 @@ def parse_timestamps(cells: Cells) -> Cells:
         return pd.to_datetime(texts, format=layout, cache=False).as_unit("us").to_numpy(copy=True)
     except ValueError:
         return cells
+
+
+def parse_iso(texts: list[str | None]) -> tuple[NDArray[np.datetime64], bool]:
+    """Return ISO dates and times in UTC, with NaT for the false; and whether any has a zone."""
+    has_zones = any(ZONE.search(iso, 13) for iso in texts if iso and len(iso) > 16)
+    if has_zones:  # pandas 2 would give a time without a zone that of the cell before it
+        texts = [iso and _with_zone(iso) for iso in texts]
+    cells = np.array(texts, dtype=object)
+    stamps = pd.to_datetime(cells, format="ISO8601", errors="coerce", utc=True)
+    return stamps.tz_localize(None).as_unit("us").to_numpy(), has_zones
+
+
+def _with_zone(iso: str) -> str:
+    return iso if ZONE.search(iso, 13) else iso + ("Z" if ":" in iso else "T00:00Z")
 
 
 def _cast(cells: ArrowStringArray, length: int) -> NDArray[np.datetime64]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from glassfit.cli.console import remark
-from glassfit.cli.files import read_data, reading_options
+from glassfit.cli.inputs import read_data, reading_options
 from glassfit.core.errors import GlassfitError, counted, did_you_mean, listing, warn
 from glassfit.models import registry
 

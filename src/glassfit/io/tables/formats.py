@@ -1,0 +1,43 @@
+"""Telling a file's format from its first bytes, since extensions are often wrong."""
+
+import io
+import re
+import zipfile
+
+from glassfit.core.errors import GlassfitError, listing
+
+PARQUET = b"PAR1\x15"
+# A zip archive (xlsx, ods) or a compound document (xls).
+WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+_COMPRESSED = {
+    "gzip": rb"\x1f\x8b",
+    "bzip2": rb"BZh[1-9]1AY&SY",
+    "xz": rb"\xfd7zXZ",
+    "zstd": rb"\x28\xb5\x2f\xfd",
+}
+_PARTS_OF_WORKBOOKS = ("xl/", "xl\\", "content.xml")
+
+
+def refuse_compressed(start: bytes) -> None:
+    """Name the program that packed a file, which would otherwise be taken for odd text."""
+    for program, signature in _COMPRESSED.items():
+        if re.match(signature, start):
+            raise GlassfitError(
+                f"The file is compressed with {program}. Unpack it, or pipe it in: "
+                f"{program} -dc FILE | glassfit COMMAND ... -"
+            )
+
+
+def refuse_other_archives(data: bytes) -> None:
+    """Say what a zip archive holds, if that is not a workbook."""
+    try:
+        names = zipfile.ZipFile(io.BytesIO(data)).namelist()
+    except Exception:  # an xls file, or damage, which the workbook's reader will name
+        return
+    if not any(name.lower().startswith(_PARTS_OF_WORKBOOKS) for name in names):
+        raise GlassfitError(
+            "The file is a saved model, where a table was expected."
+            if "model.json" in names
+            else f"The file is a zip archive of {listing(names, 3)}, not a workbook. Unpack it."
+        )
