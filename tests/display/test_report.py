@@ -136,3 +136,11 @@ def test_a_partial_overlap_with_the_training_rows_is_a_caution(tmp_path):
     with pytest.warns(gf.GlassfitWarning, match="About 40% of the test rows"):
         gf.report(model, X, y, tmp_path / "r.html")
     assert "About 40% of the test rows" in Page(tmp_path / "r.html").text
+
+
+def test_a_report_says_that_it_knows_no_sample_weights(tmp_path):
+    rows, target = smooth_table(80)
+    model = gf.LinearRegression().fit(rows[:50], target[:50], sample_weight=[100] * 50)
+    with pytest.warns(gf.GlassfitWarning, match="every row the weight 1"):
+        gf.report(model, rows[50:], target[50:], tmp_path / "r.html", examples=False)
+    assert "every row the weight 1" in (tmp_path / "r.html").read_text("utf-8")

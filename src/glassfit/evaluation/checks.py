@@ -107,8 +107,8 @@ def _independence(errors: Floats) -> Check:
         "Rows that are neighbours in the table do not have much the same errors."
         if apart
         else "Rows that are neighbours in the table have similar errors (correlation "
-        f"{likeness:.2f}). "
-        "If they are ordered by time, place or group, expect larger errors on a new one."
+        f"{likeness:.2f}). If they are ordered by time, place or group, expect larger errors on "
+        "a new one."
     )
     return Check("Are the rows independent?", bool(apart), answer)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glassfit.core.errors import GlassfitError, GlassfitWarning
+from glassfit.core.errors import GlassfitError, GlassfitWarning, warn
 from glassfit.core.estimator import Estimator
 from glassfit.core.explanation import Explanation
 from glassfit.core.progress import stage
@@ -90,8 +90,13 @@ def investigate(model: Estimator[Any], table: Table, y: Any, refit: bool) -> Fin
             f"The accuracy is that of refits on part of just {len(rows):,} rows. The model itself "
             f"learned from {model._fitted.rows:,}, and probably does better."
         )
-    if refit and model._fitted.weighted:
-        cautions.append("The accuracy is that of refits without the model's sample weights.")
+    if model._fitted.weighted:
+        cautions.append(
+            "The model was fitted with sample weights, but "
+            + ("the accuracy is that of refits without them, and " * refit)
+            + "this report gives every row the weight 1, in its intervals too."
+        )
+        warn(cautions[-1])
     return Findings(
         rows,
         refit,

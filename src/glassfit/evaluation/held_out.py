@@ -116,12 +116,10 @@ def by_refitting(model: Estimator[Any], table: Table, y: Floats) -> tuple[HeldOu
     tested = tested_rows(splits)
     how = (
         f"Measured by {len(splits)}-fold cross-validation: each of the {len(y):,} rows was "
-        "predicted "
-        "by the same model fitted again without it."
+        "predicted by the same model fitted again without it."
         if len(splits) > 1
         else f"Measured on {len(tested):,} of the {len(y):,} rows, held out at random and "
-        "predicted "
-        "by the same model fitted on the others alone."
+        "predicted by the same model fitted on the others alone."
     )
     with stage("measuring accuracy"):
         held_out = cross_validate(model, table.frame, model._fitted.target, y, splits)
