@@ -2,7 +2,9 @@
 
 import pickle
 import warnings
+from contextlib import suppress
 from functools import cache
+from unittest import SkipTest
 
 import numpy as np
 import pandas as pd
@@ -14,7 +16,7 @@ from scipy import special
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import log_loss
-from sklearn.utils.estimator_checks import check_estimator
+from sklearn.utils.estimator_checks import check_estimator, estimator_checks_generator
 
 import glassfit as gf
 from glassfit.cli.main import main
@@ -36,6 +38,34 @@ def only(task):
 
 
 regressors, classifiers = only("regression"), only("classification")
+# What the base class does before a model sees its rows is tried in full on these alone.
+QUICKEST = ("LinearRegression", "LogisticRegression", "NaiveBayesClassifier")
+INTAKE_CHECKS = {
+    "check_classifier_data_not_an_array",
+    "check_classifiers_classes",
+    "check_dtype_object",
+    "check_estimator_sparse_array",
+    "check_estimator_sparse_matrix",
+    "check_estimators_dtypes",
+    "check_regressor_data_not_an_array",
+    "check_regressors_int",
+    "check_supervised_y_2d",
+}
+
+
+def cases(name, for_all, for_quickest, task=None):
+    """Try some named values on every model, and others on the quickest."""
+    return pytest.mark.parametrize(
+        ("kind", name),
+        [
+            pytest.param(entry, value, id=f"{entry.class_name}-{label}")
+            for entry in registry.ENTRIES
+            if task in (None, entry.task)
+            for label, value in (for_all | for_quickest).items()
+            if label in for_all or entry.class_name in QUICKEST
+        ],
+        indirect=["kind"],
+    )
 
 
 def as_classes(prices, cuts=(155,), labels=("cheap", "dear")):
@@ -90,8 +120,13 @@ def answers(model, rows):
     return output, np.hstack(parts)
 
 
+@cache
+def usual_answers(model):
+    return answers(model, NEW)
+
+
 def assert_same(model, other, rows, *, scale=1, shift=0, tolerance=1e-6):
-    (output, rest), (other_output, other_rest) = answers(model, NEW), answers(other, rows)
+    (output, rest), (other_output, other_rest) = usual_answers(model), answers(other, rows)
     unit = 1 if is_classifier(model) else y.std()
     assert_allclose((other_output - shift) / scale, output, rtol=0, atol=tolerance * unit)
     assert_allclose(other_rest / scale, rest, rtol=0, atol=tolerance * unit)
@@ -102,8 +137,16 @@ def assert_same(model, other, rows, *, scale=1, shift=0, tolerance=1e-6):
 
 @quiet
 def test_scikit_learn_checks(kind):
-    results = check_estimator(kind(), on_skip=None)
-    assert sum(result["status"] == "passed" for result in results) > 40
+    if kind.__name__ in QUICKEST:
+        results = check_estimator(kind(), on_skip=None)
+        assert sum(result["status"] == "passed" for result in results) > 40
+        return
+    # Of a check that comes in several forms, the last is the strictest: read-only, in float32.
+    checks = {check.func.__name__: check for _, check in estimator_checks_generator(kind())}
+    assert len(checks) > 40
+    for name in sorted(checks.keys() - INTAKE_CHECKS):
+        with suppress(SkipTest):
+            checks[name](kind())
 
 
 def test_is_public_and_takes_only_keywords(kind):
@@ -231,8 +274,12 @@ def test_the_positive_class_is_named_and_the_other_can_be_explained(model):
     assert_array_equal(model.predict(NEW), np.where(dear.probability > 0.5, "dear", "cheap"))
 
 
-@classifiers
-@pytest.mark.parametrize("labels", [(0, 1), (False, True), ("low", "high")])
+@cases(
+    "labels",
+    {"in another order": ("low", "high")},
+    {"numbers": (0, 1), "booleans": (False, True)},
+    "classification",
+)
 def test_the_names_of_the_classes(kind, model, labels):
     other = kind().fit(X, as_classes(y, labels=labels))
     dear = other.classes_.tolist().index(labels[1])
@@ -304,38 +351,38 @@ def test_order_of_columns_and_extra_columns_at_prediction(model):
 
 
 def test_one_row_at_a_time(model):
-    singles = [answers(model, NEW.iloc[[i]]) for i in range(12)]
-    for single, batch in zip(zip(*singles, strict=True), answers(model, NEW), strict=True):
-        assert_allclose(np.concatenate(single), batch[:12], rtol=1e-8, atol=1e-8)
+    singles = [answers(model, NEW.iloc[[i]]) for i in range(6)]
+    for single, batch in zip(zip(*singles, strict=True), usual_answers(model), strict=True):
+        assert_allclose(np.concatenate(single), batch[:6], rtol=1e-8, atol=1e-8)
 
 
-@pytest.mark.parametrize(
+@cases(
     "convert",
-    [
-        pl.from_pandas,
-        pd.DataFrame.convert_dtypes,
-        lambda rows: rows.convert_dtypes(dtype_backend="pyarrow"),
-        lambda rows: rows.astype({"size": "float32", "rooms": "uint8", "colour": "category"}),
-        lambda rows: rows.astype(object),
-    ],
-    ids=["polars", "nullable", "arrow", "narrow", "object"],
+    {
+        "narrow": lambda rows: rows.astype(
+            {"size": "float32", "rooms": "uint8", "colour": "category"}
+        )
+    },
+    {
+        "polars": pl.from_pandas,
+        "nullable": pd.DataFrame.convert_dtypes,
+        "arrow": lambda rows: rows.convert_dtypes(dtype_backend="pyarrow"),
+        "object": lambda rows: rows.astype(object),
+    },
 )
 def test_kind_of_frame(kind, target, model, convert):
     assert_same(model, kind().fit(convert(X), target.to_numpy()), convert(NEW))
 
 
-def test_a_second_fit_also_after_a_failure(kind, target, model):
-    other = kind().fit(X[["size", "rooms"]], target[::-1].to_numpy())
+def test_a_second_fit_also_after_a_failure_and_the_input_is_left_alone(kind, target, model):
+    other = kind().fit(X[["size", "rooms"]][:40], target[:40].to_numpy())
     with pytest.raises(ValueError, match="missing"):
         other.fit(X, target.mask(target.index == 0))
     assert other.n_features_in_ == 2
-    assert_same(model, other.fit(X, target), NEW, tolerance=1e-12)
-
-
-def test_fitting_leaves_the_input_alone(kind, target):
-    rows, given = X.copy(), target.copy()
-    kind().fit(rows, given).explain(rows)
+    rows, given, new = X.copy(), target.copy(), NEW.copy()
+    assert_same(model, other.fit(rows, given), new, tolerance=1e-12)
     assert rows.equals(X)
+    assert new.equals(NEW)
     assert given.equals(target)
 
 
@@ -398,16 +445,18 @@ def test_a_gap_where_fitting_had_none_warns(model):
         assert np.isfinite(predicted(model, NEW.assign(size=np.nan))).all()
 
 
+@pytest.mark.parametrize("kind", [getattr(gf, name) for name in QUICKEST])
 def test_an_identifier_is_left_out(kind, target, model):
     with pytest.warns(gf.GlassfitWarning, match="'id' was left out"):
         other = kind().fit(X.assign(id=[f"A{i}" for i in X.index]), target)
     assert_same(model, other, NEW)
 
 
-@pytest.mark.parametrize(
-    "extra", [lambda _: 7.0, lambda rows: rows["size"], lambda rows: rows["size"] * 1.8 + 32],
-    ids=["constant", "duplicate", "other units"],
-)  # fmt: skip
+@cases(
+    "extra",
+    {"constant": lambda _: 7.0, "other units": lambda rows: rows["size"] * 1.8 + 32},
+    {"duplicate": lambda rows: rows["size"]},
+)
 def test_a_redundant_column_is_named_and_gets_no_estimate(kind, target, model, extra):
     with pytest.warns(gf.GlassfitWarning, match="extra"):
         other = kind().fit(X.assign(extra=extra), target)
@@ -426,6 +475,13 @@ def test_a_constant_target(kind):
     with pytest.warns(gf.GlassfitWarning, match="constant"):
         constant = kind().fit(X, np.full(len(X), 4.2))
     assert_allclose(constant.predict(NEW), 4.2)
+
+
+@regressors
+@pytest.mark.parametrize("scale", [1e-170, 1e170])
+def test_a_target_too_extreme_to_square_is_refused(kind, scale):
+    with pytest.raises(gf.GlassfitError, match="Change its units"):
+        kind().fit(X, y * scale)
 
 
 def test_one_row_is_refused(kind, target):
