@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
-from distributed import WorkerPlugin
+from distributed import Client, WorkerPlugin
 from numpy.testing import assert_allclose
 
 import glassfit as gf
@@ -95,6 +95,20 @@ def test_a_cluster_gives_the_same_answers_though_workers_are_killed(
     assert tasks_done(client) > before
     written = pd.read_csv(io.StringIO(result.stdout))
     assert_allclose(written.iloc[:, :3], expected_local[:, -3:], atol=1e-7)
+
+
+def test_clients_that_are_closed_early_or_out_of_turn(client):
+    def add(shared, job):
+        return shared + job
+
+    with dask.config.set(scheduler="dask.distributed"):
+        assert list(spread(add, 1, [1])) == [2]
+    with Client(client.scheduler.address) as second:
+        results = spread(add, 1, range(100))
+        assert next(results) == 1
+        second.close()
+        with pytest.raises(gf.GlassfitError, match="client was closed"):
+            list(results)
 
 
 def test_an_address_that_is_not_one_is_a_plain_error():

@@ -61,6 +61,7 @@ def answers(model):
         (gf.GPXRegressor, {"solver": "exact"}),
         (gf.GPXRegressor, {"solver": "local", "kernel": "matern52"}),
         (gf.GPRegressor, {"solver": "exact", "kernel": "rbf"}),
+        (gf.GPRegressor, {"solver": "local"}),
         (gf.GPXClassifier, {"solver": "exact"}),
     ],
 )
@@ -85,10 +86,11 @@ def test_without_a_gpu(torch):
         gf.GPXRegressor(device="cuda").fit(X, y)
 
 
-@pytest.mark.parametrize(("gigabytes", "most"), [(80, 30_000), (7, 15_811)])
+@pytest.mark.parametrize(("gigabytes", "most"), [(80, 30_000), (9, 15_811)])
 def test_the_exact_limit_follows_the_free_memory_of_a_gpu(torch, monkeypatch, gigabytes, most):
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda card: (gigabytes * 1e9, 80e9))
-    monkeypatch.setattr(torch.cuda, "memory_reserved", lambda card: 0)
+    monkeypatch.setattr(torch.cuda, "memory_reserved", lambda card: 15e9)
+    monkeypatch.setattr(torch.cuda, "memory_allocated", lambda card: 15e9)
     capacity = Capacity("exact", "cuda", width=10, processes=1)
     assert not capacity.is_local(most)
     with pytest.raises(gf.GlassfitError, match=f"at most {most:,} on 'cuda'"):

@@ -59,14 +59,14 @@ def test_one_expert_that_holds_every_row_is_the_exact_solver(
     assert single.log_marginal_likelihood_ == pytest.approx(whole.log_marginal_likelihood_)
 
     a, b = (model.explain(new, covariance=True) for model in (single, whole))
-    assert_allclose(a.contributions, b.contributions, atol=1e-7)
+    assert_allclose(a.output, b.output, atol=1e-7)
+    # The plain GP's local path integrals are taken at 32 stops.
+    assert_allclose(a.contributions, b.contributions, atol=1e-7 if a.weights is not None else 0.02)
     # The two calibrate on leave-one-out errors that differ a little.
     widening = single._state.error_unit / whole._state.error_unit
     a_mean, b_mean = (m.predict_interval(new, kind="mean").diff(axis=1) for m in (single, whole))
     assert_allclose(a_mean["upper"], widening * b_mean["upper"], rtol=1e-6)
-    if kind is gf.GPXRegressor:
-        expected = widening**2 * b.contributions_covariance
-        assert_allclose(a.contributions_covariance, expected, atol=1e-7)
+    assert_allclose(a.contributions_covariance, widening**2 * b.contributions_covariance, atol=1e-7)
 
 
 def test_the_blend_is_the_mixture_of_dense_posteriors():
@@ -134,6 +134,30 @@ def test_intervals_follow_noise_that_differs_between_cells():
     width, calm = bounds["upper"] - bounds["lower"], new["b"] < 0
     assert width[~calm].median() > 1.5 * width[calm].median()
     assert 0.93 < actual.between(bounds["lower"], bounds["upper"]).mean() < 0.97
+
+
+def test_a_plain_gp_credits_each_column_with_its_own_effect_all_along_the_path():
+    def effects(rows):
+        return np.column_stack([np.sin(2 * rows[:, 0]) + rows[:, 0], np.cos(2 * rows[:, 1])])
+
+    rng = np.random.default_rng(0)
+    rows, new = rng.uniform(-3, 3, (1500, 2)), rng.uniform(-3, 3, (100, 2))
+    model = gf.GPRegressor().fit(rows, effects(rows).sum(axis=1) + rng.normal(0, 0.1, 1500))
+    explanation = model.explain(new, reference=[2.5, -2])
+    errors = explanation.contributions - (effects(new) - effects(np.array([[2.5, -2]])))
+    assert (np.sqrt((errors**2).mean()) < 0.12).all()
+    assert (errors.abs() < 2 * explanation.contributions_std).mean(axis=None) > 0.9
+
+
+def test_an_unseen_level_is_the_average_and_not_the_nearest_experts_own():
+    rng = np.random.default_rng(0)
+    slopes = pd.Series([3, -1, -2, -3], list("pqrs"))
+    table = X[["a", "b"]].assign(g=rng.choice(slopes.index, len(X), p=[0.4, 0.2, 0.2, 0.2]))
+    target = table["b"] * table["g"].map(slopes) + rng.normal(0, 0.2, len(X))
+    model = gf.GPXRegressor().fit(table, target)
+    with pytest.warns(gf.GlassfitWarning, match="treated as average"):
+        found = model.predict(pd.DataFrame({"a": 0, "b": [1.5, 1.5, -1.5], "g": ["p", "z", "z"]}))
+    assert_allclose(found, [4.5, 0, 0], atol=1)  # the levels give 4.5 to -4.5
 
 
 def test_a_few_kinds_of_row_with_one_rare():

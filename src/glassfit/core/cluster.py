@@ -4,6 +4,8 @@ import sys
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -34,9 +36,11 @@ def _current_client() -> Any:
     from dask.base import get_scheduler
     from distributed import Client, get_worker
 
-    try:
+    with suppress(ValueError):
         get_worker()
-    except ValueError:
+        return None
+    # Clients closed in the order of their opening leave Dask asking for one that is gone.
+    with suppress(RuntimeError):
         client = getattr(get_scheduler(), "__self__", None)
         return client if isinstance(client, Client) else None
     return None
@@ -65,8 +69,15 @@ def _on_cluster(
             "One task killed several Dask workers in turn. Check that they have this version of "
             "glassfit, and give them more memory."
         ) from error
+    except Exception as error:
+        if client.status == "running" and not isinstance(error, CancelledError):
+            raise
+        raise GlassfitError(
+            "The Dask client was closed, or lost its scheduler, part-way."
+        ) from error
     finally:
-        client.cancel([held, *waiting])
+        if client.status == "running":
+            client.cancel([held, *waiting])
 
 
 def _do(work: Callable[[Shared, Job], Result], job: Job, shared: Shared) -> Result:

@@ -1,7 +1,6 @@
 """The plain Gaussian process, explained after the fact by integrated gradients."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -11,8 +10,8 @@ from glassfit.core.errors import GlassfitError
 from glassfit.core.estimator import Traits
 from glassfit.core.redundancy import informative_columns
 from glassfit.core.training import Training
+from glassfit.models.families.gp.attributions import attribute
 from glassfit.models.families.gp.features import FeatureMap, fit_features
-from glassfit.models.families.gp.questions import ask_attributions, ask_output
 from glassfit.models.families.gp.regressor import GaussianRegressor
 from glassfit.numerics.arrays import Floats, Ints
 
@@ -67,10 +66,8 @@ class GPRegressor(GaussianRegressor):
 
     def _breakdown(self, values: Floats, request: Request) -> Breakdown:
         state = self._state
-        at_reference = state.ask(ask_output, request.reference[None, :]).means[0, 0]
-        question = partial(ask_attributions, request.reference, at_reference)
-        answer = state.ask(question, values, request.uncertainty)
+        answer = attribute(state, request.reference, values, request.uncertainty)
         contributions = state.spread * answer.means + 0.0  # no negative zeros
-        base = np.full(len(values), state.offset + state.spread * at_reference)
+        base = np.full(len(values), state.predict(request.reference[None, :])[0])
         output = base + contributions.sum(axis=1)
         return Breakdown(output, base, contributions, *answer.errors(state.error_unit))

@@ -8,14 +8,13 @@ upper one. Triangular and symmetric matrices are read and written in the lower t
 """
 
 from contextlib import AbstractContextManager, nullcontext
-from functools import cache
 from typing import Any
 
 import numpy as np
 from scipy.linalg import blas, lapack
-from threadpoolctl import ThreadpoolController
 
 from glassfit.numerics.arrays import Floats, Ints
+from glassfit.numerics.threads import one_blas_thread
 
 xp: Any = np
 # A few square tiles of this side fit in a core's own cache.
@@ -100,9 +99,4 @@ def threads_for(rows: int) -> AbstractContextManager[Any]:
 
 
 def _one_thread_if(wanted: bool) -> AbstractContextManager[Any]:
-    return _controller().limit(limits=1, user_api="blas") if wanted else nullcontext()
-
-
-@cache
-def _controller() -> ThreadpoolController:
-    return ThreadpoolController()
+    return one_blas_thread() if wanted else nullcontext()

@@ -29,6 +29,28 @@ _NODES, _NODE_WEIGHTS = special.roots_sh_legendre(16)
 _SHORTEST_PATH = 1e-16
 
 
+def path_shares(steps: Floats, groups: list[slice]) -> Floats:
+    """Return rows × groups of pⱼ, the shares of each step's squared length."""
+    lengths = _by_group(steps**2, groups)
+    total = lengths.sum(axis=1, keepdims=True)
+    return lengths / np.where(total > 0, total, 1)
+
+
+def slopes_along(
+    posterior: Posterior, points: Floats, steps: Floats, groups: list[slice]
+) -> Floats:
+    """Return rows × groups of Σ δⱼ ∂f/∂aⱼ at some kernel inputs, each with its own step δ."""
+    prior, backend = posterior.prior, posterior.prior.backend
+    pulls = prior.signal.item() * posterior.alpha[:, None] * np.insert(prior.points, 0, 1, axis=1)
+    sums = backend.get(backend.product(prior.slope_with(points), backend.put(pulls)))
+    gradients = sums[:, 1:] - points / prior.lengthscales * sums[:, :1]
+    return _by_group(gradients * steps / prior.lengthscales, groups)
+
+
+def _by_group(terms: Floats, groups: list[slice]) -> Floats:
+    return np.column_stack([terms[:, group].sum(axis=1) for group in groups])
+
+
 class Paths:
     """The lines from a reference to some rows, attributed to `groups` of the kernel inputs."""
 
@@ -45,9 +67,8 @@ class Paths:
         self._signal = prior.signal.item()
         self._step = (rows - reference) / prior.lengthscales
         self._apart = reference / prior.lengthscales - prior.points
-        lengths = np.column_stack([np.sum(self._step[:, group] ** 2, axis=1) for group in groups])
-        self._A = lengths.sum(axis=1, keepdims=True)
-        self.shares = lengths / np.where(self._A > 0, self._A, 1)
+        self._A = np.sum(self._step**2, axis=1, keepdims=True)
+        self._shares = path_shares(self._step, groups)
         B, C = dense.product(self._step, self._apart.T), np.sum(self._apart**2, axis=1)
         self._I0 = self._slope_integral(self._A, B, C)
         change = prior.backend.get(
@@ -59,26 +80,26 @@ class Paths:
         """Return rows × groups of attributions."""
         alpha = self._posterior.alpha[:, None]
         along = self._step * dense.product(self._I0, self._apart * alpha)
-        sums = np.column_stack([along[:, group].sum(axis=1) for group in self._groups])
-        return self._signal * (self.shares * dense.product(self._minus_A_I1, alpha) - sums)
+        sums = _by_group(along, self._groups)
+        return self._signal * (self._shares * dense.product(self._minus_A_I1, alpha) - sums)
 
     def variances(self) -> Floats:
         """Return their variances."""
         own, common = self._prior_terms()
         explained = np.column_stack([np.sum(white**2, axis=1) for white in self._whitened()])
-        return np.maximum(self.shares * (own + self.shares * common) - explained, 0)
+        return np.maximum(self._shares * (own + self._shares * common) - explained, 0)
 
     def covariances(self) -> Floats:
         """Return rows × groups × groups."""
         own, common = self._prior_terms()
-        white, shares = np.stack(list(self._whitened()), axis=1), self.shares[:, :, None]
+        white, shares = np.stack(list(self._whitened()), axis=1), self._shares[:, :, None]
         prior = shares * (
             own[:, :, None] * np.eye(len(self._groups)) + common[:, :, None] * shares.mT
         )
         return prior - white @ white.mT
 
     def _whitened(self) -> Iterator[Floats]:
-        for share, group in zip(self.shares.T, self._groups, strict=True):
+        for share, group in zip(self._shares.T, self._groups, strict=True):
             along = dense.product(self._step[:, group], self._apart[:, group].T)
             yield self._posterior.whiten(
                 self._signal * (share[:, None] * self._minus_A_I1 - along * self._I0)

@@ -38,7 +38,7 @@ class Cells:
         if not ((self.reach > 0).all() and (self.units > 0).all()):
             raise ValueError("an expert has no reach")
 
-    def shares(self, kernel_inputs: Floats) -> sparse.csc_array:
+    def shares(self, kernel_inputs: Floats) -> sparse.csr_array:
         """Return rows × experts of shares, which add up to 1 in each row."""
         points, blocks = kernel_inputs / self.units, [sparse.csr_array((0, len(self.reach)))]
         at_once = max(1, _DISTANCES_AT_ONCE // len(self.reach))
@@ -51,7 +51,7 @@ class Cells:
             shares = _share(margins[rows, experts], self.reach[experts])
             shares /= np.bincount(rows, shares)[rows]
             blocks.append(sparse.csr_array((shares, (rows, experts)), margins.shape))
-        return sparse.vstack(blocks, format="csr").tocsc()
+        return sparse.vstack(blocks, format="csr")
 
 
 def _share(margins: Floats, reach: Floats) -> Floats:

@@ -122,8 +122,11 @@ class Covariance:
 
     def correlation_with(self, kernel_inputs: Floats) -> Array:
         """Return k between new rows and these, new × these."""
-        left, _ = distance_factors(kernel_inputs / self.lengthscales)
-        return self._correlation(self.backend.put(left), self._right, False)[0]
+        return self._correlation(self._lifted(kernel_inputs), self._right, False)[0]
+
+    def slope_with(self, kernel_inputs: Floats) -> Array:
+        """Return the kernel's slope between the same."""
+        return self._correlation(self._lifted(kernel_inputs), self._right, True)[1]
 
     def correlation_among(self, kernel_inputs: Floats) -> Array:
         """Return k between new rows."""
@@ -139,6 +142,9 @@ class Covariance:
             tile *= self.local_products(rows, columns)
             matrix[rows, columns] = backend.product(scaled[rows], shared[columns].T, add_to=tile)
         matrix.reshape(-1)[:: len(matrix) + 1] += backend.put(self.noise)
+
+    def _lifted(self, kernel_inputs: Floats) -> Array:
+        return self.backend.put(distance_factors(kernel_inputs / self.lengthscales)[0])
 
     def _correlation(self, left: Array, right: Array, with_slope: bool) -> tuple[Array, Array]:
         return self._kernel(self.backend.product(left, right.T), with_slope, self.backend.xp)

@@ -12,7 +12,6 @@ from glassfit.core.errors import GlassfitError, counted
 from glassfit.core.estimator import Estimator, State
 from glassfit.core.options import check_choice, check_count
 from glassfit.core.rows import canonical_order, without_copies
-from glassfit.core.schema import Schema
 from glassfit.core.training import Training
 from glassfit.models.families.gp.experts import BATCH_ROWS
 from glassfit.models.families.gp.features import FeatureMap
@@ -31,10 +30,6 @@ _MOST_COLUMNS_FOR_OWN_LENGTHSCALES = 64
 _FEWEST_ROWS_TO_TRUST = 30
 _MOST_CELLS_TO_LOOK_FOR_COPIES, _LOCAL_BATCH_CELLS = 5_000_000, 5_000_000
 _MOST_RESIDUALS_KEPT = 10_000
-
-
-def _width(schema: Schema) -> int:
-    return sum(1 if isinstance(c, Numeric) else len(c.levels) for c in schema.columns)
 
 
 class GaussianProcess(Estimator[State]):
@@ -115,7 +110,7 @@ class GaussianProcess(Estimator[State]):
             self.device,
         )
         if isinstance(solution, Posterior):
-            vars(state)["posterior"] = solution
+            state.keep(solution)
         return state.with_reach(), spread * residuals
 
     def _caution_if_unsettled(self, training: Training, optimum: Optimum) -> None:
@@ -130,7 +125,7 @@ class GaussianProcess(Estimator[State]):
     def _training_rows(self, training: Training, processes: int) -> tuple[Floats, Floats, bool]:
         """Return the rows, in an order that is not the table's, and whether to solve locally."""
         table, y = training.table, training.y
-        width = _width(table.schema)
+        width = sum(1 if isinstance(c, Numeric) else len(c.levels) for c in table.schema.columns)
         capacity = Capacity(self.solver, self.device, width, processes)
         if len(y) * width > _MOST_CELLS_TO_LOOK_FOR_COPIES:
             capacity.is_local(len(y))  # refuses at once; a smaller table may fit without its copies
@@ -164,7 +159,7 @@ class GaussianProcess(Estimator[State]):
         if not self._spreads_own_work():
             return BATCH_ROWS
         # Each batch rebuilds every expert that it meets, so the fewer batches the better.
-        return max(BATCH_ROWS, _LOCAL_BATCH_CELLS // _width(self._fitted.schema))
+        return max(BATCH_ROWS, _LOCAL_BATCH_CELLS // len(self._fitted.schema.columns))
 
     def _spreads_own_work(self) -> bool:
         return self._processes()[0].is_local

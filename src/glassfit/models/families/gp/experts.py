@@ -5,11 +5,14 @@ from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
+from scipy import sparse
 
 from glassfit.core.breakdown import Uncertainty
 from glassfit.core.cluster import spread
+from glassfit.core.columns import UNSEEN, Categorical
 from glassfit.core.progress import report_progress
 from glassfit.core.schema import batches
+from glassfit.models.families.gp.features import FeatureMap
 from glassfit.models.families.gp.questions import Answer, Process, Question
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.backend import backend_or_numpy
@@ -20,6 +23,7 @@ from glassfit.numerics.gp.trend import Trend
 BATCH_ROWS = 256
 EXPERTS_A_TASK = 8
 _MOST_MEMBERS = 4_000
+_CELLS_AT_ONCE, _STAND_INS = 1_000_000, 20
 
 # An expert's own coded rows, its α, its volatility, and the coded rows that it is asked about.
 _Visit = tuple[Floats, Floats, float, Floats]
@@ -56,12 +60,50 @@ class Experts:
         values: Floats,
         uncertainty: Uncertainty,
     ) -> Answer:
+        """Answer for some coded rows."""
+        features = process.features
+        at_once = _CELLS_AT_ONCE // (len(self.cells.units) + values.shape[1]) + 1
+        blocks = [
+            self._shares(features, values[rows]) for rows in batches(max(1, len(values)), at_once)
+        ]
+        shares = sparse.vstack(blocks, format="csr")
+        return self.blend(process, training, question, values, shares, uncertainty)
+
+    def _shares(self, features: FeatureMap, values: Floats) -> sparse.csr_array:
+        """Return rows × experts.
+
+        An unseen level is the average of the levels, but no expert has rows there, and the nearest
+        would take it for its own. So its row goes to the experts of a spread of known levels.
+        """
+        kinds = [(j, c) for j, c in enumerate(features.columns) if isinstance(c, Categorical)]
+        unseen = (values[:, [j for j, _ in kinds]] == UNSEEN).any(axis=1)
+        copies = np.where(unseen, _STAND_INS, 1)
+        owner = np.repeat(np.arange(len(values)), copies)
+        place = (np.arange(len(owner)) - (copies.cumsum() - copies)[owner] + 0.5) / _STAND_INS
+        rows = values[owner]
+        for j, column in kinds:
+            levels = np.searchsorted(np.cumsum(column.shares), place)
+            rows[:, j] = np.where(rows[:, j] == UNSEEN, levels, rows[:, j])
+        average = sparse.csr_array(
+            (1 / copies[owner], (owner, np.arange(len(owner)))), (len(values), len(owner))
+        )
+        return average @ self.cells.shares(features.kernel_inputs(rows))
+
+    def blend(
+        self,
+        process: Process,
+        training: Floats,
+        question: Question,
+        values: Floats,
+        by_row: sparse.csr_array,
+        uncertainty: Uncertainty,
+    ) -> Answer:
         """Put the question to each expert that has a share in a row, and return their mixture.
 
         Experts have rows in common, so their precisions must not be added. The mixture has the
         mean Σaμ and the variance Σa(σ² + μ²) − (Σaμ)², gathered here as Welford's running sums.
         """
-        shares = self.cells.shares(process.features.kernel_inputs(values))
+        shares = by_row.tocsc()
         asked = np.flatnonzero(np.diff(shares.indptr)) if len(values) else np.zeros(1, dtype=int)
         stretches = [slice(*shares.indptr[j : j + 2]) for j in asked]
         rows_of = [shares.indices[stretch] for stretch in stretches]

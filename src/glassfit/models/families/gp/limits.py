@@ -10,8 +10,9 @@ from glassfit.numerics.backend import DeviceError, backend_for
 AUTO_EXACT_ROWS, MAX_EXACT_ROWS, MAX_EXACT_ROWS_ON_GPU = 10_000, 12_000, 30_000
 MAX_EXACT_CELLS = 20_000_000
 MAX_LOCAL_ROWS, MAX_LOCAL_CELLS, MAX_LOCAL_WIDTH = 20_000_000, 200_000_000, 2_500
-# PyTorch factors and inverts out of place.
-_SPARE_MATRICES_ON_GPU = 2.5
+# PyTorch factors and inverts out of place, and a tied target is fitted twice.
+_SPARE_MATRICES_ON_GPU = 3.5
+_NUMBERS_A_ROW_OF_A_PROCESS = 7
 
 
 def check_device(device: Any) -> None:
@@ -68,7 +69,8 @@ class Capacity:
     def _most_local(self) -> int:
         if self.width > MAX_LOCAL_WIDTH:
             return 0
-        return min(MAX_LOCAL_ROWS, MAX_LOCAL_CELLS // self.width)
+        further = _NUMBERS_A_ROW_OF_A_PROCESS * (self.processes - 1)
+        return min(MAX_LOCAL_ROWS, MAX_LOCAL_CELLS // (self.width + further))
 
     def _most_exact(self) -> int:
         if not self.device.startswith("cuda"):
@@ -77,7 +79,8 @@ class Capacity:
             import torch
 
             card = torch.device(self.device).index
-            free = torch.cuda.mem_get_info(card)[0] + torch.cuda.memory_reserved(card)
+            cached = torch.cuda.memory_reserved(card) - torch.cuda.memory_allocated(card)
+            free = torch.cuda.mem_get_info(card)[0] + cached
             fitting = (free / 8 / (self.processes + _SPARE_MATRICES_ON_GPU)) ** 0.5
             most = min(MAX_EXACT_ROWS_ON_GPU, fitting)
         return min(int(most), MAX_EXACT_CELLS // self.width)

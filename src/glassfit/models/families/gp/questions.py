@@ -9,7 +9,6 @@ import numpy as np
 from glassfit.core.breakdown import Uncertainty
 from glassfit.models.families.gp.features import FeatureMap
 from glassfit.numerics.arrays import Floats, Ints
-from glassfit.numerics.gp.attribution import Paths
 from glassfit.numerics.gp.posterior import Posterior
 from glassfit.numerics.gp.prior import Hyperparameters, Structure
 
@@ -64,29 +63,4 @@ def ask_weights(
     return Answer(
         posterior.part_means(forms, parts),
         spread[uncertainty](forms, parts) if uncertainty in spread else None,
-    )
-
-
-def ask_attributions(
-    reference: Floats,
-    at_reference: float,
-    process: Process,
-    posterior: Posterior,
-    values: Floats,
-    uncertainty: Uncertainty,
-) -> Answer:
-    """Answer with each column's integrated gradient, from a reference of the given output.
-
-    An expert far from the reference misjudges the output there. Learning it would move each
-    attribution by its share of the path's squared length, so the difference is shared that way.
-    """
-    features = process.features
-    inputs = features.inputs(np.vstack([reference, values]))
-    groups = [features.layouts[0].stretch(j) for j in range(len(features.columns))]
-    paths = Paths(posterior, process.structure.kernel, inputs.kernel[0], inputs.kernel[1:], groups)
-    misjudged = posterior.mean(inputs.take(slice(1)))[0] - at_reference
-    spread = {"std": paths.variances, "covariance": paths.covariances}
-    return Answer(
-        paths.means() + misjudged * paths.shares,
-        spread[uncertainty]() if uncertainty in spread else None,
     )

@@ -109,11 +109,15 @@ class GPState:
         """Return the posterior mean for coded rows."""
         return self.offset + self.spread * self.ask(ask_output, values).means[:, 0]
 
+    def keep(self, posterior: Posterior) -> None:
+        """Fill the cache of `posterior` with one that is at hand."""
+        vars(self)["posterior"] = posterior
+
     def changed(self, **changes: Any) -> Self:
         """Return a copy that keeps the posterior, for changes that leave that as it is."""
         copy = replace(self, **changes)
         if "posterior" in vars(self):
-            vars(copy)["posterior"] = self.posterior
+            copy.keep(self.posterior)
         return copy
 
     def with_reach(self) -> Self:

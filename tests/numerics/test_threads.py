@@ -1,0 +1,19 @@
+import scipy.linalg  # noqa: F401
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from glassfit.numerics.threads import one_blas_thread
+
+
+def counts():
+    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+
+def test_holders_that_leave_out_of_turn_keep_the_limit_and_then_lift_it():
+    with threadpool_limits(2, "blas"):
+        before, first, second = counts(), one_blas_thread(), one_blas_thread()
+        first.__enter__()
+        second.__enter__()
+        first.__exit__(None, None, None)
+        assert counts() <= {1}
+        second.__exit__(None, None, None)
+        assert counts() == before
