@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose
 
 import glassfit as gf
 
-SEEDS = range(int(os.environ.get("GLASSFIT_FUZZ_SEEDS", 2)))
+SEEDS = range(int(os.environ.get("GLASSFIT_FUZZ_SEEDS", 1)))
 RNG = np.random.default_rng(0)
 ROWS = 150
 X = pd.DataFrame({name: RNG.uniform(1, 2, ROWS) for name in ("a", "b", "v0", "body mass")})

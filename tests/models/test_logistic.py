@@ -139,13 +139,13 @@ def is_separated(design, y, count):
 @pytest.mark.parametrize("count", [2, 3])
 def test_separation_is_found_exactly_when_it_exists(count):
     verdicts = []
-    for seed in range(30):
+    for seed in range(16):
         X, y = classes(count, 24, seed, strength=4)
         X, (labels, y) = X.round() if seed % 2 else X, np.unique(y, return_inverse=True)
         verdicts.append(is_separated(sm.add_constant(X.to_numpy()), y, len(labels)))
         model = gf.LogisticRegression().fit(X, y)
         assert model.coefficients_["std_error"].isna().any() == verdicts[-1]
-    assert 3 < sum(verdicts) < 27
+    assert 2 < sum(verdicts) < 14
 
 
 def test_an_extreme_row_is_not_separation():

@@ -136,13 +136,16 @@ FORMULA = "poly(x, 3) * g + log(size) + gappy + C(k)"
 def test_partitions_give_the_fit_in_memory(model, target, weighted):
     table = X.fillna({"g": "none"}) if model.get_params().get("cluster") == "g" else X
     whole = (table, Y[target], WEIGHTS)[: 2 + weighted]
-    assert_same_fit(model, whole, map(split, whole))
+    # Newton's method reads every partition at each step, and one fit of it meets the tiny ones.
+    many_passes = target != "amount" and model.get_params().get("family") != "gamma"
+    cuts = (0, 40, 300) if many_passes else CUTS
+    assert_same_fit(model, whole, (split(rows, cuts) for rows in whole))
 
 
 def test_columns_by_name_many_partitions_aliases_and_an_identifier():
     table = X.assign(twice=2 * X["x"], same=1.0, name=[f"row {i // 2}" for i in range(len(X))])
     table["empty"], table["shared"] = np.nan, [f"s{i % 70}" for i in range(len(X))]
-    joined = split(table.assign(amount=Y["amount"], w=WEIGHTS + 1), range(0, 301, 30))
+    joined = split(table.assign(amount=Y["amount"], w=WEIGHTS + 1), (*range(0, 300, 35), 300))
     whole = (table, Y["amount"], WEIGHTS + 1)
     _, warned = assert_same_fit(gf.LinearRegression(cluster="k"), whole, (joined, "amount", "w"))
     assert "'twice' repeats 'x'" in warned
@@ -168,13 +171,17 @@ def test_partitions_that_disagree_about_types_are_read_as_one_table():
     ("model", "y", "said"),
     [
         (gf.LogisticRegression(formula="x"), X["x"] > 0.3, "Complete separation"),
-        (gf.LogisticRegression(), Y["flag"] & (X["g"] != "a"), "never True where 'g' is 'a'"),
+        (
+            gf.LogisticRegression(formula="x + g"),
+            Y["flag"] & (X["g"] != "a"),
+            "never True where 'g' is 'a'",
+        ),
         (gf.LogisticRegression(formula="x + k"), X["x"] > X["k"] / 40, "a combination of terms"),
         (gf.GLMRegressor(family="poisson"), Y["count"] * X["gappy"].notna(), "'gappy' is missing"),
     ],
 )
 def test_separation_is_found_and_named(model, y, said):
-    whole = (X, y.rename("y"))
+    whole = (X[["x", "k", "g", "gappy"]], y.rename("y"))
     parted = (split(rows, (0, 40, 300)) for rows in whole)
     assert said in assert_same_fit(model, whole, parted, rtol=1e-4)[1]
 
@@ -194,9 +201,9 @@ def test_ridge_is_the_same_but_for_its_random_folds(penalty):
     wild = np.where(X["k"] == 3, 1e9, np.random.default_rng(0).normal(size=(2, len(X))))
     table = X.assign(again=3 - X["gappy"], label=X["g"].map({"a": "3", "m": "1", "z": "2"}), one=1)
     table = table.assign(wild=wild[0], other=wild[1])
-    model = gf.RidgeRegression(penalty=penalty)
+    model = gf.RidgeRegression(penalty=penalty, resamples=5)
     expected, warned = fit(model, table, Y["amount"])
-    found, also_warned = fit(model, split(table), split(Y["amount"]))
+    found, also_warned = fit(model, split(table, (0, 40, 300)), split(Y["amount"], (0, 40, 300)))
     assert also_warned == warned
     assert "'again repeats gappy', 'label repeats g'." in warned[1]
     assert found.penalty_ == pytest.approx(expected.penalty_)
@@ -324,7 +331,7 @@ def test_few_passes_bring_back_little(model, most_passes, monkeypatch):
 
 def write_folder(table, path):
     path.mkdir()
-    for k, (start, stop) in enumerate(pairwise(CUTS)):
+    for k, (start, stop) in enumerate(pairwise((0, 0, 40, 300))):
         table[start:stop].to_parquet(path / f"part.{k}.parquet")
     return str(path)
 
@@ -418,7 +425,7 @@ def test_a_cluster_gives_the_same_fit_though_a_worker_is_killed(client, tmp_path
     model, fatal = gf.LinearRegression(cluster="k"), table.map_partitions(read, meta=table._meta)
     with client.as_current():
         found = clone(model).fit(fatal, "amount", "w")
-        ridge = gf.RidgeRegression(penalty=3.0).fit(table, "amount")
+        ridge = gf.RidgeRegression(penalty=3.0, resamples=0).fit(table, "amount")
     assert int(killed.read_text()) not in client.run(os.getpid).values()
     with dask.config.set(scheduler="sync"):
         assert found.coefficients_.equals(model.fit(table, "amount", "w").coefficients_)

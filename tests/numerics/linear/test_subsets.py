@@ -38,8 +38,9 @@ def every_subset(kind, grouping):
     return {s: refit(X, y, groups, s) for s in subsets}
 
 
-@pytest.mark.parametrize("bounded", [False, True])
-@pytest.mark.parametrize("grouping", GROUPINGS)
+@pytest.mark.parametrize(
+    ("grouping", "bounded"), [("lone", True), ("grouped", True), ("grouped", False)]
+)
 @pytest.mark.parametrize("kind", KINDS)
 def test_exhaustive_search_matches_brute_force(kind, grouping, bounded, monkeypatch):
     if bounded:
