@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 
 import glassfit as gf
 from glassfit.cli.main import main
-from glassfit.core.cluster import spread
+from glassfit.core.cluster import map_tasks
 from tests.clusters import local_cluster
 from tests.tables import smooth_table
 
@@ -79,13 +79,13 @@ def test_a_cluster_gives_the_same_answers_though_workers_are_killed(
         def where(shared, job):
             return shared + job, os.getpid()
 
-        sums, processes = zip(*spread(where, 100, range(40)), strict=True)
+        sums, processes = zip(*map_tasks(where, 100, range(40)), strict=True)
         assert sums == tuple(range(100, 140))
         assert os.getpid() not in processes
         with dask.config.set(scheduler="sync"):
-            assert list(spread(where, 0, [1])) == [(1, os.getpid())]
+            assert list(map_tasks(where, 0, [1])) == [(1, os.getpid())]
         # Inside a task, as in a parallel grid search, work stays on its worker.
-        assert client.submit(lambda: next(spread(where, 0, [1]))[1] == os.getpid()).result()
+        assert client.submit(lambda: next(map_tasks(where, 0, [1]))[1] == os.getpid()).result()
 
     with pytest.warns(gf.GlassfitWarning, match="training rows"):
         gf.save(on_cluster, tmp_path / "model")
@@ -102,9 +102,9 @@ def test_clients_that_are_closed_early_or_out_of_turn(client):
         return shared + job
 
     with dask.config.set(scheduler="dask.distributed"):
-        assert list(spread(add, 1, [1])) == [2]
+        assert list(map_tasks(add, 1, [1])) == [2]
     with Client(client.scheduler.address) as second:
-        results = spread(add, 1, range(100))
+        results = map_tasks(add, 1, range(100))
         assert next(results) == 1
         second.close()
         with pytest.raises(gf.GlassfitError, match="client was closed"):

@@ -484,6 +484,16 @@ def test_a_target_too_extreme_to_square_is_refused(kind, scale):
         kind().fit(X, y * scale)
 
 
+@regressors
+def test_one_wild_target_is_named(kind):
+    if "formula" in kind().get_params():
+        pytest.skip("likelihood models take the rows as they are, as R does")
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", gf.GlassfitWarning)
+        kind().fit(X[:60], y[:60].mask(y.index[:60] == 7, 99_999))
+    assert any("One target, 99,999, is so far" in str(each.message) for each in caught)
+
+
 def test_one_row_is_refused(kind, target):
     with pytest.raises(ValueError, match="at least 2 rows"):
         kind().fit(X[:1], target[:1])

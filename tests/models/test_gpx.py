@@ -126,9 +126,11 @@ def test_one_wild_value_neither_wrecks_the_fit_nor_passes_unnoted(model):
     assert "c is far from nearly all the training values" in other.notes(wild)[0]
 
 
-def test_one_wild_target_is_named():
-    with pytest.warns(gf.GlassfitWarning, match="target 9,999 in row 7 is so far from the rest"):
-        gf.GPXRegressor().fit(X, y.mask(y.index == 7, 9999))
+@pytest.mark.filterwarnings("ignore::glassfit.GlassfitWarning")
+def test_a_constant_whose_mean_rounds_and_a_table_of_one_row_twice():
+    assert "A straight line does worse" in str(gf.GPXRegressor().fit(X.assign(d=0.1), y).summary())
+    with pytest.raises(gf.GlassfitError, match="nothing to fit"):
+        gf.GPXRegressor().fit(pd.DataFrame({"a": [1.0, 1.0]}), [0.1, 0.1])
 
 
 def test_far_outside_the_range_the_prediction_levels_off_and_the_interval_opens(model):

@@ -19,7 +19,7 @@ Result = TypeVar("Result")
 _TASKS_A_THREAD, _FEWEST_TASKS = 4, 16
 
 
-def spread(
+def map_tasks(
     work: Callable[[Shared, Job], Result], shared: Shared, jobs: Iterable[Job]
 ) -> Iterator[Result]:
     """Yield `work(shared, job)` for each job in order. `shared` goes to each worker once."""

@@ -164,7 +164,10 @@ def read_measure(series: "pd.Series[Any]") -> tuple[Unit, Cells] | None:
         return None
     content = pd.api.types.infer_dtype(series, skipna=True)
     if content in _NUMBERS:
-        return "number", pd.to_numeric(series).to_numpy(np.float64, na_value=np.nan)
+        try:
+            return "number", pd.to_numeric(series).to_numpy(np.float64, na_value=np.nan)
+        except OverflowError as error:
+            raise GlassfitError(f"Column {series.name!r} holds a number beyond 1e308.") from error
     times = _as_times(series, content)
     if times is None:
         return None

@@ -17,8 +17,7 @@ class GlassfitError(ValueError):
     message : str
         Plain words, fit to be shown alone.
     option : str, optional
-        The keyword argument that would settle the matter. The command line names its own flag
-        for it.
+        The keyword argument that would settle the matter.
     """
 
     def __init__(self, message: str, option: str | None = None) -> None:

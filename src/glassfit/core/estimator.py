@@ -18,7 +18,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from glassfit.core.breakdown import Breakdown, Request, Uncertainty, join_breakdowns
-from glassfit.core.cluster import spread
+from glassfit.core.cluster import map_tasks
 from glassfit.core.column_summary import data_blocks
 from glassfit.core.errors import GlassfitError, counted, did_you_mean
 from glassfit.core.explanation import Explanation, Scale
@@ -324,7 +324,7 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
                 yield table.values(rows), rows
 
         if heavy and len(cuts) >= _FEWEST_BATCHES_TO_SPREAD and not self._spreads_own_work():
-            return zip(cuts, spread(lambda do, job: do(*job), work, jobs()), strict=True)
+            return zip(cuts, map_tasks(lambda do, job: do(*job), work, jobs()), strict=True)
         return zip(cuts, starmap(work, jobs()), strict=True)
 
     def _notes(self, table: Table) -> "pd.Series[str]":

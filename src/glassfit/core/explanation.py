@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from glassfit.core.errors import GlassfitError, counted
-from glassfit.core.formatting import format_number, format_percent, format_value
+from glassfit.core.formatting import blank_gaps, format_number, format_percent, format_value
 from glassfit.core.intake import Name
 from glassfit.core.options import check_count, check_level
 from glassfit.core.shap import to_shap
@@ -207,7 +207,7 @@ class Explanation(Summarised):
     def _summary(self, rows: int = 3, top: int = 8, level: float = 0.95) -> Summary:
         blocks: list[Block] = []
         for row in range(min(rows, len(self))):
-            table = self.largest(row, top=top, level=level).astype(object).fillna("")
+            table = blank_gaps(self.largest(row, top=top, level=level))
             header = (*table.columns[:4], f"{format_percent(level)} from", "to")
             title = (
                 f"Row {self.contributions.index[row]}: {self.subject(row)} is "

@@ -69,3 +69,8 @@ def format_together(numbers: Any, yardstick: Any = None, *, signed: bool = False
         return [format_number(number, signed=signed) for number in numbers]
     decimals = max(0, 2 - math.floor(math.log10(largest)))
     return [f"{number:{'+' if signed and number else ''}z,.{decimals}f}" for number in numbers]
+
+
+def blank_gaps(table: pd.DataFrame) -> pd.DataFrame:
+    """Return a table's cells for showing, with nothing in place of each gap."""
+    return table.astype(object).where(table.notna(), "")

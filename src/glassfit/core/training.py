@@ -5,11 +5,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from glassfit.core.errors import GlassfitWarning, warn
+from glassfit.core.formatting import format_number
 from glassfit.core.limits import check_cells
 from glassfit.core.schema import Table
 from glassfit.core.summary import Note
 from glassfit.core.target import Classes, Target
 from glassfit.numerics.arrays import Floats
+
+_WILD_DEVIATIONS = 20
 
 
 class Remarks:
@@ -28,11 +31,25 @@ class Remarks:
             warn(text, category)
 
     def standardisation(self, y: Floats) -> tuple[float, float]:
-        """Return these targets' mean and deviation; a constant's is zero, with a caution."""
+        """Return these targets' mean and deviation, with a caution if either means little.
+
+        A constant's deviation is zero.
+        """
         if np.ptp(y) > 4 * np.finfo(float).eps * np.abs(y).max():
+            self._caution_if_wild(y)
             return float(y.mean()), float(y.std())
         self.caution("The target is constant, so there is nothing to learn or to explain.")
         return float(y[0]), 0.0
+
+    def _caution_if_wild(self, y: Floats) -> None:
+        """Name a target that has more of the variance than all the others together."""
+        row = np.abs(y - np.median(y)).argmax()
+        rest, deviations = np.delete(y, row), max(_WILD_DEVIATIONS, np.sqrt(len(y)))
+        if len(rest) > 10 and np.ptp(rest) and abs(y[row] - rest.mean()) > deviations * rest.std():
+            self.caution(
+                f"One target, {format_number(y[row])}, is so far from the rest that it sways the "
+                "whole fit and its intervals. Correct it, leave it out, or fit the logarithm."
+            )
 
 
 @dataclass(frozen=True)

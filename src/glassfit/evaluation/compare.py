@@ -13,6 +13,7 @@ from sklearn.base import is_classifier
 from sklearn.model_selection import check_cv
 
 from glassfit.core.errors import GlassfitError, GlassfitWarning, counted, warn
+from glassfit.core.formatting import blank_gaps
 from glassfit.core.intake import as_frame
 from glassfit.core.options import check_count
 from glassfit.core.progress import stage
@@ -66,7 +67,7 @@ class Comparison(Summarised):
         shown = self.table.assign(
             ties=np.where(self.table["ties"], "yes", "no"), seconds=self.table["seconds"].round(2)
         )
-        cells = shown.astype(object).where(shown.notna(), "")
+        cells = blank_gaps(shown)
         verdict = f"{self.best} has the least error"
         verdict += (
             "."

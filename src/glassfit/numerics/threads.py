@@ -1,4 +1,8 @@
-"""Hold BLAS to one thread, safely from several Python threads at once."""
+"""Hold BLAS to one thread, safely from several Python threads at once.
+
+Its threads meet at every column of a factorisation. On a narrow matrix that costs more than they
+save, and on a busy machine it slows even a wide QR some thirtyfold.
+"""
 
 import threading
 from collections.abc import Iterator

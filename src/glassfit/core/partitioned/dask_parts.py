@@ -15,8 +15,8 @@ from dask.delayed import delayed
 
 from glassfit.core.errors import GlassfitError, counted
 from glassfit.core.progress import listening, report_progress
-from glassfit.numerics.linear.chunks import one_blas_thread
 from glassfit.numerics.parts import P, Parts, R
+from glassfit.numerics.threads import one_blas_thread
 
 _MERGED_AT_ONCE = 8
 # Regrouping takes a task for each pair of an old part and a new one.
@@ -33,8 +33,8 @@ class _Passes:
     def run(self, partitions: int) -> None:
         waiting, self.waiting, self.done = self.waiting, [], self.done + 1
         report_progress(f"pass {self.done} over {counted(partitions, 'partition')}")
-        # Tasks in this process's threads limit BLAS and restore it out of turn. This puts it right.
-        # They also inherit the listener, to whom one partition's progress would mean nothing.
+        # Tasks in this process's threads already fill the cores. They also inherit the listener,
+        # to whom one partition's progress would mean nothing.
         with one_blas_thread(), listening(lambda text: None):
             results = compute(*(task for task, _ in waiting))
         for (_, box), result in zip(waiting, results, strict=True):

@@ -12,10 +12,11 @@ import numpy as np
 from scipy import special, stats
 
 from glassfit.numerics.arrays import Floats, Ints
-from glassfit.numerics.linear.chunks import Chunk, Source, one_blas_thread, with_rows
+from glassfit.numerics.linear.chunks import Chunk, Source, with_rows
 from glassfit.numerics.linear.factor import factor_source, lengths, triangularise
 from glassfit.numerics.linear.influence import Influence, whiten
 from glassfit.numerics.linear.least_squares import LeastSquares, solve_factor
+from glassfit.numerics.threads import one_blas_thread
 
 _SHAPIRO_LIMIT = 5000
 # The relative precision granted to fitted values and residuals, which are results of cancellation.

@@ -1,11 +1,7 @@
 """Designs that arrive a block of rows at a time."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager
-from functools import cache
-from typing import Any, TypeAlias
-
-from threadpoolctl import ThreadpoolController
+from typing import TypeAlias
 
 from glassfit.numerics.arrays import Floats
 
@@ -24,17 +20,3 @@ def with_rows(source: Source) -> Iterator[tuple[slice, Chunk]]:
         if rows.stop > start:
             yield rows, chunk
         start = rows.stop
-
-
-def one_blas_thread() -> AbstractContextManager[object]:
-    """Limit BLAS to one thread.
-
-    Threads meet at every column of a QR. On a narrow chunk that costs more than they save, and on
-    a busy machine it slows even a wide one some thirtyfold.
-    """
-    return _controller().limit(limits=1, user_api="blas")
-
-
-@cache
-def _controller() -> Any:
-    return ThreadpoolController()

@@ -13,11 +13,12 @@ import numpy as np
 from scipy import sparse
 
 from glassfit.numerics.arrays import Floats, Ints
-from glassfit.numerics.linear.chunks import Source, one_blas_thread
+from glassfit.numerics.linear.chunks import Source
 from glassfit.numerics.linear.factor import lengths, triangularise
 from glassfit.numerics.linear.influence import whiten
 from glassfit.numerics.linear.least_squares import LeastSquares
 from glassfit.numerics.parts import Parts
+from glassfit.numerics.threads import one_blas_thread
 
 # Each squared residual is divided by this power of 1 − leverage.
 _LEVERAGE_POWER = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}

@@ -6,8 +6,9 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from glassfit.numerics.arrays import Bools, Floats
-from glassfit.numerics.linear.chunks import Source, one_blas_thread
+from glassfit.numerics.linear.chunks import Source
 from glassfit.numerics.linear.precision import Digits, merge_digits, read_digits
+from glassfit.numerics.threads import one_blas_thread
 
 # The Gram route may lose this factor in accuracy: four digits of sixteen.
 _GRAM_CONDITION = 1e4

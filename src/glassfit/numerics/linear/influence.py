@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from glassfit.numerics.arrays import Bools, Floats
-from glassfit.numerics.linear.chunks import Source, one_blas_thread, with_rows
+from glassfit.numerics.linear.chunks import Source, with_rows
 from glassfit.numerics.linear.factor import lengths
 from glassfit.numerics.linear.least_squares import LeastSquares
 from glassfit.numerics.linear.precision import EPS
+from glassfit.numerics.threads import one_blas_thread
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 from glassfit.numerics.arrays import Floats
 from glassfit.numerics.linear.aliasing import drop_aliased
 from glassfit.numerics.linear.basis import Basis
-from glassfit.numerics.linear.chunks import Source, one_blas_thread
+from glassfit.numerics.linear.chunks import Source
 from glassfit.numerics.linear.factor import (
     Factor,
     factor_source,
@@ -18,6 +18,7 @@ from glassfit.numerics.linear.factor import (
 from glassfit.numerics.linear.precision import EPS, relative_rounding
 from glassfit.numerics.linear.refinement import refine
 from glassfit.numerics.parts import Parts
+from glassfit.numerics.threads import one_blas_thread
 
 # Up to this many cells, a pass in double-double takes about a millisecond.
 _SMALL_PROBLEM = 20_000

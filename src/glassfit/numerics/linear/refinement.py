@@ -10,9 +10,10 @@ from functools import partial
 import numpy as np
 
 from glassfit.numerics.arrays import Floats
-from glassfit.numerics.linear.chunks import Chunk, Source, one_blas_thread
+from glassfit.numerics.linear.chunks import Chunk, Source
 from glassfit.numerics.linear.compensated import Pair, add, dot, two_product, two_sum
 from glassfit.numerics.parts import Parts
+from glassfit.numerics.threads import one_blas_thread
 
 _MAX_PASSES = 6
 # Cells handled at once, so that the many temporaries stay in cache.

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from glassfit.core.breakdown import Uncertainty
-from glassfit.core.cluster import spread
+from glassfit.core.cluster import map_tasks
 from glassfit.core.columns import UNSEEN, Categorical
 from glassfit.core.progress import report_progress
 from glassfit.core.schema import batches
@@ -117,7 +117,7 @@ class Experts:
                     for j, rows in zip(asked[some], rows_of[some], strict=True)
                 ]
 
-        answers = spread(_visit, (process, self.trend, question, uncertainty), tasks())
+        answers = map_tasks(_visit, (process, self.trend, question, uncertainty), tasks())
         mass, mixture = np.zeros((len(values), 1)), None
         for answer, stretch in zip(chain.from_iterable(answers), stretches, strict=True):
             rows, share = shares.indices[stretch], shares.data[stretch, None]
@@ -136,8 +136,8 @@ class Experts:
 
 
 def _empty_like(answer: Answer, rows: int) -> Answer:
-    spread_ = None if answer.spread is None else np.zeros((rows, *answer.spread.shape[1:]))
-    return Answer(np.zeros((rows, answer.means.shape[1])), spread_)
+    spread = None if answer.spread is None else np.zeros((rows, *answer.spread.shape[1:]))
+    return Answer(np.zeros((rows, answer.means.shape[1])), spread)
 
 
 def _visit(

@@ -13,7 +13,7 @@ from operator import add
 
 import numpy as np
 
-from glassfit.core.cluster import spread
+from glassfit.core.cluster import map_tasks
 from glassfit.core.progress import report_progress
 from glassfit.core.rows import distinct_ids
 from glassfit.core.schema import batches
@@ -65,7 +65,7 @@ def fit_experts(
     process = replace(process, hyper=hyper)
 
     tasks = _tasks(values, y, list(members), EXPERTS_A_TASK, "fitting expert")
-    fitted = chain.from_iterable(spread(_fit_some, (process, trend.weights), tasks))
+    fitted = chain.from_iterable(map_tasks(_fit_some, (process, trend.weights), tasks))
     alphas, variances = np.empty((2, *members.shape))
     for j, (alpha, variance) in enumerate(fitted):
         alphas[j], variances[j] = alpha, variance
@@ -123,7 +123,7 @@ def _tune(
     blocks = [_less_trend(process, weights, (values[r], y[r])) for r in (*close, *scattered)]
 
     def evaluate(hyper: Hyperparameters) -> list[Slope | None]:
-        return list(spread(_evaluate, replace(process, hyper=hyper), blocks))
+        return list(map_tasks(_evaluate, replace(process, hyper=hyper), blocks))
 
     rows = sum(len(target) for _, target in blocks)
     return refine_hyperparameters(
@@ -157,7 +157,7 @@ def _learn_trend(
     tasks = _tasks(values, y, blocks, _BLOCKS_A_TASK, "global weights, block")
     hyper = process.hyper
     trend, variances, log_likelihood = fit_trend(
-        reduce(add, spread(_weigh_some, process, tasks)),
+        reduce(add, map_tasks(_weigh_some, process, tasks)),
         hyper.global_variance,
         process.structure.global_of,
         search.free[hyper.global_positions],

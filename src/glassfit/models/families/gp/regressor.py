@@ -8,7 +8,6 @@ import numpy as np
 
 from glassfit.core.errors import counted
 from glassfit.core.formatting import format_number
-from glassfit.core.intake import row_label
 from glassfit.core.notes import RowNote
 from glassfit.core.regressor import Kind, Regressor
 from glassfit.core.summary import Block, Grid
@@ -17,24 +16,6 @@ from glassfit.models.families.gp.base import GaussianProcess
 from glassfit.models.families.gp.questions import ask_output
 from glassfit.models.families.gp.state import GPState
 from glassfit.numerics.arrays import Floats
-
-# So many deviations of the other targets away, one target outweighs hundreds of them.
-_WILD_DEVIATIONS = 20
-
-
-def _caution_of_wild_target(training: Training) -> None:
-    """Name a target that has most of the variance, since the noise is taken to be normal."""
-    y = training.y
-    row = int(np.abs(y - np.median(y)).argmax())
-    rest = np.delete(y, row)
-    deviations = max(_WILD_DEVIATIONS, np.sqrt(len(y)))
-    if len(rest) > 10 and abs(y[row] - rest.mean()) > deviations * rest.std() > 0:
-        where = row_label(training.table.frame.index, row)
-        training.caution(
-            f"The target {format_number(y[row])} in {where} is so far from the rest that it sways "
-            "the whole fit and widens its intervals. Correct it, leave it out, or fit the "
-            "target's logarithm."
-        )
 
 
 class GaussianRegressor(GaussianProcess[GPState], Regressor[GPState]):
@@ -65,7 +46,6 @@ class GaussianRegressor(GaussianProcess[GPState], Regressor[GPState]):
 
     def _fit(self, training: Training) -> GPState:
         prepared = self._prepare(training)
-        _caution_of_wild_target(training)
         return self._fit_process(training, prepared, prepared.y)[0]
 
     def _processes(self) -> list[GPState]:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from glassfit.core.columns import Categorical
 from glassfit.core.errors import counted, listing
+from glassfit.core.formatting import blank_gaps
 from glassfit.core.summary import Block, Curve, Grid, Intervals, Line, Note
 from glassfit.models.families.resampled.fit import Assessment
 from glassfit.numerics.arrays import Floats
@@ -50,7 +51,7 @@ def weight_blocks(
     heading = "same sign" if frequency is None else "selected"
     cells[heading] = shares.map("{:.0%}".format, na_action="ignore").to_numpy()
     cells = cells.iloc[np.append(0, listed + 1)].dropna(axis=1, how="all")
-    rows = tuple(cells.astype(object).fillna("").itertuples(name=None))
+    rows = tuple(blank_gaps(cells).itertuples(name=None))
     title = f"Weights, in {target} per unit{_of_all(len(listed), len(names))}"
     blocks: list[Block] = [Grid(title, ("term", *cells.columns), rows)]
     bases = [

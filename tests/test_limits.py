@@ -1,0 +1,25 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the memory cap needs Linux")
+def test_input_past_each_limit_is_refused_under_a_memory_cap(tmp_path):
+    # Each thread of a pool reserves memory, which would make the cap depend on the cores.
+    one_thread = dict.fromkeys(["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"], "1")
+    script = [sys.executable, "-P", Path(__file__).with_name("oversized.py")]
+    run = subprocess.run(script, cwd=tmp_path, env=os.environ | one_thread, capture_output=True)
+    assert run.returncode == 0, run.stderr.decode()
+    outcomes = json.loads(run.stdout)
+    assert outcomes.pop("the cap itself")[1].startswith("MemoryError")
+    wrong = {
+        name: outcome
+        for name, (part, outcome) in outcomes.items()
+        if not (outcome.startswith("GlassfitError") and part in outcome)
+    }
+    assert outcomes
+    assert wrong == {}
