@@ -81,6 +81,7 @@ def test_two_knots_give_least_squares():
 
 
 @pytest.mark.parametrize("effect", [np.log, np.array], ids=["log", "line"])
+@pytest.mark.filterwarnings("ignore:One target")  # on a line, the far end of the tail is one
 def test_a_heavy_tail(effect, rng):
     x = rng.lognormal(0, 2, 500)
     model = gf.GAMRegressor().fit(x[:, None], effect(x) + rng.normal(0, 0.3, 500))
