@@ -76,7 +76,7 @@ def swelling_model(member, size):
 
 CASES = {
     "columns of a file": ("100,000", wide_text),
-    "span of a sheet": ("too large", vast_sheet),
+    "span of a sheet": ("The workbook is", vast_sheet),
     "Parquet unpacked": ("unpacks to about", swelling_parquet),
     "model unpacked": ("4,096 MB", lambda: swelling_model("arrays/0.npy", 5 * 2**30)),
     "model's JSON": ("64 MB", lambda: swelling_model("model.json", 65 * 2**20)),

@@ -152,6 +152,7 @@ def test_columns_by_name_many_partitions_aliases_and_an_identifier():
     assert "'empty' was left out" in warned
 
 
+@pytest.mark.filterwarnings("ignore:The behavior of DataFrame concatenation")  # in pandas 2
 def test_partitions_that_disagree_about_types_are_read_as_one_table():
     first, second = X[:150].copy(), X[150:].copy()
     for piece, order in ((first, ["z", "unused", "a", "m"]), (second, ["a", "m", "z"])):
