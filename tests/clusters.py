@@ -6,8 +6,10 @@ import dask
 from distributed import Client, LocalCluster
 from distributed.utils import get_mp_context
 
+from glassfit.models import registry
+
 # Workers are forked from one process that has these, since importing is most of their work.
-MODELS = ("gpx", "linear", "logistic", "ridge")
+MODELS = [e.module for e in registry.ENTRIES if e.name in ("gpx", "linear", "logistic", "ridge")]
 IMPORTS = ["distributed", "dask.dataframe", *(f"glassfit.models.{name}" for name in MODELS)]
 
 

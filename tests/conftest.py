@@ -16,11 +16,11 @@ def data_folder():
 @pytest.fixture(scope="module")
 def small_experts():
     """Shrink the local solver, so that a table of a few hundred rows goes through all of it."""
-    from glassfit.models.families.gp import limits, local_fit
+    from glassfit.models.gp import capacity, local_fit
 
     sizes = {"PILOT_ROWS": 100, "CELL_ROWS": 40, "EXPERT_ROWS": 100, "TUNING_ROWS": 60}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(limits, "AUTO_EXACT_ROWS", 100)
+        patch.setattr(capacity, "AUTO_EXACT_ROWS", 100)
         for name, size in sizes.items():
             patch.setattr(local_fit, name, size)
         yield

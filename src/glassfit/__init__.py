@@ -7,71 +7,75 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from glassfit.core.errors import GlassfitError as GlassfitError
-    from glassfit.core.errors import GlassfitWarning as GlassfitWarning
     from glassfit.core.explanation import Explanation as Explanation
-    from glassfit.display.report import report as report
-    from glassfit.evaluation.compare import compare as compare
-    from glassfit.evaluation.evaluate import evaluate as evaluate
+    from glassfit.display.html_report import report as report
+    from glassfit.errors import GlassfitError as GlassfitError
+    from glassfit.errors import GlassfitWarning as GlassfitWarning
+    from glassfit.evaluation.comparison import compare as compare
     from glassfit.evaluation.explanation_scores import faithfulness as faithfulness
     from glassfit.evaluation.explanation_scores import instability as instability
     from glassfit.evaluation.explanation_scores import sufficiency_gap as sufficiency_gap
+    from glassfit.evaluation.scores import evaluate as evaluate
     from glassfit.io.reading import read_table as read_table
     from glassfit.io.saving import load as load
     from glassfit.io.saving import save as save
-    from glassfit.models.gam import GAMClassifier as GAMClassifier
-    from glassfit.models.gam import GAMRegressor as GAMRegressor
-    from glassfit.models.glm import GLMRegressor as GLMRegressor
-    from glassfit.models.gp import GPRegressor as GPRegressor
-    from glassfit.models.gpx import GPXRegressor as GPXRegressor
-    from glassfit.models.gpx_classifier import GPXClassifier as GPXClassifier
-    from glassfit.models.knn import KNNClassifier as KNNClassifier
-    from glassfit.models.knn import KNNRegressor as KNNRegressor
-    from glassfit.models.lasso import LassoRegression as LassoRegression
-    from glassfit.models.linear import LinearRegression as LinearRegression
-    from glassfit.models.logistic import LogisticRegression as LogisticRegression
-    from glassfit.models.naive_bayes import NaiveBayesClassifier as NaiveBayesClassifier
-    from glassfit.models.pcr import PrincipalComponentRegression as PrincipalComponentRegression
-    from glassfit.models.ridge import RidgeRegression as RidgeRegression
-    from glassfit.models.rulefit import RuleFitClassifier as RuleFitClassifier
-    from glassfit.models.rulefit import RuleFitRegressor as RuleFitRegressor
-    from glassfit.models.subset import SubsetRegression as SubsetRegression
-    from glassfit.models.tree import TreeClassifier as TreeClassifier
-    from glassfit.models.tree import TreeRegressor as TreeRegressor
+    from glassfit.models.bayes.naive_bayes import NaiveBayesClassifier as NaiveBayesClassifier
+    from glassfit.models.gam.gam_estimators import GAMClassifier as GAMClassifier
+    from glassfit.models.gam.gam_estimators import GAMRegressor as GAMRegressor
+    from glassfit.models.glm.glm_regressor import GLMRegressor as GLMRegressor
+    from glassfit.models.glm.logistic_regression import LogisticRegression as LogisticRegression
+    from glassfit.models.gp.gp_regressor import GPRegressor as GPRegressor
+    from glassfit.models.gp.gpx_classifier import GPXClassifier as GPXClassifier
+    from glassfit.models.gp.gpx_regressor import GPXRegressor as GPXRegressor
+    from glassfit.models.linear.linear_regression import LinearRegression as LinearRegression
+    from glassfit.models.linear.selection.lasso_regression import LassoRegression as LassoRegression
+    from glassfit.models.linear.selection.pcr_regression import (
+        PrincipalComponentRegression as PrincipalComponentRegression,
+    )
+    from glassfit.models.linear.selection.ridge_regression import RidgeRegression as RidgeRegression
+    from glassfit.models.linear.selection.subset_regression import (
+        SubsetRegression as SubsetRegression,
+    )
+    from glassfit.models.neighbours.knn import KNNClassifier as KNNClassifier
+    from glassfit.models.neighbours.knn import KNNRegressor as KNNRegressor
+    from glassfit.models.trees.decision_tree import TreeClassifier as TreeClassifier
+    from glassfit.models.trees.decision_tree import TreeRegressor as TreeRegressor
+    from glassfit.models.trees.rulefit import RuleFitClassifier as RuleFitClassifier
+    from glassfit.models.trees.rulefit import RuleFitRegressor as RuleFitRegressor
 
 __version__ = "0.1.0"
 
 _HOMES = {
     "Explanation": "core.explanation",
-    "GlassfitError": "core.errors",
-    "GlassfitWarning": "core.errors",
-    "GPRegressor": "models.gp",
-    "GPXClassifier": "models.gpx_classifier",
-    "GPXRegressor": "models.gpx",
-    "LinearRegression": "models.linear",
-    "SubsetRegression": "models.subset",
-    "LassoRegression": "models.lasso",
-    "RidgeRegression": "models.ridge",
-    "PrincipalComponentRegression": "models.pcr",
-    "LogisticRegression": "models.logistic",
-    "GLMRegressor": "models.glm",
-    "NaiveBayesClassifier": "models.naive_bayes",
-    "TreeRegressor": "models.tree",
-    "TreeClassifier": "models.tree",
-    "GAMRegressor": "models.gam",
-    "GAMClassifier": "models.gam",
-    "RuleFitRegressor": "models.rulefit",
-    "RuleFitClassifier": "models.rulefit",
-    "KNNRegressor": "models.knn",
-    "KNNClassifier": "models.knn",
-    "compare": "evaluation.compare",
-    "evaluate": "evaluation.evaluate",
+    "GlassfitError": "errors",
+    "GlassfitWarning": "errors",
+    "GPRegressor": "models.gp.gp_regressor",
+    "GPXClassifier": "models.gp.gpx_classifier",
+    "GPXRegressor": "models.gp.gpx_regressor",
+    "LinearRegression": "models.linear.linear_regression",
+    "SubsetRegression": "models.linear.selection.subset_regression",
+    "LassoRegression": "models.linear.selection.lasso_regression",
+    "RidgeRegression": "models.linear.selection.ridge_regression",
+    "PrincipalComponentRegression": "models.linear.selection.pcr_regression",
+    "LogisticRegression": "models.glm.logistic_regression",
+    "GLMRegressor": "models.glm.glm_regressor",
+    "NaiveBayesClassifier": "models.bayes.naive_bayes",
+    "TreeRegressor": "models.trees.decision_tree",
+    "TreeClassifier": "models.trees.decision_tree",
+    "GAMRegressor": "models.gam.gam_estimators",
+    "GAMClassifier": "models.gam.gam_estimators",
+    "RuleFitRegressor": "models.trees.rulefit",
+    "RuleFitClassifier": "models.trees.rulefit",
+    "KNNRegressor": "models.neighbours.knn",
+    "KNNClassifier": "models.neighbours.knn",
+    "compare": "evaluation.comparison",
+    "evaluate": "evaluation.scores",
     "faithfulness": "evaluation.explanation_scores",
     "instability": "evaluation.explanation_scores",
     "sufficiency_gap": "evaluation.explanation_scores",
     "load": "io.saving",
     "read_table": "io.reading",
-    "report": "display.report",
+    "report": "display.html_report",
     "save": "io.saving",
 }
 

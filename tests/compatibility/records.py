@@ -18,7 +18,7 @@ import glassfit as gf
 from glassfit.io.saving import FORMAT
 from glassfit.io.writing import write_json
 from glassfit.models import registry
-from glassfit.models.families.gp import local_fit
+from glassfit.models.gp import local_fit
 from tests.tables import mixed_table
 
 FOLDER = Path(__file__).parent

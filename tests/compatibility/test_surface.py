@@ -14,11 +14,11 @@ import click
 import glassfit as gf
 from glassfit.cli.main import main
 from glassfit.core.summary import Summary
-from glassfit.evaluation.compare import Comparison
-from glassfit.evaluation.evaluate import Evaluation
+from glassfit.evaluation.comparison import Comparison
 from glassfit.evaluation.explanation_scores import Score
+from glassfit.evaluation.scores import Evaluation
 from glassfit.models import registry
-from glassfit.models.families.linear.diagnosis import Diagnosis
+from glassfit.models.linear.diagnosis import Diagnosis
 
 PINNED = Path(__file__).with_name("surface.txt")
 RESULTS = [Comparison, Diagnosis, Evaluation, Score, Summary]

@@ -6,8 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import glassfit as gf
-from glassfit.core.formatting import format_number, format_together
 from glassfit.core.summary import Grid, Note, Summary
+from glassfit.tables.formatting import format_number, format_together
 
 ROWS = ["first", "second"]
 

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from glassfit.core.schema_inference import infer_table
-from glassfit.core.target import Amount, Classes
-from glassfit.evaluation.checks import check_outcomes
-from glassfit.evaluation.leaks import leak_warnings
+from glassfit.evaluation.held_out_checks import check_outcomes
+from glassfit.evaluation.leakage import leak_warnings
 from glassfit.evaluation.outcomes import Amounts, Choices
+from glassfit.tables.schema_inference import infer_table
+from glassfit.tables.target import Amount, Classes
 
 rng = np.random.default_rng(0)
 SIGNAL, NOISE = 3 * rng.normal(size=3000), rng.normal(size=3000)

@@ -7,7 +7,7 @@ from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.neighbors import KNeighborsRegressor
 
 import glassfit as gf
-from glassfit.numerics.ties import paired_difference
+from glassfit.numerics.paired_test import paired_difference
 from tests.tables import rmse, smooth_table
 
 X, y = smooth_table(150)

@@ -4,7 +4,7 @@ import io
 import zipfile
 
 from glassfit.io.reading import read_pieces
-from glassfit.io.tables.options import Options
+from glassfit.io.tables.read_options import Options
 
 
 def read_with_remarks(source, **options):

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
-from glassfit.core.errors import GlassfitError, GlassfitWarning
+from glassfit.errors import GlassfitError, GlassfitWarning
 from glassfit.io.reading import read_table
 from tests.io.files import read_with_remarks, zipped
 

@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from glassfit.core.errors import GlassfitError
+from glassfit.errors import GlassfitError
 from glassfit.io import reading
-from glassfit.io.tables import cutting, limits
-from glassfit.io.tables.options import Options
+from glassfit.io.tables import cutting, read_limits
+from glassfit.io.tables.read_options import Options
 from tests.io.files import read_with_remarks, zipped
 
 TEXT = b"town,price,sold\n" + b'"Oslo, N",1250.5,2024-01-31\nBern,3,2024-02-01\n' * 4
@@ -49,7 +49,7 @@ def test_random_damage_gives_a_table_or_a_message(form, monkeypatch):
         (bz2.compress(TEXT), "compressed with bzip2"),
         (zipped({"sales.csv": TEXT}), "zip archive of 'sales.csv', not a workbook"),
         (zipped({"model.json": "{}"}), "saved model"),
-        (b"a," * limits.MAX_COLUMNS + b"a\n", "100,001 columns, and the limit"),
+        (b"a," * read_limits.MAX_COLUMNS + b"a\n", "100,001 columns, and the limit"),
     ],
     ids=["gzip", "bzip2", "zip", "model", "wide"],
 )

@@ -7,11 +7,11 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from glassfit.core.errors import GlassfitError
+from glassfit.errors import GlassfitError
 from glassfit.io import reading
 from glassfit.io.reading import read_pieces, read_table
 from glassfit.io.tables import cutting
-from glassfit.io.tables.options import Options
+from glassfit.io.tables.read_options import Options
 
 ROWS = 600
 NUMBER, DATE, TEXT = ({"hints": {"x": kind}} for kind in ("number", "date", "text"))

@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from glassfit.core.errors import GlassfitError
-from glassfit.io.tables import cells, columns, delimited, records
+from glassfit.errors import GlassfitError
+from glassfit.io.tables import cells, column_types, delimited, records
 from glassfit.io.tables.layout import HEAD_ROWS
 from tests.io.files import read_with_remarks
 
@@ -45,7 +45,7 @@ def assert_routes_agree(values, monkeypatch):
         # Treat the file as a large one.
         patch.setattr(records, "_BLOCK", 1000)
         patch.setattr(cells, "_PROBE", 10)
-        patch.setattr(columns, "ROWS_FOR_THREADS", 0)
+        patch.setattr(column_types, "ROWS_FOR_THREADS", 0)
         patch.setattr(delimited, "ROWS_FOR_THREADS", 0)
         patch.setattr(delimited, "WORKERS", 2)
         found, said = outcome(text)

@@ -6,7 +6,7 @@ import re
 import pandas as pd
 import pytest
 
-from glassfit.core.errors import GlassfitError
+from glassfit.errors import GlassfitError
 from glassfit.io.tables.layout import HEAD_ROWS
 from tests.io.files import read_with_remarks
 

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 
 import glassfit as gf
 from glassfit.io import archive
-from glassfit.io.codec import Decoder
+from glassfit.io.codec import Decoder, encode
 from glassfit.io.writing import write_csv
 from tests.tables import smooth_table
 
@@ -118,6 +118,8 @@ def test_a_file_from_a_newer_release(path, change, cause):
 def test_a_later_release_may_add_a_parameter_a_field_or_a_key(model, path):
     @dataclasses.dataclass
     class Later:
+        saved_name = "Later"
+
         old: int
         new: float = 0.5
 
@@ -126,6 +128,24 @@ def test_a_later_release_may_add_a_parameter_a_field_or_a_key(model, path):
     loaded = gf.load(path)
     assert loaded.kernel_columns is None
     assert_allclose(loaded.predict(X), model.predict(X))
+
+
+def test_a_record_keeps_its_saved_name_when_its_class_is_renamed():
+    @dataclasses.dataclass
+    class Renamed:
+        saved_name = "Original"
+
+        value: int
+
+    @dataclasses.dataclass
+    class Unnamed(Renamed):
+        pass
+
+    written = encode(Renamed(3), None)
+    assert written == {"type": "Original", "fields": {"value": 3}}
+    assert Decoder(None, Renamed).decode(written, Renamed) == Renamed(3)
+    with pytest.raises(gf.GlassfitError, match="Unnamed, which cannot be saved"):
+        encode(Unnamed(3), None)
 
 
 @pytest.mark.parametrize(
@@ -171,7 +191,7 @@ def test_a_member_cannot_unpack_to_more_than_it_declares(path):
 
 
 def test_a_model_that_is_too_wide_to_explain_still_loads(tmp_path, monkeypatch):
-    monkeypatch.setattr("glassfit.models.families.knn.base.MAX_EXPLAINED_COLUMNS", 2)
+    monkeypatch.setattr("glassfit.models.neighbours.knn_base.MAX_EXPLAINED_COLUMNS", 2)
     gf.save(knn := gf.KNNRegressor().fit(X, y), tmp_path / "m")
     assert_allclose(gf.load(tmp_path / "m").predict(X), knn.predict(X))
 

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 
 import glassfit as gf
 from glassfit.cli.main import main
-from glassfit.core.cluster import map_tasks
+from glassfit.core.dask_tasks import map_tasks
 from tests.clusters import local_cluster
 from tests.tables import smooth_table
 

@@ -22,10 +22,10 @@ from sklearn.base import clone
 
 import glassfit as gf
 from glassfit.cli.main import main
-from glassfit.core.partitioned import parquet_folder
-from glassfit.models.families.resampled import partitioned as resampled_parts
-from glassfit.numerics.glm import separation
+from glassfit.models.glm import separation
+from glassfit.models.linear.selection import ridge_partitions as resampled_parts
 from glassfit.numerics.parts import Whole
+from glassfit.tables.partitions import parquet_folder
 from tests.clusters import local_cluster
 
 CUTS = (0, 0, 1, 40, 170, 300)

@@ -1,7 +1,7 @@
 import scipy.linalg  # noqa: F401
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from glassfit.numerics.threads import one_blas_thread
+from glassfit.numerics.blas_threads import one_blas_thread
 
 
 def counts():

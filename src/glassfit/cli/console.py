@@ -11,8 +11,8 @@ from typing import Any
 
 import click
 
-from glassfit.core.errors import GlassfitError
-from glassfit.core.progress import listening
+from glassfit.errors import GlassfitError
+from glassfit.numerics.progress import listening
 
 _SECONDS_BETWEEN_LINES = 5.0
 # Messages spell options as Python arguments; these are the same options as flags.

@@ -13,12 +13,12 @@ from glassfit.cli.inputs import pairs
 from glassfit.cli.outputs import check_outputs, json_option, write_summary
 from glassfit.cli.problem import Problem, problem_options, read_problem, warn_of_leaks
 from glassfit.cli.scheduler import scheduler_option
-from glassfit.core.errors import GlassfitError, GlassfitWarning, did_you_mean
+from glassfit.errors import GlassfitError, GlassfitWarning, did_you_mean
 from glassfit.models import registry
 
 if TYPE_CHECKING:
     from glassfit.core.estimator import Estimator
-    from glassfit.core.target import Task
+    from glassfit.tables.target import Task
 
 AUTO = "auto"
 
@@ -114,9 +114,9 @@ def _fit_folder(
 
 def _fit_simplest(problem: Problem) -> "Estimator[Any]":
     """Compare the usual candidates, and fit the simplest of the best."""
-    from glassfit.core.formatting import format_number
-    from glassfit.evaluation.compare import compare
+    from glassfit.evaluation.comparison import compare
     from glassfit.evaluation.held_out import FOLDS, MOST_ROWS_FOR_ALL_FOLDS
+    from glassfit.tables.formatting import format_number
 
     candidates = {
         name: configured(name, problem.task, {}) for name in registry.COMPARED[problem.task]
@@ -146,7 +146,7 @@ def write_outputs(
     """Save a model fitted on all the rows, and write a report whose accuracy is by refits."""
     _save(model, output)
     if report is not None:
-        from glassfit.display.report import write_report
+        from glassfit.display.html_report import write_report
         from glassfit.evaluation.findings import investigate
 
         findings = investigate(model, model._code(problem.X), problem.y, refit=True)

@@ -11,20 +11,18 @@ from glassfit.cli.problem import (
     possible_tasks,
     unused_columns,
 )
-from glassfit.core.errors import GlassfitError, counted, listing
+from glassfit.errors import GlassfitError, counted, listing
 from glassfit.models import registry
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from glassfit.core.target import Task
+    from glassfit.tables.target import Task
 
 
 def fits_partitions(name: str) -> bool:
     """Whether the model of that name can be fitted a partition at a time."""
-    from glassfit.models.families.linear.partitioned_base import PartitionedModel
-
-    return issubclass(registry.by_name(name, registry.tasks_of(name)[0]), PartitionedModel)
+    return registry.by_name(name, registry.tasks_of(name)[0])._fits_partitions
 
 
 def open_folder(
@@ -37,7 +35,7 @@ def open_folder(
     **reading: Any,
 ) -> "tuple[Any, str, Task]":
     """Return a Dask frame of the rows that have a target, the target's name, and the task."""
-    from glassfit.core.partitioned.parquet_folder import ParquetFolder
+    from glassfit.tables.partitions.parquet_folder import ParquetFolder
 
     if given := [name for name, value in reading.items() if value not in (None, {})]:
         flag = "--type" if given[0] == "types" else f"--{given[0].replace('_', '-')}"

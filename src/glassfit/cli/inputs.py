@@ -79,7 +79,7 @@ def read_data_pieces(
 ) -> "Iterator[Piece]":
     """Read a table as `read_data` does, but a piece at a time, and leave the remarks unsaid."""
     from glassfit.io.reading import read_pieces
-    from glassfit.io.tables.options import Options
+    from glassfit.io.tables.read_options import Options
 
     source = sys.stdin.buffer if path == STANDARD_STREAM else path
     if model is None:
@@ -94,8 +94,8 @@ def read_data_pieces(
 
 def _expected_by(model: "Estimator[Any]", target: str | None) -> dict[str, Any]:
     """Return the reader's `hints` and `levels`, which make it read columns as in fitting."""
-    from glassfit.core.columns import Categorical
-    from glassfit.core.target import Classes
+    from glassfit.tables.columns import Categorical
+    from glassfit.tables.target import Classes
 
     hints, levels, described = {}, {}, model._fitted.target
     known: dict[str, tuple[Any, ...]] = {}

@@ -16,7 +16,7 @@ from glassfit.cli.problem import (
     with_target,
 )
 from glassfit.cli.scheduler import scheduler_option
-from glassfit.core.errors import GlassfitError
+from glassfit.errors import GlassfitError
 from glassfit.models import registry
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def evaluate(
     **reading: Any,
 ) -> None:
     """Score a model and its explanations on test rows that it was not fitted on."""
-    from glassfit.evaluation.evaluate import evaluate
+    from glassfit.evaluation.scores import evaluate
 
     check_outputs([output], [model, data], plot)
     fitted, X, y = _open(model, data, target, reading)
@@ -94,7 +94,7 @@ def compare(
     **options: Any,
 ) -> None:
     """Cross-validate several models on DATA, and name the simplest that ties with the best."""
-    from glassfit.evaluation.compare import compare
+    from glassfit.evaluation.comparison import compare
 
     check_outputs([output], [data], plot)
     named = [name.strip() for given in names for name in given.split(",")]
@@ -139,7 +139,7 @@ def report(
     model: str, data: str, target: str | None, output: str, examples: bool, **reading: Any
 ) -> None:
     """Write a report on a model, from test rows that it was not fitted on."""
-    from glassfit.display.report import report
+    from glassfit.display.html_report import report
 
     check_outputs([output], [model, data])
     fitted, X, y = _open(model, data, target, reading)

@@ -11,7 +11,7 @@ import click
 
 from glassfit.cli.console import remark
 from glassfit.cli.inputs import STANDARD_STREAM
-from glassfit.core.errors import GlassfitError
+from glassfit.errors import GlassfitError
 from glassfit.io.atomic import check_writable, replacing
 
 if TYPE_CHECKING:

@@ -8,13 +8,13 @@ import click
 
 from glassfit.cli.console import remark
 from glassfit.cli.inputs import read_data, reading_options
-from glassfit.core.errors import GlassfitError, counted, did_you_mean, listing, warn
+from glassfit.errors import GlassfitError, counted, did_you_mean, listing, warn
 from glassfit.models import registry
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from glassfit.core.target import Task
+    from glassfit.tables.target import Task
 
 _KINDS = {
     "i": "numbers",
@@ -175,9 +175,9 @@ def infer_task(y: "pd.Series[Any]", possible: set[str]) -> "Task":
 
 def warn_of_leaks(problem: Problem) -> None:
     """Warn, before any long work, if a column all but gives the target away."""
-    from glassfit.core.schema_inference import infer_table
-    from glassfit.core.target import Amount, Classes
-    from glassfit.evaluation.leaks import leak_warnings
+    from glassfit.evaluation.leakage import leak_warnings
+    from glassfit.tables.schema_inference import infer_table
+    from glassfit.tables.target import Amount, Classes
 
     kind = Classes if problem.task == "classification" else Amount
     target, y = kind.learn(problem.y, problem.X.index, None)

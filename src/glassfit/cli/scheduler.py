@@ -2,7 +2,7 @@
 
 import click
 
-from glassfit.core.errors import GlassfitError
+from glassfit.errors import GlassfitError
 
 _SECONDS_TO_CONNECT = 10
 

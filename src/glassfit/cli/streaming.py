@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from glassfit.cli.console import remark, working
 from glassfit.cli.inputs import STANDARD_STREAM
 from glassfit.cli.outputs import writing_to
-from glassfit.core.errors import GlassfitError, counted
-from glassfit.core.progress import stage
+from glassfit.errors import GlassfitError, counted
+from glassfit.numerics.progress import stage
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -128,7 +128,7 @@ class _Remarks:
 
 def slices_of(rows: int, cells_a_row: int) -> Iterator[slice]:
     """Cut a piece's rows into runs that are turned into text together; at least one."""
-    from glassfit.core.schema import batches
+    from glassfit.tables.schema import batches
 
     return batches(max(rows, 1), max(_SLICE_CELLS // cells_a_row, 1))
 

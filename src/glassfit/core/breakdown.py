@@ -8,9 +8,9 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
-from glassfit.core.columns import Numeric
-from glassfit.core.schema import Table
 from glassfit.numerics.arrays import Floats, Ints
+from glassfit.tables.columns import Numeric
+from glassfit.tables.schema import Table
 
 Uncertainty: TypeAlias = Literal["none", "std", "covariance"]
 

@@ -12,8 +12,8 @@ from sklearn.base import ClassifierMixin
 from glassfit.core.breakdown import Breakdown, Request
 from glassfit.core.estimator import Estimator, State
 from glassfit.core.summary import Block, Grid, Note
-from glassfit.core.target import Classes, Task
 from glassfit.numerics.arrays import Floats, Ints
+from glassfit.tables.target import Classes, Task
 
 
 class Classifier(ClassifierMixin, Estimator[State]):  # type: ignore[misc]

@@ -1,10 +1,10 @@
 """The part of every summary that says how the table's columns were understood."""
 
-from glassfit.core.columns import Categorical, Column, describe_cell
-from glassfit.core.errors import counted, listing
-from glassfit.core.schema import Schema
 from glassfit.core.summary import Block, Grid, Note
+from glassfit.errors import counted, listing
 from glassfit.numerics.arrays import Floats
+from glassfit.tables.columns import Categorical, Column, describe_cell
+from glassfit.tables.schema import Schema
 
 _MOST_COLUMNS_LISTED = 100
 

@@ -7,7 +7,7 @@ parameters, so changing a parameter has no effect until the next fit.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import starmap
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
@@ -18,21 +18,24 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from glassfit.core.breakdown import Breakdown, Request, Uncertainty, join_breakdowns
-from glassfit.core.cluster import map_tasks
 from glassfit.core.column_summary import data_blocks
-from glassfit.core.errors import GlassfitError, counted, did_you_mean
+from glassfit.core.dask_tasks import map_tasks
 from glassfit.core.explanation import Explanation, Scale
-from glassfit.core.fingerprint import fingerprint
-from glassfit.core.intake import Name, as_frame, as_weights
-from glassfit.core.limits import check_cells
-from glassfit.core.notes import RowNote, row_notes, warn_of_guesses
-from glassfit.core.progress import report_progress
-from glassfit.core.schema import Schema, Table, batches
-from glassfit.core.schema_inference import infer_table
 from glassfit.core.summary import Block, Note, Picture, Summary
-from glassfit.core.target import Classes, Target, Task
-from glassfit.core.training import Training
+from glassfit.errors import GlassfitError, counted, did_you_mean
 from glassfit.numerics.arrays import Floats, Ints
+from glassfit.numerics.progress import report_progress
+from glassfit.tables.columns import as_category
+from glassfit.tables.conversion import Name, as_frame, as_weights
+from glassfit.tables.fingerprint import fingerprint, sample_hashes, usable_hashes
+from glassfit.tables.partitions.sources import is_partitioned, open_partitions
+from glassfit.tables.partitions.training_parts import TrainingParts
+from glassfit.tables.row_notes import RowNote, row_notes, warn_of_guesses
+from glassfit.tables.schema import Schema, Table, batches
+from glassfit.tables.schema_inference import infer_table
+from glassfit.tables.size_limits import check_cells
+from glassfit.tables.target import Classes, Target, Task
+from glassfit.tables.training import Training
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -47,6 +50,8 @@ _FEWEST_BATCHES_TO_SPREAD = 4
 @dataclass(frozen=True)
 class Fitted(Generic[State]):
     """Everything that a fit leaves behind, and all that is saved beside the parameters."""
+
+    saved_name = "Fitted"
 
     schema: Schema
     target: Target
@@ -78,12 +83,17 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
     _target_type: ClassVar[type[Target]]
     _takes_any_reference: ClassVar[bool] = False
     _holds_training_rows: ClassVar[bool] = False
+    _fits_partitions: ClassVar[bool] = False
 
     # ---- What a model supplies
 
-    @abstractmethod
     def _fit(self, training: Training) -> State:
-        """Check the parameters and fit."""
+        """Check the parameters and fit a table in memory. By default it is one partition."""
+        return self._fit_parts(TrainingParts.whole(training))
+
+    def _fit_parts(self, training: TrainingParts) -> State:
+        """Check the parameters and fit a table in partitions, if `_fits_partitions` is set."""
+        raise NotImplementedError
 
     @abstractmethod
     def _breakdown(self, values: Floats, request: Request) -> Breakdown:
@@ -110,6 +120,10 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
     def _wanted_columns(self, names: list[Name]) -> list[Name]:
         """Choose the columns to fit on, in the table's order."""
         return names
+
+    def _categories(self, names: Sequence[Name], y: Any) -> list[Name]:
+        """Name the columns to treat as categories, whatever they hold."""
+        return []
 
     def _explained_columns(self) -> list[int]:
         """Give the positions in the schema of the columns that a breakdown covers."""
@@ -229,7 +243,7 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
 
     def plot(self, name: Name | None = None) -> "Figure":
         """Draw one of the summary's pictures; by default the first."""
-        from glassfit.display.blocks import plot_block
+        from glassfit.display.summary_plots import plot_block
 
         return plot_block(self._picture(name))
 
@@ -280,7 +294,17 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
         return data_blocks(self._fitted.schema, self._reference())
 
     def _fit_rows(self, X: Any, y: Any, sample_weight: Any) -> Self:
+        partitioned = self._fits_partitions and is_partitioned(X)
+        fit = self._fit_partitions if partitioned else self._fit_in_memory
+        self._result = fit(X, y, sample_weight)
+        return self
+
+    def _fit_in_memory(self, X: Any, y: Any, sample_weight: Any) -> Fitted[State]:
         frame, named = as_frame(X)
+        if categories := self._categories(list(frame.columns), y):
+            frame = frame.copy(deep=False)
+            for name in categories:
+                frame[name] = as_category(frame[name])
         weights = as_weights(sample_weight, frame.index)
         if len(frame) < 2:
             raise GlassfitError(
@@ -293,7 +317,7 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
         for doubt in doubts:
             training.caution(doubt)
         state = self._fit(training)
-        self._result = Fitted(
+        return Fitted(
             table.schema,
             target,
             len(table),
@@ -302,7 +326,24 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
             tuple(training.remarks),
             state,
         )
-        return self
+
+    def _fit_partitions(self, X: Any, y: Any, sample_weight: Any) -> Fitted[State]:
+        source = open_partitions(X, y, sample_weight)
+        # This imports Dask, which is now known to be there.
+        from glassfit.tables.partitions.partition_schema import survey_partitions
+
+        categories = self._categories(source.names, source.like_y)
+        wanted = self._wanted_columns(source.names)
+        training = survey_partitions(source, wanted, categories, self._target_type)
+        schema, rows = training.schema, training.rows
+        hashes = training.parts.defer(
+            lambda part: sample_hashes(part.table, part.y, part.start, rows), np.append
+        )
+        state = self._fit_parts(training)
+        weighted, remarks = sample_weight is not None, tuple(training.remarks)
+        return Fitted(
+            schema, training.target, rows, weighted, usable_hashes(hashes()), remarks, state
+        )
 
     def _code(self, X: Any) -> Table:
         table = self._fitted.schema.code(X, type(self).__name__)

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
-from glassfit.core.errors import GlassfitError, counted
-from glassfit.core.formatting import blank_gaps, format_number, format_percent, format_value
-from glassfit.core.intake import Name
 from glassfit.core.options import check_count, check_level
-from glassfit.core.shap import to_shap
+from glassfit.core.shap_export import to_shap
 from glassfit.core.summary import Block, Grid, Note, Summarised, Summary
+from glassfit.errors import GlassfitError, counted
 from glassfit.numerics.arrays import Floats
-from glassfit.numerics.student import critical_t
+from glassfit.numerics.critical_values import critical_t
+from glassfit.tables.conversion import Name
+from glassfit.tables.formatting import blank_gaps, format_number, format_percent, format_value
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -173,13 +173,13 @@ class Explanation(Summarised):
 
     def plot(self, row: int = 0, *, top: int | None = 12, level: float = 0.95) -> "Figure":
         """Draw one row's contributions with error bars. The arguments are as for `largest`."""
-        from glassfit.display.contributions import plot_contributions
+        from glassfit.display.contribution_plots import plot_contributions
 
         return plot_contributions(self, row, top, level)
 
     def plot_effects(self, row: int | None = None, *, top: int = 15) -> "Figure":
         """Draw the spread of the `top` columns' contributions over all rows, and mark one `row`."""
-        from glassfit.display.effects import plot_effects
+        from glassfit.display.effect_plots import plot_effects
 
         check_count("top", top)
         self._position(0 if row is None else row)
@@ -187,13 +187,13 @@ class Explanation(Summarised):
 
     def plot_weights(self, column: Name, *, level: float = 0.95) -> "Figure":
         """Draw one numeric column's weight against its value over all rows, with a band."""
-        from glassfit.display.weights import plot_weights
+        from glassfit.display.weight_plots import plot_weights
 
         return plot_weights(self, column, level)
 
     def plot_image(self, row: int = 0, shape: tuple[int, int] | None = None) -> "Figure":
         """Draw one row's values, weights and contributions as images, square by default."""
-        from glassfit.display.weights import plot_image
+        from glassfit.display.weight_plots import plot_image
 
         return plot_image(self, self._position(row), shape)
 

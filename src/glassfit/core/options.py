@@ -5,7 +5,7 @@ from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
 
-from glassfit.core.errors import GlassfitError, listing
+from glassfit.errors import GlassfitError, listing
 
 
 def check_choice(option: str, value: Any, choices: Collection[Any]) -> None:

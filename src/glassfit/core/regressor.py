@@ -8,16 +8,16 @@ import pandas as pd
 from sklearn.base import RegressorMixin
 
 from glassfit.core.breakdown import Request
-from glassfit.core.errors import GlassfitError
 from glassfit.core.estimator import Estimator, State
 from glassfit.core.explanation import Scale, interval_factor
-from glassfit.core.formatting import format_number
-from glassfit.core.intake import as_weights
 from glassfit.core.options import check_choice, check_level
 from glassfit.core.summary import Block, Note
-from glassfit.core.target import Amount, Task
+from glassfit.errors import GlassfitError
 from glassfit.numerics.arrays import Floats
 from glassfit.numerics.conformal import Errors
+from glassfit.tables.conversion import as_weights
+from glassfit.tables.formatting import format_number
+from glassfit.tables.target import Amount, Task
 
 Kind: TypeAlias = Literal["prediction", "mean"]
 

@@ -3,7 +3,6 @@
 Whatever shows a summary (the terminal, a notebook, the report) knows these blocks and no model.
 """
 
-import textwrap
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from html import escape
@@ -12,10 +11,10 @@ from typing import TypeAlias
 import numpy as np
 from rich.cells import cell_len
 
-from glassfit.core.formatting import format_number, format_percent, shorten
 from glassfit.numerics.arrays import Floats
+from glassfit.tables.formatting import format_number, format_percent, shorten
+from glassfit.tables.remarks import Note as Note
 
-_LINE_WIDTH = 88
 _CELL_WIDTH = 60
 
 
@@ -29,23 +28,6 @@ def align(rows: list[list[str]], to_right: list[bool]) -> list[str]:
         padded = (space + cell if right else cell + space for cell, space, right in cells)
         lines.append(("  " + "  ".join(padded)).rstrip())
     return lines
-
-
-@dataclass(frozen=True)
-class Note:
-    """A paragraph. A `caution` is something that a reader must not miss."""
-
-    text: str
-    caution: bool = False
-
-    def text_form(self) -> str:
-        """Return the block as plain text."""
-        return textwrap.fill(("Caution: " if self.caution else "") + self.text, _LINE_WIDTH)
-
-    def html_form(self) -> str:
-        """Return the block as HTML."""
-        lead = "<strong>Caution:</strong> " if self.caution else ""
-        return f"<p>{lead}{escape(self.text)}</p>"
 
 
 @dataclass(frozen=True)

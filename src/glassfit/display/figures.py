@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter
 
-from glassfit.core.formatting import format_number
+from glassfit.tables.formatting import format_number
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 UP, DOWN, INK, FAINT = "#0072B2", "#E69F00", "#222222", "#888888"

@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 
 from glassfit.core.explanation import Explanation
-from glassfit.core.formatting import (
+from glassfit.core.summary import align
+from glassfit.numerics.arrays import Floats
+from glassfit.tables.formatting import (
     format_number,
     format_percent,
     format_probability,
     format_together,
     shorten,
 )
-from glassfit.core.summary import align
-from glassfit.numerics.arrays import Floats
 
 _BAR_CELLS = 16
 

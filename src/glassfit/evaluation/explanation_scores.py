@@ -12,15 +12,15 @@ import numpy as np
 import pandas as pd
 from sklearn.neighbors import NearestNeighbors
 
-from glassfit.core.columns import Categorical
-from glassfit.core.encoding import indicators
-from glassfit.core.errors import GlassfitError, listing
-from glassfit.core.intake import as_frame
 from glassfit.core.options import check_count
-from glassfit.core.progress import report_progress
-from glassfit.core.schema import Table
-from glassfit.core.schema_inference import infer_table
+from glassfit.errors import GlassfitError, listing
 from glassfit.numerics.arrays import Floats
+from glassfit.numerics.progress import report_progress
+from glassfit.tables.columns import Categorical
+from glassfit.tables.conversion import as_frame
+from glassfit.tables.encoding import indicators
+from glassfit.tables.schema import Table
+from glassfit.tables.schema_inference import infer_table
 
 Predict = Callable[[Any], Any]
 

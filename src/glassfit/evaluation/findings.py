@@ -7,14 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glassfit.core.errors import GlassfitError, GlassfitWarning, warn
 from glassfit.core.estimator import Estimator
 from glassfit.core.explanation import Explanation
-from glassfit.core.progress import stage
-from glassfit.core.schema import Table
-from glassfit.evaluation.checks import Check, check_outcomes
-from glassfit.evaluation.drivers import Driver, find_drivers
-from glassfit.evaluation.evaluate import explanation_scores, most_rows_scored
+from glassfit.errors import GlassfitError, GlassfitWarning, warn
 from glassfit.evaluation.explanation_scores import Score
 from glassfit.evaluation.held_out import (
     by_refitting,
@@ -23,11 +18,16 @@ from glassfit.evaluation.held_out import (
     refit_splits,
     tested_rows,
 )
-from glassfit.evaluation.leaks import leak_warnings
+from glassfit.evaluation.held_out_checks import Check, check_outcomes
+from glassfit.evaluation.leakage import leak_warnings
 from glassfit.evaluation.outcomes import HeldOut
+from glassfit.evaluation.scores import explanation_scores, most_rows_scored
+from glassfit.explanation.drivers import Driver, find_drivers
 from glassfit.models import registry
 from glassfit.numerics.arrays import Floats, Ints
-from glassfit.numerics.ties import paired_difference
+from glassfit.numerics.paired_test import paired_difference
+from glassfit.numerics.progress import stage
+from glassfit.tables.schema import Table
 
 MOST_DRIVERS = 12
 _MOST_ROWS_EXPLAINED = 400

@@ -9,17 +9,17 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.model_selection import GroupKFold
 
-from glassfit.core.errors import GlassfitError, counted
 from glassfit.core.estimator import Estimator
-from glassfit.core.fingerprint import share_seen
-from glassfit.core.intake import as_frame
-from glassfit.core.progress import stage
 from glassfit.core.regressor import Regressor
-from glassfit.core.rows import assign_folds
-from glassfit.core.schema import Table
-from glassfit.core.target import Classes, Target
+from glassfit.errors import GlassfitError, counted
 from glassfit.evaluation.outcomes import LEVEL, Amounts, Choices, HeldOut
 from glassfit.numerics.arrays import Floats, Ints
+from glassfit.numerics.progress import stage
+from glassfit.tables.conversion import as_frame
+from glassfit.tables.fingerprint import share_seen
+from glassfit.tables.row_order import assign_folds
+from glassfit.tables.schema import Table
+from glassfit.tables.target import Classes, Target
 
 Split = tuple[Ints, Ints]
 

@@ -6,8 +6,8 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 import numpy as np
 import pandas as pd
 
-from glassfit.core.target import Classes
 from glassfit.numerics.arrays import Floats, Ints
+from glassfit.tables.target import Classes
 
 LEVEL = 0.95
 _LEAST_PROBABILITY = 1e-15

@@ -11,7 +11,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from glassfit.core.errors import GlassfitError
+from glassfit.errors import GlassfitError
 
 MAX_UNPACKED_BYTES = 4 * 2**30
 MAX_TEXT_BYTES = 64 * 2**20

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from glassfit.core.errors import GlassfitError
+from glassfit.errors import GlassfitError
 
 
 def check_writable(path: str | os.PathLike[str]) -> None:

@@ -14,11 +14,22 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from glassfit.core.errors import GlassfitError
+from glassfit.errors import GlassfitError
 
 # From NumPy 2.5 on, the origin of NDArray[float64] is the alias itself.
 _ARRAYS = (np.ndarray, NDArray)
 _hints_of = cache(get_type_hints)
+
+
+def saved_name(record: type) -> str:
+    """Return the name under which a record is saved.
+
+    Each saved dataclass declares its own `saved_name`, so that the class can be renamed or moved
+    without breaking old files. The names of its fields are saved too, and must not change.
+    """
+    if "saved_name" not in vars(record):
+        raise GlassfitError(f"The model holds a {record.__name__}, which cannot be saved.")
+    return vars(record)["saved_name"]
 
 
 def encode(value: Any, store: Callable[[NDArray[Any]], str]) -> Any:
@@ -29,7 +40,7 @@ def encode(value: Any, store: Callable[[NDArray[Any]], str]) -> Any:
         return value
     if dataclasses.is_dataclass(value):
         fields = {f.name: encode(getattr(value, f.name), store) for f in dataclasses.fields(value)}
-        return {"type": type(value).__name__, "fields": fields}
+        return {"type": saved_name(type(value)), "fields": fields}
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
         return {"array": store(value)}
     if isinstance(value, Mapping):
@@ -100,7 +111,7 @@ def _suits(data: Any, hint: Any) -> bool:
     if origin in _ARRAYS:
         return isinstance(data, dict) and "array" in data
     if dataclasses.is_dataclass(hint) and isinstance(hint, type):
-        return isinstance(data, dict) and data.get("type") == hint.__name__
+        return isinstance(data, dict) and data.get("type") == saved_name(hint)
     if hint is float:
         return type(data) in (float, int)
     return hint in (bool, int, str, NoneType) and type(data) is hint

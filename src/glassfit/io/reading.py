@@ -12,16 +12,16 @@ from typing import IO, Any, NamedTuple
 
 import pandas as pd
 
-from glassfit.core.errors import GlassfitError, warn
+from glassfit.errors import GlassfitError, warn
 from glassfit.io.tables import formats
 from glassfit.io.tables.cells import Grid
-from glassfit.io.tables.columns import convert
+from glassfit.io.tables.column_types import convert
 from glassfit.io.tables.decoding import read_blocks
 from glassfit.io.tables.delimited import read_delimited
+from glassfit.io.tables.file_conventions import Settled
 from glassfit.io.tables.names import settle_names
-from glassfit.io.tables.options import Options
 from glassfit.io.tables.parquet import read_parquet
-from glassfit.io.tables.settled import Settled
+from glassfit.io.tables.read_options import Options
 from glassfit.io.tables.totals import add_to_tallies, drop_totals, remark_on_totals
 from glassfit.io.tables.workbooks import read_workbook
 

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from glassfit import __version__
 from glassfit.core.breakdown import Request
-from glassfit.core.errors import GlassfitError, listing, warn
 from glassfit.core.estimator import Estimator, Fitted
+from glassfit.errors import GlassfitError, listing, warn
 from glassfit.io.archive import MANIFEST, Archive, write_archive
 from glassfit.io.atomic import replacing
 from glassfit.io.codec import Decoder, encode

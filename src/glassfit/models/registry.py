@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from glassfit.core.errors import GlassfitError, did_you_mean
+from glassfit.errors import GlassfitError, did_you_mean
 
 if TYPE_CHECKING:
     from glassfit.core.estimator import Estimator
-    from glassfit.core.target import Task
+    from glassfit.tables.target import Task
 
 
 @dataclass(frozen=True)
@@ -30,25 +30,25 @@ class Entry:
 
 # From the simplest to explain to the hardest, which is how `compare` chooses among ties.
 ENTRIES = (
-    Entry("linear", "linear", "LinearRegression"),
-    Entry("logistic", "logistic", "LogisticRegression", "classification"),
-    Entry("subset", "subset", "SubsetRegression"),
-    Entry("lasso", "lasso", "LassoRegression"),
-    Entry("ridge", "ridge", "RidgeRegression"),
-    Entry("glm", "glm", "GLMRegressor"),
-    Entry("pcr", "pcr", "PrincipalComponentRegression"),
-    Entry("naive-bayes", "naive_bayes", "NaiveBayesClassifier", "classification"),
-    Entry("tree", "tree", "TreeRegressor"),
-    Entry("tree", "tree", "TreeClassifier", "classification"),
-    Entry("gam", "gam", "GAMRegressor"),
-    Entry("gam", "gam", "GAMClassifier", "classification"),
-    Entry("rulefit", "rulefit", "RuleFitRegressor"),
-    Entry("rulefit", "rulefit", "RuleFitClassifier", "classification"),
-    Entry("gpx", "gpx", "GPXRegressor"),
-    Entry("gpx", "gpx_classifier", "GPXClassifier", "classification"),
-    Entry("knn", "knn", "KNNRegressor"),
-    Entry("knn", "knn", "KNNClassifier", "classification"),
-    Entry("gp", "gp", "GPRegressor"),
+    Entry("linear", "linear.linear_regression", "LinearRegression"),
+    Entry("logistic", "glm.logistic_regression", "LogisticRegression", "classification"),
+    Entry("subset", "linear.selection.subset_regression", "SubsetRegression"),
+    Entry("lasso", "linear.selection.lasso_regression", "LassoRegression"),
+    Entry("ridge", "linear.selection.ridge_regression", "RidgeRegression"),
+    Entry("glm", "glm.glm_regressor", "GLMRegressor"),
+    Entry("pcr", "linear.selection.pcr_regression", "PrincipalComponentRegression"),
+    Entry("naive-bayes", "bayes.naive_bayes", "NaiveBayesClassifier", "classification"),
+    Entry("tree", "trees.decision_tree", "TreeRegressor"),
+    Entry("tree", "trees.decision_tree", "TreeClassifier", "classification"),
+    Entry("gam", "gam.gam_estimators", "GAMRegressor"),
+    Entry("gam", "gam.gam_estimators", "GAMClassifier", "classification"),
+    Entry("rulefit", "trees.rulefit", "RuleFitRegressor"),
+    Entry("rulefit", "trees.rulefit", "RuleFitClassifier", "classification"),
+    Entry("gpx", "gp.gpx_regressor", "GPXRegressor"),
+    Entry("gpx", "gp.gpx_classifier", "GPXClassifier", "classification"),
+    Entry("knn", "neighbours.knn", "KNNRegressor"),
+    Entry("knn", "neighbours.knn", "KNNClassifier", "classification"),
+    Entry("gp", "gp.gp_regressor", "GPRegressor"),
 )
 NAMES = tuple(dict.fromkeys(entry.name for entry in ENTRIES))
 DEFAULT = "gpx"

@@ -52,7 +52,7 @@ def backend_for(device: str) -> Backend:
         import torch
     except ImportError as error:
         raise DeviceError("PyTorch is not installed: pip install 'glassfit[gpu]'") from error
-    from glassfit.numerics.dense_torch import TorchBackend
+    from glassfit.numerics.torch_backend import TorchBackend
 
     if device == "torch-cpu":
         return TorchBackend(torch.device("cpu"))

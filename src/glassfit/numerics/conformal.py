@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from glassfit.numerics.arrays import Floats
-from glassfit.numerics.student import critical_t
+from glassfit.numerics.critical_values import critical_t
 
 _MOST_KEPT = 2_000
 
@@ -16,6 +16,8 @@ class Errors:
 
     `distinct` counts the different rows behind them, and `rms` is their root mean square.
     """
+
+    saved_name = "Errors"
 
     sizes: Floats
     shares: Floats

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from glassfit.numerics.arrays import Floats, Ints
-from glassfit.numerics.threads import one_blas_thread
+from glassfit.numerics.blas_threads import one_blas_thread
 
 xp: Any = np
 # A few square tiles of this side fit in a core's own cache.

@@ -7,7 +7,7 @@ from typing import IO, Any
 
 import charset_normalizer
 
-from glassfit.core.errors import GlassfitError
+from glassfit.errors import GlassfitError
 
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19\x1c\x1d]")
 _HIGH_SURROGATES = range(0xD8, 0xDC)

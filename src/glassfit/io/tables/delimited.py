@@ -12,15 +12,15 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.arrays import ArrowStringArray
 
-from glassfit.core.errors import GlassfitError, counted
+from glassfit.errors import GlassfitError, counted
 from glassfit.io.tables import numbers
 from glassfit.io.tables.cells import GAPS, GAPS_OR_LEVELS, Cells, Grid, Row
 from glassfit.io.tables.cutting import cut
 from glassfit.io.tables.decoding import as_utf8
 from glassfit.io.tables.layout import HEAD_ROWS, TAIL_ROWS, Layout, find_layout, remark_on_blanks
 from glassfit.io.tables.levels import TRUTHS
-from glassfit.io.tables.limits import check_width
-from glassfit.io.tables.options import Options
+from glassfit.io.tables.read_limits import check_width
+from glassfit.io.tables.read_options import Options
 from glassfit.io.tables.records import QUOTE, Records
 from glassfit.io.tables.threads import ROWS_FOR_THREADS, WORKERS, in_threads
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from glassfit.core.errors import GlassfitError
+from glassfit.errors import GlassfitError
 from glassfit.io.tables import numbers
 from glassfit.io.tables.records import NEWLINE, QUOTE, Records
 

@@ -4,7 +4,7 @@ import io
 import re
 import zipfile
 
-from glassfit.core.errors import GlassfitError, listing
+from glassfit.errors import GlassfitError, listing
 
 PARQUET = b"PAR1\x15"
 # A zip archive (xlsx, ods) or a compound document (xls).

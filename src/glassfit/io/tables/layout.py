@@ -6,9 +6,9 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
 
-from glassfit.core.errors import GlassfitError, counted
+from glassfit.errors import GlassfitError, counted
 from glassfit.io.tables.cells import GAPS_OR_LEVELS, Row, is_figure, is_gap, is_word, quote
-from glassfit.io.tables.options import Options
+from glassfit.io.tables.read_options import Options
 
 HEAD_ROWS = 200
 TAIL_ROWS = 30

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from glassfit.io.tables.cells import GAPS, GAPS_OR_LEVELS, Column, quote, spell
-from glassfit.io.tables.settled import Settled
+from glassfit.io.tables.file_conventions import Settled
 
 TRUTHS = {"true": True, "false": False}
 LOOSE_TRUTHS = (

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from glassfit.core.errors import GlassfitError
+from glassfit.errors import GlassfitError
 from glassfit.io.tables.cells import Cells, Grid, are_unread, spell
-from glassfit.io.tables.options import Options
-from glassfit.io.tables.settled import Settled
+from glassfit.io.tables.file_conventions import Settled
+from glassfit.io.tables.read_options import Options
 
 
 def settle_names(grid: Grid, options: Options, settled: Settled, remarks: list[str]) -> Grid:

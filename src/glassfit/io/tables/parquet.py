@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from glassfit.core.errors import GlassfitError
-from glassfit.core.partitioned.parquet_folder import open_dataset
-from glassfit.io.tables import formats, limits
+from glassfit.errors import GlassfitError
+from glassfit.io.tables import formats, read_limits
 from glassfit.io.tables.cells import Cell, Grid
-from glassfit.io.tables.columns import convert
+from glassfit.io.tables.column_types import convert
 from glassfit.io.tables.cutting import share_of_piece
-from glassfit.io.tables.options import Options
-from glassfit.io.tables.settled import Settled
+from glassfit.io.tables.file_conventions import Settled
+from glassfit.io.tables.read_options import Options
+from glassfit.tables.partitions.parquet_folder import open_dataset
 
 _NAMELESS = (None, "__null_dask_index__")
 _BATCHES_A_PIECE = 16
@@ -72,12 +72,13 @@ def _batches(source: Path | IO[bytes], whole: bool) -> Iterator[Any]:
     sizes = [_measure(path) for path, _ in files]
     if (
         whole
-        and (total := sum(rows * each for rows, each in sizes)) > limits.MAX_WHOLE_PARQUET_BYTES
+        and (total := sum(rows * each for rows, each in sizes))
+        > read_limits.MAX_WHOLE_PARQUET_BYTES
     ):
         raise GlassfitError(
             f"The table unpacks to about {total / 2**30:,.0f} GB, and the limit for reading it "
-            f"whole is {limits.MAX_WHOLE_PARQUET_BYTES >> 30} GB. Use a sample of it; predict, "
-            "explain, and a linear model's fit of a folder take any number of rows."
+            f"whole is {read_limits.MAX_WHOLE_PARQUET_BYTES >> 30} GB. Use a sample of it; "
+            "predict, explain, and a linear model's fit of a folder take any number of rows."
         )
     names = None
     for (path, keys), (count, row_bytes) in zip(files, sizes, strict=True):
@@ -114,7 +115,7 @@ def _measure(source: Any) -> tuple[int, int]:
     import pyarrow.parquet
 
     about = pyarrow.parquet.read_metadata(source)
-    limits.check_width(about.num_columns)
+    read_limits.check_width(about.num_columns)
     groups = [about.row_group(at) for at in range(about.num_row_groups)]
     rows, row_bytes = sum(group.num_rows for group in groups), 8 * about.num_columns
     texts = [

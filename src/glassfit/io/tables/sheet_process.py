@@ -13,8 +13,8 @@ import sys
 from contextlib import suppress
 from typing import Any
 
-from glassfit.core.errors import GlassfitError, did_you_mean, listing
-from glassfit.io.tables import limits
+from glassfit.errors import GlassfitError, did_you_mean, listing
+from glassfit.io.tables import read_limits
 
 Corner = tuple[int, int]
 # The name, the first cell's row and column, the cells by row, the merged ranges, and remarks.
@@ -25,7 +25,7 @@ def open_sheet(data: bytes, wanted: str | int | None) -> Sheet:
     """Return the wanted sheet of a workbook, or else the first that holds a table."""
     megabytes, seconds = (
         fixed + each * len(data) // 2**20
-        for fixed, each in (limits.WORKBOOK_MEGABYTES, limits.WORKBOOK_SECONDS)
+        for fixed, each in (read_limits.WORKBOOK_MEGABYTES, read_limits.WORKBOOK_SECONDS)
     )
     settings = {
         "PYTHONPATH": os.pathsep.join(filter(None, map(str, sys.path))),
@@ -76,11 +76,11 @@ def _read(data: bytes, wanted: str | int | None) -> Sheet:
     except CalamineError as error:
         message = f"The workbook is damaged, too large, or protected by a password ({error})."
         raise GlassfitError(message) from None
-    if sheet.height * sheet.width > limits.MAX_SHEET_CELLS:
+    if sheet.height * sheet.width > read_limits.MAX_SHEET_CELLS:
         raise GlassfitError(
             f"Sheet {sheet.name!r} spans {sheet.height:,} rows and {sheet.width:,} columns, and "
-            f"the limit is {limits.MAX_SHEET_CELLS:,} cells. Delete any stray cells far from the "
-            "table, or save it as CSV."
+            f"the limit is {read_limits.MAX_SHEET_CELLS:,} cells. Delete any stray cells far "
+            "from the table, or save it as CSV."
         )
     rows = sheet.to_python() if sheet.height else []
     for at, row in enumerate(rows):

@@ -4,10 +4,10 @@ from itertools import compress
 
 import numpy as np
 
-from glassfit.core.errors import GlassfitError
+from glassfit.errors import GlassfitError
 from glassfit.io.tables.cells import Grid, Row, spell, tidy
 from glassfit.io.tables.layout import HEAD_ROWS, TAIL_ROWS, find_layout, remark_on_blanks
-from glassfit.io.tables.options import Options
+from glassfit.io.tables.read_options import Options
 from glassfit.io.tables.sheet_process import open_sheet
 
 _tidied = np.frompyfunc(lambda cell: tidy(cell) if isinstance(cell, str) else cell, 1, 1)

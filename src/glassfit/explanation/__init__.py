@@ -1,0 +1,1 @@
+"""Ways to explain that work for any fitted model."""

@@ -1,0 +1,251 @@
+"""From a checked table to a fitted additive model: its terms, its limits and its cautions."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from glassfit.errors import GlassfitError, counted, listing
+from glassfit.models.gam.gam_state import GAMState, Layout, LevelTerms, NumberTerms, Score
+from glassfit.models.gam.penalised_fit import (
+    Role,
+    Solution,
+    cross_products,
+    fit_gaussian,
+    fit_logistic,
+    left_out_scores,
+    variances_of,
+)
+from glassfit.models.gam.splines import place_spline
+from glassfit.numerics.arrays import Floats, Ints
+from glassfit.numerics.dense import threads_for
+from glassfit.numerics.probability_calibration import fit_softmax
+from glassfit.numerics.progress import report_progress, stage
+from glassfit.tables.columns import Categorical, Column, Level
+from glassfit.tables.redundancy import informative_columns
+from glassfit.tables.row_order import without_copies
+from glassfit.tables.schema import batches
+from glassfit.tables.size_limits import check_cells
+from glassfit.tables.training import Training
+
+MAX_TERMS = 2_000
+MAX_COVARIANCE_CELLS = 40_000_000
+BATCH_CELLS = 2_000_000
+_MOST_BENDS = 800
+# A level of one class is named once it should have held this many rows of the other.
+_TELLING_ROWS = 5
+# The part of the target's variance below which the penalties' lower bounds start to show.
+_EXACT_FIT = 1e-7
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The rows that count, in canonical order, and the terms that they are fitted with."""
+
+    training: Training
+    layout: Layout
+    values: Floats
+    y: Floats
+
+    def chunks(self) -> Iterator[tuple[slice, Floats]]:
+        """Give the design a few rows at a time."""
+        for rows in batches(len(self.y), BATCH_CELLS // self.layout.size):
+            report_progress(f"reading row {rows.start:,} of {len(self.y):,}")
+            yield rows, self.layout.design(self.values[rows])
+
+    def groups(self) -> tuple[Ints, Ints]:
+        """Return each term's penalty group, and each group's role.
+
+        All the lines share one penalty, which REML can estimate even with more columns than rows.
+        """
+        groups, roles = [], [Role.EFFECT]
+        for terms in self.layout.columns:
+            parts = [(Role.EFFECT, terms.size)]
+            if isinstance(terms, NumberTerms) and terms.spline:
+                groups.append(0)
+                bends = len(terms.spline.knots) - 2
+                parts = [(Role.BENDS, bends), *[(Role.EFFECT, 1)] * (terms.size - 1 - bends)]
+            for role, size in parts:
+                groups += [len(roles)] * size
+                roles += [role] * bool(size)
+        return np.array(groups, dtype=np.int64), np.array(roles, dtype=np.int64)
+
+    def score(self, solution: Solution, scale: float = 1.0, shift: float = 0.0) -> Score:
+        """Put a solution on its final scale, and measure each column's part in it."""
+        if not solution.converged:
+            self.training.caution(
+                "The search for each curve's smoothness did not converge, so the curves and their "
+                "bands are approximate. Fewer knots (n_knots) or fewer columns may help."
+            )
+        coefficients, covariance = scale * solution.coefficients, scale**2 * solution.covariance
+        coefficients[0] += shift
+        measures = [
+            (solution.freedom[s].sum(), *_sizes(terms, cells, coefficients[s], covariance[s, s]))
+            for terms, s, cells in zip(
+                self.layout.columns, self.layout.stretches, self.values.T, strict=True
+            )
+        ]
+        return Score(coefficients, covariance, *np.array(measures).T.copy())
+
+
+def _sizes(
+    terms: NumberTerms | LevelTerms, cells: Floats, coefficients: Floats, covariance: Floats
+) -> tuple[float, float]:
+    """Return a column's importance and drift."""
+    distinct, counts = np.unique(cells, return_counts=True)
+    basis = terms.basis(distinct)
+    effects = (basis - counts @ basis / len(cells)) @ coefficients
+    importance = float(np.sqrt(counts @ effects**2 / len(cells)))
+    spline = terms.spline if isinstance(terms, NumberTerms) else None
+    if spline:
+        basis = terms.basis(spline.knots)
+    basis = basis - basis.mean(axis=0)
+    spread = np.sqrt(np.mean((basis @ coefficients) ** 2 + variances_of(basis, covariance)))
+    # A new level differs as the known ones do. A curve may move again, over each further span, as
+    # far as it did over the first, which for a line is √12 deviations.
+    return importance, float(spread * (np.sqrt(12) if spline else 1))
+
+
+def prepare(training: Training, n_knots: int) -> Problem:
+    """Choose the rows and the terms, refusing a table that needs too many."""
+    columns = training.table.schema.columns
+    _check_terms(sum(len(c.levels) if isinstance(c, Categorical) else 1 for c in columns))
+    values = training.values()
+    kept = without_copies(values, training.y)
+    if copies := len(values) - len(kept):
+        training.remark(
+            f"Exact copies would pass for a lack of noise; {counted(copies, 'row')} did not count."
+        )
+    values = values[kept]
+    useful = informative_columns(training, values)
+    numbers = sum(
+        u and not isinstance(c, Categorical) for c, u in zip(columns, useful, strict=True)
+    )
+    knots = min(n_knots, 2 + int(min(len(kept) // 2, _MOST_BENDS) // max(1, numbers)))
+    if knots < n_knots and numbers:
+        training.remark(
+            f"With {counted(len(kept), 'row')} and {counted(int(numbers), 'numeric column')}, each "
+            f"curve has at most {knots} knots{', which is a straight line' * (knots == 2)}."
+        )
+    layout = Layout(
+        tuple(
+            _terms(training, *each, knots) for each in zip(columns, values.T, useful, strict=True)
+        )
+    )
+    _check_terms(layout.size - 1)
+    if useful.sum() >= len(kept):
+        training.caution(
+            f"There are {useful.sum():,} columns and only {len(kept):,} rows, so the effects are "
+            "shrunk and cannot be told apart. A lasso would choose among them."
+        )
+    return Problem(training, layout, values, training.y[kept])
+
+
+def _check_terms(count: int) -> None:
+    if count > MAX_TERMS:
+        raise GlassfitError(
+            f"This table needs at least {count:,} terms, and a GAM's limit is {MAX_TERMS:,}. Leave "
+            "out columns, group rare levels, lower n_knots, or use a lasso or a tree."
+        )
+
+
+def _terms(
+    training: Training, column: Column, cells: Floats, useful: bool, knots: int
+) -> NumberTerms | LevelTerms:
+    if isinstance(column, Categorical):
+        return LevelTerms(column)
+    known = cells[~np.isnan(cells)]
+    distinct = np.unique(known)
+    spline = place_spline(distinct, knots) if useful and not column.constant else None
+    if spline and spline.warp and spline.blurs(distinct):
+        training.caution(
+            f"The values of {column.name!r} lie in tight clusters far apart, and its curve cannot "
+            "follow changes within them all. Give the cluster and the place in it as two columns."
+        )
+    centre = float(np.quantile(known, 0.5, method="lower")) if len(known) else column.centre
+    return NumberTerms(spline, bool(useful and column.gaps), centre)
+
+
+def _on_step(step: int) -> None:
+    report_progress(f"choosing smoothness, step {step}")
+
+
+def fit_amounts(problem: Problem) -> GAMState:
+    """Fit a numeric target."""
+    layout = problem.layout
+    mean, spread = problem.training.standardisation(problem.y)
+    if not spread:
+        nothing = np.zeros(layout.size)
+        flat = Solution(nothing, np.diag(nothing), nothing, 0.0, True)
+        return GAMState(layout, (problem.score(flat, shift=mean),))
+    y = (problem.y - mean) / spread
+    moments = cross_products((design, y[rows]) for rows, design in problem.chunks())
+    with threads_for(layout.size):
+        solution = fit_gaussian(moments, *problem.groups(), _on_step)
+    if solution.variance < _EXACT_FIT:
+        problem.training.caution(
+            "The fit is almost exact, so the intervals may show the solver's precision and not the "
+            "noise. A column may give the target away, or one wild target may dwarf the rest."
+        )
+    return GAMState(
+        layout,
+        (problem.score(solution, spread, mean),),
+        spread * float(np.sqrt(solution.variance)),
+        max(1.0, len(y) - float(solution.freedom.sum())),
+    )
+
+
+def fit_classes(problem: Problem, labels: tuple[Level, ...]) -> GAMState:
+    """Fit the second of two classes, or each of more against the rest and then calibrate."""
+    layout, rows, count = problem.layout, len(problem.y), len(labels)
+    cure = "Lower n_knots, or leave out columns."
+    check_cells(rows, layout.size, "The rows × terms of a GAM classifier", cure)
+    if count * layout.size**2 > MAX_COVARIANCE_CELLS:
+        raise GlassfitError(
+            f"{layout.size:,} terms and {count} classes are too many: a GAM's limit is "
+            f"{MAX_COVARIANCE_CELLS:,} for classes × terms². {cure}"
+        )
+    design, groups = np.empty((rows, layout.size)), problem.groups()
+    for chunk, part in problem.chunks():
+        design[chunk] = part
+    fitted = [1] if count == 2 else list(range(count))
+    targets = [(problem.y == k).astype(float) for k in fitted]
+    solutions = []
+    for number, (k, y) in enumerate(zip(fitted, targets, strict=True), 1):
+        with stage(f"class {number} of {len(targets)}"), threads_for(max(layout.size, rows // 50)):
+            solutions.append(fit_logistic(design, y, *groups, _on_step))
+        _name_separation(problem, labels[k], y, design @ solutions[-1].coefficients)
+    if count == 2:
+        return GAMState(layout, (problem.score(solutions[0]),))
+    held_out = [left_out_scores(design, *pair) for pair in zip(targets, solutions, strict=True)]
+    slope, shifts = fit_softmax(np.column_stack(held_out), problem.y.astype(np.int64))
+    if not slope:
+        problem.training.caution("The columns tell nothing of the class.")
+    pairs = zip(solutions, shifts, strict=True)
+    return GAMState(layout, tuple(problem.score(each, slope, shift) for each, shift in pairs))
+
+
+def _name_separation(problem: Problem, label: Level, y: Floats, scores: Floats) -> None:
+    """Say where the penalty, and not the data, sets the size of an effect."""
+    ones = y == 1
+
+    def splits(cells: Floats) -> bool:
+        return bool(
+            cells[ones].min() > cells[~ones].max() or cells[ones].max() < cells[~ones].min()
+        )
+
+    names = []
+    for column, cells in zip(problem.training.table.schema.columns, problem.values.T, strict=True):
+        if not isinstance(column, Categorical):
+            names += [column.name] * splits(cells)
+            continue
+        sizes, hits = (np.bincount(cells.astype(int), w, len(column.levels)) for w in (None, y))
+        absent = (hits == 0) * y.mean() + (hits == sizes) * (1 - y.mean())
+        pure = np.flatnonzero(sizes * absent >= _TELLING_ROWS)
+        names += [f"{column.name}[{column.labels[level]}]" for level in pure]
+    if names or splits(scores):
+        problem.training.caution(
+            f"Rows of class {label!r} are separated perfectly from others by "
+            f"{listing(names) or 'the columns together'}. The penalty keeps the effects finite, so "
+            "trust their direction more than their size."
+        )

@@ -1,0 +1,206 @@
+"""A natural cubic spline for one column, written as a line plus independent bends.
+
+Each bend is a function whose second derivative is a hat on one inner knot. A ridge penalty on the
+bends' coefficients is therefore a penalty on curvature that leaves straight lines alone.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.interpolate import PPoly
+
+from glassfit.numerics.arrays import Floats
+
+# A value is far if the gap before it is this many times the width of the values inside it.
+_FAR_GAP = 5.0001
+# As a part of the knots' span. Closer knots would cost the cross-products too many digits.
+_CLOSEST_KNOTS = 1e-5
+_LARGEST_DISTANCE = 1e100
+# A column is warped if a tenth of its different values fit in this part of its span.
+_CROWDED = 1e-4
+
+
+@dataclass(frozen=True)
+class Warp:
+    """A scale that is even within a `unit` of the `origin`, and logarithmic beyond."""
+
+    saved_name = "Warp"
+
+    origin: float
+    unit: float
+
+    def __post_init__(self) -> None:
+        if not (np.isfinite(self.origin) and 0 < self.unit < np.inf):
+            raise ValueError("a spline's scale is impossible")
+
+    def apply(self, x: Floats) -> Floats:
+        reach = _LARGEST_DISTANCE * self.unit
+        return np.arcsinh(np.clip(x - self.origin, -reach, reach) / self.unit)
+
+    def undo(self, warped: Floats) -> Floats:
+        return self.origin + self.unit * np.sinh(warped)
+
+
+@dataclass(frozen=True)
+class Spline:
+    """Ascending `knots`, and the `far` training values that lie well outside them.
+
+    Its terms are the line, the bends, and a ramp out to each side that has far values. A ramp lets
+    those values have their own effect, so that they have no leverage on the rest of the curve.
+    With a `warp` all those are on its scale, and one more term is a line on the column's own.
+    """
+
+    saved_name = "Spline"
+
+    knots: Floats
+    far: Floats
+    warp: Warp | None = None
+
+    def __post_init__(self) -> None:
+        for values in (self.knots, self.far):
+            if values.ndim != 1 or not (np.isfinite(values).all() and (np.diff(values) > 0).all()):
+                raise ValueError("a spline's values must ascend")
+        if len(self.knots) < 2:
+            raise ValueError("a spline needs two knots")
+
+    @property
+    def ramps(self) -> list[tuple[float, float]]:
+        """Where each ramp starts and ends."""
+        low, high = self.knots[[0, -1]]
+        below, above = self.far[self.far < low], self.far[self.far > high]
+        return [(low, end) for end in below[:1]] + [(high, end) for end in above[-1:]]
+
+    @property
+    def size(self) -> int:
+        """The number of terms."""
+        return len(self.knots) - 1 + len(self.ramps) + bool(self.warp)
+
+    @cached_property
+    def _pieces(self) -> PPoly:
+        """The line and the bends, on a scale where the knots run from 0 to 1."""
+        knots = self._scaled(self.knots)
+        widths = np.diff(knots)
+        # Curvature is measured against the knots' own spacing, so the curve may turn quickly
+        # where rows are dense and stays stiff where they are few.
+        hats = np.eye(len(knots))[:, 1:-1] / ((widths[1:] + widths[:-1]) / 2) ** 2
+        hats = np.column_stack([np.zeros(len(knots)), hats])
+        curvature = np.array([np.diff(hats, axis=0) / widths[:, None], hats[:-1]])
+        pieces = PPoly(curvature, knots).antiderivative(2)
+        # Take each bend's own trend out, and make the first term the standardised line.
+        at_knots, centred = pieces(knots), knots - knots.mean()
+        slopes = centred @ at_knots / (centred @ centred)
+        slopes[0] = -1 / knots.std()
+        pieces.c[2] -= slopes
+        pieces.c[3] -= at_knots.mean(axis=0) + centred[:-1, None] * slopes
+        return pieces
+
+    def _scaled(self, x: Floats) -> Floats:
+        return self._along(x, self.knots[0], self.knots[-1])
+
+    def _along(self, x: Floats, start: float, end: float) -> Floats:
+        """Return what part of the way from `start` to `end` each value is."""
+        if self.warp:
+            x, (start, end) = self.warp.apply(x), self.warp.apply(np.array([start, end]))
+        return (x - start) / (end - start)
+
+    def basis(self, x: Floats) -> Floats:
+        """Return rows × terms. Past an end knot the curve keeps its slope, then levels off."""
+        pieces, scaled = self._pieces, self._scaled(x)
+        inside = np.clip(scaled, 0, 1)
+        result = pieces(inside)
+        if len(rows := np.flatnonzero(scaled != inside)):
+            reach = np.minimum(2 * np.diff(pieces.x)[[0, -1]], 0.25)[inside[rows].astype(int)]
+            onward = reach * np.tanh((scaled - inside)[rows] / reach)
+            result[rows] += onward[:, None] * pieces(inside[rows], 1)
+        singles = [np.clip(self._along(x, *ramp), 0, 1) for ramp in self.ramps]
+        if self.warp:
+            singles.append(np.interp(x, self.knots[[0, -1]], [0, 1]))
+        return np.column_stack([result, *singles]) if singles else result
+
+    def overshoot(self, x: Floats) -> Floats:
+        """Return the signed distance from the knots or the nearest far value, in knot spans."""
+        seen = np.clip(x, self.knots[0], self.knots[-1])
+        if len(self.far):
+            nearest = self.far[np.searchsorted(self.far[:-1] + np.diff(self.far) / 2, x)]
+            seen = np.where(np.abs(x - nearest) < np.abs(x - seen), nearest, seen)
+        distance = (x - seen) / (self.knots[-1] - self.knots[0])
+        if self.warp:
+            warped = self._scaled(x) - self._scaled(seen)
+            distance = np.where(np.abs(warped) > np.abs(distance), warped, distance)
+        return np.clip(distance, -_LARGEST_DISTANCE, _LARGEST_DISTANCE)
+
+    def blurs(self, distinct: Floats) -> bool:
+        """Whether many of these ascending values are too close for any knots to tell apart."""
+        return _tightest(self._scaled(distinct), 0.1)[1] < _CLOSEST_KNOTS
+
+
+def place_spline(distinct: Floats, most_knots: int) -> Spline:
+    """Lay a spline over two or more ascending values. Ties have no say in where the knots go."""
+    stop = _bulk_end(distinct)
+    start = stop - _bulk_end(-distinct[:stop][::-1])
+    bulk = distinct[start:stop]
+    warp = _choose_warp(bulk) if most_knots > 2 else None
+    inner = _inner_knots(warp.apply(bulk) if warp else bulk, most_knots)
+    # Knots between values a few roundings apart may coincide.
+    knots = np.unique(np.r_[bulk[0], warp.undo(inner) if warp else inner, bulk[-1]])
+    return Spline(knots, np.r_[distinct[:start], distinct[stop:]], warp)
+
+
+def _choose_warp(values: Floats) -> Warp | None:
+    """Spread out values that cover many orders of magnitude, from the place where they crowd."""
+    middle, width = _tightest(values, 0.1)
+    if width >= _CROWDED * (values[-1] - values[0]):
+        return None
+    for inward in (values, values[::-1]):
+        if abs(inward[0] - middle) < 2 * width:
+            return Warp(float(inward[0]), float(abs(inward[3 + len(values) // 500] - inward[0])))
+    return Warp(*_tightest(values, 0.02))
+
+
+def _inner_knots(values: Floats, most_knots: int) -> Floats:
+    knots = values if len(values) <= most_knots else _spread_knots(values, most_knots)
+    least = _CLOSEST_KNOTS * (values[-1] - values[0])
+    kept = [values[0]]
+    for knot in knots[1:-1]:
+        if min(knot - kept[-1], values[-1] - knot) > least:
+            kept.append(knot)
+    return np.array(kept[1:])
+
+
+def _tightest(values: Floats, share: float) -> tuple[float, float]:
+    """Return the middle and the width of the narrowest run of a share of some ascending values."""
+    # One value that was rounded in a few ways is no crowd.
+    steps = min(len(values) - 1, max(3, int(share * len(values))))
+    widths = values[steps:] - values[:-steps]
+    tied = np.flatnonzero(widths <= 1.0001 * widths.min())
+    first = tied[len(tied) // 2]
+    return float(values[first] + widths[first] / 2), float(widths[first])
+
+
+def _bulk_end(distinct: Floats) -> int:
+    """Return how many values come before the first huge gap among the top tenth."""
+    count = len(distinct)
+    if count < 3:
+        return count
+    outer = max(1, count // 10)
+    last = np.arange(count - 1 - outer, count - 1)
+    widths = distinct[last] - distinct[outer if count > 4 else 0]
+    huge = last[distinct[last + 1] - distinct[last] > _FAR_GAP * widths]
+    return int(huge[0]) + 1 if len(huge) else count
+
+
+def _spread_knots(values: Floats, count: int) -> Floats:
+    """Space knots half by rank and half by value, on a scale that is logarithmic in the tails."""
+    first, low, middle, high, last = np.quantile(values, [0.01, 0.25, 0.5, 0.75, 0.99])
+    tamed = np.arcsinh((values - middle) / (high - low))
+    # A skewed column crowds against one end, where a logarithmic effect turns most sharply.
+    skew = (first + last - 2 * middle) / (last - first)
+    end, near = (values[0], first) if skew > 0 else (values[-1], last)
+    logged = np.log1p((values - end) / (near - end))
+    ranks, tails, crowd = (
+        (scale - scale[0]) / (scale[-1] - scale[0])
+        for scale in (np.arange(len(values)), tamed, logged)
+    )
+    position = (ranks + tails + skew**2 * (2 * crowd - ranks - tails) / 2) / 2
+    return middle + (high - low) * np.sinh(np.interp(np.linspace(0, 1, count), position, tamed))

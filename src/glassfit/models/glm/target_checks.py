@@ -1,0 +1,85 @@
+"""Checks of the targets and exposures that a model with the log link is given."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from glassfit.errors import GlassfitError, counted
+from glassfit.numerics.arrays import Bools, Floats
+from glassfit.tables.columns import Numeric
+from glassfit.tables.conversion import Name, row_label
+from glassfit.tables.formatting import format_value
+from glassfit.tables.partitions.training_parts import Faults, TrainingParts
+from glassfit.tables.schema import Schema, Table
+from glassfit.tables.target import Amount
+
+
+def _faults(bad: Bools, values: Floats, table: Table) -> Faults:
+    def describe(row: int) -> str:
+        found = "none" if np.isnan(values[row]) else format_value(values[row])
+        return f"{row_label(table.frame.index, row)} has {found}"
+
+    return Faults.among(bad, describe)
+
+
+def _refuse(faults: Faults, need: str, remedy: str) -> None:
+    if faults.rows:
+        raise GlassfitError(
+            f"{need}, but {faults.first} ({counted(faults.rows, 'row')} in all). {remedy}"
+        )
+
+
+def check_inputs(
+    training: TrainingParts, family: str, estimate: bool, exposure: Name | None
+) -> int | None:
+    """Refuse what the family cannot take, in one pass, and return the exposure's position.
+
+    `estimate` allows rates for Poisson.
+    """
+
+    def targets(bad: Callable[[Floats], Bools]) -> Callable[[], Faults]:
+        return training.parts.defer(lambda p: _faults(bad(p.y), p.y, p.table), Faults.merge)
+
+    need = f"The {family} family needs {training.target.name!r} to be"
+    checks = [
+        (targets(lambda y: y < 0), f"{need} free of negative values", "Use family='gaussian'.")
+    ]
+    if family == "gamma":
+        zeros = targets(lambda y: y == 0)
+        checks.append((zeros, f"{need} above zero", "family='tweedie' allows zeros."))
+    if not estimate:
+        remedy = "For a rate, give the count and an exposure; or use dispersion='estimate'."
+        fractions = targets(lambda y: np.abs(y - y.round()) > 1e-9)
+        checks.append((fractions, f"{need} whole counts", remedy))
+    position = None
+    if exposure is not None:
+        position = j = _exposure_column(training.schema, exposure)
+        unusable = training.parts.defer(lambda part: _bad_exposures(part.table, j), Faults.merge)
+        checks.append((unusable, *_exposure_rule(exposure)))
+    for faults, rule, remedy in checks:
+        _refuse(faults(), rule, remedy)
+    assert isinstance(training.target, Amount)
+    if not training.target.mean:
+        raise GlassfitError(f"{need} above zero in some row, but it is constant at zero.")
+    return position
+
+
+def check_exposure(table: Table, position: int) -> None:
+    """Refuse new rows whose exposures, in that column, have no logarithm."""
+    _refuse(_bad_exposures(table, position), *_exposure_rule(table.schema.used[position]))
+
+
+def _exposure_column(schema: Schema, name: Name) -> int:
+    j = schema.used.index(name) if name in schema.used else None
+    column = None if j is None else schema.columns[j]
+    if j is None or not isinstance(column, Numeric) or "date" in column.unit:
+        raise GlassfitError(f"The exposure {name!r} must hold numbers or durations.", "exposure")
+    return j
+
+
+def _bad_exposures(table: Table, position: int) -> Faults:
+    return _faults(~(table.cells[position] > 0), table.cells[position], table)
+
+
+def _exposure_rule(name: Name) -> tuple[str, str]:
+    return f"The exposure {name!r} must be above zero", "Correct those rows or leave them out."

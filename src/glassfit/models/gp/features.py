@@ -1,0 +1,237 @@
+"""From coded rows to the Gaussian process's inputs, in a way that can be traced back to columns.
+
+Every local and global feature belongs to one column and is zero at that column's reference. For a
+number it is held as (value − reference) × a secant slope, so the same linear form that gives the
+column's contribution gives its weight in the user's units, and the two agree exactly.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from glassfit.models.gp.posterior import Part
+from glassfit.models.gp.prior import Inputs
+from glassfit.models.gp.transforms import Ramps, Scales, fit_ramps, fit_scales, quantiles
+from glassfit.numerics.arrays import Bools, Floats, Ints
+from glassfit.tables.columns import Categorical, Column, Numeric
+from glassfit.tables.encoding import indicators
+from glassfit.tables.schema import batches
+
+# What a feature is: the kinds of global feature, then those of kernel input.
+INTERCEPT, LINE, CURVE = 0, 1, 2
+MAIN, UNWARPED = 0, 1
+NO_COLUMN = -1
+
+# Closer to the reference than this many spreads, a secant would be mostly rounding error.
+_SHORTEST_SECANT = 1e-7
+_CELLS_AT_ONCE = 40_000
+
+
+@dataclass(frozen=True)
+class _Block:
+    """Some features' values, the column that owns each, and their kind."""
+
+    values: Floats
+    owner: Ints
+    kind: int = MAIN
+
+
+@dataclass(frozen=True)
+class Layout:
+    """For each feature of one input, in order: the column that owns it, and its kind."""
+
+    owner: Ints
+    kind: Ints
+    _chosen: Ints
+
+    def gather(self, blocks: list[_Block]) -> Floats:
+        """Lay the blocks' values out in this order."""
+        return np.take(np.hstack([block.values for block in blocks]), self._chosen, axis=1)
+
+    def stretch(self, column: int) -> slice:
+        """Return the features of one column."""
+        return slice(*np.searchsorted(self.owner, [column, column + 1]).tolist())
+
+
+def _layout(blocks: list[_Block], wanted: Bools) -> Layout:
+    owner = np.concatenate([block.owner for block in blocks])
+    kind = np.concatenate([np.full(len(block.owner), block.kind) for block in blocks])
+    chosen = np.flatnonzero(wanted[owner] | (owner == NO_COLUMN))
+    chosen = chosen[np.argsort(owner[chosen], kind="stable")]
+    return Layout(owner[chosen], kind[chosen], chosen)
+
+
+@dataclass(frozen=True)
+class FeatureMap:
+    """Which columns enter the kernel and which the weights, and on what scales.
+
+    `scales` and `ramps` cover the columns in `numbers`. The published model has neither, and no
+    global features. If no column is `weighted`, the one local feature is the constant 1, and the
+    model is a plain Gaussian process.
+    """
+
+    saved_name = "FeatureMap"
+
+    columns: tuple[Column, ...]
+    reference: Floats
+    in_kernel: Bools
+    weighted: Bools
+    numbers: Ints
+    scales: Scales | None
+    ramps: Ramps | None
+
+    def __post_init__(self) -> None:
+        if (
+            not len(self.columns)
+            == len(self.reference)
+            == len(self.in_kernel)
+            == len(self.weighted)
+        ):
+            raise ValueError("the features do not match the columns")
+
+    @cached_property
+    def layouts(self) -> tuple[Layout, Layout, Layout]:
+        """Those of the kernel inputs, the local features and the global features."""
+        kernel, local, shared = self._blocks(self.reference[None, :])
+        return (
+            _layout(kernel, self.in_kernel),
+            _layout(local, self.weighted),
+            _layout(shared, self.weighted),
+        )
+
+    def parts(self, columns: Ints) -> list[Part]:
+        """Return the features of each of these columns."""
+        _, local, shared = self.layouts
+        return [Part(local.stretch(j), shared.stretch(j)) for j in columns]
+
+    def forms(self, values: Floats) -> Inputs:
+        """Return the linear forms of the rows' weights.
+
+        A category or a gap has no weight, so its form is that of its contribution.
+        """
+        blocks = zip(self.layouts, self._blocks(values), strict=True)
+        return Inputs(*(layout.gather(some) for layout, some in blocks))
+
+    def inputs(self, values: Floats) -> Inputs:
+        """Return the rows' X, Z and H."""
+        forms, multipliers = self.forms(values), self.multipliers(values)
+        _, local, shared = self.layouts
+        multipliers = np.column_stack([multipliers, np.ones(len(values))])  # last, for NO_COLUMN
+        return Inputs(
+            forms.kernel,
+            forms.local * np.take(multipliers, local.owner, axis=1),
+            forms.shared * np.take(multipliers, shared.owner, axis=1),
+        )
+
+    def multipliers(self, values: Floats) -> Floats:
+        """Return rows × columns of what the forms multiply: value − reference, or 1."""
+        multipliers = np.ones(values.shape)
+        offsets = values[:, self.numbers] - self.reference[self.numbers]
+        multipliers[:, self.numbers] = np.where(np.isnan(offsets), 1, offsets)
+        return multipliers
+
+    @cached_property
+    def without_curves(self) -> Self:
+        """The same X and Z, several times faster, for work that needs no H."""
+        if self.ramps is None:
+            return self
+        return replace(self, ramps=Ramps(self.numbers[:0], *np.zeros((3, 0))))
+
+    def kernel_inputs(self, values: Floats) -> Floats:
+        """Return X alone, for any number of rows."""
+        result = np.empty((len(values), len(self.layouts[0].owner)))
+        for rows in batches(
+            len(values), _CELLS_AT_ONCE // (result.shape[1] + len(self.columns)) + 1
+        ):
+            result[rows] = self.layouts[0].gather(self.without_curves._blocks(values[rows])[0])
+        return result
+
+    def lines(self, values: Floats, global_weights: Floats) -> Floats:
+        """Return rows × `numbers` of what each one's straight line contributes."""
+        terms = self.inputs(values).shared * (global_weights * (self.layouts[2].kind == LINE))
+        return np.column_stack([terms[:, p.shared].sum(axis=1) for p in self.parts(self.numbers)])
+
+    def _blocks(self, values: Floats) -> tuple[list[_Block], list[_Block], list[_Block]]:
+        offsets = values[:, self.numbers] - self.reference[self.numbers]
+        gaps = np.isnan(offsets)
+        offsets[gaps] = 0
+        kernel, local, shared = self._number_blocks(offsets, ~gaps)
+        for block, at_reference in self._indicator_blocks(values):
+            kernel.append(block)
+            local.append(_Block(block.values - at_reference, block.owner, LINE))
+            if self.scales is not None:
+                shared.append(local[-1])
+        if not self.weighted.any():
+            local.append(_Block(np.ones((len(values), 1)), np.array([NO_COLUMN])))
+        return kernel, local, shared
+
+    def _number_blocks(
+        self, t: Floats, known: Bools
+    ) -> tuple[list[_Block], list[_Block], list[_Block]]:
+        owner, scales, ramps = self.numbers, self.scales, self.ramps
+        if scales is None or ramps is None:
+            # Distances lose digits far from the origin, and a shift leaves them as they are.
+            centres = np.array([self.columns[j].centre for j in owner])
+            nothing = _Block(t[:, :0], owner[:0])
+            return [_Block(t - centres, owner)], [_Block(known.astype(float), owner)], [nothing]
+        shortest = _SHORTEST_SECANT * scales.spread
+        # At the reference itself the slope is that of the secant from just below to just above.
+        near = np.abs(t) < shortest
+        ends = np.where(near, shortest, t), np.where(near, -shortest, 0)
+        per_unit = known / (ends[0] - ends[1])
+        (line, excess), (line_from, _) = scales.straight(ends[0]), scales.straight(ends[1])
+        kernel = [
+            _Block(scales.warped(t), owner),
+            _Block(scales.plain(t)[:, scales.is_warped], owner[scales.is_warped], UNWARPED),
+        ]
+        local = [_Block((scales.warped(ends[0]) - scales.warped(ends[1])) * per_unit, owner)]
+        rises, around = ramps(ends[0]), near.any(axis=1)
+        rises[around] -= ramps(ends[1][around])
+        rises *= per_unit[:, ramps.column]
+        shared = [
+            _Block(np.ones((len(t), 1)), np.array([NO_COLUMN]), INTERCEPT),
+            _Block((line - line_from) * per_unit, owner, LINE),
+            # Zero in every training row, so it moves no prediction and only widens its interval.
+            _Block(excess * per_unit, owner, LINE),
+            _Block(rises, owner[ramps.column], CURVE),
+        ]
+        return kernel, local, shared
+
+    def _indicator_blocks(self, values: Floats) -> Iterator[tuple[_Block, Floats | float]]:
+        """Yield the gap flags and each category's indicators, with their values at the reference.
+
+        Two levels lie as far apart as the two values of a standardised, balanced flag.
+        """
+        apart = 1.0 if self.scales is None else 2.0
+        flagged = [j for j, c in enumerate(self.columns) if isinstance(c, Numeric) and c.gaps]
+        yield _Block(apart * np.isnan(values[:, flagged]), np.array(flagged, dtype=np.int64)), 0.0
+        for j, column in enumerate(self.columns):
+            if isinstance(column, Categorical):
+                table = indicators(column, np.append(values[:, j], self.reference[j]))
+                table = apart * (table[:, 1:] if len(column.levels) == 2 else table / np.sqrt(2))
+                yield _Block(table[:-1], np.full(table.shape[1], j)), table[-1]
+
+
+def published_features(
+    columns: tuple[Column, ...], in_kernel: Bools, weighted: Bools
+) -> FeatureMap:
+    """Take the numbers as they are, measured from zero, and categories from their first level."""
+    numbers = np.flatnonzero([isinstance(column, Numeric) for column in columns])
+    return FeatureMap(columns, np.zeros(len(columns)), in_kernel, weighted, numbers, None, None)
+
+
+def fit_features(
+    columns: tuple[Column, ...], values: Floats, in_kernel: Bools, weighted: Bools
+) -> FeatureMap:
+    """Measure numbers from their medians, on scales taken from the training rows."""
+    numeric = np.array([isinstance(column, Numeric) for column in columns])
+    reference = np.array([column.centre for column in columns])
+    reference[numeric] = quantiles(np.sort(values[:, numeric], axis=0), np.array([0.5]))[0]
+    numbers = np.flatnonzero(numeric & (in_kernel | weighted) & [not c.constant for c in columns])
+    offsets = values[:, numbers] - reference[numbers]
+    return FeatureMap(
+        columns, reference, in_kernel, weighted, numbers, fit_scales(offsets), fit_ramps(offsets)
+    )

@@ -1,0 +1,197 @@
+"""What the model knows once it has seen the target.
+
+Whatever is asked of a new row (its prediction, one weight, one column's contribution) is a linear
+form aᵀw + bᵀβ of that row's weights and the global ones. Its covariance with the targets is
+
+    c = k ∘ (Z S a) + H V b
+
+so its mean is cᵀα, and its variance is aᵀSa + σw² aᵀa + bᵀVb − ‖L⁻¹c‖², where C = LLᵀ.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from glassfit.models.gp.prior import Covariance, Hyperparameters, Inputs, Structure
+from glassfit.numerics.arrays import Floats, Ints
+from glassfit.numerics.backend import NUMPY, Array, Backend
+
+# Enough vectors at once for the triangular product to run at full speed.
+_VECTORS_AT_ONCE = 1024
+
+
+@dataclass(frozen=True)
+class Part:
+    """The stretches of the local and of the global features that belong to one user's column."""
+
+    local: slice
+    shared: slice
+
+
+_WHOLE = Part(slice(None), slice(None))
+
+
+class Posterior:
+    """Means and variances for new rows. Variances need an n × n matrix, made on first use.
+
+    The public methods take and return NumPy arrays, whatever the backend.
+    """
+
+    def __init__(
+        self,
+        inputs: Inputs,
+        structure: Structure,
+        hyper: Hyperparameters,
+        alpha: Floats,
+        factor: Array | None = None,
+        backend: Backend = NUMPY,
+    ) -> None:
+        self.prior = Covariance(inputs, structure, hyper, backend)
+        self._hyper, self.alpha, self._factor, self._backend = hyper, alpha, factor, backend
+        self._pulls = backend.put(inputs.local * self.prior.signal * alpha[:, None])
+        self.global_weights = self.prior.global_variance * np.einsum(
+            "i,ij->j", alpha, inputs.shared
+        )
+
+    def leave_one_out(self) -> tuple[Floats, Floats]:
+        """Return each training row's residual and its variance, had the row been left out."""
+        backend = self._backend
+        variance = 1 / backend.get(backend.xp.einsum("ij,ij->j", self._whitener, self._whitener))
+        return self.alpha * variance, variance
+
+    def mean(self, rows: Inputs) -> Floats:
+        """Return the predictions."""
+        return self.part_means(rows, [_WHOLE])[:, 0]
+
+    def variance(self, rows: Inputs) -> Floats:
+        """Return the variance of the rows' means, which leaves out both σw² and σy²."""
+        return self.part_variances(rows, [_WHOLE], with_noise=False)[:, 0]
+
+    def noise(self, rows: Inputs) -> Floats:
+        """Return what a new target adds to that."""
+        weight_noise = self._hyper.weight_noise_variance * np.sum(rows.local**2, axis=1)
+        return self._hyper.noise_variance + weight_noise
+
+    def whiten(self, covariances: Floats) -> Floats:
+        """Return L⁻¹c for each row c of covariances with the targets, which are overwritten."""
+        return self._backend.get(self._whiten(self._backend.put(covariances)))
+
+    def variance_of_average(self, forms: Inputs, part: Part) -> float:
+        """Return the variance of one part's form averaged over some rows, without σw²."""
+        prior, training, backend = self.prior, self.prior.inputs, self._backend
+        local = forms.local[:, part.local] / len(forms)
+        shared = forms.shared[:, part.shared].mean(axis=0)
+        signal, global_variance = prior.signal[part.local], prior.global_variance[part.shared]
+        among, pulled = (
+            backend.get(backend.product(correlation(forms.kernel).T, backend.put(local)))
+            for correlation in (prior.correlation_among, prior.correlation_with)
+        )
+        variance = np.sum(signal * local * among) + global_variance @ shared**2
+        cross = (pulled * training.local[:, part.local]) @ signal
+        cross += training.shared[:, part.shared] @ (global_variance * shared)
+        return max(0.0, float(variance - np.sum(self.whiten(cross[None, :]) ** 2)))
+
+    def part_means(self, forms: Inputs, parts: list[Part]) -> Floats:
+        """Return rows × parts: the mean of the form that keeps only that part of `forms`."""
+        backend, correlation = self._backend, self.prior.correlation_with(forms.kernel)
+        weights = backend.get(backend.product(correlation, self._pulls))
+        return _sum_parts(forms.local * weights, forms.shared * self.global_weights, parts)
+
+    def part_variances(self, forms: Inputs, parts: list[Part], with_noise: bool = True) -> Floats:
+        """Return the variances of the same forms."""
+        correlation = self.prior.correlation_with(forms.kernel)
+        at_once = max(1, _VECTORS_AT_ONCE // max(1, len(forms)))
+        explained = [
+            self._explained(correlation, forms, parts[start : start + at_once], False)
+            for start in range(0, len(parts), at_once)
+        ]
+        return np.maximum(self._prior_variances(forms, parts, with_noise) - np.hstack(explained), 0)
+
+    def part_covariances(self, forms: Inputs, parts: list[Part]) -> Floats:
+        """Return rows × parts × parts, whose diagonals are `part_variances`."""
+        correlation = self.prior.correlation_with(forms.kernel)
+        result = np.empty((len(forms), len(parts), len(parts)))
+        at_once = max(1, _VECTORS_AT_ONCE // len(parts))
+        for start in range(0, len(forms), at_once):
+            rows = slice(start, start + at_once)
+            result[rows] = -self._explained(correlation[rows], forms.take(rows), parts, True)
+        diagonal = np.einsum("rpp->rp", result)
+        diagonal[:] = np.maximum(diagonal + self._prior_variances(forms, parts, True), 0)
+        return result
+
+    def _take_factor(self) -> Array:
+        """Return L, for the caller to keep or to overwrite."""
+        matrix, self._factor = self._factor, None
+        if matrix is None:
+            matrix = self._backend.zeros((len(self.alpha), len(self.alpha)))
+            self.prior.fill(matrix)
+            if not self._backend.factor(matrix):
+                raise np.linalg.LinAlgError("the covariance is not positive definite")
+        return matrix
+
+    @cached_property
+    def _whitener(self) -> Array:
+        """L⁻¹, zero above the diagonal. Multiplying by it is faster than solving with L."""
+        matrix = self._take_factor()
+        self._backend.invert_triangle(matrix)
+        for rows, columns in self.prior.tiles():
+            if rows == columns:
+                matrix[rows, rows] = self._backend.xp.tril(matrix[rows, rows])
+        return matrix
+
+    def _whiten(self, covariances: Array) -> Array:
+        return self._backend.apply_triangle(self._whitener, covariances)
+
+    def _prior_variances(self, forms: Inputs, parts: list[Part], with_noise: bool) -> Floats:
+        weight_noise = self._hyper.weight_noise_variance if with_noise else 0
+        local = forms.local**2 * (self.prior.signal + weight_noise)
+        return _sum_parts(local, forms.shared**2 * self.prior.global_variance, parts)
+
+    def _explained(
+        self, correlation: Array, forms: Inputs, parts: list[Part], full: bool
+    ) -> Floats:
+        """Return what the targets take off the prior variances, or if `full` the covariances."""
+        return self._squares(self._whitened(correlation, forms, parts), full)
+
+    def _squares(self, vectors: Array, full: bool) -> Floats:
+        """From parts × rows of vectors, return each row's squared lengths, or all dot products."""
+        backend = self._backend
+        if not full:
+            return backend.get(backend.xp.einsum("pri,pri->rp", vectors, vectors))
+        each = [backend.product(vectors[:, i], vectors[:, i].T) for i in range(vectors.shape[1])]
+        return backend.get(backend.xp.stack(each))
+
+    def _whitened(self, correlation: Array, forms: Inputs, parts: list[Part]) -> Array:
+        """Return L⁻¹c, parts × new rows × training rows."""
+        prior, backend, count = self.prior, self._backend, len(self.alpha)
+        white, whole = backend.zeros((len(parts), len(forms), count)), []
+        for i, part in enumerate(parts):
+            few = self._support(part)
+            support = slice(None) if few is None else backend.put(few)
+            local = backend.put(forms.local[:, part.local] * prior.signal[part.local])
+            shared = backend.put(forms.shared[:, part.shared] * prior.global_variance[part.shared])
+            cross = backend.product(local, prior.local[support, part.local].T)
+            cross *= correlation[:, support]
+            cross = backend.product(shared, prior.shared[support, part.shared].T, add_to=cross)
+            white[i] = (
+                cross if few is None else backend.product(cross, self._whitener[:, support].T)
+            )
+            whole += [i] * (few is None)
+        if len(whole) == len(parts):
+            return self._whiten(white.reshape(-1, count)).reshape(white.shape)
+        for i in whole:
+            white[i] = self._whiten(white[i])
+        return white
+
+    def _support(self, part: Part) -> Ints | None:
+        """Return the training rows in which a part is not zero, if few: a word is in few texts."""
+        inputs = self.prior.inputs
+        used = inputs.local[:, part.local].any(axis=1) | inputs.shared[:, part.shared].any(axis=1)
+        return np.flatnonzero(used) if used.mean() < 1 / 8 else None
+
+
+def _sum_parts(local: Floats, shared: Floats, parts: list[Part]) -> Floats:
+    return np.column_stack(
+        [local[:, p.local].sum(axis=1) + shared[:, p.shared].sum(axis=1) for p in parts]
+    )

@@ -1,0 +1,153 @@
+"""The scales on which the default model sees numeric columns, all columns at once.
+
+Every function here takes offsets t = value − reference, rows × columns, and is zero at t = 0. Each
+depends on a column's units only through that column's own spread, and rises with t.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from glassfit.numerics.arrays import Bools, Floats, Ints
+
+_TAIL = 0.01
+# How far past the training range a straight line is followed, in lengths of that range.
+_LEAST_REACH, _MOST_REACH = 0.25, 10.0
+# The candidate shifts c of log(c + distance from the short end), in standard deviations.
+_SHIFTS = np.geomspace(0.05, 10, 24)
+# A logarithm must raise a normal fit's log likelihood by this much a row to be used at all.
+_WORTHWHILE_GAIN = 0.01
+_ROWS_FOR_A_WARP = 50_000
+_MOST_RAMPS, _MOST_RAMPS_IN_ALL, _FEWEST_RAMPS = 32, 512, 4
+
+
+@dataclass(frozen=True)
+class Scales:
+    """For each column: its range, its `bulk` without the 1% tails, its spread and its warp.
+
+    `skew` is +1 or −1 for a column whose long side is drawn in by a logarithm, otherwise 0.
+    `reach` is how far past the range its straight line goes on before it levels off.
+    """
+
+    saved_name = "Scales"
+
+    low: Floats
+    high: Floats
+    bulk_low: Floats
+    bulk_high: Floats
+    spread: Floats
+    skew: Floats
+    shift: Floats
+    warped_spread: Floats
+    reach: Floats
+
+    @property
+    def is_warped(self) -> Bools:
+        """Which columns differ between `plain` and `warped`."""
+        return self.skew != 0
+
+    def plain(self, t: Floats) -> Floats:
+        """Standardise, and flatten the tails so that one wild value cannot dominate."""
+        return _flatten(t, self.bulk_low, self.bulk_high, 1 / 8) / self.spread
+
+    def warped(self, t: Floats) -> Floats:
+        """As `plain`, after the logarithm for skewed columns."""
+        ends = self._logarithm(np.array([self.bulk_low, self.bulk_high]))
+        return _flatten(self._logarithm(t), ends[0], ends[1], 1 / 8) / self.warped_spread
+
+    def straight(self, t: Floats) -> tuple[Floats, Floats]:
+        """Split the standardised value in two: what is near the training range, and the excess."""
+        near = _flatten(t, self.low - self.reach, self.high + self.reach, 1 / 8)
+        return near / self.spread, (t - near) / self.spread
+
+    def trusting(self, line: Floats, rest: Floats) -> Self:
+        """Follow each column's line as far as it outweighs the `rest` of its contributions.
+
+        Both are sizes over the training rows, which the reach does not touch. A line that only
+        helps to bend a curve would, followed to one wild value, give a wild prediction.
+        """
+        lengths = np.clip(line / np.maximum(4 * rest, 1e-300), _LEAST_REACH, _MOST_REACH)
+        return replace(self, reach=lengths * (self.high - self.low))
+
+    def _logarithm(self, t: Floats) -> Floats:
+        """log(shift + distance from the short end of the bulk), continued straight beyond it."""
+        origin = np.where(self.skew > 0, self.bulk_low, -self.bulk_high)
+        distance = self.skew * t - origin
+        curve = (
+            np.log1p(np.maximum(distance, 0) / self.shift) + np.minimum(distance, 0) / self.shift
+        )
+        return np.where(
+            self.is_warped, self.skew * (curve - np.log1p(np.abs(origin) / self.shift)), t
+        )
+
+
+def _flatten(t: Floats, low: Floats, high: Floats, give: float) -> Floats:
+    """Leave [low, high] alone, and bend smoothly to limits `give` of its length beyond it."""
+    inside, room = np.clip(t, low, high), give * (high - low)
+    return inside + room * np.tanh((t - inside) / room)
+
+
+def fit_scales(t: Floats) -> Scales:
+    """Measure columns of offsets. None may be constant, and NaN marks a gap."""
+    ordered = np.sort(t, axis=0)
+    low, bulk_low, bulk_high, high = quantiles(ordered, np.array([0, _TAIL, 1 - _TAIL, 1]))
+    bulk_low, bulk_high = np.where(bulk_low < bulk_high, [bulk_low, bulk_high], [low, high])
+    bulk = np.clip(t, bulk_low, bulk_high)
+    # A rare flag or word has a tiny deviation, by which it would tower over the other columns.
+    steps = np.diff(ordered, axis=0)
+    half_step = np.where(steps > 0, steps, np.inf).min(axis=0, initial=np.inf) / 2
+    deviation = np.nanstd(bulk, axis=0)
+    spread = np.maximum(deviation, np.minimum(half_step, (bulk_high - bulk_low) / 2))
+
+    side = np.sign(np.nanmean(((bulk - np.nanmean(bulk, axis=0)) / spread) ** 3, axis=0))
+    distance = np.where(side > 0, bulk - bulk_low, bulk_high - bulk)
+    skew, shift, warped_spread = np.zeros_like(spread), spread.copy(), spread.copy()
+    # With few values a logarithm has nothing to even out.
+    for j in np.flatnonzero((side != 0) & ((steps > 0).sum(axis=0) > 2) & (deviation == spread)):
+        shifts = _SHIFTS * spread[j]
+        known = distance[~np.isnan(distance[:, j]), j]
+        logs = np.log1p(known[:: len(known) // _ROWS_FOR_A_WARP + 1] / shifts[:, None])
+        # A normal fit of u = log(1 + d/c) has the log likelihood −log sd(u) + mean log u′ a row.
+        gains = -np.log(logs.std(axis=1)) - logs.mean(axis=1) - np.log(_SHIFTS)
+        best = gains.argmax()
+        if gains[best] > _WORTHWHILE_GAIN:
+            skew[j], shift[j], warped_spread[j] = side[j], shifts[best], logs[best].std()
+    return Scales(low, high, bulk_low, bulk_high, spread, skew, shift, warped_spread, high - low)
+
+
+def quantiles(ordered: Floats, levels: Floats) -> Floats:
+    """Return levels × columns of values that occur in sorted columns, whose gaps come last."""
+    last = (~np.isnan(ordered)).sum(axis=0) - 1
+    return np.take_along_axis(ordered, np.rint(levels[:, None] * last).astype(int), axis=0)
+
+
+@dataclass(frozen=True)
+class Ramps:
+    """Features that each rise from 0 to `height` between two neighbouring quantiles of a column.
+
+    With independent weights they make a random walk along the column's ranks: a curve that can
+    bend or step wherever there are rows, and that is flat beyond them.
+    """
+
+    saved_name = "Ramps"
+
+    column: Ints
+    start: Floats
+    end: Floats
+    height: Floats
+
+    def __call__(self, t: Floats) -> Floats:
+        risen = np.clip(t[:, self.column], self.start, self.end) - np.clip(0, self.start, self.end)
+        return risen * (self.height / (self.end - self.start))
+
+
+def fit_ramps(t: Floats) -> Ramps:
+    """Place the ramps of each column with more than two values; none if columns are many."""
+    count = min(_MOST_RAMPS, _MOST_RAMPS_IN_ALL // max(1, t.shape[1]))
+    edges = quantiles(np.sort(t, axis=0), np.linspace(0, 1, count + 1)).T
+    rises = np.diff(edges) > 0
+    rises &= (rises.sum(axis=1, keepdims=True) > 1) & (count >= _FEWEST_RAMPS)
+    column = np.nonzero(rises)[0]
+    height = 2 / np.sqrt(rises.sum(axis=1)[column])
+    return Ramps(column, edges[:, :-1][rises], edges[:, 1:][rises], height)

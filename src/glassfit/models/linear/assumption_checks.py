@@ -1,0 +1,201 @@
+"""Verdicts on a least-squares fit's assumptions, and what to do about each.
+
+With enough rows every test rejects, so a "problem" needs a large effect as well as a small p-value.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from glassfit.core.summary import Block, Grid, Note
+from glassfit.errors import counted, listing
+from glassfit.models.linear import assumption_tests
+from glassfit.models.linear.coefficient_summary import group_name, number_cell, p_value_cell
+from glassfit.models.linear.influence import Influence
+from glassfit.numerics.least_squares.chunks import Source
+from glassfit.numerics.least_squares.solution import LeastSquares
+from glassfit.tables.formatting import format_number
+from glassfit.tables.formulas.design import Design
+
+Verdict: TypeAlias = Literal["no sign", "slight", "problem", "not tested"]
+
+SIGNIFICANCE = 0.05
+
+
+@dataclass(frozen=True)
+class Check:
+    """One assumption's test. `effect` says what `effect_size` measures."""
+
+    saved_name = "Check"
+
+    assumption: str
+    test: str
+    statistic: float
+    p_value: float
+    effect: str
+    effect_size: float
+    verdict: Verdict
+    remedy: str
+
+
+_MEASUREMENT = Check(
+    "measurement error",
+    "none",
+    np.nan,
+    np.nan,
+    "",
+    np.nan,
+    "not tested",
+    "No test can tell whether the features were measured without error. Noise in a column pulls "
+    "its weight towards zero, and can move the others either way.",
+)
+
+
+def run_checks(
+    design: Design, fit: LeastSquares, source: Source, rows: Influence, covariance: str
+) -> tuple[Check, ...]:
+    """Check each assumption on the training rows, in three more passes over them."""
+    reset = assumption_tests.reset_test(fit, source)
+    normal = assumption_tests.normality_test(fit, rows)
+    variance = assumption_tests.breusch_pagan_test(fit, source, rows)
+    serial = assumption_tests.durbin_watson_test(fit, source, rows)
+    robust = (
+        "Set covariance='HC3' for the weights' standard errors."
+        if covariance == "classical"
+        else "The weights' standard errors already allow for unequal noise."
+    )
+    grouped = (
+        "The clustered errors allow for that only within a cluster."
+        if covariance == "cluster"
+        else "If they come in groups or periods, name that column as cluster."
+    )
+    return (
+        _tested(
+            ("linearity", "RESET", reset.statistic, reset.p_value),
+            ("partial R²", reset.partial_r2, 0.02),
+            "The residuals follow a curve. Add log(), poly() or an interaction with formula, "
+            "transform the target, or fit GPXRegressor.",
+        ),
+        _tested(
+            ("normality", normal.method, normal.statistic, normal.p_value),
+            ("QQ misfit", normal.qq_misfit, 0.02),
+            f"The residuals have skewness {format_number(normal.skewness, 2)} and excess kurtosis "
+            f"{format_number(normal.excess_kurtosis, 2)}. Intervals for new rows suffer, and with "
+            "few rows so do p-values. Look for outliers, or transform the target.",
+        ),
+        _tested(
+            ("constant variance", "Breusch-Pagan", variance.statistic, variance.p_value),
+            ("variance spread", variance.variance_spread, 0.3),
+            f"{robust} Intervals for new rows take the noise to be even: give sample_weight, or "
+            "transform the target.",
+        ),
+        _tested(
+            ("independence", "Durbin-Watson", serial.statistic, serial.p_value),
+            ("autocorrelation", serial.autocorrelation, 0.1),
+            f"Neighbouring rows have related residuals. {grouped} If the table is merely sorted "
+            "by the target, this test means nothing.",
+        ),
+        _collinearity(design, fit),
+        _influence(rows),
+        _MEASUREMENT,
+    )
+
+
+def _tested(
+    test: tuple[str, str, float, float], effect: tuple[str, float, float], remedy: str
+) -> Check:
+    """Judge (assumption, test, statistic, p) by (effect, its size, the size of a problem)."""
+    p_value, (measure, size, limit) = test[-1], effect
+    if np.isnan(p_value):
+        return Check(*test, measure, size, "not tested", "")
+    if p_value >= SIGNIFICANCE:
+        return Check(*test, measure, size, "no sign", "")
+    return Check(*test, measure, size, "problem" if abs(size) >= limit else "slight", remedy)
+
+
+def _graded(size: float, slight: float, problem: float) -> Verdict:
+    if np.isnan(size):
+        return "not tested"
+    return "problem" if size >= problem else "slight" if size >= slight else "no sign"
+
+
+def column_inflation(design: Design, fit: LeastSquares) -> pd.DataFrame:
+    """Return the GVIF of each column's own terms and of each interaction's."""
+    groups: dict[tuple[int, ...], list[int]] = {}
+    for term, owners in enumerate(design.owners, start=int(fit.intercept)):
+        groups.setdefault(owners, []).append(term)
+    found = [
+        assumption_tests.generalised_inflation(fit, np.array(terms)) for terms in groups.values()
+    ]
+    names = pd.Index([group_name(design, owners) for owners in groups], name="column")
+    return pd.DataFrame(
+        [(gvif, df, gvif ** (1 / max(df, 1))) for gvif, df in found],
+        index=names,
+        columns=["gvif", "df", "per_term"],
+    )
+
+
+def _collinearity(design: Design, fit: LeastSquares) -> Check:
+    inflation = column_inflation(design, fit)["per_term"].sort_values(ascending=False)
+    largest, remedies = float(inflation.max()), []
+    if aliased := len(fit.aliases.terms):
+        remedies.append(f"Remove the cause of {counted(aliased, 'aliased term')}.")
+    if inflated := inflation.index[inflation >= 5].tolist():
+        remedies.append(
+            f"The other terms nearly determine {listing(inflated, 4)}, so those weights are "
+            "imprecise, though predictions are not. Drop or merge columns, or fit RidgeRegression."
+        )
+        if not fit.intercept or any(len(owners) > 1 for owners in design.owners):
+            remedies.append(
+                "In an interaction or without an intercept, distance from zero alone raises a VIF."
+            )
+    verdict = "problem" if aliased else _graded(largest, 5, 10)
+    test = ("multicollinearity", "largest VIF", largest, np.nan)
+    return Check(*test, "std error ×", largest**0.5, verdict, " ".join(remedies))
+
+
+def _influence(rows: Influence) -> Check:
+    largest = float(np.fmax.reduce(rows.cooks_distance))
+    verdict, remedies = _graded(largest, 0.5, 1), []
+    if strong := np.count_nonzero(rows.cooks_distance >= 0.5):
+        remedies.append(
+            f"The weights lean on {counted(int(strong), 'row')} with a Cook's distance of 0.5 or "
+            "more. Look for errors there, and compare a fit without them."
+        )
+    if verdict != "not tested" and (alone := np.count_nonzero(rows.leverage == 1)):
+        verdict = "problem" if verdict == "problem" else "slight"
+        remedies.append(
+            f"The fit passes through {counted(int(alone), 'row')} of leverage 1, as it does for a "
+            "level seen once. Merge rare levels."
+        )
+    leverage = float(np.fmax.reduce(rows.leverage))
+    test = ("influential rows", "largest Cook's D", largest, np.nan)
+    return Check(*test, "top leverage", leverage, verdict, " ".join(remedies))
+
+
+def check_blocks(checks: Sequence[Check], remedied: Sequence[Verdict]) -> Iterator[Block]:
+    """Lay out the verdicts, the remedies for those among `remedied`, and what cannot be tested."""
+    rows = tuple(
+        (
+            check.assumption,
+            check.verdict,
+            check.test,
+            number_cell(check.statistic),
+            p_value_cell(check.p_value),
+            f"{check.effect} {format_number(check.effect_size, 2)}"
+            if np.isfinite(check.effect_size)
+            else "",
+        )
+        for check in checks
+    )
+    yield Grid("Assumptions", ("assumption", "trouble", "test", "statistic", "p", "effect"), rows)
+    for check in checks:
+        if check.verdict in remedied:
+            yield Note(f"{check.assumption.capitalize()} ({check.verdict}). {check.remedy}")
+    yield Note(
+        "'Slight' is detectable but small, and 'no sign' is weak comfort with few rows. "
+        + checks[-1].remedy
+    )

@@ -1,0 +1,217 @@
+"""Checks of a least-squares fit's assumptions.
+
+Each test comes with an effect size that settles to a constant as rows are added, since with enough
+rows any p-value is small. All use the residuals times √w, over the rows of positive weight. A test
+that cannot be made, as on an exact fit, is NaN.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special, stats
+
+from glassfit.models.linear.influence import Influence, whiten
+from glassfit.numerics.arrays import Floats, Ints
+from glassfit.numerics.blas_threads import one_blas_thread
+from glassfit.numerics.least_squares.chunks import Chunk, Source, with_rows
+from glassfit.numerics.least_squares.qr import factor_source, lengths, triangularise
+from glassfit.numerics.least_squares.solution import LeastSquares, solve_factor
+
+_SHAPIRO_LIMIT = 5000
+# The relative precision granted to fitted values and residuals, which are results of cancellation.
+_DERIVED = 1e-10
+
+
+@dataclass(frozen=True)
+class Reset:
+    """Ramsey's F test. `partial_r2` is the share of the residual variance that the powers take."""
+
+    statistic: float = np.nan
+    df: int = 0
+    df_residual: int = 0
+    p_value: float = np.nan
+    partial_r2: float = np.nan
+
+
+@dataclass(frozen=True)
+class BreuschPagan:
+    """Koenker's studentised χ² test.
+
+    `variance_spread` is the standard deviation over rows of the variance that the columns predict,
+    relative to its mean: 0.5 if half the rows have three times the variance of the others.
+    """
+
+    statistic: float = np.nan
+    df: int = 0
+    p_value: float = np.nan
+    variance_spread: float = np.nan
+
+
+@dataclass(frozen=True)
+class Normality:
+    """A test of normality. `qq_misfit` is 1 − r² of the normal quantile plot."""
+
+    method: str = "Shapiro-Wilk"
+    statistic: float = np.nan
+    p_value: float = np.nan
+    skewness: float = np.nan
+    excess_kurtosis: float = np.nan
+    qq_misfit: float = np.nan
+
+
+@dataclass(frozen=True)
+class DurbinWatson:
+    """The statistic, an approximate two-sided p-value, and the lag-1 autocorrelation."""
+
+    statistic: float = np.nan
+    p_value: float = np.nan
+    autocorrelation: float = np.nan
+
+
+def reset_test(fit: LeastSquares, source: Source) -> Reset:
+    """Test whether the square and cube of the fitted values improve the fit, in one pass.
+
+    The powers are of fitted values less the target's origin. Alongside the model's own terms they
+    span the same space as the raw powers, without the cancellation.
+    """
+    if fit.exact or fit.explained <= _DERIVED**2 * fit.rss:
+        return Reset()
+    scale = np.abs(fit.solution[int(fit.intercept) :]) @ fit.magnitude
+
+    def extended() -> Iterator[Chunk]:
+        for X, y, weights in source():
+            with one_blas_thread():
+                fitted = fit.centred(X) @ fit.solution
+            unit = fitted / scale
+            columns = np.vstack([X.T, unit * unit, unit * unit * unit]).T
+            yield columns, (y - fit.target_origin) - fitted, weights
+
+    precision = np.append(fit.rounding, [_DERIVED, _DERIVED])
+    wider = solve_factor(factor_source(extended), intercept=fit.intercept, precision=precision)
+    df = wider.rank - fit.rank
+    if df < 1 or wider.df_residual == 0:
+        return Reset()
+    statistic = wider.explained / df / (wider.rss / wider.df_residual) if wider.rss else np.inf
+    p_value = float(stats.f.sf(statistic, df, wider.df_residual))
+    share = wider.explained / (wider.explained + wider.rss)
+    return Reset(statistic, df, wider.df_residual, p_value, share)
+
+
+def breusch_pagan_test(fit: LeastSquares, source: Source, rows: Influence) -> BreuschPagan:
+    """Regress the squared residuals on a constant and the columns, in one pass."""
+    if fit.exact:
+        return BreuschPagan()
+    squares = rows.residuals**2 * (fit.n_rows / fit.rss)
+
+    def auxiliary() -> Iterator[Chunk]:
+        for place, (X, _, weights) in with_rows(source):
+            counted = slice(None) if weights is None or weights.all() else weights > 0
+            yield X[counted], squares[place][counted], None
+
+    trend = solve_factor(
+        factor_source(auxiliary), precision=fit.rounding, target_precision=_DERIVED
+    )
+    df, total = trend.rank - 1, trend.explained + trend.rss
+    if df == 0 or total == 0:
+        return BreuschPagan()
+    statistic = fit.n_rows * trend.explained / total
+    spread = float(np.sqrt(trend.explained / fit.n_rows))
+    return BreuschPagan(statistic, df, float(stats.chi2.sf(statistic, df)), spread)
+
+
+def normality_test(fit: LeastSquares, rows: Influence) -> Normality:
+    """Apply Shapiro-Wilk up to 5,000 rows, where its p-value holds, and D'Agostino's K² beyond."""
+    n = fit.n_rows
+    if fit.exact or n < 3:
+        return Normality()
+    values = np.sort(rows.residuals)[:n] / fit.sigma  # rows of zero weight sort last
+    if values[-1] - values[0] < _DERIVED:
+        return Normality()
+    values = (values - values.mean()) / values.std()
+    small = n <= _SHAPIRO_LIMIT
+    statistic, p_value = stats.shapiro(values) if small else stats.normaltest(values)
+    squares = values * values
+    return Normality(
+        method="Shapiro-Wilk" if small else "D'Agostino-Pearson",
+        statistic=float(statistic),
+        p_value=float(p_value),
+        skewness=float(np.mean(squares * values)),
+        excess_kurtosis=float(np.mean(squares * squares) - 3),
+        qq_misfit=float(1 - np.corrcoef(values, normal_quantiles(n))[0, 1] ** 2),
+    )
+
+
+def normal_quantiles(count: int) -> Floats:
+    """Return about where `count` sorted draws of a standard normal fall, by Blom's positions."""
+    return special.ndtri((np.arange(count) + 0.625) / (count + 0.25))
+
+
+def durbin_watson_test(fit: LeastSquares, source: Source, rows: Influence) -> DurbinWatson:
+    """Test for correlation between successive residuals, in one pass.
+
+    The statistic is e'Ae / e'e, with A = D'D for the differencing matrix D. Under independence its
+    mean and variance follow from tr(MA) and tr((MA)²), where M = I − UU'. The p-value is from the
+    beta distribution on (0, 4) with those moments.
+    """
+    if fit.exact or fit.df_residual < 2:
+        return DurbinWatson()
+    e = rows.residuals[~np.isnan(rows.residuals)] / fit.sigma
+    statistic = float(np.sum(np.diff(e) ** 2) / (e @ e))
+    autocorrelation = float(e[1:] @ e[:-1] / (e @ e))
+
+    inner, lagged = _differenced_design(fit, source)
+    n, df = fit.n_rows, fit.df_residual
+    trace = 2 * (n - 1) - np.trace(inner)
+    # DD' is tridiagonal (−1, 2, −1), so tr(A²) = 6n − 8 and ‖AU‖² = 2 tr(U'AU) − 2 × lagged.
+    trace_of_square = 6 * n - 8 - 4 * (np.trace(inner) - lagged) + np.sum(inner**2)
+    mean = trace / df
+    variance = 2 * (trace_of_square - trace * mean) / (df * (df + 2))
+    if variance < _DERIVED / n:  # this design allows the statistic only one value
+        return DurbinWatson(statistic, np.nan, autocorrelation)
+    concentration = mean * (4 - mean) / variance - 1
+    null = stats.beta(concentration * mean / 4, concentration * (1 - mean / 4), scale=4)
+    p_value = 2 * float(min(null.cdf(statistic), null.sf(statistic)))
+    return DurbinWatson(statistic, p_value, autocorrelation)
+
+
+def variance_inflation(fit: LeastSquares) -> Floats:
+    """Return the VIF of each term (q,): NaN for the intercept and aliased terms.
+
+    Without an intercept the columns are not centred, here or in the generalised form.
+    """
+    first = int(fit.intercept)
+    spread = np.full(len(fit.kept), np.nan)
+    spread[fit.kept] = lengths(fit.triangle[first:])
+    spread[:first] = np.nan
+    return (spread * lengths(fit.root.T)) ** 2
+
+
+def generalised_inflation(fit: LeastSquares, terms: Ints) -> tuple[float, int]:
+    """Return the GVIF of the slopes at positions `terms`, and how many of them are not aliased.
+
+    For the centred Gram matrix G it is det(G[g, g]) det(G⁻¹[g, g]). Its root of that count's order
+    is on the scale of a VIF.
+    """
+    terms = terms[fit.kept[terms]]
+    if len(terms) == 0:
+        return np.nan, 0
+    columns = fit.triangle[int(fit.intercept) :, np.cumsum(fit.kept)[terms] - 1]
+    pivots = triangularise(columns).diagonal() * triangularise(fit.root[terms].T).diagonal()
+    with np.errstate(over="ignore"):
+        return float(np.exp(2 * np.log(np.abs(pivots)).sum())), len(terms)
+
+
+def _differenced_design(fit: LeastSquares, source: Source) -> tuple[Floats, float]:
+    """Return (DU)'(DU), and the sum of the inner products of successive rows of DU."""
+    inner, lagged = np.zeros((fit.rank, fit.rank)), 0.0
+    tail = np.empty((0, fit.rank))
+    for chunk in whiten(fit, source):
+        design = np.vstack([tail, chunk.design])
+        steps = np.diff(design, axis=0)
+        fresh = steps[max(len(tail) - 1, 0) :]
+        with one_blas_thread():
+            inner += fresh.T @ fresh
+        lagged += float(np.einsum("ij,ij->", steps[1:], steps[:-1]))
+        tail = design[-2:]
+    return inner, lagged

@@ -1,0 +1,225 @@
+"""A design's coefficients and their tests as summary blocks, whatever estimated them.
+
+`table` is a frame like `coefficients_`, and `quantity` is what the weights add up to.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from glassfit.core.summary import Block, Grid, Intervals, Note
+from glassfit.errors import listing
+from glassfit.numerics.arrays import Floats, Ints
+from glassfit.tables.columns import Categorical, Column, Numeric, describe_cell
+from glassfit.tables.formatting import format_number, format_percent, shorten
+from glassfit.tables.formulas.design import Design
+from glassfit.tables.formulas.factors import Factor, Gap, Levels, Number, Polynomial
+
+MOST_TERMS_LISTED = 100
+MOST_SENTENCES = 20
+MOST_WEIGHTS_DRAWN = 30
+_DOUBLING = {"log": np.log(2), "log2": 1.0, "log10": np.log10(2)}
+
+
+def number_cell(number: float) -> str | float:
+    """Leave a table's cell empty rather than show NaN."""
+    return "" if np.isnan(number) else number
+
+
+def p_value_cell(p_value: float) -> str | float:
+    """Round a p-value to two digits, and never show one as zero."""
+    return "<1e-300" if p_value < 1e-300 else number_cell(float(f"{p_value:.2g}"))
+
+
+def coefficient_blocks(
+    table: pd.DataFrame, statistic: str, level: float, title: str = "Coefficients"
+) -> Iterator[Block]:
+    """Lay out the coefficient table."""
+    header = (
+        "term",
+        "estimate",
+        "std error",
+        statistic,
+        "p",
+        f"{format_percent(level)} from",
+        "to",
+    )
+    rows = []
+    for term, *numbers in table.iloc[_strongest(table, MOST_TERMS_LISTED)].itertuples():
+        cells = [number_cell(number) for number in numbers]
+        cells[0], cells[3] = "aliased" if cells[0] == "" else cells[0], p_value_cell(numbers[3])
+        rows.append((term, *cells))
+    yield Grid(title, header, tuple(rows))
+    if len(rows) < len(table):
+        yield Note(
+            f"Those are the {len(rows)} terms of largest |{statistic}|; coefficients_ has all "
+            f"{len(table):,}."
+        )
+
+
+def sentence_blocks(
+    design: Design, table: pd.DataFrame, quantity: str, level: float, multiplied: str | None = None
+) -> Iterator[Block]:
+    """Say in the user's units what each weight means, where it means something by itself.
+
+    If they add up to a logarithm, `multiplied` opens each sentence, as in "The odds are".
+    """
+    table = table.iloc[int(design.intercept) :]
+    readings = {
+        term: reading
+        for product, place in zip(design.products, design.places, strict=True)
+        if design.entangled.isdisjoint(product.owners)
+        or (isinstance(product.factors[0], Gap) and len(product.factors) == 1)
+        for term, reading in zip(place, _readings(product.factors[0], design.columns), strict=True)
+        if not np.isnan(table["estimate"].iloc[term])
+    }
+    terms = np.array(list(readings), dtype=np.int64)
+    sentences = []
+    for term in terms[_strongest(table.iloc[terms], MOST_SENTENCES)]:
+        when, multiple = readings[term]
+        estimate, low, high = multiple * table[["estimate", "lower", "upper"]].to_numpy()[term]
+        if multiplied is None:
+            text = f"{shorten(quantity, 40)} is {_as_difference(when, estimate, low, high)}."
+        else:
+            text = f"{shorten(multiplied, 80)} {_as_multiplier(when, estimate, low, high)}."
+        sentences.append((shorten(text, 240),))
+    if sentences:
+        bounds = f" ({format_percent(level)} intervals)" if table["lower"].count() else ""
+        yield Grid(f"On average, holding the other columns fixed{bounds}", (), tuple(sentences))
+    remarks = ["A weight is an association in these rows, and need not be a cause."]
+    if len(sentences) < len(terms):
+        remarks.append(f"Only the {len(sentences)} clearest of {len(terms):,} are put into words.")
+    if design.entangled:
+        names = listing(design.columns[j].name for j in sorted(design.entangled))
+        remarks.append(
+            f"No single weight gives the effect of {names}, but explain() adds up each column's "
+            "terms."
+        )
+    if any(len(product.factors) > 1 for product in design.products):
+        remarks.append(
+            "A column's own weight holds where those crossed with it are zero or at their first "
+            "level, and an interaction's weight is how it changes from there."
+        )
+    if any(isinstance(f, Polynomial) and f.start < 1 for p in design.products for f in p.factors):
+        remarks.append("The weights of poly() are for orthonormal polynomials, not plain powers.")
+    yield Note(" ".join(remarks))
+
+
+def _as_difference(when: str, estimate: float, low: float, high: float) -> str:
+    text = f"{format_number(abs(estimate))} {'lower' if estimate < 0 else 'higher'} {when}"
+    if low < 0 < high:
+        text += f" (anywhere from {format_number(-low)} lower to {format_number(high)} higher)"
+    elif np.isfinite(low):
+        text += " ({} to {})".format(*map(format_number, sorted([abs(low), abs(high)])))
+    return text
+
+
+def _as_multiplier(when: str, estimate: float, low: float, high: float) -> str:
+    # A small weight must not round to a multiplier of 1.
+    digits = 3 + int(np.clip(-np.log10(max(abs(estimate), 1e-12)) + 0.5, 0, 12))
+
+    def shown(log: float) -> str:
+        return format_number(np.exp(log), digits) if abs(log) < 700 else f"exp({log:.4g})"
+
+    bounds = f" ({shown(low)} to {shown(high)})" if np.isfinite(low) else ""
+    return f"multiplied by {shown(estimate)} {when}{bounds}"
+
+
+def _readings(factor: Factor, columns: tuple[Column, ...]) -> list[tuple[str, float]]:
+    """For each of a factor's terms, a change in words and how many of its weight that is worth."""
+    column = columns[factor.owners[0]]
+    name = shorten(str(column.name), 40)
+    if isinstance(factor, Levels) and isinstance(column, Categorical):
+        labels = [shorten(label, 40) for label in column.labels]
+        if factor.keeps_first:
+            return [(f"where {name} is {label} than the other terms give", 1) for label in labels]
+        return [(f"where {name} is {label} rather than {labels[0]}", 1) for label in labels[1:]]
+    if not isinstance(factor, Number):
+        return [(f"where {name} is missing rather than {describe_cell(column, column.centre)}", 1)]
+    if len(factor.steps) == 2 and factor.steps[1].operation in _DOUBLING:
+        return [(f"for each doubling of {name}", _DOUBLING[factor.steps[1].operation])]
+    if len(factor.steps) == 1 and isinstance(column, Numeric):
+        if column.unit != "number":
+            way = "longer" if column.unit == "duration" else "later"
+            return [(f"for each day that {name} is {way}", 1)]
+        if (column.low, column.high) == (0, 1):
+            return [(f"where {name} is 1 rather than 0", 1)]
+    return [(f"for each extra unit of {shorten(factor.name, 40)}", 1)]
+
+
+def weight_blocks(
+    design: Design, table: pd.DataFrame, steps: Floats, quantity: str, level: float
+) -> Iterator[Block]:
+    """Put the weights on one scale, each times a typical step of its term."""
+    table = table.iloc[int(design.intercept) :]
+    estimated = np.flatnonzero(table["estimate"].notna())
+    terms = estimated[_strongest(table.iloc[estimated], MOST_WEIGHTS_DRAWN)]
+    if not len(terms):
+        return
+    labels, sizes = [], np.array([float(f"{step:.2g}") for step in steps[terms]])
+    for term, size in zip(terms, sizes, strict=True):
+        name, column = design.names[term], design.columns[design.owners[term][0]]
+        days = name == str(column.name) and isinstance(column, Numeric) and column.unit != "number"
+        flag = size == 1 and name.endswith("]")
+        labels.append(name if flag else f"{name} +{format_number(size)}{' days' * days}")
+    which = "Weights" if len(terms) == len(estimated) else f"The {len(terms)} clearest weights"
+    estimate, lower, upper = table[["estimate", "lower", "upper"]].to_numpy()[terms].T * sizes
+    yield Intervals(
+        "weights",
+        f"{which}, for a level or about one standard deviation",
+        f"change in {quantity}",
+        tuple(labels),
+        estimate,
+        lower,
+        upper,
+        level,
+    )
+
+
+def joint_terms(design: Design) -> dict[str, Ints]:
+    """For each column and then each interaction, the positions of all the terms that involve it."""
+    involving: dict[int, set[int]] = {j: set() for j in range(len(design.columns))}
+    for term, owners in enumerate(design.owners):
+        for j in owners:
+            involving[j].add(term)
+    crossed = (product.owners for product in design.products if len(product.factors) > 1)
+    return {
+        group_name(design, group): np.array(
+            sorted(set.intersection(*(involving[j] for j in group))), dtype=np.int64
+        )
+        for group in [*((j,) for j in involving), *crossed]
+    }
+
+
+def joint_test_blocks(design: Design, tests: pd.DataFrame, statistic: str) -> Iterator[Block]:
+    """Lay out a frame like `column_tests_`."""
+    if tests.empty:
+        return
+    shown = tests.iloc[_strongest(tests, MOST_TERMS_LISTED)][["df", "statistic", "p_value"]]
+    rows = (
+        (name, df, number_cell(size), p_value_cell(p)) for name, df, size, p in shown.itertuples()
+    )
+    yield Grid("All of a column's terms together", ("column", "terms", statistic, "p"), tuple(rows))
+    if tests["statistic"].isna().any():
+        yield Note(
+            "A test is blank if its terms are aliased, or too many for the clusters or rows."
+        )
+    for product in design.products:
+        match product.factors:
+            case (Levels(column=j, keeps_first=True),):
+                yield Note(
+                    f"With no intercept, the test of {design.columns[j].name!r} is of whether its "
+                    "levels are all zero, not of whether they differ."
+                )
+
+
+def group_name(design: Design, owners: tuple[int, ...]) -> str:
+    """Name a column, or some columns that act together."""
+    return ":".join(str(design.columns[j].name) for j in owners)
+
+
+def _strongest(table: pd.DataFrame, most: int) -> Ints:
+    """Return the positions of the rows with the largest test statistics, in the table's order."""
+    strength = table["statistic"].abs().fillna(-1).to_numpy()
+    return np.sort(np.argsort(-strength, kind="stable")[:most])

@@ -1,0 +1,98 @@
+"""What all models of the form intercept + Σ coefficient × term share: how they are explained."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from glassfit.core.breakdown import Breakdown, Request
+from glassfit.core.estimator import Estimator, State
+from glassfit.numerics.arrays import Floats
+from glassfit.tables.encoding import Terms
+
+
+@dataclass(frozen=True)
+class Coefficients:
+    """A linear model's terms and their estimates, NaN for a term that has none.
+
+    `root` is terms × anything, with root @ rootᵀ the estimates' covariance and a zero row for a
+    term without an estimate; or None where there is no honest figure.
+    """
+
+    terms: Terms
+    intercept: float
+    estimates: Floats
+    root: Floats | None
+
+
+class LinearModel(Estimator[State]):
+    """A model whose output is linear in its terms, and so can be measured from any row."""
+
+    _takes_any_reference = True
+
+    @abstractmethod
+    def _coefficients(self) -> Coefficients:
+        """Give the terms and their estimates."""
+
+    @abstractmethod
+    def _output(self, values: Floats) -> Floats:
+        """Give the linear predictor for a batch of coded rows."""
+
+    @property
+    def coef_(self) -> Floats:
+        """One coefficient a term, in the user's units; zero for a term without an estimate."""
+        return np.nan_to_num(self._coefficients().estimates)
+
+    @property
+    def intercept_(self) -> float:
+        """The output where every term is zero."""
+        return self._coefficients().intercept
+
+    def _batch_rows(self) -> int:
+        # A category or a formula can make the design far wider than the table.
+        terms, columns = len(self._coefficients().estimates), len(self._fitted.schema.columns)
+        return max(1, super()._batch_rows() * columns // max(terms, columns))
+
+    def _breakdown(self, values: Floats, request: Request) -> Breakdown:
+        base = self._output(request.reference[None, :].copy())[0]
+        return linear_breakdown(self._coefficients(), base, values, request)
+
+
+def linear_breakdown(
+    model: Coefficients, base: float, values: Floats, request: Request
+) -> Breakdown:
+    """Explain a batch of coded rows, given the output `base` of the reference row."""
+    reference, uncertainty = request.reference, request.uncertainty
+    coefficients = np.nan_to_num(model.estimates)
+    no_weight = np.where(np.isnan(values - reference), np.nan, 1)
+    root = None if uncertainty == "none" else model.root
+    forms = model.terms.changes(values, reference)
+    contributions = np.column_stack([form @ coefficients[terms] for form, terms in forms]) + 0.0
+    extra: dict[str, Any] = {}
+    if root is not None:
+        stds = [_spread(form, root[terms]) for form, terms in forms]
+        extra["contributions_std"] = np.column_stack(stds)
+        if uncertainty == "covariance":
+            roots = np.stack([form @ root[terms] for form, terms in forms], axis=1)
+            extra["contributions_covariance"] = roots @ roots.transpose(0, 2, 1)
+    # The padding is what a column without a slope, marked −1, picks.
+    if (slopes := model.terms.slopes) is not None:
+        extra["weights"] = np.append(coefficients, np.nan)[slopes] * no_weight
+        if root is not None:
+            estimated = np.where(np.isnan(model.estimates)[:, None], np.nan, root)
+            rows = np.pad(estimated, ((0, 1), (0, 0)), constant_values=np.nan)[slopes]
+            extra["weights_std"] = np.linalg.norm(rows, axis=1) * no_weight
+            if uncertainty == "covariance":
+                extra["weights_covariance"] = (
+                    rows @ rows.T * no_weight[:, :, None] * no_weight[:, None, :]
+                )
+    bases = np.full(len(values), base)
+    return Breakdown(bases + contributions.sum(axis=1), bases, contributions, **extra)
+
+
+def _spread(form: Floats, root: Floats) -> Floats:
+    """Return the length of each row of form @ root, which for one term needs no such product."""
+    if len(root) == 1:
+        return np.abs(form[:, 0]) * np.linalg.norm(root)
+    return np.linalg.norm(form @ root, axis=1)

@@ -1,0 +1,93 @@
+"""Each row's residual, leverage and influence on a least-squares fit."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from glassfit.numerics.arrays import Bools, Floats
+from glassfit.numerics.blas_threads import one_blas_thread
+from glassfit.numerics.least_squares.chunks import Source, with_rows
+from glassfit.numerics.least_squares.precision import EPS
+from glassfit.numerics.least_squares.qr import lengths
+from glassfit.numerics.least_squares.solution import LeastSquares
+
+
+@dataclass(frozen=True)
+class WhitenedChunk:
+    """A chunk's m rows of positive weight, in coordinates where the whole design is orthonormal.
+
+    Attributes
+    ----------
+    rows, counted
+        The chunk's place among all rows, and which of its own have positive weight.
+    design : (m, rank)
+        U = √W × basis × R⁻¹. The hat matrix is UU'.
+    fitted, residuals : (m,)
+        The fitted values less the target's origin, and √w × (target − fitted).
+    leverage : (m,)
+        Exactly 1 where it cannot be told from 1: the fit passes through such a row regardless.
+    """
+
+    rows: slice
+    counted: Bools
+    design: Floats
+    fitted: Floats
+    residuals: Floats
+    leverage: Floats
+
+
+@dataclass(frozen=True)
+class Influence:
+    """Arrays (n,) over all rows, as R defines them, with NaN for a row of zero weight.
+
+    `residuals` are multiplied by √w. The last three are NaN at leverage 1 and for an exact fit.
+    """
+
+    fitted: Floats
+    residuals: Floats
+    leverage: Floats
+    standardised: Floats
+    studentised: Floats
+    cooks_distance: Floats
+
+
+def whiten(fit: LeastSquares, source: Source) -> Iterator[WhitenedChunk]:
+    """Pass over the rows that `fit` was fitted to."""
+    condition = np.linalg.norm(lengths(fit.triangle)[:, None] * fit.root[fit.kept])
+    nearly_one = 1 - (1e-10 + 16 * EPS * condition)
+    for rows, (X, y, weights) in with_rows(source):
+        counted = np.ones(len(y), dtype=bool) if weights is None else weights > 0
+        if not counted.all():
+            X, y = X[counted], y[counted]
+        with one_blas_thread():
+            terms = fit.centred(X)
+            design, fitted = (fit.root.T @ terms.T).T, terms @ fit.solution
+            residuals = (y - fit.target_origin) - fitted
+            if weights is not None:
+                scale = np.sqrt(weights[counted])
+                design *= scale[:, None]
+                residuals *= scale
+            leverage = np.einsum("ij,ij->i", design, design)
+            leverage[leverage > nearly_one] = 1.0
+        yield WhitenedChunk(rows, counted, design, fitted, residuals, leverage)
+
+
+def influence(fit: LeastSquares, source: Source) -> Influence:
+    """Measure every row, in one pass."""
+    parts = []
+    for chunk in whiten(fit, source):
+        part = np.full((3, len(chunk.counted)), np.nan)
+        part[:, chunk.counted] = chunk.fitted, chunk.residuals, chunk.leverage
+        parts.append(part)
+    fitted, residuals, leverage = np.hstack(parts)
+    free = np.where(leverage < 1, 1 - leverage, np.nan)
+    standardised = residuals / (fit.sigma * np.sqrt(free))
+    # Without row i, the residual sum of squares is σ²(df − standardisedᵢ²), on df − 1 degrees.
+    df = fit.df_residual if fit.df_residual > 1 else np.nan
+    with np.errstate(divide="ignore"):  # infinite where the other rows are fitted exactly
+        studentised = standardised * np.sqrt((df - 1) / np.maximum(df - standardised**2, 0))
+    cooks_distance = standardised**2 * leverage / (free * (fit.rank or np.nan))
+    return Influence(
+        fitted + fit.target_origin, residuals, leverage, standardised, studentised, cooks_distance
+    )

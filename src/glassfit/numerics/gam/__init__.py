@@ -1,1 +1,0 @@
-"""Additive models: spline bases, and penalised fits that choose their own smoothness."""

@@ -1,1 +1,0 @@
-"""The Gaussian process behind GPX: its kernels, likelihood, fit and posterior."""

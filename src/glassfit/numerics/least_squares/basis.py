@@ -1,0 +1,92 @@
+"""The terms of a linear fit: centred, with the aliased ones found, and made orthonormal.
+
+There are q terms: the intercept, if there is one, and then the p columns. A fit is held in the
+centred basis [1, X − origin], where predictions and their variances involve no cancellation
+however far the data lie from zero. Without an intercept the basis is X itself.
+"""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+
+import numpy as np
+
+from glassfit.numerics.arrays import Bools, Floats
+from glassfit.numerics.least_squares.aliasing import Aliases
+from glassfit.numerics.least_squares.precision import DOUBLE_ROUNDING
+from glassfit.numerics.least_squares.qr import invert_triangle, lengths
+
+
+@dataclass(frozen=True)
+class Basis:
+    """What the training rows say of the terms, whatever the target.
+
+    Attributes
+    ----------
+    triangle : (rank, rank)
+        R of the weighted, centred terms that are not aliased.
+    origin, rounding, magnitude : (p,)
+        Each column's shift, relative rounding error, and largest absolute value.
+    """
+
+    saved_name = "Basis"
+
+    intercept: bool
+    triangle: Floats
+    aliases: Aliases
+    origin: Floats
+    rounding: Floats
+    magnitude: Floats
+
+    def __post_init__(self) -> None:
+        if self.triangle.shape != (self.kept.sum(),) * 2:
+            raise ValueError("the triangle does not match the terms")
+
+    @property
+    def rank(self) -> int:
+        """The number of estimated terms, the intercept included."""
+        return len(self.triangle)
+
+    @cached_property
+    def kept(self) -> Bools:
+        """Marks (q,) the terms that are not aliased."""
+        return ~np.isin(np.arange(self.intercept + len(self.origin)), self.aliases.terms)
+
+    @cached_property
+    def root(self) -> Floats:
+        """R⁻¹ (q, rank), with zeros for an aliased term. It makes the centred terms orthonormal."""
+        root = np.zeros((len(self.kept), self.rank))
+        root[self.kept] = invert_triangle(self.triangle)
+        return root
+
+    def without_target(self) -> "Basis":
+        """Return the basis alone, of a fit that has one."""
+        return Basis(*(getattr(self, field.name) for field in fields(Basis)))
+
+    def centred(self, X: Floats) -> Floats:
+        """Return the centred terms (m, q) of columns (m, p)."""
+        terms = np.ones((len(X), len(self.kept)), order="F")
+        np.subtract(X, self.origin, out=terms[:, int(self.intercept) :])
+        return terms
+
+    def uncentre(self, centred: Floats) -> Floats:
+        """Turn a matrix (q, k) of the centred terms' weights into one of the plain terms'."""
+        if not self.intercept:
+            return centred
+        return np.vstack([centred[0] - self.origin @ centred[1:], centred[1:]])
+
+    def broken_aliases(self, X: Floats) -> Bools:
+        """Mark (m, a) the alias relations that each row of columns (m, p) breaks.
+
+        The prediction for such a row depends on which term was dropped, so it is not estimable.
+        The allowance is the row's own rounding, plus the error in the relation: at most its
+        tolerance times the square root of the row's leverage.
+        """
+        aliased, combinations = self.aliases.terms, self.aliases.combinations.T
+        if len(aliased) == 0:
+            return np.zeros((len(X), 0), dtype=bool)
+        terms = self.centred(X)
+        rounding = np.maximum(self.rounding, DOUBLE_ROUNDING) * (np.abs(X) + self.magnitude)
+        rounding = np.pad(rounding, ((0, 0), (int(self.intercept), 0)))
+        allowance = rounding[:, aliased] + rounding[:, self.kept] @ np.abs(combinations)
+        allowance += np.outer(lengths((terms @ self.root).T), self.aliases.tolerance)
+        return np.abs(terms[:, aliased] - terms[:, self.kept] @ combinations) > 2 * allowance

@@ -1,0 +1,1 @@
+"""A frame becomes coded rows: column types, the schema, row notes, formulas and partitions."""

@@ -1,0 +1,137 @@
+"""Bind a formula to the training rows, which fix its levels, gap flags and polynomials."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from glassfit.errors import GlassfitError, counted
+from glassfit.numerics.arrays import Floats
+from glassfit.tables.columns import Categorical, Numeric
+from glassfit.tables.conversion import Name, row_label
+from glassfit.tables.formulas.design import Design, Product, describe_undefined
+from glassfit.tables.formulas.factors import (
+    Cells,
+    Factor,
+    Gap,
+    Levels,
+    Number,
+    orthonormal_polynomial,
+    raw_polynomial,
+)
+from glassfit.tables.formulas.parsing import Formula, Variable
+from glassfit.tables.partitions.training_parts import Faults, Part, TrainingParts
+from glassfit.tables.schema import Schema
+
+MAX_TERMS = 5_000
+
+
+def check_width(count: int) -> None:
+    """Refuse a model with at least this many terms, if they are too many."""
+    if count > MAX_TERMS:
+        raise GlassfitError(
+            f"The model has at least {count:,} terms (numbers, levels and their products), and the "
+            f"limit is {MAX_TERMS:,}. Use fewer columns, levels or interactions. For an amount "
+            "and fewer rows than that, LassoRegression and RidgeRegression take more."
+        )
+
+
+def compile_design(formula: Formula, training: TrainingParts, intercept: bool) -> Design:
+    """Fix a formula's terms for the training rows, coding categories as R does.
+
+    A category in a product loses its first level if the rest of that product is an earlier one, or
+    an earlier one but for some categories. R also lets those be numbers, as in x:g + g:h, and its
+    fit then depends on which level is first. Without an intercept, the first category that would
+    lose a level keeps it.
+    """
+    columns, factors = training.schema.columns, _factors(formula.variables, training)
+    unflagged = {j for j, c in enumerate(columns) if isinstance(c, Numeric) and c.gaps}
+    products, spanned, width = [], intercept, 0
+    categories = {variable for variable, factor in factors.items() if isinstance(factor, Levels)}
+    earlier: list[set[Variable]] = []
+    for variables in formula.products:
+        coded = []
+        for variable in variables:
+            factor = factors[variable]
+            if isinstance(factor, Levels):
+                rest = set(variables) - {variable}
+                if rest and not any(rest <= e and e - rest <= categories for e in earlier):
+                    factor = replace(factor, keeps_first=True)
+                elif not spanned:
+                    factor, spanned = replace(factor, keeps_first=True), True
+            coded.append(factor)
+        products.append(Product(tuple(coded)))
+        flagged = sorted(unflagged.intersection(products[-1].owners))
+        products += [Product((Gap(j),)) for j in flagged]
+        unflagged.difference_update(flagged)
+        earlier.append(set(variables))
+        check_width(width := width + products[-1 - len(flagged)].size(columns) + len(flagged))
+    design = Design(columns, tuple(products), intercept)
+    for _, text in design.undefined(training.schema.centre[None, :]):
+        raise GlassfitError(
+            f"{text}, in the average row, from which contributions are measured. Compute the term "
+            "as a column of its own."
+        )
+    return design
+
+
+def _factors(variables: list[Variable], training: TrainingParts) -> dict[Variable, Factor]:
+    """Bind the variables, having checked in one pass that their arithmetic suits every row."""
+    positions = {name: j for j, name in enumerate(training.schema.used)}
+    factors = {variable: _bind(variable, training.schema, positions) for variable in variables}
+    numbers = {v: factor for v, factor in factors.items() if isinstance(factor, Number)}
+    checks = [
+        training.parts.defer(partial(_undefined_rows, number), Faults.merge)
+        for number in numbers.values()
+        if len(number.steps) > 1
+    ]
+    for check in checks:
+        if (faults := check()).rows:
+            raise GlassfitError(
+                f"{faults.first} ({counted(faults.rows, 'row')} in all). Change the term, or leave "
+                "those rows out."
+            )
+    for variable, number in numbers.items():
+        if variable.raw:
+            factors[variable] = raw_polynomial(number, variable.degree)
+        elif variable.degree:
+            values = training.parts.map(partial(_values, number))
+            factors[variable] = orthonormal_polynomial(number, variable.degree, values)
+    return factors
+
+
+def _cells(number: Number, part: Part) -> Cells:
+    return {j: np.asarray(part.table.cells[j], dtype=float) for j in number.owners}
+
+
+def _values(number: Number, part: Part) -> Floats:
+    return number.evaluate(part.table.schema.columns, _cells(number, part))[0]
+
+
+def _undefined_rows(number: Number, part: Part) -> Faults:
+    def describe(row: int) -> str:
+        text = describe_undefined(number, part.table.schema.columns, _cells(number, part), row)
+        return f"{text}, in {row_label(part.table.frame.index, row)}"
+
+    return Faults.among(np.isnan(_values(number, part)), describe)
+
+
+def _bind(variable: Variable, schema: Schema, positions: dict[Name, int]) -> Factor:
+    """Bind a variable to the schema, in which the columns have these `positions`."""
+    steps = list(variable.steps)
+    for i, step in enumerate(steps):
+        if step.operation != "column":
+            continue
+        name = schema.names[step.column]
+        if name not in positions:
+            raise GlassfitError(f"The formula needs the column {name!r}, which was left out.")
+        j = positions[name]
+        steps[i] = replace(step, column=j)
+        if isinstance(schema.columns[j], Categorical):
+            if len(steps) == 1 and not variable.degree:
+                return Levels(j, keeps_first=False)
+            raise GlassfitError(
+                f"{variable.name} needs numbers, but {name!r} is a category. To cross it with "
+                "another column, use : or * outside I()."
+            )
+    return Number(variable.name, tuple(steps))

@@ -1,0 +1,164 @@
+"""What the terms of a design are products of: numbers, polynomials, levels and gap flags.
+
+Each has the positions of its columns (`owners`) and a name for each of its k parts (`labels`).
+`evaluate` turns coded cells, by the position of their column, into a matrix k × rows.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeAlias, cast
+
+import numpy as np
+
+from glassfit.errors import GlassfitError, counted
+from glassfit.numerics.arrays import Floats
+from glassfit.numerics.parts import Parts, add_each
+from glassfit.tables.columns import Categorical, Column
+from glassfit.tables.encoding import indicators
+from glassfit.tables.formulas.arithmetic import Steps, columns_in, run_steps
+
+Cells: TypeAlias = Mapping[int, Floats]
+
+
+@dataclass(frozen=True)
+class Number:
+    """A numeric column, or arithmetic on some. A gap is first filled with its column's mean."""
+
+    saved_name = "Number"
+
+    name: str
+    steps: Steps
+
+    @property
+    def owners(self) -> tuple[int, ...]:
+        return columns_in(self.steps)
+
+    def labels(self, columns: Sequence[Column]) -> list[str]:
+        return [self.name]
+
+    def evaluate(self, columns: Sequence[Column], cells: Cells) -> Floats:
+        def filled(j: int) -> Floats:
+            return np.where(np.isnan(cells[j]), columns[j].centre, cells[j])
+
+        return run_steps(self.steps, filled)[None, :]
+
+
+@dataclass(frozen=True)
+class Polynomial:
+    """Degrees 1 to k of a number x, by p₀ = `start` and sᵢ₊₁pᵢ₊₁ = (x − `centre` − aᵢ)pᵢ − bᵢpᵢ₋₁.
+
+    `recurrence` is k × 3, with (aᵢ, bᵢ, sᵢ₊₁) in each row.
+    """
+
+    saved_name = "Polynomial"
+
+    number: Number
+    centre: float
+    start: float
+    recurrence: Floats
+
+    @property
+    def owners(self) -> tuple[int, ...]:
+        return self.number.owners
+
+    def labels(self, columns: Sequence[Column]) -> list[str]:
+        return [f"{self.number.name}[{i + 1}]" for i in range(len(self.recurrence))]
+
+    def evaluate(self, columns: Sequence[Column], cells: Cells) -> Floats:
+        return np.array(self.degrees(self.number.evaluate(columns, cells)[0])[2:])
+
+    def degrees(self, x: Floats) -> list[Floats]:
+        """Return p₋₁ = 0, p₀, and so on up to pₖ."""
+        x = x - self.centre
+        degrees = [np.zeros(len(x)), np.full(len(x), self.start)]
+        for a, b, size in self.recurrence:
+            degrees.append(((x - a) * degrees[-1] - b * degrees[-2]) / size)
+        return degrees
+
+
+def raw_polynomial(number: Number, degree: int) -> Polynomial:
+    """Return the plain powers."""
+    return Polynomial(number, 0.0, 1.0, np.tile([0.0, 0.0, 1.0], (degree, 1)))
+
+
+def orthonormal_polynomial(number: Number, degree: int, parts: Parts[Floats]) -> Polynomial:
+    """Return R's basis: orthonormal over the number's values, and orthogonal to a constant.
+
+    It takes a pass for each degree, since sums of powers would lose the digits that it is for.
+    """
+    sums = parts.defer(lambda x: (len(x), x.sum()), add_each)
+    few = parts.fold(
+        lambda x: np.unique(x)[: degree + 1], lambda a, b: np.union1d(a, b)[: degree + 1]
+    )
+    if len(few) <= degree:
+        raise GlassfitError(
+            f"{number.name} needs more than {counted(degree, 'different value')}, and there are "
+            f"{len(few)}. Lower the degree."
+        )
+    count, total = sums()
+    centre, start = float(total / count), count**-0.5
+    recurrence = np.zeros((degree + 1, 3))
+    recurrence[:, 2] = 1
+    for i in range(degree + 1):
+        # Degree i is not yet scaled. Its length and its mean of x give the rest of its recurrence.
+        so_far = Polynomial(number, centre, start, recurrence[:i].copy())
+        square, moment = parts.fold(partial(_last_degree, so_far), add_each)
+        if not (1e-280 < square < 1e280 and np.isfinite(moment)):
+            raise GlassfitError(
+                f"The values in {number.name} are too large or too small. Change their units."
+            )
+        recurrence[i, 0] = moment / square
+        if i:
+            recurrence[i - 1, 2] = recurrence[i, 1] = np.sqrt(square)
+    return Polynomial(number, centre, start, recurrence[:-1])
+
+
+def _last_degree(polynomial: Polynomial, x: Floats) -> tuple[float, float]:
+    with np.errstate(over="ignore", invalid="ignore"):
+        squares = polynomial.degrees(x)[-1] ** 2
+        return float(squares.sum()), float((x - polynomial.centre) @ squares)
+
+
+@dataclass(frozen=True)
+class Levels:
+    """A category's indicators: of every level, or of all but the first."""
+
+    saved_name = "Levels"
+
+    column: int
+    keeps_first: bool
+
+    @property
+    def owners(self) -> tuple[int, ...]:
+        return (self.column,)
+
+    def labels(self, columns: Sequence[Column]) -> list[str]:
+        column = cast(Categorical, columns[self.column])
+        return [f"{column.name}[{label}]" for label in column.labels[1 - self.keeps_first :]]
+
+    def evaluate(self, columns: Sequence[Column], cells: Cells) -> Floats:
+        column = cast(Categorical, columns[self.column])
+        return indicators(column, cells[self.column]).T[1 - self.keeps_first :]
+
+
+@dataclass(frozen=True)
+class Gap:
+    """One where a numeric column is missing."""
+
+    saved_name = "Gap"
+
+    column: int
+
+    @property
+    def owners(self) -> tuple[int, ...]:
+        return (self.column,)
+
+    def labels(self, columns: Sequence[Column]) -> list[str]:
+        return [f"{columns[self.column].name}[missing]"]
+
+    def evaluate(self, columns: Sequence[Column], cells: Cells) -> Floats:
+        return np.isnan(cells[self.column]).astype(float)[None, :]
+
+
+Factor: TypeAlias = Number | Polynomial | Levels | Gap

@@ -1,0 +1,111 @@
+"""Work out a table's schema from its training rows."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glassfit.errors import GlassfitError, listing
+from glassfit.numerics.arrays import Floats
+from glassfit.tables.column_statistics import MAX_LEVELS, Amounts, Survey, Tally, survey_columns
+from glassfit.tables.columns import Categorical, Column, Level, Numeric
+from glassfit.tables.conversion import Name
+from glassfit.tables.schema import Schema, Table
+
+_FEW_LEVELS = 10
+
+
+def infer_table(
+    frame: pd.DataFrame, named: bool, wanted: Sequence[Name], y: Floats, weights: Floats | None
+) -> tuple[Table, list[str]]:
+    """Code the `wanted` columns of the training rows; return them with remarks on the doubtful."""
+    surveys, cells = survey_columns(frame, wanted, weights)
+    columns, remarks = infer_columns(surveys, lambda: len(distinct_hashes(frame, y.tolist())))
+    schema = Schema(tuple(frame.columns), named, columns)
+    return Table(schema, tuple(cells[name] for name in schema.used), frame), remarks
+
+
+def distinct_hashes(frame: pd.DataFrame, y: list[Any]) -> Any:
+    """Return a sorted array with a hash of each different row, its target included."""
+    return np.unique(pd.util.hash_pandas_object(frame.astype(str).set_axis(y)))
+
+
+def infer_columns(
+    surveys: Mapping[Name, Survey], distinct_rows: Callable[[], int]
+) -> tuple[tuple[Column, ...], list[str]]:
+    """Describe the columns that can be fitted on, and remark on the others and the doubtful."""
+    columns: list[Column] = []
+    remarks: list[str] = []
+    distinct_rows = cache(distinct_rows)
+    for name, survey in surveys.items():
+        if isinstance(survey, Amounts):
+            columns.append(_numeric(name, survey))
+            continue
+        if flaw := _flaw(survey, distinct_rows):
+            remarks.append(f"Column {name!r} was left out: {flaw}.")
+        else:
+            columns.append(_categorical(name, survey))
+        if survey.declared is None and (remark := _numbers_as_text(name, survey.levels)):
+            remarks.append(remark)
+    if not columns:
+        raise GlassfitError(" ".join(["The table has no column to fit on.", *remarks]))
+    return tuple(columns), remarks
+
+
+def _flaw(tally: Tally, distinct_rows: Callable[[], int]) -> str | None:
+    """Say why a column of levels cannot be fitted on, if it cannot."""
+    levels, filled = len(tally.levels), int(tally.rows[:-1].sum())
+    limit = f"a category may have at most {MAX_LEVELS:,}"
+    if not levels:
+        return "it is empty"
+    if tally.cut:
+        return f"it has over {MAX_LEVELS:,} different values, and {limit}"
+    # Each level of an identifier has about one row, not counting copies of whole rows.
+    identifies = tally.declared is None and (
+        2 < levels == filled
+        or _is_prose(tally)
+        or (levels > max(_FEW_LEVELS, filled / 5) and levels > distinct_rows() / 2)
+    )
+    if not identifies and levels <= MAX_LEVELS:
+        return None
+    why = "it looks like an identifier or free text" if identifies else limit
+    return f"it has {levels:,} different values in {filled:,} rows, and {why}"
+
+
+def _is_prose(tally: Tally) -> bool:
+    """Tell comments from the wordy answers of a questionnaire, each of which many rows share."""
+    if len(tally.levels) < 5 or np.median(tally.rows[:-1]) > 2:
+        return False
+    return bool(np.mean([len(str(level).split()) for level in tally.levels[:MAX_LEVELS]]) >= 4)
+
+
+def _categorical(name: Name, tally: Tally) -> Categorical:
+    levels = (*tally.levels, None) if tally.gaps else tuple(tally.levels)
+    totals = tally.mass[: len(levels)]
+    return Categorical(name, levels, tuple((totals / totals.sum()).tolist()), tally.gaps)
+
+
+def _numbers_as_text(name: Name, levels: list[Level]) -> str | None:
+    if len(levels) <= _FEW_LEVELS:
+        return None
+    sample = pd.Series(levels[:: len(levels) // MAX_LEVELS + 1], dtype=object)
+    words = sample[pd.to_numeric(sample, errors="coerce").isna()]
+    if len(words) > len(sample) / 5 or sample.astype(str).str.match(r"0\d").any():
+        return None
+    among = f", among words such as {listing(words[:3])}" if len(words) else ""
+    return f"Column {name!r} holds numbers as text{among}. Convert it if they are amounts."
+
+
+def _numeric(name: Name, found: Amounts) -> Numeric:
+    mean = found.total / found.mass if found.mass > 0 else found.low
+    mean = min(max(mean, found.low), found.high)
+    if found.unit != "number":
+        # Whole seconds, or microseconds where those are too coarse, survive the trip from days to
+        # a timestamp and back.
+        ticks = 86_400 * (1 if found.high - found.low > 0.01 else 1_000_000)
+        mean = np.round(mean * ticks) / ticks
+    return Numeric(
+        name, found.unit, float(mean), found.low, found.high, found.gaps, found.precision
+    )

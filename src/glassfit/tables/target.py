@@ -1,0 +1,126 @@
+"""What a model knows of its target: a number's mean, or the classes as the user wrote them."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, Self, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from glassfit.errors import GlassfitError, counted, did_you_mean, listing
+from glassfit.numerics.arrays import Floats
+from glassfit.tables.columns import UNSEEN, Categorical, Level, distinct_levels
+from glassfit.tables.conversion import as_series, as_target, row_label, target_name
+from glassfit.tables.size_limits import LARGEST_TARGET, SMALLEST_TARGET
+
+Task: TypeAlias = Literal["regression", "classification"]
+
+MAX_CLASSES = 100
+
+
+@dataclass(frozen=True)
+class Amount:
+    """A numeric target."""
+
+    saved_name = "Amount"
+
+    name: str
+    mean: float
+
+    @classmethod
+    def learn(cls, y: Any, index: "pd.Index[Any]", weights: Floats | None) -> tuple[Self, Floats]:
+        """Describe the training targets, and return them as numbers."""
+        name, values = as_target(y, index)
+        largest = np.abs(values).max()
+        if largest and not SMALLEST_TARGET <= largest <= LARGEST_TARGET:
+            raise GlassfitError(
+                f"The target {name!r} reaches {largest:.3g}, whose square is beyond safe "
+                "arithmetic. Change its units, or correct the value."
+            )
+        return cls(name, float(np.average(values, weights=weights))), values
+
+    def code(self, y: Any, index: "pd.Index[Any]") -> Floats:
+        """Return the targets of other rows as numbers."""
+        return as_target(y, index)[1]
+
+
+@dataclass(frozen=True)
+class Classes:
+    """A target of classes, in sorted order, each with its share of the training rows.
+
+    Models see a class as its position. Of two classes the second is the positive one.
+    """
+
+    saved_name = "Classes"
+
+    name: str
+    labels: tuple[Level, ...]
+    shares: tuple[float, ...]
+
+    def __post_init__(self) -> None:
+        if not 2 <= len(self.labels) == len(self.shares):
+            raise ValueError("the classes do not match their shares")
+
+    @classmethod
+    def learn(cls, y: Any, index: "pd.Index[Any]", weights: Floats | None) -> tuple[Self, Floats]:
+        """Describe the training targets, and return each row's class by position."""
+        name = target_name(y)
+        series = as_series(y, index, f"The target {name!r}")
+        positions, labels = distinct_levels(series.astype(object))
+        return cls.of(name, labels, np.bincount(positions, weights)), positions.astype(float)
+
+    @classmethod
+    def of(cls, name: str, labels: list[Level], totals: NDArray[Any], more: bool = False) -> Self:
+        """Describe classes with these total weights; `more` says that there are others too."""
+        if any(isinstance(label, float) and not label.is_integer() for label in labels):
+            raise GlassfitError(
+                f"Unknown label type: the target {name!r} is continuous, and a classifier needs "
+                "classes. Use a regression model, or write the classes as text."
+            )
+        if np.count_nonzero(totals) < 2:
+            raise GlassfitError(
+                f"The target {name!r} has only one class, {labels[totals.argmax()]!r}, so there is "
+                "nothing to tell apart."
+            )
+        if len(labels) > MAX_CLASSES:
+            raise GlassfitError(
+                f"The target {name!r} has {'over ' * more}{len(labels):,} classes, and the limit "
+                f"is {MAX_CLASSES}. Group them, or use a regression model if they are amounts."
+            )
+        return cls(name, tuple(labels), tuple((totals / totals.sum()).tolist()))
+
+    @property
+    def array(self) -> NDArray[Any]:
+        """The labels in their own type."""
+        plain = len({type(label) for label in self.labels}) == 1 and not isinstance(
+            self.labels[0], str
+        )
+        return np.array(self.labels, dtype=None if plain else object)
+
+    def code(self, y: Any, index: "pd.Index[Any]") -> Floats:
+        """Return other rows' classes by position, refusing a class that fitting did not see."""
+        series = as_series(y, index, f"The target {self.name!r}")
+        positions = self._positions(series)
+        if len(unseen := np.flatnonzero(positions == UNSEEN)):
+            raise GlassfitError(
+                f"{counted(len(unseen), 'row')} of {self.name!r} cannot be scored: "
+                f"{row_label(index, unseen[0])} has {str(series.iloc[unseen[0]])!r}, and the model "
+                f"knows only {listing(self.labels)}."
+            )
+        return positions.astype(float)
+
+    def position(self, label: Any) -> int:
+        """Return the position of one class, which may be given as text."""
+        found = int(self._positions(pd.Series([label], dtype=object))[0])
+        texts = [str(each) for each in self.labels]
+        if found == UNSEEN and str(label) not in texts:
+            raise GlassfitError(
+                f"There is no class {label!r}. {did_you_mean(label, texts)}", "target_class"
+            )
+        return texts.index(str(label)) if found == UNSEEN else found
+
+    def _positions(self, series: "pd.Series[Any]") -> NDArray[Any]:
+        return Categorical(self.name, self.labels, self.shares, 0).code(series)
+
+
+Target: TypeAlias = Amount | Classes

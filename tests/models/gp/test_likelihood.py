@@ -1,0 +1,96 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import optimize, stats
+from scipy.spatial.distance import cdist
+
+from glassfit.models.gp.hyperparameter_search import fit_hyperparameters
+from glassfit.models.gp.marginal_likelihood import Likelihood
+from glassfit.models.gp.prior import Hyperparameters, Inputs, Structure
+from glassfit.models.gp.search_space import plan_search
+from tests.dense_gpx import CORRELATIONS
+from tests.tables import smooth_table
+
+HYPER = Hyperparameters(np.array([1.3, 2.1]), np.array([0.7]), np.array([0.5, 0.2]), 0.1, 0.03)
+
+
+def problem(kernel, rows=230):
+    """More rows than one tile holds, and features that share hyperparameters."""
+    rng = np.random.default_rng(0)
+    inputs = Inputs(*(rng.normal(size=(rows, width)) for width in (3, 2, 4)))
+    structure = Structure(kernel, np.array([0, 1, 1]), np.array([0, 0]), np.array([0, 1, 1, 0]))
+    return inputs, rng.normal(size=rows), structure
+
+
+def covariance(inputs, structure, theta):
+    hyper = HYPER.with_flat(np.exp(theta))
+    scaled = inputs.kernel / hyper.lengthscales[structure.lengthscale_of]
+    K = hyper.signal_variance * CORRELATIONS[structure.kernel](cdist(scaled, scaled))
+    Z, H = inputs.local, inputs.shared
+    noise = hyper.noise_variance + hyper.weight_noise_variance * (Z**2).sum(axis=1)
+    return K * (Z @ Z.T) + H * hyper.global_variance[structure.global_of] @ H.T + np.diag(noise)
+
+
+def differences(function, theta, step=1e-5):
+    return np.array(
+        [
+            (function(theta + d) - function(theta - d)) / (2 * step)
+            for d in step * np.eye(len(theta))
+        ]
+    )
+
+
+@pytest.mark.parametrize("kernel", CORRELATIONS)
+def test_value_gradient_and_information(kernel):
+    inputs, y, structure = problem(kernel)
+    likelihood, theta = Likelihood(inputs, y, structure), np.log(HYPER.flat())
+    C = covariance(inputs, structure, theta)
+    assert likelihood.value(HYPER) == pytest.approx(
+        stats.multivariate_normal(cov=C).logpdf(y), rel=1e-10
+    )
+    gradient, information = likelihood.derivatives()
+
+    expected = differences(lambda t: likelihood.value(HYPER.with_flat(np.exp(t))), theta)
+    assert_allclose(gradient, expected, rtol=1e-6, atol=1e-6)
+    J = differences(lambda t: covariance(inputs, structure, t), theta) @ np.linalg.solve(C, y)
+    assert_allclose(information, J @ np.linalg.solve(C, J.T) / 2, rtol=1e-6, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "lengthscale_of"), [("rbf", [0, 0, 0]), ("matern32", [0, 1, 2])]
+)
+def test_newton_reaches_the_optimum_of_lbfgs(kernel, lengthscale_of):
+    X, y = (np.ascontiguousarray(part) for part in smooth_table(420))
+    inputs = Inputs(X, X, X[:, :0])
+    structure = Structure(kernel, np.array(lengthscale_of), np.zeros(3, int), np.zeros(0, int))
+    search, steps = plan_search(inputs, y, structure, {}, 100), []
+    optimum, _ = fit_hyperparameters(inputs, y, structure, search, steps.append)
+    likelihood = Likelihood(inputs, y, structure)
+
+    def loss(theta):
+        return -likelihood.value(search.start.with_flat(np.exp(theta))), -likelihood.derivatives()[
+            0
+        ]
+
+    bounds = optimize.Bounds(search.lower, search.upper)
+    # With a lengthscale a column there are several optima: either column can carry b × c.
+    start = optimum.hyper if max(lengthscale_of) else search.start
+    peer = optimize.minimize(loss, np.log(start.flat()), jac=True, bounds=bounds)
+    assert optimum.converged
+    assert optimum.log_likelihood > -peer.fun - 0.01
+    assert steps[0].startswith("warming up on 210 rows")
+
+
+def test_leave_one_out_equals_refitting_without_each_row():
+    inputs, y, structure = problem("matern52", rows=30)
+    fixed = dict(vars(HYPER))
+    search = plan_search(inputs, y, structure, fixed, 1)
+    residuals, variances = fit_hyperparameters(inputs, y, structure, search, print)[
+        1
+    ].leave_one_out()
+    C = covariance(inputs, structure, np.log(HYPER.flat()))
+    for row in range(len(y)):
+        rest = np.arange(len(y)) != row
+        gain = np.linalg.solve(C[np.ix_(rest, rest)], C[rest, row])
+        assert residuals[row] == pytest.approx(y[row] - gain @ y[rest])
+        assert variances[row] == pytest.approx(C[row, row] - gain @ C[rest, row])
