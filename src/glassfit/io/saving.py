@@ -3,14 +3,13 @@
 import json
 import os
 import zipfile
-from contextlib import suppress
 from typing import Any
 
 from numpy.typing import NDArray
 
 from glassfit import __version__
-from glassfit.core.breakdown import Request
 from glassfit.core.estimator import Estimator, Fitted
+from glassfit.core.fitted_model import FittedModel, ModelClass, restore_fit
 from glassfit.errors import GlassfitError, listing, warn
 from glassfit.io.archive import MANIFEST, Archive, write_archive
 from glassfit.io.atomic import replacing
@@ -28,6 +27,7 @@ def save(model: Estimator[Any], path: str | os.PathLike[str]) -> None:
     name = type(model).__name__
     if registry.by_class_name(name) is not type(model):
         raise GlassfitError(f"Only glassfit's own models can be saved, and {name} is not one.")
+    fitted = FittedModel(model)
     arrays: dict[str, NDArray[Any]] = {}
     members: dict[int, str] = {}
 
@@ -41,13 +41,13 @@ def save(model: Estimator[Any], path: str | os.PathLike[str]) -> None:
         "format": FORMAT,
         "written_by": __version__,
         "model": name,
-        "holds_training_rows": model._holds_training_rows,
+        "holds_training_rows": fitted.model_class.holds_training_rows,
         "parameters": {key: encode(value, store) for key, value in model.get_params().items()},
-        "fitted": encode(model._fitted, store),
+        "fitted": encode(fitted.record, store),
     }
     with replacing(path) as file:
         write_archive(file, json.dumps(manifest), arrays)
-    if model._holds_training_rows:
+    if fitted.model_class.holds_training_rows:
         warn(f"{os.fspath(path)} contains the training rows; share it as you would the data.")
 
 
@@ -74,11 +74,10 @@ def _read(archive: Archive) -> Estimator[Any]:
     model_type = _model_type(manifest)
     archive.verify(MANIFEST, text)  # only now, since a newer format may be sealed in another way
     try:
-        decoder = Decoder(archive.array, model_type._state_type)
+        decoder = Decoder(archive.array, ModelClass.of(model_type).state_type)
         parameters = manifest["parameters"]
         model = model_type(**{key: decoder.decode(parameters[key], Any) for key in parameters})
-        model._result = decoder.decode(manifest["fitted"], Fitted)
-        _probe(model)
+        restore_fit(model, decoder.decode(manifest["fitted"], Fitted))
     except (zipfile.BadZipFile, MemoryError):
         raise
     except Exception as error:  # the file is whole, so its writer differs from this reader
@@ -113,10 +112,3 @@ def _too_new(manifest: dict[str, Any], cause: str) -> GlassfitError:
     writer = manifest.get("written_by")
     origin = f" the file is from {writer[:20]!r}, and" if isinstance(writer, str) else ""
     return GlassfitError(f"{cause}. Upgrade glassfit:{origin} this is {__version__!r}.")
-
-
-def _probe(model: Estimator[Any]) -> None:
-    """Make arrays that do not fit each other or the columns fail now, and not in later use."""
-    reference = model._reference()
-    with suppress(GlassfitError):  # a model may predict what is too much for it to explain
-        model._breakdown(reference[None, :].copy(), Request(reference))

@@ -90,11 +90,13 @@ def complexity(model_type: type) -> int:
 
 def catalogue() -> list[tuple[str, ...]]:
     """Return a header and a row for each name, from what the models declare."""
+    from glassfit.core.fitted_model import ModelClass
+
     rows: list[tuple[str, ...]] = [
         ("model", "tasks", "linear", "monotone", "interactions", "use it for")
     ]
     for name in NAMES:
-        traits = by_name(name, tasks_of(name)[0])._traits
+        traits = ModelClass.of(by_name(name, tasks_of(name)[0])).traits
         shape = (
             "yes" if has else "no" for has in (traits.linear, traits.monotone, traits.interactions)
         )

@@ -1,0 +1,180 @@
+"""What the layers above `models` may ask of a model.
+
+An estimator's public methods are for users, and a released one can never be taken back. The command
+line, the report, evaluation and saving need more than users do, and they get it here. `ModelClass`
+describes a class of model, and `FittedModel` is a read-only view of a fitted estimator.
+
+This is the only module, apart from the estimators, that uses their underscore members; ruff's rule
+SLF001 enforces that. If an upper layer needs something new, add it here, for every model.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glassfit.core.breakdown import Request
+from glassfit.core.estimator import Estimator, Fitted, Traits
+from glassfit.core.explanation import Explanation
+from glassfit.core.summary import Block, Note
+from glassfit.errors import GlassfitError
+from glassfit.numerics.arrays import Floats, Ints
+from glassfit.tables.fingerprint import share_seen
+from glassfit.tables.schema import Schema, Table, batches
+from glassfit.tables.target import Target, Task
+
+
+@dataclass(frozen=True)
+class ModelClass:
+    """What a class of model declares about itself, before any fit.
+
+    Attributes
+    ----------
+    name : str
+        The name of the Python class, as saved files record it.
+    title : str
+        The model's name in words.
+    task : {"regression", "classification"}
+        Whether it predicts a number or a class.
+    traits : Traits
+        Whether it is linear or monotone, whether it has interactions, and when to use it.
+    fits_partitions : bool
+        Whether it can fit a table one partition at a time.
+    holds_training_rows : bool
+        Whether a fitted model, and so its saved file, contains the training rows.
+    has_diagnosis : bool
+        Whether it has a `diagnose` method, which checks its assumptions.
+    state_type : type
+        The dataclass in which it keeps what it has learned.
+    """
+
+    name: str
+    title: str
+    task: Task
+    traits: Traits
+    fits_partitions: bool
+    holds_training_rows: bool
+    has_diagnosis: bool
+    state_type: type
+
+    @classmethod
+    def of(cls, estimator_class: type[Estimator[Any]]) -> "ModelClass":
+        """Describe a class of estimator."""
+        return cls(
+            name=estimator_class.__name__,
+            title=estimator_class._title,
+            task=estimator_class._task,
+            traits=estimator_class._traits,
+            fits_partitions=estimator_class._fits_partitions,
+            holds_training_rows=estimator_class._holds_training_rows,
+            has_diagnosis=hasattr(estimator_class, "diagnose"),
+            state_type=estimator_class._state_type,
+        )
+
+
+class FittedModel:
+    """A read-only view of a fitted estimator. An unfitted one raises `NotFittedError`.
+
+    Attributes
+    ----------
+    estimator : Estimator
+        The estimator itself, for its public methods, such as `predict` and `explain`.
+    model_class : ModelClass
+        What its class declares.
+    record : Fitted
+        Everything that the fit produced. This is for saving; other callers should not look inside.
+    schema : Schema
+        The training columns, and how they are coded.
+    target : Target
+        The target's name, and its mean or its classes.
+    training_rows : int
+        The number of rows that it was fitted on.
+    weighted : bool
+        Whether it was fitted with sample weights.
+    remarks : tuple of Note
+        The notes and warnings from the fit.
+    """
+
+    def __init__(self, estimator: Estimator[Any]) -> None:
+        self.estimator = estimator
+        self.model_class = ModelClass.of(type(estimator))
+        self.record: Fitted[Any] = estimator._fitted
+        self.schema: Schema = self.record.schema
+        self.target: Target = self.record.target
+        self.training_rows: int = self.record.rows
+        self.weighted: bool = self.record.weighted
+        self.remarks: tuple[Note, ...] = self.record.remarks
+
+    def code(self, X: Any) -> Table:
+        """Code new rows as the training rows were coded, with the warnings that `predict` gives."""
+        return self.estimator._code(X)
+
+    def reference_row(self) -> Floats:
+        """Return the coded row from which contributions are measured."""
+        return self.estimator._reference()
+
+    def prediction_table(self, X: Any, level: float, kind: Any = "prediction") -> pd.DataFrame:
+        """Return each row's prediction, with its interval or with the probability of each class."""
+        return self.estimator._prediction_table(X, level, kind)
+
+    def explained_output(self, values: Floats, target_class: int) -> Floats:
+        """Return the `output` of an explanation of coded rows, without computing contributions.
+
+        `target_class` is the position of the class to explain. A regressor ignores it.
+        """
+        request = Request(self.reference_row(), "none", target_class)
+        output = np.empty(len(values))
+        for rows in batches(len(values), self.estimator._batch_rows()):
+            output[rows] = self.estimator._explained_output(values[rows], request)
+        return output
+
+    def row_groups(self, table: Table) -> Ints | None:
+        """Return each row's group, if the model has groups of rows that must share a fold."""
+        return self.estimator._row_groups(table.frame)
+
+    def share_trained_on(self, table: Table, y: Any) -> float:
+        """Estimate the share of these rows that were among the training rows."""
+        actual = self.target.code(y, table.frame.index)
+        if not len(actual):
+            return 0.0
+        return share_seen(self.record.fingerprint, self.training_rows, table, actual)
+
+    def summary_blocks(self) -> tuple[Block, ...]:
+        """Return all the blocks of `summary()`, in order."""
+        return self.estimator.summary()._blocks
+
+    def learned_blocks(self) -> list[Block]:
+        """Return the blocks of the summary that say what the model learned."""
+        return self.estimator._blocks()
+
+    def data_blocks(self) -> list[Block]:
+        """Return the blocks of the summary that describe the columns."""
+        return self.estimator._data_blocks()
+
+
+def is_glassfit_model(model: object) -> bool:
+    """Return whether a model has this interface, unlike one from another library."""
+    return isinstance(model, Estimator)
+
+
+def restore_fit(estimator: Estimator[Any], record: Fitted[Any]) -> None:
+    """Give a new estimator the `record` of an earlier fit.
+
+    One row is then explained, so that arrays of the wrong shape fail now and not in later use.
+    """
+    estimator._result = record
+    reference = estimator._reference()
+    with suppress(GlassfitError):  # a model that is too large to explain can still predict
+        estimator._breakdown(reference[None, :].copy(), Request(reference))
+
+
+def contribution_table(explanation: Explanation, rows: slice, level: float) -> pd.DataFrame:
+    """Return the part of `explanation.to_frame(level)` that belongs to a slice of its rows."""
+    return explanation._long(rows, level)
+
+
+def evidence_blocks(explanation: Explanation, row: int, most: int = 12) -> list[Block]:
+    """Return the first `most` of one row's rules, tree nodes or neighbours, as summary blocks."""
+    return explanation._evidence_blocks(row, most)
