@@ -1,7 +1,8 @@
 """The manual's examples run, and print what it says that they print.
 
 A page's Python blocks share one namespace. Of its shell blocks, the `glassfit` lines are run. A
-text block is the output of the block before it. Set GLASSFIT_REWRITE_MANUAL=1 to write those anew.
+text block is the output of the block before it, unless it follows the comment in `AHEAD`. Set
+GLASSFIT_REWRITE_MANUAL=1 to write the text blocks anew.
 """
 
 import contextlib
@@ -19,6 +20,7 @@ from glassfit.cli.main import main
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^(<!-- not run: [^\n]+ -->\n)?```(\w*)\n(.*?)^```$", re.M | re.S)
+AHEAD = "<!-- output of the next block -->\n"
 NUMBER = re.compile(r"[-+]?\d[\d,]*\.?\d*")
 pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 
@@ -50,21 +52,26 @@ def assert_reads_the_same(printed, shown):
 def test_the_examples(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(BLOCK.search((ROOT / "docs" / "tutorial.md").read_text("utf-8"))[3], {})
-    text, namespace, printed = page.read_text("utf-8"), {}, None
-
-    def run(block):
-        nonlocal printed
+    text, namespace, outputs = page.read_text("utf-8"), {}, {}
+    for block in BLOCK.finditer(text):
         skipped, language, body = block.groups()
-        assert language in ("python", "sh", "text", "json"), f"name the language of {body}"
+        assert language in ("python", "sh", "text", "json", "r"), f"name the language of {body}"
         if language in ("python", "sh") and not skipped:
-            printed = output_of(language, body, namespace)
-        elif language == "text" and os.environ.get("GLASSFIT_REWRITE_MANUAL"):
+            outputs[block.start()] = output_of(language, body, namespace)
+
+    def check(block):
+        if block[2] != "text":
+            return block[0]
+        if text.endswith(AHEAD, 0, block.start()):
+            printed = outputs[min(start for start in outputs if start > block.start())]
+        else:
+            printed = outputs[max(start for start in outputs if start < block.start())]
+        if os.environ.get("GLASSFIT_REWRITE_MANUAL"):
             return f"```text\n{printed}```"
-        elif language == "text":
-            assert_reads_the_same(printed, body)
+        assert_reads_the_same(printed, block[3])
         return block[0]
 
-    if (rewritten := BLOCK.sub(run, text)) != text:
+    if (rewritten := BLOCK.sub(check, text)) != text:
         page.write_text(rewritten, "utf-8")
 
 

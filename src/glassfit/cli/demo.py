@@ -1,4 +1,4 @@
-"""The command that shows the main job on a table that comes with scikit-learn."""
+"""The `glassfit demo` command: fit, explain and report on a table that scikit-learn includes."""
 
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from glassfit.models import registry
 
 _FOLDER = Path("glassfit-demo")
 _NEW_ROWS = 5
+_HOUSE_SALES = 600
 _NAMES = {
     "bp": "blood_pressure",
     "s1": "cholesterol",
@@ -27,14 +28,18 @@ _NAMES = {
 
 @click.command()
 def demo() -> None:
-    """Fit, explain and report on a small diabetes study, in ./glassfit-demo."""
+    """Fit, explain and report on a small diabetes study, in ./glassfit-demo.
+
+    A simulated table of house sales is also written there, for you to try next.
+    """
     from sklearn.datasets import load_diabetes
 
     table = load_diabetes(as_frame=True, scaled=False).frame.rename(columns=_NAMES)
     known, new = table.iloc[_NEW_ROWS:], table.iloc[:_NEW_ROWS].drop(columns="progression")
     known = known.reset_index(drop=True)
-    remark("Predicting a year's progression of diabetes (data of Efron and others, 2004).")
     _FOLDER.mkdir(exist_ok=True)
+    _write_house_sales()
+    remark("Predicting a year's progression of diabetes (data of Efron and others, 2004).")
     data, rows, saved, report = (
         str(_FOLDER / name)
         for name in ("diabetes.csv", "new.csv", "diabetes.glassfit", "report.html")
@@ -53,3 +58,14 @@ def demo() -> None:
         f"  glassfit predict {saved} {rows}\n"
         f"  glassfit explain {saved} {rows} --row 0"
     )
+
+
+def _write_house_sales() -> None:
+    """Write the README's simulated table, and a few more houses without their prices."""
+    from glassfit.cli.demo_houses import simulate_house_sales
+
+    table = simulate_house_sales(_HOUSE_SALES + _NEW_ROWS)
+    remark("Simulating a table of house sales, for you to try after this demo.")
+    write_result(table.iloc[:_HOUSE_SALES], str(_FOLDER / "house_sales.csv"))
+    write_result(table.iloc[_HOUSE_SALES:].drop(columns="price"), str(_FOLDER / "for_sale.csv"))
+    remark("")
