@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from glassfit import GlassfitError, GlassfitWarning
 from glassfit.tables.columns import UNSEEN
 from glassfit.tables.conversion import as_frame, as_target, as_weights
-from glassfit.tables.encoding import PlainTerms
+from glassfit.tables.formulas.design import PlainTerms
 from glassfit.tables.schema_inference import infer_table
 
 

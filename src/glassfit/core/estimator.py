@@ -9,7 +9,7 @@ parameters, so changing a parameter has no effect until the next fit.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import starmap
+from itertools import chain, starmap
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
@@ -28,6 +28,7 @@ from glassfit.numerics.progress import report_progress
 from glassfit.tables.columns import as_category
 from glassfit.tables.conversion import Name, as_frame, as_weights
 from glassfit.tables.fingerprint import fingerprint, sample_hashes, usable_hashes
+from glassfit.tables.formulas.design import Terms
 from glassfit.tables.partitions.sources import is_partitioned, open_partitions
 from glassfit.tables.partitions.training_parts import TrainingParts
 from glassfit.tables.row_notes import RowNote, row_notes, warn_of_guesses
@@ -141,6 +142,13 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
         """Add the model's own notes on a batch of coded rows."""
         return ()
 
+    def _design_terms(self) -> Terms | None:
+        """Return the terms of the design matrix, if the model has one.
+
+        They set the size of a batch, and identify the rows in which a formula has no value.
+        """
+        return None
+
     def _row_groups(self, frame: pd.DataFrame) -> Ints | None:
         """Number the groups of rows that belong together, and so in one fold, if there are any."""
         return None
@@ -151,7 +159,8 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
 
     def _batch_rows(self) -> int:
         """Say how many rows to work on at a time."""
-        return max(1, _BATCH_CELLS // len(self._fitted.schema.columns))
+        terms, columns = self._design_terms(), len(self._fitted.schema.columns)
+        return max(1, _BATCH_CELLS // max(columns, terms.width if terms else 0))
 
     def _spreads_own_work(self) -> bool:
         """Say whether the work on one batch goes to the cluster, and so the batches must not."""
@@ -348,6 +357,8 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
     def _code(self, X: Any) -> Table:
         table = self._fitted.schema.code(X, type(self).__name__)
         warn_of_guesses(table)
+        if terms := self._design_terms():
+            terms.warn_of_undefined(table)
         return table
 
     def _over_batches(
@@ -370,9 +381,9 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
 
     def _notes(self, table: Table) -> "pd.Series[str]":
         found = self._over_batches(table, "checking", lambda values, _: self._row_notes(values))
-        return row_notes(
-            table, ((rows.start + i, text) for rows, notes in found for i, text in notes)
-        )
+        own = ((rows.start + i, text) for rows, notes in found for i, text in notes)
+        terms = self._design_terms()
+        return row_notes(table, chain(terms.undefined_notes(table) if terms else (), own))
 
     def _code_reference(self, reference: Any) -> Floats:
         if reference is None:

@@ -14,8 +14,8 @@ from glassfit.models.gp.search_space import is_straight
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.paired_test import paired_difference
 from glassfit.tables.columns import Column, Numeric
-from glassfit.tables.encoding import PlainTerms
 from glassfit.tables.formatting import format_number
+from glassfit.tables.formulas.design import PlainTerms
 
 _MOST_ROWS, _MOST_COLUMNS, _BINS = 1_000, 25, 12
 # A column is named as a partner if its effect through this weight is this part of the target's

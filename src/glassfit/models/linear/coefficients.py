@@ -9,7 +9,7 @@ import numpy as np
 from glassfit.core.breakdown import Breakdown, Request
 from glassfit.core.estimator import Estimator, State
 from glassfit.numerics.arrays import Floats
-from glassfit.tables.encoding import Terms
+from glassfit.tables.formulas.design import Terms
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,11 @@ class Coefficients:
     intercept: float
     estimates: Floats
     root: Floats | None
+
+    @property
+    def coef(self) -> Floats:
+        """The estimates, with zero for a term that has none. This is the estimator's `coef_`."""
+        return np.nan_to_num(self.estimates)
 
 
 class LinearModel(Estimator[State]):
@@ -42,17 +47,15 @@ class LinearModel(Estimator[State]):
     @property
     def coef_(self) -> Floats:
         """One coefficient a term, in the user's units; zero for a term without an estimate."""
-        return np.nan_to_num(self._coefficients().estimates)
+        return self._coefficients().coef
 
     @property
     def intercept_(self) -> float:
         """The output where every term is zero."""
         return self._coefficients().intercept
 
-    def _batch_rows(self) -> int:
-        # A category or a formula can make the design far wider than the table.
-        terms, columns = len(self._coefficients().estimates), len(self._fitted.schema.columns)
-        return max(1, super()._batch_rows() * columns // max(terms, columns))
+    def _design_terms(self) -> Terms:
+        return self._coefficients().terms
 
     def _breakdown(self, values: Floats, request: Request) -> Breakdown:
         base = self._output(request.reference[None, :].copy())[0]
@@ -64,7 +67,7 @@ def linear_breakdown(
 ) -> Breakdown:
     """Explain a batch of coded rows, given the output `base` of the reference row."""
     reference, uncertainty = request.reference, request.uncertainty
-    coefficients = np.nan_to_num(model.estimates)
+    coefficients = model.coef
     no_weight = np.where(np.isnan(values - reference), np.nan, 1)
     root = None if uncertainty == "none" else model.root
     forms = model.terms.changes(values, reference)

@@ -1,6 +1,6 @@
 """Least squares with R's inference, robust covariances and checks of its assumptions."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, astuple, dataclass
 from functools import cached_property, partial
 from typing import Any, Literal, Self
@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
+from glassfit.core.breakdown import Breakdown, Request
 from glassfit.core.estimator import Traits
 from glassfit.core.options import check_choice, check_level
 from glassfit.core.regressor import Kind, Regressor
@@ -16,14 +17,14 @@ from glassfit.errors import GlassfitError, counted, warn
 from glassfit.models.linear import coefficient_summary, ols_fit
 from glassfit.models.linear.assumption_checks import Check, check_blocks, run_checks
 from glassfit.models.linear.clustered_errors import check_clusters, covariance_by_cluster
-from glassfit.models.linear.coefficients import Coefficients
+from glassfit.models.linear.coefficients import Coefficients, linear_breakdown
 from glassfit.models.linear.covariance import (
     Covariance,
     classical_covariance,
     robust_covariance,
 )
 from glassfit.models.linear.diagnosis import Diagnosis, diagnose_fit
-from glassfit.models.linear.formula_terms import FormulaModel
+from glassfit.models.linear.formula_options import FormulaOptions, column_option
 from glassfit.models.linear.inference import coefficient_table, fit_statistics, wald_test
 from glassfit.models.linear.influence import influence
 from glassfit.numerics.arrays import Floats, Ints
@@ -65,7 +66,7 @@ class LinearState:
         return Covariance(self.fit.root @ self.meat, self.meat, self.test_df)
 
 
-class LinearRegression(FormulaModel[LinearState], Regressor[LinearState]):
+class LinearRegression(Regressor[LinearState]):
     """Least squares, with the standard errors, tests and intervals of R's `lm`.
 
     Parameters
@@ -108,6 +109,8 @@ class LinearRegression(FormulaModel[LinearState], Regressor[LinearState]):
     )
     _state_type = LinearState
     _takes_weights = True
+    _takes_any_reference = True
+    _fits_partitions = True
 
     def __init__(
         self,
@@ -154,7 +157,7 @@ class LinearRegression(FormulaModel[LinearState], Regressor[LinearState]):
                 "The model was fitted with sample_weight, so diagnose needs it too."
             )
         part = Part(table, target, weights)
-        if len(table) >= state.fit.n_rows and not self._undefined(table):
+        if len(table) >= state.fit.n_rows and not any(state.design.undefined(table)):
             fit, moments = ols_fit.solve(state.design, Whole(part))
             if state.moments.match(moments):
                 labelled = pd.Series(target, index, name=self._fitted.target.name)
@@ -165,6 +168,14 @@ class LinearRegression(FormulaModel[LinearState], Regressor[LinearState]):
             f"with the same target and weights, and these {len(table):,} differ. New rows can "
             "measure its accuracy instead."
         )
+
+    @property
+    def coef_(self) -> Floats:
+        return self._coefficients().coef
+
+    @property
+    def intercept_(self) -> float:
+        return self._coefficients().intercept
 
     @property
     def coefficients_(self) -> pd.DataFrame:
@@ -178,14 +189,28 @@ class LinearRegression(FormulaModel[LinearState], Regressor[LinearState]):
 
     @property
     def importance_(self) -> "pd.Series[float]":
-        statistic = self.coefficients_["statistic"].iloc[int(self._design.intercept) :]
+        statistic = self.coefficients_["statistic"].iloc[int(self._state.design.intercept) :]
         return statistic.abs().sort_values(ascending=False, kind="stable").rename("importance")
 
     @property
     def column_tests_(self) -> pd.DataFrame:
-        return self._joint_tests(coefficient_summary.joint_terms(self._design))
+        return self._joint_tests(coefficient_summary.joint_terms(self._state.design))
 
     # ---- Fitting
+
+    def _formula_options(self, names: Sequence[Name]) -> FormulaOptions:
+        cluster = column_option("cluster", self.cluster, names)
+        return FormulaOptions(self.formula, self.fit_intercept, cluster)
+
+    def _wanted_columns(self, names: list[Name]) -> list[Name]:
+        return self._formula_options(names).columns(names)
+
+    def _categories(self, names: Sequence[Name], y: Any) -> list[Name]:
+        return self._formula_options(names).categories(names, y)
+
+    def _row_groups(self, frame: pd.DataFrame) -> Ints | None:
+        name = column_option("cluster", self.cluster, self._fitted.schema.names)
+        return pd.factorize(frame[name])[0].astype(np.int64) if name in frame.columns else None
 
     def _covariance_kind(self) -> str:
         check_choice("covariance", self.covariance, COVARIANCES)
@@ -200,8 +225,8 @@ class LinearRegression(FormulaModel[LinearState], Regressor[LinearState]):
 
     def _fit_parts(self, training: TrainingParts) -> LinearState:
         check_level(self.level)
-        kind, cluster = self._covariance_kind(), self._cluster_column(training.schema.names)
-        design = self._compile(training)
+        kind, options = self._covariance_kind(), self._formula_options(training.schema.names)
+        design, cluster = options.compile(training), options.set_aside
         check = None if cluster is None else check_clusters(training, cluster)
         fit, moments = ols_fit.solve(design, training.parts)
         if check:
@@ -231,21 +256,24 @@ class LinearRegression(FormulaModel[LinearState], Regressor[LinearState]):
 
     # ---- Predicting and explaining
 
-    @property
-    def _design(self) -> Design:
+    def _design_terms(self) -> Design:
         return self._state.design
 
+    def _breakdown(self, values: Floats, request: Request) -> Breakdown:
+        base = self._output(request.reference[None, :])[0]
+        return linear_breakdown(self._coefficients(), base, values, request)
+
     def _coefficients(self) -> Coefficients:
-        fit, first = self._state.fit, int(self._design.intercept)
+        fit, first = self._state.fit, int(self._state.design.intercept)
         root = None if fit.exact else self._state.covariance.root[first:]
         intercept = float(fit.coefficients[0]) if first else 0.0
-        return Coefficients(self._design, intercept, fit.coefficients[first:], root)
+        return Coefficients(self._state.design, intercept, fit.coefficients[first:], root)
 
     def _degrees_of_freedom(self) -> float:
         return self._state.covariance.df
 
     def _output(self, values: Floats) -> Floats:
-        return self._state.fit.predict(self._design.design(values.copy(order="F")))
+        return self._state.fit.predict(self._state.design.design(values.copy(order="F")))
 
     def _std(self, values: Floats, kind: Kind, weights: Floats | None) -> Floats:
         state = self._state
@@ -262,13 +290,12 @@ class LinearRegression(FormulaModel[LinearState], Regressor[LinearState]):
             return np.hypot(std, state.fit.sigma / np.sqrt(1.0 if weights is None else weights))
 
     def _row_notes(self, values: Floats) -> Iterator[RowNote]:
-        yield from super()._row_notes(values)
-        yield from ols_fit.alias_notes(self._design, self._state.fit, values)
+        yield from ols_fit.alias_notes(self._state.design, self._state.fit, values)
 
     # ---- The summary
 
     def _joint_tests(self, groups: dict[str, Ints]) -> pd.DataFrame:
-        state, first = self._state, int(self._design.intercept)
+        state, first = self._state, int(self._state.design.intercept)
         return pd.DataFrame(
             [astuple(wald_test(state.fit, state.covariance, t + first)) for t in groups.values()],
             index=pd.Index(list(groups), name="column"),

@@ -9,9 +9,8 @@ from glassfit.errors import GlassfitError, counted
 from glassfit.numerics.arrays import Floats
 from glassfit.tables.columns import Categorical, Numeric
 from glassfit.tables.conversion import Name, row_label
-from glassfit.tables.formulas.design import Design, Product, describe_undefined
+from glassfit.tables.formulas.design import Design, Product
 from glassfit.tables.formulas.factors import (
-    Cells,
     Factor,
     Gap,
     Levels,
@@ -67,11 +66,13 @@ def compile_design(formula: Formula, training: TrainingParts, intercept: bool) -
         earlier.append(set(variables))
         check_width(width := width + products[-1 - len(flagged)].size(columns) + len(flagged))
     design = Design(columns, tuple(products), intercept)
-    for _, text in design.undefined(training.schema.centre[None, :]):
-        raise GlassfitError(
-            f"{text}, in the average row, from which contributions are measured. Compute the term "
-            "as a column of its own."
-        )
+    centre = dict(enumerate(training.schema.centre[:, None]))
+    for number in design.computed:
+        if np.isnan(number.evaluate(columns, centre)).any():
+            raise GlassfitError(
+                f"{number.describe_undefined(columns, centre, 0)}, in the average row, from which "
+                "contributions are measured. Compute the term as a column of its own."
+            )
     return design
 
 
@@ -100,17 +101,13 @@ def _factors(variables: list[Variable], training: TrainingParts) -> dict[Variabl
     return factors
 
 
-def _cells(number: Number, part: Part) -> Cells:
-    return {j: np.asarray(part.table.cells[j], dtype=float) for j in number.owners}
-
-
 def _values(number: Number, part: Part) -> Floats:
-    return number.evaluate(part.table.schema.columns, _cells(number, part))[0]
+    return number.evaluate(part.table.schema.columns, number.cells(part.table))[0]
 
 
 def _undefined_rows(number: Number, part: Part) -> Faults:
     def describe(row: int) -> str:
-        text = describe_undefined(number, part.table.schema.columns, _cells(number, part), row)
+        text = number.describe_undefined(part.table.schema.columns, number.cells(part.table), row)
         return f"{text}, in {row_label(part.table.frame.index, row)}"
 
     return Faults.among(np.isnan(_values(number, part)), describe)

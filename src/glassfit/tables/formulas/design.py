@@ -1,4 +1,8 @@
-"""A formula's terms for one table, as plain data that turns coded rows into a design matrix."""
+"""The design matrix (R's model matrix) of every linear model: its terms, names and values.
+
+`Terms` does all the work. Its two subclasses are the records that are saved with a model: `Design`
+for the terms of a formula, and `PlainTerms` for a model in which every column enters once.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -6,22 +10,21 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, combinations, pairwise
 from math import comb, prod
+from typing import TypeAlias
 
 import numpy as np
 
-from glassfit.errors import GlassfitError
+from glassfit.errors import GlassfitError, counted, warn
 from glassfit.numerics.arrays import Floats, Ints
-from glassfit.tables.columns import Column, Numeric, describe_cell
-from glassfit.tables.encoding import Change
-from glassfit.tables.formulas.factors import (
-    Cells,
-    Factor,
-    Gap,
-    Levels,
-    Number,
-    Polynomial,
-)
+from glassfit.tables.columns import Column, Numeric
+from glassfit.tables.conversion import row_label
+from glassfit.tables.formulas.arithmetic import Step
+from glassfit.tables.formulas.factors import Cells, Factor, Gap, Levels, Number, Polynomial
 from glassfit.tables.row_notes import RowNote
+from glassfit.tables.schema import Table
+
+Change: TypeAlias = tuple[Floats, list[int]]
+"""One column's share of the change in some terms (rows × terms), and those terms' positions."""
 
 # Sums of squares of terms up to this size cannot overflow.
 _LARGEST_TERM = 1e140
@@ -37,10 +40,11 @@ class Product:
 
     @cached_property
     def owners(self) -> tuple[int, ...]:
+        """The positions of the columns that the factors read, ascending."""
         return tuple(sorted({j for factor in self.factors for j in factor.owners}))
 
     def size(self, columns: Sequence[Column]) -> int:
-        """Count the terms."""
+        """Return the number of terms, without building their names."""
         return prod(len(factor.labels(columns)) for factor in self.factors)
 
     def labels(self, columns: Sequence[Column]) -> list[str]:
@@ -67,8 +71,6 @@ class Product:
         """
         start, count = self.evaluate(columns, origin), len(self.owners)
         total = self.evaluate(columns, cells) - start
-        if count == 1:
-            return total[None]
         shares = np.repeat(total[None] / count, count, axis=0)
         for size in range(1, count):
             for chosen in combinations(self.owners, size):
@@ -82,59 +84,74 @@ class Product:
         return np.where(moved, np.where(np.isnan(shares).any(axis=0), equal, shares), 0.0)
 
 
-@dataclass(frozen=True)
-class Design:
-    """Products of factors over a schema's columns. It follows the `Terms` protocol."""
+class Terms:
+    """The columns of a design matrix, without the intercept, as products of factors.
 
-    saved_name = "Design"
+    Here a "column" is a column of the user's table, and a "term" is a column of the design matrix.
+    """
 
     columns: tuple[Column, ...]
     products: tuple[Product, ...]
-    intercept: bool
+
+    @cached_property
+    def _names_by_product(self) -> list[list[str]]:
+        return [product.labels(self.columns) for product in self.products]
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The name of each term, such as `age` or `race[other]`."""
+        return [name for names in self._names_by_product for name in names]
+
+    @property
+    def width(self) -> int:
+        """The number of terms."""
+        return len(self.names)
 
     @cached_property
     def places(self) -> list[range]:
         """For each product, the positions of its terms."""
-        ends = accumulate((product.size(self.columns) for product in self.products), initial=0)
+        ends = accumulate(map(len, self._names_by_product), initial=0)
         return [range(start, stop) for start, stop in pairwise(ends)]
 
     @cached_property
-    def names(self) -> list[str]:
-        return [name for product in self.products for name in product.labels(self.columns)]
-
-    @cached_property
     def owners(self) -> list[tuple[int, ...]]:
+        """For each term, the positions of the columns that it is made from."""
         return [
             p.owners for p, place in zip(self.products, self.places, strict=True) for _ in place
         ]
 
     @cached_property
     def entangled(self) -> set[int]:
-        """The columns that cannot change without changing several weights' terms at once."""
-        uses: Counter[int] = Counter()
+        """The columns in an interaction, a polynomial or several products.
+
+        No single coefficient describes the effect of such a column.
+        """
+        uses: list[int] = []
         for product in self.products:
-            match product.factors:
-                case (Gap(),):
-                    pass
-                case (Number() | Levels(),):
-                    uses.update(product.owners)
-                case _:
-                    uses.update(product.owners * 2)
-        return {j for j, count in uses.items() if count > 1}
+            first, *others = product.factors
+            if others or isinstance(first, Polynomial):
+                uses += product.owners * 2
+            elif not isinstance(first, Gap):
+                uses += first.owners
+        return {j for j, count in Counter(uses).items() if count > 1}
 
     @cached_property
     def slopes(self) -> Ints | None:
+        """For each column, the position of the term whose coefficient is its slope, or −1.
+
+        It is None if there are numeric columns and none of them has a constant slope.
+        """
         slopes = np.full(len(self.columns), -1)
         for product, place in zip(self.products, self.places, strict=True):
             match product.factors:
                 case (Number(steps=(step,)),) if step.column not in self.entangled:
                     slopes[step.column] = place.start
-        bends = (slopes < 0).all() and any(isinstance(c, Numeric) for c in self.columns)
-        return None if bends else slopes
+        non_linear = (slopes < 0).all() and any(isinstance(c, Numeric) for c in self.columns)
+        return None if non_linear else slopes
 
     @property
     def plain(self) -> bool:
-        """Whether each term is just a column's number, one of its levels or its gap flag."""
+        """Whether each term is just a numeric column, a level or a missing-value indicator."""
         return not (self.entangled or self.computed)
 
     @cached_property
@@ -145,18 +162,19 @@ class Design:
         return list(dict.fromkeys(n for n in numbers if isinstance(n, Number) and len(n.steps) > 1))
 
     def design(self, values: Floats) -> Floats:
+        """Return the column-major design matrix of coded rows. It may be `values` itself."""
         slopes = self.slopes
-        as_given = slopes is not None and np.array_equal(slopes, np.arange(len(self.names)))
+        as_given = slopes is not None and np.array_equal(slopes, np.arange(self.width))
         if as_given and not np.isnan(values.sum()):
             return np.asfortranarray(values)
         cells = dict(enumerate(values.T))
-        matrix = np.empty((len(self.names), len(values)))
+        matrix = np.empty((self.width, len(values)))
         for product, place in zip(self.products, self.places, strict=True):
             matrix[place.start : place.stop] = product.evaluate(self.columns, cells)
         return matrix.T
 
     def training_design(self, values: Floats) -> Floats:
-        """Return the `design`, having checked that the formula made no term too large to fit."""
+        """Return the design matrix, after checking that no term is too large to fit."""
         with np.errstate(over="ignore", invalid="ignore"):
             matrix = self.design(values)
         if not self.plain:
@@ -168,27 +186,99 @@ class Design:
         return matrix
 
     def changes(self, values: Floats, reference: Floats) -> list[Change]:
+        """Return each column's share of how the terms differ from those of the reference row."""
+        total = (self.design(values) - self.design(reference[None, :])).T
         cells, origin = dict(enumerate(values.T)), dict(enumerate(reference[:, None]))
-        blocks = [[np.empty((0, len(values)))] for _ in self.columns]
+        blocks: list[list[Floats]] = [[] for _ in self.columns]
         terms: list[list[int]] = [[] for _ in self.columns]
         for product, place in zip(self.products, self.places, strict=True):
-            shares = product.shares(self.columns, cells, origin)
-            for j, share in zip(product.owners, shares, strict=True):
-                blocks[j].append(share)
+            if len(product.owners) == 1:
+                shares = total[None, place.start : place.stop]
+            else:
+                shares = product.shares(self.columns, cells, origin)
+            for k, j in enumerate(product.owners):
+                blocks[j].append(shares[k])
                 terms[j] += place
-        return [(np.vstack(block).T, own) for block, own in zip(blocks, terms, strict=True)]
+        stacked = (own[0] if len(own) == 1 else np.vstack([total[:0], *own]) for own in blocks)
+        return [(block.T, own) for block, own in zip(stacked, terms, strict=True)]
 
-    def undefined(self, values: Floats) -> Iterator[RowNote]:
-        """Describe each coded row in which some arithmetic has no finite result."""
-        cells = dict(enumerate(values.T))
+    def undefined(self, table: Table) -> Iterator[RowNote]:
+        """Yield the position of each row in which some arithmetic is undefined, and the reason."""
         for number in self.computed:
+            cells = number.cells(table)
             for row in np.flatnonzero(np.isnan(number.evaluate(self.columns, cells))).tolist():
-                yield row, describe_undefined(number, self.columns, cells, row)
+                yield row, number.describe_undefined(self.columns, cells, row)
+
+    def undefined_notes(self, table: Table) -> Iterator[RowNote]:
+        """Yield a note for each row that has no prediction because a term is undefined."""
+        for row, reason in self.undefined(table):
+            yield row, f"there is no prediction, since {reason}"
+
+    def warn_of_undefined(self, table: Table) -> None:
+        """Warn once if any rows have no prediction because a term is undefined."""
+        if reasons := dict(self.undefined(table)):
+            first = min(reasons)
+            warn(
+                f"The prediction is NaN for {counted(len(reasons), 'row')}, first for "
+                f"{row_label(table.frame.index, first)}: {reasons[first]}."
+            )
 
 
-def describe_undefined(number: Number, columns: Sequence[Column], cells: Cells, row: int) -> str:
-    """Say which cells of a row leave some arithmetic without a result."""
-    given = (
-        f"{columns[j].name} = {describe_cell(columns[j], cells[j][row])}" for j in number.owners
-    )
-    return f"{number.name} is undefined where {' and '.join(given)}"
+@dataclass(frozen=True)
+class Design(Terms):
+    """The terms of a formula, and whether the model has an intercept beside them."""
+
+    saved_name = "Design"
+
+    columns: tuple[Column, ...]
+    products: tuple[Product, ...]
+    intercept: bool
+
+
+@dataclass(frozen=True)
+class PlainTerms(Terms):
+    """The terms of `y ~ .`, for a model with an intercept.
+
+    A numeric column has one term, and a missing-value indicator if it had missing values in
+    training. A category has an indicator for each level except the first.
+    """
+
+    saved_name = "PlainTerms"
+
+    columns: tuple[Column, ...]
+
+    @cached_property
+    def products(self) -> tuple[Product, ...]:  # type: ignore[override]
+        factors: list[Factor] = []
+        for j, column in enumerate(self.columns):
+            if isinstance(column, Numeric):
+                factors.append(Number(str(column.name), (Step("column", j),)))
+                if column.gaps:
+                    factors.append(Gap(j))
+            else:
+                factors.append(Levels(j, keeps_first=False))
+        return tuple(Product((factor,)) for factor in factors)
+
+    # Ridge and the lasso take very wide tables. What follows avoids making `products`, which a
+    # table of complete numeric columns does not need for fitting or predicting.
+
+    @cached_property
+    def groups(self) -> Ints:
+        """For each term, the position of its column."""
+        sizes = [
+            1 + bool(c.gaps) if isinstance(c, Numeric) else len(c.levels) - 1 for c in self.columns
+        ]
+        return np.repeat(np.arange(len(self.columns)), sizes)
+
+    @property
+    def width(self) -> int:
+        return len(self.groups)
+
+    @cached_property
+    def slopes(self) -> Ints:
+        first = np.searchsorted(self.groups, np.arange(len(self.columns)))
+        return np.where([isinstance(column, Numeric) for column in self.columns], first, -1)
+
+    @cached_property
+    def computed(self) -> list[Number]:
+        return []

@@ -14,9 +14,10 @@ import numpy as np
 from glassfit.errors import GlassfitError, counted
 from glassfit.numerics.arrays import Floats
 from glassfit.numerics.parts import Parts, add_each
-from glassfit.tables.columns import Categorical, Column
+from glassfit.tables.columns import Categorical, Column, describe_cell
 from glassfit.tables.encoding import indicators
 from glassfit.tables.formulas.arithmetic import Steps, columns_in, run_steps
+from glassfit.tables.schema import Table
 
 Cells: TypeAlias = Mapping[int, Floats]
 
@@ -42,6 +43,17 @@ class Number:
             return np.where(np.isnan(cells[j]), columns[j].centre, cells[j])
 
         return run_steps(self.steps, filled)[None, :]
+
+    def cells(self, table: Table) -> Cells:
+        """Return the cells of just those columns that the arithmetic reads."""
+        return {j: np.asarray(table.cells[j], dtype=float) for j in self.owners}
+
+    def describe_undefined(self, columns: Sequence[Column], cells: Cells, row: int) -> str:
+        """Say which values in a row leave the arithmetic without a finite result."""
+        given = (
+            f"{columns[j].name} = {describe_cell(columns[j], cells[j][row])}" for j in self.owners
+        )
+        return f"{self.name} is undefined where {' and '.join(given)}"
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from glassfit.models.linear.selection.selection_fit import (
 from glassfit.models.linear.selection.standardise import standardise
 from glassfit.numerics.arrays import Bools, Floats, Ints
 from glassfit.tables.columns import Categorical, Column
-from glassfit.tables.encoding import PlainTerms
+from glassfit.tables.formulas.design import PlainTerms
 from glassfit.tables.partitions.training_parts import Part, TrainingParts
 from glassfit.tables.redundancy import PERFECT_CORRELATION, rise_together, without_repeats
 from glassfit.tables.target import Amount

@@ -15,7 +15,7 @@ from glassfit.models.linear.selection.standardise import LinearFit
 from glassfit.numerics.arrays import Bools, Floats
 from glassfit.numerics.progress import report_progress
 from glassfit.tables.columns import Column, Numeric
-from glassfit.tables.encoding import PlainTerms
+from glassfit.tables.formulas.design import PlainTerms
 from glassfit.tables.redundancy import informative_columns
 from glassfit.tables.row_order import canonical_order, copy_ids
 from glassfit.tables.training import Remarks, Training
