@@ -1,11 +1,15 @@
-"""Iteratively reweighted least squares, as Newton's method on sums over chunks of rows.
+"""Iteratively reweighted least squares (IRLS), written as Newton's method on sums over rows.
 
-The terms are orthonormal under the rows' weights. So the information is as well conditioned as the
-likelihood allows, whatever the columns' units, and its Cholesky factor is accurate enough.
+`deviance_objective` adds up a likelihood over chunks of rows, which may be on many machines.
+`minimise` is the loop, with step halving. A `StepRule` proposes each step and decides when to stop:
+there is one for maximum likelihood, one for Firth's penalty and one for the GAM's ridge penalties.
+
+The parameters are a flat vector. It has one entry for each term, and a multinomial model has one
+such block for each of its K − 1 contrasts. The loss is half the deviance.
 """
 
-import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import reduce
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -13,42 +17,161 @@ from scipy.linalg import lapack
 
 from glassfit.numerics.arrays import Floats
 from glassfit.numerics.least_squares.qr import invert_triangle
-from glassfit.numerics.likelihoods import Family, Local, Rows, RowSource, Softmax, fold_rows
-from glassfit.numerics.parts import Parts, add_each
+from glassfit.numerics.likelihoods import Likelihood, Multinomial
+from glassfit.numerics.parts import Parts, R, add_each
 
 MAX_STEPS = 200
 _MAX_HALVINGS = 60
-_SCORING_STEPS = 8
-
-Objective: TypeAlias = Callable[[Floats], Local]
 
 
-class Optimum(NamedTuple):
+class Rows(NamedTuple):
+    """A chunk of n rows: the terms (r, n), and the target, positive weights and offset (n,)."""
+
+    terms: Floats
+    y: Floats
+    weights: Floats
+    offset: Floats
+
+
+RowSource: TypeAlias = Callable[[], Iterable[Rows]]
+"""Returns the same chunks in the same order at every call, and at least one."""
+
+
+class Quadratic(NamedTuple):
+    """A loss at one point, with minus its gradient and its Hessian."""
+
+    loss: float
+    score: Floats
+    information: Floats
+
+
+Objective: TypeAlias = Callable[[Floats], Quadratic]
+
+
+class Iterate(NamedTuple):
+    """Some parameters, and the objective there."""
+
     parameters: Floats
-    local: Local
-    converged: bool
+    quadratic: Quadratic
+    converged: bool = False
 
 
-def likelihood(family: Family, sources: Parts[RowSource]) -> Objective:
-    """Return the loss over all the rows; each call is one pass."""
+class Step(NamedTuple):
+    """A proposed change in the parameters β, which should lower the loss plus ½ Σ ridge · β².
 
-    def objective(parameters: Floats) -> Local:
-        def local(rows: Rows) -> Local:
+    The fit has converged after a `last` step. It has also converged after a `negligible` one, which
+    is so small that the objective is not evaluated again.
+    """
+
+    change: Floats
+    negligible: bool
+    last: bool = False
+    ridge: Floats | float = 0.0
+
+
+StepRule: TypeAlias = Callable[[Iterate], Step]
+
+
+def minimise(
+    objective: Objective, at: Iterate, rule: StepRule, rounding: float, max_steps: int
+) -> Iterate:
+    """Take the steps that `rule` proposes, halving any that raises the loss.
+
+    A rise of less than `rounding` does not count.
+    """
+    for _ in range(max_steps):
+        step = rule(at)
+        if step.negligible:
+            return Iterate(at.parameters + step.change, at.quadratic, True)
+        moved = _halve_step(objective, at, step, rounding)
+        if moved is None:
+            break
+        at = moved
+        if step.last:
+            return at._replace(converged=True)
+    return at._replace(converged=False)
+
+
+def _halve_step(objective: Objective, at: Iterate, step: Step, rounding: float) -> Iterate | None:
+    def penalised_loss(point: Iterate) -> float:
+        return point.quadratic.loss + float(step.ridge * point.parameters @ point.parameters) / 2
+
+    limit = penalised_loss(at) + 1e-13 * abs(at.quadratic.loss) + rounding
+    for halving in range(_MAX_HALVINGS):
+        parameters = at.parameters + step.change / 2**halving
+        trial = Iterate(parameters, objective(parameters))
+        if penalised_loss(trial) <= limit:
+            return trial
+    return None
+
+
+def deviance_objective(likelihood: Likelihood, sources: Parts[RowSource]) -> Objective:
+    """Return half the deviance as a function of the parameters. Each call reads all the rows."""
+
+    def objective(parameters: Floats) -> Quadratic:
+        def work(rows: Rows) -> Quadratic:
             with np.errstate(all="ignore"):  # a step that overflows is halved
-                return family.local(parameters, rows)
+                return _quadratic(likelihood, parameters, rows)
 
-        return fold_rows(sources, local, _add)
+        return fold_rows(sources, work, _add)
 
     return objective
 
 
-def _add(a: Local, b: Local) -> Local:
+def _quadratic(likelihood: Likelihood, parameters: Floats, rows: Rows) -> Quadratic:
+    each = likelihood.expand(rows.y, linear_predictor(likelihood, parameters, rows))
+    loss = float(each.deviance @ rows.weights) / 2
+    if isinstance(likelihood, Multinomial):
+        information = multinomial_information(likelihood, each.mean, rows)
+        return Quadratic(loss, multinomial_score(likelihood, each.score, rows), information)
+    score = rows.terms @ (rows.weights * each.score)
+    return Quadratic(loss, score, gram(rows.terms, rows.weights * each.curvature))
+
+
+def _add(a: Quadratic, b: Quadratic) -> Quadratic:
     with np.errstate(all="ignore"):
-        return Local(*add_each(a, b))
+        return Quadratic(*add_each(a, b))
+
+
+def linear_predictor(likelihood: Likelihood, parameters: Floats, rows: Rows) -> Floats:
+    """Return η for a chunk, with shape (n,), or (K, n) for a multinomial."""
+    if isinstance(likelihood, Multinomial):
+        return likelihood.contrasts @ parameters.reshape(likelihood.classes - 1, -1) @ rows.terms
+    return parameters @ rows.terms + rows.offset
+
+
+def multinomial_score(likelihood: Multinomial, by_class: Floats, rows: Rows) -> Floats:
+    """Turn derivatives in η, of shape (K, n), into the chunk's derivative in the parameters."""
+    return (likelihood.contrasts.T @ (by_class * rows.weights) @ rows.terms.T).ravel()
+
+
+def multinomial_information(likelihood: Multinomial, probabilities: Floats, rows: Rows) -> Floats:
+    """Return Σ wᵢ Cᵀ(diag pᵢ − pᵢpᵢᵀ)C ⊗ uᵢuᵢᵀ for probabilities p (K, n) and contrasts C."""
+    if likelihood.classes == 2:
+        return gram(rows.terms, 2 * rows.weights * probabilities[0] * probabilities[1])
+    contrasts, size = likelihood.contrasts, (likelihood.classes - 1) * len(rows.terms)
+    by_class = np.array([gram(rows.terms, rows.weights * p) for p in probabilities])
+    pairs = contrasts[:, :, None] * contrasts[:, None, :]
+    diagonal = np.tensordot(pairs, by_class, (0, 0)).transpose(0, 2, 1, 3).reshape(size, size)
+    mixed = (contrasts.T @ probabilities)[:, None, :] * rows.terms
+    return diagonal - gram(mixed.reshape(size, len(rows.y)), rows.weights)
+
+
+def gram(terms: Floats, weights: Floats) -> Floats:
+    """Return Σ wᵢ uᵢuᵢᵀ for terms u (r, n) and weights w (n,) that are not negative."""
+    scaled = terms * np.sqrt(weights)
+    return scaled @ scaled.T
+
+
+def fold_rows(
+    sources: Parts[RowSource], work: Callable[[Rows], R], merge: Callable[[R, R], R]
+) -> R:
+    """Summarise every chunk of every part, and merge the summaries."""
+    return sources.fold(lambda source: reduce(merge, map(work, source())), merge)
 
 
 def inverse_root(information: Floats, jitter: float = 0.0) -> Floats:
-    """Return R⁻¹ for R'R = information + jitter·I, with more jitter if rounding needs it."""
+    """Return R⁻¹ where RᵀR = information + jitter · I, adding more jitter if Cholesky fails."""
     while True:
         triangle, failed = lapack.dpotrf(information + jitter * np.eye(len(information)))
         if not failed:
@@ -56,76 +179,3 @@ def inverse_root(information: Floats, jitter: float = 0.0) -> Floats:
         if not np.isfinite(information).all():
             return np.full(information.shape, np.nan)
         jitter = max(100 * jitter, 1e-15 * np.abs(information).max(), 1e-300)
-
-
-def _descend(objective: Objective, at: Optimum, step: Floats, noise: float) -> Optimum | None:
-    """Halve a step until the loss rises by no more than its rounding."""
-    for _ in range(_MAX_HALVINGS):
-        local = objective(at.parameters + step)
-        if local.loss <= at.local.loss + 1e-13 * abs(at.local.loss) + noise:
-            return Optimum(at.parameters + step, local, False)
-        step = step / 2
-    return None
-
-
-def newton(
-    objective: Objective, at: Optimum, curvature: float, total: float, least_gain: float = 0.0
-) -> Optimum:
-    """Step until the predictors stand still, or a step promises under `least_gain`.
-
-    `curvature` is a typical row's, and `total` is the rows' weight.
-    """
-    for _ in range(MAX_STEPS):
-        root = inverse_root(at.local.information, 1e-15 * at.local.information.max())
-        step = root @ (at.local.score @ root)
-        # The terms being orthonormal, this is the root mean square change in the predictors.
-        change, gain = np.linalg.norm(step) / np.sqrt(total), step @ at.local.score
-        if change < 1e-10:
-            return Optimum(at.parameters + step, at.local, True)
-        moved = _descend(objective, at, step, 1e-14 * curvature * total)
-        if moved is None:
-            break
-        at = moved
-        if gain < least_gain or change < 1e-8:
-            return at._replace(converged=True)
-    return at._replace(converged=False)
-
-
-def firth(family: Softmax, sources: Parts[RowSource], start: Floats) -> Optimum:
-    """Maximise the log likelihood plus ½ log det I. The result's loss is the unpenalised one.
-
-    Scoring ignores the penalty's curvature and so crawls under separation. BFGS updates take over
-    from it after a few steps.
-    """
-    plain = likelihood(family, sources)
-
-    def objective(parameters: Floats) -> Local:
-        loss, score, information = plain(parameters)
-        triangle, failed = lapack.dpotrf(information)
-        if failed:
-            return Local(np.inf, score, information)
-        root = invert_triangle(triangle)
-        covariance = root @ root.T
-        score = score + fold_rows(
-            sources, lambda rows: family.firth_score(parameters, rows, covariance), operator.add
-        )
-        return Local(loss - np.log(triangle.diagonal()).sum(), score, information)
-
-    at = Optimum(start, objective(start), False)
-    for number in range(5 * MAX_STEPS):
-        if number < _SCORING_STEPS:
-            root = inverse_root(at.local.information)
-            inverse = root @ root.T
-        step = inverse @ at.local.score
-        if step @ at.local.score < 1e-18:
-            return Optimum(at.parameters, plain(at.parameters), True)
-        moved = _descend(objective, at, step, 1e-12)
-        if moved is None:
-            break
-        step, bend = moved.parameters - at.parameters, at.local.score - moved.local.score
-        if (size := step @ bend) > 0:
-            image = inverse @ bend
-            half = np.outer(step, (1 + bend @ image / size) / 2 * step - image) / size
-            inverse = inverse + half + half.T
-        at = moved
-    return Optimum(at.parameters, plain(at.parameters), False)

@@ -1,73 +1,102 @@
-"""Likelihoods, as sums over a chunk of rows.
+"""Likelihoods of a target y given its linear predictor η, one row at a time.
 
-A family has m linear predictors. Its parameters are a flat vector of m blocks, each with one entry
-for each of the r terms. The loss is half the deviance.
+They know nothing of designs or sample weights, and take the dispersion φ to be 1. Each gives the
+mean μ (the inverse link), and an `Expansion` of every row's log likelihood to second order in η.
+Those with one linear predictor also give the link, and the variance function V: Var y = φ V(μ).
+
+To second order, a row acts like a Gaussian observation of η. Its value, the working response of
+IRLS, is η + score / curvature. Its precision, the working weight, is curvature / φ.
 """
 
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import linalg, special
 
 from glassfit.numerics.arrays import Bools, Floats
-from glassfit.numerics.parts import Parts, R
+
+# A smaller mean could underflow to zero, whose logarithm and negative powers are infinite.
+_MIN_LOG_MEAN = -700.0
 
 
-class Rows(NamedTuple):
-    """Terms (r, n), and the target, positive weights and offset (n,) of some rows."""
+class Expansion(NamedTuple):
+    """Each row's mean and unit deviance, and two derivatives of its log likelihood in η.
 
-    terms: Floats
-    y: Floats
-    weights: Floats
-    offset: Floats
+    `score` is the first derivative. `curvature` is minus the second (the observed information),
+    and is never negative.
+    """
 
-
-RowSource: TypeAlias = Callable[[], Iterable[Rows]]
-"""Gives the same chunks in the same order at every call, and at least one."""
-
-
-def fold_rows(
-    sources: Parts[RowSource], work: Callable[[Rows], R], merge: Callable[[R, R], R]
-) -> R:
-    """Summarise every chunk of every part, and merge the summaries."""
-    return sources.fold(lambda source: reduce(merge, map(work, source())), merge)
-
-
-class Local(NamedTuple):
-    """A loss at one point, with its downhill gradient and its second derivatives."""
-
-    loss: float
+    mean: Floats
+    deviance: Floats
     score: Floats
-    information: Floats
-
-
-def gram(terms: Floats, weights: Floats) -> Floats:
-    """Return Σ wᵢ uᵢuᵢ' for terms (r, n) and weights (n,) that are not negative."""
-    scaled = terms * np.sqrt(weights)
-    return scaled @ scaled.T
+    curvature: Floats
 
 
 @dataclass(frozen=True)
-class LogLink:
-    """Mean μ = exp(η) and variance ∝ μ^power: Poisson at 1, gamma at 2, Tweedie between.
+class Gaussian:
+    """Any number, with the identity link."""
 
-    Its one outcome, in the sense of `separation`, is a target above zero.
+    def link(self, mean: Floats) -> Floats:
+        return mean
+
+    def mean(self, eta: Floats) -> Floats:
+        return eta
+
+    def variance(self, mean: Floats) -> Floats:
+        return np.ones_like(mean)
+
+    def expand(self, y: Floats, eta: Floats) -> Expansion:
+        return Expansion(eta, (y - eta) ** 2, y - eta, np.ones_like(eta))
+
+
+@dataclass(frozen=True)
+class Bernoulli:
+    """Zeros and ones, with the logit link."""
+
+    def link(self, mean: Floats) -> Floats:
+        return special.logit(mean)
+
+    def mean(self, eta: Floats) -> Floats:
+        return special.expit(eta)
+
+    def variance(self, mean: Floats) -> Floats:
+        return mean * (1 - mean)
+
+    def expand(self, y: Floats, eta: Floats) -> Expansion:
+        mean = self.mean(eta)
+        deviance = 2 * np.logaddexp(0, (1 - 2 * y) * eta)
+        # Unlike 1 − μ, the mean at −η does not round to zero when η is large.
+        return Expansion(mean, deviance, y - mean, mean * self.mean(-eta))
+
+
+@dataclass(frozen=True)
+class Tweedie:
+    """The log link with V(μ) = μ^power: Poisson at 1, gamma at 2, compound Poisson-gamma between.
+
+    The curvature depends on y unless the power is 1. Its expected value is μ^(2 − power).
     """
 
     power: float
 
-    @property
-    def contrasts(self) -> Floats:
-        return np.ones((1, 1))
+    def link(self, mean: Floats) -> Floats:
+        return np.log(mean)
 
-    def mean(self, parameters: Floats, rows: Rows) -> Floats:
-        return np.exp(np.maximum(parameters @ rows.terms + rows.offset, -700))
+    def mean(self, eta: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            return np.exp(eta)
 
-    def deviances(self, y: Floats, mean: Floats) -> Floats:
-        """Return each row's deviance at weight 1."""
+    def variance(self, mean: Floats) -> Floats:
+        return mean**self.power
+
+    def expand(self, y: Floats, eta: Floats) -> Expansion:
+        mean = self.mean(np.maximum(eta, _MIN_LOG_MEAN))
+        factor = mean ** (1 - self.power)
+        curvature = factor * ((2 - self.power) * mean + (self.power - 1) * y)
+        return Expansion(mean, self._deviance(y, mean), factor * (y - mean), curvature)
+
+    def _deviance(self, y: Floats, mean: Floats) -> Floats:
         if self.power == 1:
             return 2 * special.kl_div(y, mean)
         ratio, a = y / mean, 2 - self.power
@@ -75,104 +104,42 @@ class LogLink:
             return 2 * (ratio - 1 - np.log(ratio))
         return 2 * mean**a * ((ratio**a - ratio) / (a - 1) - (ratio**a - 1) / a)
 
-    def local(self, parameters: Floats, rows: Rows) -> Local:
-        """Use the observed curvature, which is positive here and converges quadratically."""
-        mean = self.mean(parameters, rows)
-        factor = rows.weights * mean ** (1 - self.power)
-        curvature = factor * ((2 - self.power) * mean + (self.power - 1) * rows.y)
-        return Local(
-            float(rows.weights @ self.deviances(rows.y, mean)) / 2,
-            rows.terms @ (factor * (rows.y - mean)),
-            gram(rows.terms, curvature),
-        )
-
-    def doubtful(self, parameters: Floats, rows: Rows, least: float) -> Bools:
-        """Mark (1, n) the zeros that the fit all but rules out being anything else."""
-        return ((rows.y == 0) & (self.mean(parameters, rows) ** (2 - self.power) < least))[None]
-
-    def ties(self, rows: Rows, doubtful: Bools) -> Floats:
-        """Return a matrix whose null space leaves every row alone that is not doubtful."""
-        return gram(rows.terms, rows.weights * ~doubtful[0])
-
-    def margins(self, rows: Rows, doubtful: Bools, directions: Floats) -> Floats:
-        """Return how far each of some directions (r, d) lowers each doubtful row's mean."""
-        return -rows.terms[:, doubtful[0]].T @ directions
-
 
 @dataclass(frozen=True)
-class Softmax:
-    """K classes, whose scores sum to zero. The target is a class's position.
+class Multinomial:
+    """K classes, with the softmax link. y is the position of a row's class.
 
-    The K − 1 predictors are orthonormal contrasts of the scores, so no class is special.
+    η, the mean, the score and the curvature have shape (K, rows). A row's full curvature is the
+    matrix diag μ − μμᵀ. The expansion holds its diagonal, and the rest follows from the mean.
     """
 
     classes: int
 
     @cached_property
     def contrasts(self) -> Floats:
-        """(K, K − 1), from predictors to scores."""
+        """An orthonormal basis (K, K − 1) of the values of η that sum to zero.
+
+        Adding a constant to a row's η changes nothing, so a model has K − 1 free predictors. With
+        this basis, no class has to serve as the baseline.
+        """
         return linalg.helmert(self.classes).T
 
-    def log_probabilities(self, parameters: Floats, rows: Rows) -> Floats:
-        """Return (K, n)."""
-        scores = self.contrasts @ parameters.reshape(self.classes - 1, -1) @ rows.terms
-        scores -= scores.max(axis=0)
-        return scores - np.log(np.exp(scores).sum(axis=0))
+    def indicators(self, y: Floats) -> Bools:
+        """Mark each row's class, in an array of shape (K, rows)."""
+        return y == np.arange(self.classes)[:, None]
 
-    def _observed(self, rows: Rows) -> Bools:
-        return rows.y == np.arange(self.classes)[:, None]
+    def mean(self, eta: Floats) -> Floats:
+        return special.softmax(eta, axis=0)
 
-    def _information(self, rows: Rows, shares: Floats) -> Floats:
-        """Return Σ wᵢ C'(diag pᵢ − pᵢpᵢ')C ⊗ uᵢuᵢ' for probabilities p (K, n)."""
-        if self.classes == 2:
-            return gram(rows.terms, 2 * rows.weights * shares[0] * shares[1])
-        contrasts, size = self.contrasts, (self.classes - 1) * len(rows.terms)
-        own = np.array([gram(rows.terms, rows.weights * share) for share in shares])
-        pairs = contrasts[:, :, None] * contrasts[:, None, :]
-        diagonal = np.tensordot(pairs, own, (0, 0)).transpose(0, 2, 1, 3).reshape(size, size)
-        mixed = (contrasts.T @ shares)[:, None, :] * rows.terms
-        return diagonal - gram(mixed.reshape(size, len(rows.y)), rows.weights)
-
-    def local(self, parameters: Floats, rows: Rows) -> Local:
-        logs, observed = self.log_probabilities(parameters, rows), self._observed(rows)
-        shares = np.exp(logs)
-        return Local(
-            -float((logs * observed).sum(axis=0) @ rows.weights),
-            self._by_parameter(observed - shares, rows),
-            self._information(rows, shares),
-        )
-
-    def _by_parameter(self, by_score: Floats, rows: Rows) -> Floats:
-        return (self.contrasts.T @ (by_score * rows.weights) @ rows.terms.T).ravel()
-
-    def firth_score(self, parameters: Floats, rows: Rows, covariance: Floats) -> Floats:
-        """Return these rows' part in the gradient of ½ log det I, given I⁻¹.
-
-        With Q the covariance of a row's scores, the derivative of tr Q(diag p − pp') by score k is
-        pₖ(vₖ − p·v), where v = diag Q − 2Qp.
-        """
-        shares, contrasts = np.exp(self.log_probabilities(parameters, rows)), self.contrasts
-        blocks = covariance.reshape(2 * (self.classes - 1, len(rows.terms)))
-        mean, v = contrasts.T @ shares, np.empty_like(shares)
-        for k, contrast in enumerate(contrasts):
-            against = np.tensordot(contrast, blocks, 1).transpose(1, 0, 2) @ rows.terms
-            v[k] = ((against * rows.terms).sum(axis=1) * (contrast[:, None] - 2 * mean)).sum(axis=0)
-        return self._by_parameter(shares * (v - (shares * v).sum(axis=0)), rows) / 2
-
-    def doubtful(self, parameters: Floats, rows: Rows, least: float) -> Bools:
-        """Mark (K, n) the classes that did not occur and that the fit all but rules out."""
-        return ~self._observed(rows) & (self.log_probabilities(parameters, rows) < np.log(least))
-
-    def ties(self, rows: Rows, doubtful: Bools) -> Floats:
-        """Return a matrix whose null space leaves alone the odds among each row's other classes."""
-        return self._information(rows, ~doubtful / (~doubtful).sum(axis=0))
-
-    def margins(self, rows: Rows, doubtful: Bools, directions: Floats) -> Floats:
-        """Return how far some directions lift each row's own class over its doubtful ones."""
-        blocks = directions.reshape(self.classes - 1, len(rows.terms), -1)
-        scores = rows.terms.T @ np.tensordot(self.contrasts, blocks, 1)
-        other, row = np.nonzero(doubtful)
-        return scores[rows.y[row].astype(np.int64), row] - scores[other, row]
+    def expand(self, y: Floats, eta: Floats) -> Expansion:
+        logs, observed = eta - eta.max(axis=0), self.indicators(y)
+        logs -= np.log(np.exp(logs).sum(axis=0))
+        mean = np.exp(logs)
+        deviance = -2 * (logs * observed).sum(axis=0)
+        return Expansion(mean, deviance, observed - mean, mean * (1 - mean))
 
 
-Family: TypeAlias = LogLink | Softmax
+Univariate: TypeAlias = Gaussian | Bernoulli | Tweedie
+"""A likelihood with one linear predictor."""
+
+Likelihood: TypeAlias = Univariate | Multinomial

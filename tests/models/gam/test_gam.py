@@ -8,7 +8,7 @@ from scipy import special
 
 import glassfit as gf
 from glassfit.core.summary import Curve, Grid, Intervals, Picture
-from glassfit.models.gam import penalised_fit
+from glassfit.numerics import irls
 from glassfit.tables import size_limits
 from tests.tables import mixed_table, rmse
 
@@ -221,7 +221,7 @@ def test_an_exact_fit_is_a_line_and_warns():
     ("kind", "target"), [(gf.GAMRegressor, y), (gf.GAMClassifier, y.index % 2)]
 )
 def test_an_unfinished_search_warns(kind, target, monkeypatch):
-    monkeypatch.setattr(penalised_fit, "MOST_STEPS", 1)
+    monkeypatch.setattr(irls, "MAX_STEPS", 1)
     with pytest.warns(gf.GlassfitWarning, match="did not converge"):
         kind().fit(X, target)
 

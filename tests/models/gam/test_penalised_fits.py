@@ -8,11 +8,12 @@ from scipy import optimize, special
 from glassfit.models.gam.penalised_fit import (
     cross_products,
     fit_gaussian,
-    fit_logistic,
-    left_out_scores,
+    fit_penalised_irls,
+    leave_one_out,
 )
-from glassfit.models.gam.reml import Moments, Penalties, Ridge
+from glassfit.models.gam.reml import CrossProducts, Penalties, Ridge
 from glassfit.models.gam.splines import place_spline
+from glassfit.numerics.likelihoods import Bernoulli, Tweedie
 
 rng = np.random.default_rng(0)
 ROWS = 150
@@ -22,10 +23,6 @@ GROUPS, ROLES = np.array([0] + [1] * 6 + [0] + [2] * 6), np.array([0, 1, 1])
 TRUTH = 1.5 * np.sin(2 * a) + b**2 + b - 1
 y = TRUTH + rng.normal(0, 0.5, ROWS)
 labels = (rng.random(ROWS) < special.expit(TRUTH)).astype(float)
-
-
-def ignore(step):
-    pass
 
 
 def dense_reml(logs, target, noise=None):
@@ -44,14 +41,14 @@ def dense_penalties(*arguments):
 
 
 def test_the_gaussian_fit_is_the_mixed_models():
-    moments = cross_products([(X[:70], y[:70]), (X[70:], y[70:])])
-    fit, ridge = fit_gaussian(moments, GROUPS, ROLES, ignore), dense_penalties(y)
+    products = cross_products([(X[:70], y[:70]), (X[70:], y[70:])])
+    fit, ridge = fit_gaussian(products, GROUPS, ROLES), dense_penalties(y)
     inverse = np.linalg.pinv(np.vstack([X, np.diag(np.sqrt(ridge))]))
     coefficients, freedom = inverse[:, :ROWS] @ y, np.trace(X @ inverse[:, :ROWS])
     variance = np.sum((y - X @ coefficients) ** 2) / (ROWS - freedom)
     assert fit.converged
     assert_allclose(fit.coefficients, coefficients, atol=1e-5)
-    assert_allclose([fit.freedom.sum(), fit.variance], [freedom, variance], rtol=1e-5)
+    assert_allclose([fit.effective_df.sum(), fit.noise_variance], [freedom, variance], rtol=1e-5)
     assert_allclose(fit.covariance, variance * inverse @ inverse.T, atol=1e-6)
 
 
@@ -60,7 +57,7 @@ def test_derivatives_match_finite_differences(rows):
     penalties = Penalties(GROUPS, np.full(3, -9.0), np.full(3, 9.0))
 
     def fit(logs):
-        return Ridge(Moments(X.T @ X, y @ X, y @ y, rows), penalties, logs)
+        return Ridge(CrossProducts(X.T @ X, y @ X, y @ y, rows), penalties, logs)
 
     at = np.array([0.5, -1, 2])
     gradient, hessian = fit(at).derivatives()
@@ -71,7 +68,7 @@ def test_derivatives_match_finite_differences(rows):
 
 
 def test_the_logistic_fit_is_the_penalised_optimum_at_its_working_models_penalties():
-    fit = fit_logistic(X, labels, GROUPS, ROLES, ignore)
+    fit = fit_penalised_irls(Bernoulli(), X, labels, GROUPS, ROLES)
     scores = X @ fit.coefficients
     fitted = special.expit(scores)
     weights = fitted * (1 - fitted)
@@ -87,4 +84,14 @@ def test_the_logistic_fit_is_the_penalised_optimum_at_its_working_models_penalti
             hessian, (labels - fitted)[rest] @ X[rest] - ridge * fit.coefficients
         )
         expected = X[row] @ (fit.coefficients + step)
-        assert left_out_scores(X, labels, fit)[row] == pytest.approx(expected, abs=1e-4)
+        assert leave_one_out(Bernoulli(), X, labels, fit)[row] == pytest.approx(expected, abs=1e-4)
+
+
+def test_the_fit_takes_another_likelihood():
+    counts = np.random.default_rng(1).poisson(np.exp(TRUTH / 2)).astype(float)
+    fit = fit_penalised_irls(Tweedie(1), X, counts, GROUPS, ROLES)
+    eta = X @ fit.coefficients
+    mean = np.exp(eta)
+    ridge = dense_penalties(eta + (counts - mean) / mean, 1 / mean)
+    assert fit.converged
+    assert_allclose((counts - mean) @ X, ridge * fit.coefficients, atol=1e-3)

@@ -12,13 +12,14 @@ from glassfit.models.gam.penalised_fit import (
     Solution,
     cross_products,
     fit_gaussian,
-    fit_logistic,
-    left_out_scores,
+    fit_penalised_irls,
+    leave_one_out,
     variances_of,
 )
 from glassfit.models.gam.splines import place_spline
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.dense import threads_for
+from glassfit.numerics.likelihoods import Bernoulli
 from glassfit.numerics.probability_calibration import fit_softmax
 from glassfit.numerics.progress import report_progress, stage
 from glassfit.tables.columns import Categorical, Column, Level
@@ -64,7 +65,7 @@ class Problem:
             if isinstance(terms, NumberTerms) and terms.spline:
                 groups.append(0)
                 bends = len(terms.spline.knots) - 2
-                parts = [(Role.BENDS, bends), *[(Role.EFFECT, 1)] * (terms.size - 1 - bends)]
+                parts = [(Role.CURVATURE, bends), *[(Role.EFFECT, 1)] * (terms.size - 1 - bends)]
             for role, size in parts:
                 groups += [len(roles)] * size
                 roles += [role] * bool(size)
@@ -80,7 +81,10 @@ class Problem:
         coefficients, covariance = scale * solution.coefficients, scale**2 * solution.covariance
         coefficients[0] += shift
         measures = [
-            (solution.freedom[s].sum(), *_sizes(terms, cells, coefficients[s], covariance[s, s]))
+            (
+                solution.effective_df[s].sum(),
+                *_sizes(terms, cells, coefficients[s], covariance[s, s]),
+            )
             for terms, s, cells in zip(
                 self.layout.columns, self.layout.stretches, self.values.T, strict=True
             )
@@ -166,10 +170,6 @@ def _terms(
     return NumberTerms(spline, bool(useful and column.gaps), centre)
 
 
-def _on_step(step: int) -> None:
-    report_progress(f"choosing smoothness, step {step}")
-
-
 def fit_amounts(problem: Problem) -> GAMState:
     """Fit a numeric target."""
     layout = problem.layout
@@ -179,10 +179,10 @@ def fit_amounts(problem: Problem) -> GAMState:
         flat = Solution(nothing, np.diag(nothing), nothing, 0.0, True)
         return GAMState(layout, (problem.score(flat, shift=mean),))
     y = (problem.y - mean) / spread
-    moments = cross_products((design, y[rows]) for rows, design in problem.chunks())
+    products = cross_products((design, y[rows]) for rows, design in problem.chunks())
     with threads_for(layout.size):
-        solution = fit_gaussian(moments, *problem.groups(), _on_step)
-    if solution.variance < _EXACT_FIT:
+        solution = fit_gaussian(products, *problem.groups())
+    if solution.noise_variance < _EXACT_FIT:
         problem.training.caution(
             "The fit is almost exact, so the intervals may show the solver's precision and not the "
             "noise. A column may give the target away, or one wild target may dwarf the rest."
@@ -190,8 +190,8 @@ def fit_amounts(problem: Problem) -> GAMState:
     return GAMState(
         layout,
         (problem.score(solution, spread, mean),),
-        spread * float(np.sqrt(solution.variance)),
-        max(1.0, len(y) - float(solution.freedom.sum())),
+        spread * float(np.sqrt(solution.noise_variance)),
+        max(1.0, len(y) - float(solution.effective_df.sum())),
     )
 
 
@@ -213,11 +213,13 @@ def fit_classes(problem: Problem, labels: tuple[Level, ...]) -> GAMState:
     solutions = []
     for number, (k, y) in enumerate(zip(fitted, targets, strict=True), 1):
         with stage(f"class {number} of {len(targets)}"), threads_for(max(layout.size, rows // 50)):
-            solutions.append(fit_logistic(design, y, *groups, _on_step))
+            solutions.append(fit_penalised_irls(Bernoulli(), design, y, *groups))
         _name_separation(problem, labels[k], y, design @ solutions[-1].coefficients)
     if count == 2:
         return GAMState(layout, (problem.score(solutions[0]),))
-    held_out = [left_out_scores(design, *pair) for pair in zip(targets, solutions, strict=True)]
+    held_out = [
+        leave_one_out(Bernoulli(), design, *pair) for pair in zip(targets, solutions, strict=True)
+    ]
     slope, shifts = fit_softmax(np.column_stack(held_out), problem.y.astype(np.int64))
     if not slope:
         problem.training.caution("The columns tell nothing of the class.")

@@ -26,7 +26,7 @@ _ROUNDING = 1e-7
 
 
 @dataclass(frozen=True)
-class Moments:
+class CrossProducts:
     """XᵀX, Xᵀy and yᵀy. `rows` is None if the noise variance is known to be 1."""
 
     gram: Floats
@@ -61,18 +61,18 @@ class Penalties:
 class Ridge:
     """The penalised least-squares fit at given log penalties, with its REML criterion."""
 
-    def __init__(self, moments: Moments, penalties: Penalties, logs: Floats) -> None:
-        self.moments, self.penalties, self.logs = moments, penalties, logs
+    def __init__(self, products: CrossProducts, penalties: Penalties, logs: Floats) -> None:
+        self.products, self.penalties, self.logs = products, penalties, logs
         self.ridge = penalties.spread(logs)
-        self._factor = moments.gram + np.diag(self.ridge)
+        self._factor = products.gram + np.diag(self.ridge)
         if not dense.factor(self._factor):
             raise np.linalg.LinAlgError("the penalised cross-products are not positive definite")
-        self.coefficients = dense.solve_factored(self._factor, moments.cross)
-        misfit = float(moments.square - self.coefficients @ moments.cross)
+        self.coefficients = dense.solve_factored(self._factor, products.cross)
+        misfit = float(products.square - self.coefficients @ products.cross)
         self.variance = 1.0
-        if moments.rows is not None:
-            self.variance = max(misfit, 1e-14 * moments.square) / (moments.rows - 1)
-            misfit = (moments.rows - 1) * np.log(self.variance)
+        if products.rows is not None:
+            self.variance = max(misfit, 1e-14 * products.square) / (products.rows - 1)
+            misfit = (products.rows - 1) * np.log(self.variance)
         log_determinant = 2 * np.log(self._factor.diagonal()).sum()
         self.criterion = float(misfit + log_determinant - logs[penalties.groups].sum())
 
@@ -84,7 +84,7 @@ class Ridge:
         return np.where(np.tri(len(lower), dtype=bool), lower, lower.T)
 
     @property
-    def freedom(self) -> Floats:
+    def effective_df(self) -> Floats:
         """Each term's effective degrees of freedom, the diagonal of H⁻¹XᵀX."""
         return np.maximum(1 - self.ridge * self.inverse.diagonal(), 0)
 
@@ -98,11 +98,11 @@ class Ridge:
             np.outer(pull, 2 * pull / self.variance) + np.outer(ridge, ridge) * inverse
         )
         hessian = np.diag(sizes + traces) - total(total(pairs).T)
-        if self.moments.rows is not None:
-            hessian -= np.outer(sizes, sizes) / (self.moments.rows - 1)
+        if self.products.rows is not None:
+            hessian -= np.outer(sizes, sizes) / (self.products.rows - 1)
         return sizes + traces - np.bincount(self.penalties.groups, minlength=len(sizes)), hessian
 
-    def improved(self) -> tuple["Ridge", float]:
+    def newton_step(self) -> tuple["Ridge", float]:
         """Take one Newton step within the bounds, and say how much it promised to gain."""
         lower, upper = self.penalties.lower, self.penalties.upper
         gradient, hessian = self.derivatives()
@@ -120,7 +120,7 @@ class Ridge:
         for step in (newton, np.clip(downhill, -1, 1)):
             for halving in range(_HALVINGS):
                 logs = np.clip(self.logs + step / 2**halving, lower, upper)
-                trial = Ridge(self.moments, self.penalties, logs)
+                trial = Ridge(self.products, self.penalties, logs)
                 if trial.criterion < self.criterion or promise < _ROUNDING:
                     return trial, promise
         return self, promise

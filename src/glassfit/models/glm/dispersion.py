@@ -12,7 +12,8 @@ from glassfit.models.glm.glm_base import Likelihood
 from glassfit.models.glm.glm_fit import offsets
 from glassfit.models.glm.maximum_likelihood import Solution
 from glassfit.numerics.arrays import Floats
-from glassfit.numerics.likelihoods import LogLink, Rows, RowSource, fold_rows
+from glassfit.numerics.irls import Rows, RowSource, fold_rows, linear_predictor
+from glassfit.numerics.likelihoods import Tweedie
 from glassfit.numerics.parts import Parts, add_each
 from glassfit.tables.columns import Numeric
 from glassfit.tables.formatting import format_number
@@ -23,7 +24,7 @@ from glassfit.tables.target import Amount
 _CLEARLY_OVER = 1.25
 
 
-def null_rate(training: TrainingParts, family: LogLink, exposure: int | None) -> float:
+def null_rate(training: TrainingParts, family: Tweedie, exposure: int | None) -> float:
     """Return the logarithm of the best single mean per unit of exposure."""
     if exposure is None:
         assert isinstance(training.target, Amount)
@@ -54,9 +55,10 @@ class _Sums(NamedTuple):
     inverse_means: float
 
 
-def _sums(family: LogLink, solution: Solution, null: float, shape: float, rows: Rows) -> Floats:
+def _sums(family: Tweedie, solution: Solution, null: float, shape: float, rows: Rows) -> Floats:
     """Return the fields of `_Sums` for a chunk."""
-    y, weights, mean = rows.y, rows.weights, family.mean(solution.parameters, rows)
+    y, weights = rows.y, rows.weights
+    mean = family.expand(y, linear_predictor(family, solution.parameters, rows)).mean
     live = weights if solution.ruled_out is None else weights * ~solution.ruled_out(rows)[0]
     likelihoods, poisson = np.zeros(len(y)), np.zeros((3, len(y)))
     if family.power == 1:
@@ -64,7 +66,7 @@ def _sums(family: LogLink, solution: Solution, null: float, shape: float, rows: 
         poisson = np.array([(y - mean) ** 2 - y, mean**2, 1 / mean])
     elif shape:
         likelihoods = stats.gamma.logpdf(y, shape, scale=mean / shape)
-    null_deviances = family.deviances(y, np.exp(rows.offset + null))
+    null_deviances = family.expand(y, rows.offset + null).deviance
     missed, pearson = np.abs(y - mean) > 1e-9 * mean, ((y - mean) / mean ** (family.power / 2)) ** 2
     of_live = np.vstack([np.ones(len(y)), missed, pearson, poisson]) @ live
     return np.r_[null_deviances @ weights, likelihoods @ weights, of_live]
@@ -72,7 +74,7 @@ def _sums(family: LogLink, solution: Solution, null: float, shape: float, rows: 
 
 def assess(
     training: TrainingParts,
-    family: LogLink,
+    family: Tweedie,
     sources: Parts[RowSource],
     solution: Solution,
     null: float | None,

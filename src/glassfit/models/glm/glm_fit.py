@@ -8,10 +8,12 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from glassfit.errors import GlassfitError
-from glassfit.models.glm.maximum_likelihood import Solution, maximise, maximise_firth
+from glassfit.models.glm.firth import fit_firth
+from glassfit.models.glm.maximum_likelihood import Solution, fit_maximum_likelihood
 from glassfit.numerics.arrays import Floats
+from glassfit.numerics.irls import Rows, RowSource
 from glassfit.numerics.least_squares.basis import Basis
-from glassfit.numerics.likelihoods import Family, Rows, RowSource, Softmax
+from glassfit.numerics.likelihoods import Multinomial, Tweedie
 from glassfit.numerics.parts import Parts, Whole
 from glassfit.numerics.progress import report_progress
 from glassfit.tables.formatting import format_number
@@ -109,20 +111,20 @@ class Expansion:
 
 def solve(
     training: TrainingParts,
-    family: Family,
+    family: Tweedie | Multinomial,
     sources: Parts[RowSource],
     start: Floats,
     firth: bool = False,
 ) -> Solution:
     """Find the maximum, and warn if the search gave up."""
     if firth:
-        assert isinstance(family, Softmax)
-        solution = maximise_firth(family, sources, start)
+        assert isinstance(family, Multinomial)
+        solution = fit_firth(family, sources, start)
     else:
         weighting = training.weighting
         # Separation among the lightest rows must show before the search stops.
         row_weight = min(weighting.total / weighting.rows, 1e3 * weighting.least)
-        solution = maximise(family, sources, start, weighting.total, row_weight)
+        solution = fit_maximum_likelihood(family, sources, start, weighting.total, row_weight)
     if not solution.converged:
         training.caution(
             "The fit did not converge, so its estimates and standard errors may be wrong. Look for "

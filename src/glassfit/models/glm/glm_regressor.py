@@ -28,7 +28,7 @@ from glassfit.models.linear import ols_fit as linear_fitting
 from glassfit.models.linear.coefficients import Coefficients
 from glassfit.numerics.arrays import Bools, Floats
 from glassfit.numerics.least_squares.solution import LeastSquares
-from glassfit.numerics.likelihoods import LogLink
+from glassfit.numerics.likelihoods import Tweedie
 from glassfit.tables.conversion import Name
 from glassfit.tables.formatting import format_number
 from glassfit.tables.formulas.design import Design
@@ -157,7 +157,7 @@ class GLMRegressor(GeneralisedModel, Regressor[GLMRegressorState]):
         return _fit_gaussian(training, self._compile(training), float(self.level))
 
     def _fit_log_link(self, training: TrainingParts, power: float) -> GLMRegressorState:
-        family, estimate = LogLink(power), power != 1 or self.dispersion == "estimate"
+        family, estimate = Tweedie(power), power != 1 or self.dispersion == "estimate"
         aside = self._set_aside(training.schema.names)
         exposure = check_inputs(training, self.family, estimate, aside)
         design, rate = self._compile(training), null_rate(training, family, exposure)
@@ -173,7 +173,9 @@ class GLMRegressor(GeneralisedModel, Regressor[GLMRegressorState]):
         solution = glm_fitting.solve(training, family, sources, start)
         null = rate if design.intercept else None
         likelihood = assess(training, family, sources, solution, null, estimate)
-        predictors = solution.predictors(family, basis.root).dispersed(likelihood.dispersion)
+        predictors = solution.predictors(_MEAN[None], basis.root).with_dispersion(
+            likelihood.dispersion
+        )
         state = GLMRegressorState(
             design, basis, moments.steps, predictors, likelihood, float(self.level), power, exposure
         )

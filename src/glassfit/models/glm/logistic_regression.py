@@ -22,7 +22,7 @@ from glassfit.models.glm.separation_messages import describe_separation
 from glassfit.models.linear import ols_fit as linear_fitting
 from glassfit.models.linear.coefficients import Coefficients
 from glassfit.numerics.arrays import Floats, Ints
-from glassfit.numerics.likelihoods import Softmax
+from glassfit.numerics.likelihoods import Multinomial
 from glassfit.tables.partitions.training_parts import TrainingParts
 from glassfit.tables.target import Classes
 
@@ -132,7 +132,7 @@ class LogisticRegression(GeneralisedModel, Classifier[LogisticState]):
         check_level(self.level)
         check_choice("firth", self.firth, (True, False))
         assert isinstance(training.target, Classes)
-        family = Softmax(classes := len(training.target.labels))
+        family = Multinomial(classes := len(training.target.labels))
         design, total = self._compile(training), training.weighting.total
         glm_fitting.check_size(design, classes - 1)
         glm_fitting.state_weights(training, firth=self.firth)
@@ -152,7 +152,7 @@ class LogisticRegression(GeneralisedModel, Classifier[LogisticState]):
             null_deviance=float(2 * total * null),
             log_likelihood=-solution.deviance / 2,
         )
-        predictors = solution.predictors(family, basis.root)
+        predictors = solution.predictors(family.contrasts, basis.root)
         state = LogisticState(
             design, basis, moments.steps, predictors, likelihood, float(self.level), self.firth
         )

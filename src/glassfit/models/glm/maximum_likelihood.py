@@ -1,4 +1,8 @@
-"""A whole maximum-likelihood fit, and the linear predictors with uncertainty that it gives."""
+"""The maximum-likelihood fit, which handles separation, and the linear predictors that it gives.
+
+The terms are orthonormal under the rows' weights. So the information is as well conditioned as the
+likelihood allows, whatever the columns' units, and its Cholesky factor is accurate enough.
+"""
 
 import operator
 from dataclasses import dataclass, replace
@@ -9,35 +13,27 @@ import numpy as np
 from glassfit.models.glm.separation import Marker, find_separation
 from glassfit.numerics import irls
 from glassfit.numerics.arrays import Bools, Floats
+from glassfit.numerics.irls import Iterate, Objective, Quadratic, Rows, RowSource, Step
 from glassfit.numerics.least_squares.qr import lengths
-from glassfit.numerics.likelihoods import (
-    Family,
-    Local,
-    LogLink,
-    Rows,
-    RowSource,
-    Softmax,
-    fold_rows,
-    gram,
-)
+from glassfit.numerics.likelihoods import Multinomial, Tweedie
 from glassfit.numerics.parts import Parts
 
-# Under separation, the ridge that keeps the free directions finite.
-_PULL = 1e-6
+# Under separation, this ridge penalty keeps the estimates finite in the free directions.
+_SEPARATION_RIDGE = 1e-6
 _ROUNDING = 1e-7
 
 
-def undetermined(drift: Floats, std: Floats) -> Bools:
-    """Mark the quantities that the free directions move by more than rounding."""
-    return drift > _ROUNDING * std
+def undetermined(movement: Floats, std: Floats) -> Bools:
+    """Mark the quantities whose `movement` along the free directions is more than rounding."""
+    return movement > _ROUNDING * std
 
 
 @dataclass(frozen=True)
 class Predictor:
-    """The coefficients (…, q) of some linear predictors; zero for an aliased term.
+    """The coefficients (…, q) of some linear predictors. An aliased term has zero.
 
-    `root` (…, q, a) is a square root of their covariance. `free` (…, q, b) spans the directions
-    that separation leaves without an estimate, each about as long as the least standard error.
+    `root` (…, q, a) is a square root of their covariance. `free` (…, q, b) spans the directions in
+    which separation leaves no finite estimate. Each is about as long as the smallest standard error.
     """
 
     saved_name = "Predictor"
@@ -51,31 +47,32 @@ class Predictor:
             raise ValueError("the coefficients do not match their covariance")
 
     def along(self, contrast: Floats) -> "Predictor":
-        """Combine several predictors into one."""
+        """Return the single predictor that is a linear combination of these."""
         parts = (self.solution, self.root, self.free)
         return Predictor(*(np.tensordot(contrast, part, 1) for part in parts))
 
-    def dispersed(self, dispersion: float) -> "Predictor":
+    def with_dispersion(self, dispersion: float) -> "Predictor":
         """Scale the covariance. If the dispersion is NaN, so is every standard error."""
         size = np.sqrt(dispersion)
         return replace(self, root=self.root * size, free=self.free * np.nan_to_num(size, nan=1))
 
     def unbounded(self, combinations: Floats) -> Bools:
-        """Mark the combinations (n, q) of one predictor's coefficients that have no estimate."""
+        """Mark the combinations (n, q) of one predictor's coefficients with no finite estimate."""
         if not self.free.size:
             return np.zeros(len(combinations), dtype=bool)
         std = np.nan_to_num(lengths((combinations @ self.root).T))
         return undetermined(lengths((combinations @ self.free).T), std)
 
     def std(self, combinations: Floats) -> Floats:
-        """Return their standard errors, NaN for those without an estimate."""
+        """Return the standard errors of such combinations, with NaN for the unbounded ones."""
         return np.where(self.unbounded(combinations), np.nan, lengths((combinations @ self.root).T))
 
 
 class Solution(NamedTuple):
-    """Flat parameters for the orthonormal terms, with what `Predictor` and `separation` describe.
+    """The flat parameters of the orthonormal terms, with `root` and `free` as in `Predictor`.
 
-    Under separation the deviance is its limit, and `root` is that of the fixed directions.
+    Under separation, `ruled_out` marks the outcomes that the fit makes impossible, the deviance is
+    its limit, and `root` covers only the directions that are not free.
     """
 
     parameters: Floats
@@ -85,84 +82,103 @@ class Solution(NamedTuple):
     deviance: float
     converged: bool
 
-    def predictors(self, family: Family, to_terms: Floats) -> Predictor:
-        """Express the family's scores in other terms, given (q, r) from these to those."""
-        contrasts = family.contrasts
+    def predictors(self, contrasts: Floats, to_terms: Floats) -> Predictor:
+        """Return one predictor for each row of `contrasts`, in the terms that the model reports.
 
-        def mapped(matrix: Floats) -> Floats:
+        `to_terms` (q, r) converts coefficients of the orthonormal terms into those.
+        """
+
+        def convert(matrix: Floats) -> Floats:
             blocks = matrix.reshape(contrasts.shape[1], to_terms.shape[1], matrix.shape[1])
             return to_terms @ np.tensordot(contrasts, blocks, 1)
 
-        solution = mapped(self.parameters[:, None])[..., 0]
-        return Predictor(solution, mapped(self.root), mapped(self.free))
+        solution = convert(self.parameters[:, None])[..., 0]
+        return Predictor(solution, convert(self.root), convert(self.free))
 
 
-def maximise(
-    family: Family, sources: Parts[RowSource], start: Floats, total: float, row_weight: float
+def fit_maximum_likelihood(
+    likelihood: Tweedie | Multinomial,
+    sources: Parts[RowSource],
+    start: Floats,
+    total_weight: float,
+    row_weight: float,
 ) -> Solution:
-    """Fit rows of weight `total`, until a step gains next to nothing for one of `row_weight`."""
-    objective, size = irls.likelihood(family, sources), len(start)
-    at = irls.Optimum(start, objective(start), False)
-    curvature = float(np.trace(at.local.information)) / size
-    at = irls.newton(objective, at, curvature, total, 1e-11 * curvature * row_weight)
+    """Maximise the likelihood, until a step's gain is negligible even for a row of `row_weight`."""
+    objective, size = irls.deviance_objective(likelihood, sources), len(start)
+    at = Iterate(start, objective(start))
+    curvature = float(np.trace(at.quadratic.information)) / size
+    newton = _Newton(curvature, total_weight)
+    at = newton.minimise(objective, at, 1e-11 * curvature * row_weight)
     ruled_out, free, fixed = None, np.zeros((size, 0)), np.eye(size)
-    root = irls.inverse_root(at.local.information)
-    # Along a free direction the information has vanished together with the gain.
+    root = irls.inverse_root(at.quadratic.information)
+    # Under separation, the information in some direction vanishes together with the gain.
     if not at.converged or lengths(root.ravel()) > 1e2 / np.sqrt(curvature):
-        ruled_out, free, fixed = find_separation(family, sources, at.parameters, curvature)
-        # A small gain says little of directions with little information, so finish those.
+        ruled_out, free, fixed = find_separation(likelihood, sources, at.parameters, curvature)
+        # Where there is little information, a small gain does not mean that the fit has converged.
         if fixed.size:
-            at = _within(objective, at.parameters, fixed, 0.0, curvature, total)
-    information = at.local.information
-    if isinstance(family, LogLink) and family.power != 1:
-        # Standard errors are by custom from the expected information, not the observed.
-        information = _expected_information(family, sources, at.parameters)
+            at = newton.minimise_along(objective, at.parameters, fixed, 0.0)
+    information = at.quadratic.information
+    if isinstance(likelihood, Tweedie) and likelihood.power != 1:
+        # By convention, standard errors come from the expected information and not the observed.
+        information = _expected_information(likelihood, sources, at.parameters)
     root = fixed @ irls.inverse_root(fixed.T @ information @ fixed) if fixed.size else fixed
     parameters, converged = at.parameters, at.converged
     if free.size:
+        # A small ridge sets the estimates in the free directions, so that they do not depend on
+        # when the iterations stopped.
         anchor = start + fixed @ ((parameters - start) @ fixed)
-        # A slight ridge places the free directions, so that no stopping rule decides them.
-        pull = _PULL * min(curvature, 1.0)
-        parameters = _within(objective, anchor, free, pull, curvature, total).parameters
+        ridge = _SEPARATION_RIDGE * min(curvature, 1.0)
+        parameters = newton.minimise_along(objective, anchor, free, ridge).parameters
         converged = converged or not fixed.size
-    deviance = max(2 * at.local.loss, 0.0)
+    deviance = max(2 * at.quadratic.loss, 0.0)
     return Solution(parameters, root, free / np.sqrt(curvature), ruled_out, deviance, converged)
 
 
-def _expected_information(family: LogLink, sources: Parts[RowSource], parameters: Floats) -> Floats:
+class _Newton(NamedTuple):
+    """Newton's method, with tolerances set by a typical row's curvature and the rows' weight."""
+
+    curvature: float
+    total_weight: float
+
+    def minimise(self, objective: Objective, at: Iterate, min_gain: float = 0.0) -> Iterate:
+        """Iterate until the predictors stop changing, or a step's gain is below `min_gain`."""
+
+        def rule(at: Iterate) -> Step:
+            _, score, information = at.quadratic
+            root = irls.inverse_root(information, 1e-15 * information.max())
+            change = root @ (score @ root)
+            # Since the terms are orthonormal, this is the root mean square change in η.
+            size = float(np.linalg.norm(change) / np.sqrt(self.total_weight))
+            return Step(change, size < 1e-10, last=change @ score < min_gain or size < 1e-8)
+
+        rounding = 1e-14 * self.curvature * self.total_weight
+        return irls.minimise(objective, at, rule, rounding, irls.MAX_STEPS)
+
+    def minimise_along(
+        self, objective: Objective, anchor: Floats, directions: Floats, ridge: float
+    ) -> Iterate:
+        """Move only along orthonormal `directions`, with a ridge penalty on leaving the anchor."""
+
+        def restricted(shift: Floats) -> Quadratic:
+            loss, score, information = objective(anchor + directions @ shift)
+            with np.errstate(all="ignore"):  # a step that overflows is halved
+                return Quadratic(
+                    loss + ridge * float(shift @ shift) / 2,
+                    score @ directions - ridge * shift,
+                    directions.T @ information @ directions + ridge * np.eye(len(shift)),
+                )
+
+        zeros = np.zeros(directions.shape[1])
+        best = self.minimise(restricted, Iterate(zeros, restricted(zeros)))
+        parameters = anchor + directions @ best.parameters
+        return Iterate(parameters, objective(parameters), best.converged)
+
+
+def _expected_information(
+    likelihood: Tweedie, sources: Parts[RowSource], parameters: Floats
+) -> Floats:
     def work(rows: Rows) -> Floats:
-        return gram(rows.terms, rows.weights * family.mean(parameters, rows) ** (2 - family.power))
+        mean = likelihood.mean(irls.linear_predictor(likelihood, parameters, rows))
+        return irls.gram(rows.terms, rows.weights * mean ** (2 - likelihood.power))
 
-    return fold_rows(sources, work, operator.add)
-
-
-def _within(
-    objective: irls.Objective,
-    anchor: Floats,
-    directions: Floats,
-    pull: float,
-    curvature: float,
-    total: float,
-) -> irls.Optimum:
-    """Minimise along orthonormal `directions` only, with a ridge of `pull` towards the anchor."""
-
-    def restricted(shift: Floats) -> Local:
-        loss, score, information = objective(anchor + directions @ shift)
-        with np.errstate(all="ignore"):  # a step that overflows is halved
-            return Local(
-                loss + pull * float(shift @ shift) / 2,
-                score @ directions - pull * shift,
-                directions.T @ information @ directions + pull * np.eye(len(shift)),
-            )
-
-    zeros = np.zeros(directions.shape[1])
-    best = irls.newton(restricted, irls.Optimum(zeros, restricted(zeros), False), curvature, total)
-    parameters = anchor + directions @ best.parameters
-    return irls.Optimum(parameters, objective(parameters), best.converged)
-
-
-def maximise_firth(family: Softmax, sources: Parts[RowSource], start: Floats) -> Solution:
-    """Fit by Firth's penalised likelihood, whose maximum is always finite."""
-    parameters, local, converged = irls.firth(family, sources, start)
-    root = irls.inverse_root(local.information)
-    return Solution(parameters, root, root[:, :0], None, 2 * local.loss, converged)
+    return irls.fold_rows(sources, work, operator.add)

@@ -1,9 +1,12 @@
-"""Directions in which the likelihood rises for ever, so that it has no maximum.
+"""Detect separation: directions in which the likelihood keeps rising, so that it has no maximum.
 
-Such a direction lowers the chance of some outcomes that did not occur (another class; a count above
-zero), and changes nothing else. Newton's method drives those chances towards zero, which makes them
-*doubtful*. A small chance proves nothing, so an outcome counts as *ruled out* only once a direction
-is found that lowers it, raises no other doubtful one and leaves the rest as they are.
+Such a direction lowers the probability of some outcomes that did not occur, and changes nothing
+else. An outcome is a class or, with the log link, a target above zero. Newton's method drives those
+probabilities towards zero, which makes the outcomes *suspects*. A small probability proves nothing.
+An outcome is *ruled out* only when a direction is found that lowers its probability, raises that of
+no other suspect, and leaves all other outcomes unchanged.
+
+A suspect's *margin* is how fast a direction lowers its log probability, relative to what occurred.
 """
 
 from collections.abc import Callable, Iterator
@@ -14,52 +17,106 @@ import numpy as np
 from scipy import optimize, sparse
 
 from glassfit.numerics.arrays import Bools, Floats
-from glassfit.numerics.likelihoods import Family, Rows, RowSource, fold_rows
+from glassfit.numerics.irls import (
+    Rows,
+    RowSource,
+    fold_rows,
+    gram,
+    linear_predictor,
+    multinomial_information,
+)
+from glassfit.numerics.likelihoods import Multinomial, Tweedie
 from glassfit.numerics.parts import Parts, add_each
 
 Marker: TypeAlias = Callable[[Rows], Bools]
-"""Marks some (outcomes, rows) of a chunk. A rule stands for marks that may not fit in memory."""
+"""Marks some (outcomes, rows) of a chunk. It is a function since the marks may not fit in memory."""
 
-_DOUBTFUL = 1e-4
-_FLAT = 1e-13
+_SUSPECT_PROBABILITY = 1e-4
+_ZERO_EIGENVALUE = 1e-13
 _MARGINS_A_ROUND = 2_000
 _MAX_ROUNDS = 50
 _CELLS_AT_ONCE = 5_000_000
 
 
 def find_separation(
-    family: Family, sources: Parts[RowSource], parameters: Floats, curvature: float
+    likelihood: Tweedie | Multinomial,
+    sources: Parts[RowSource],
+    parameters: Floats,
+    curvature: float,
 ) -> tuple[Marker | None, Floats, Floats]:
-    """Examine parameters at which the loss has stopped falling.
+    """Look for separation at parameters where the loss has stopped falling.
 
-    Returns what marks the ruled-out outcomes, and orthonormal bases of the directions that the
-    other outcomes leave free and of those that they fix. With no separation none is free.
+    Return the marker of the ruled-out outcomes, and orthonormal bases of the directions that the
+    other outcomes leave free and of those that they fix. Without separation, no direction is free.
     """
-
-    def doubtful(rows: Rows) -> Bools:
-        return family.doubtful(parameters, rows, _DOUBTFUL * curvature)
-
-    if (suspected := _split(family, sources, doubtful)) is not None:
+    suspects = partial(_suspects, likelihood, parameters, _SUSPECT_PROBABILITY * curvature)
+    if (suspected := _free_and_fixed(likelihood, sources, suspects)) is not None:
         directions = suspected[0]
-        # A row has a margin for each outcome in each direction, which is many with many classes.
-        size = max(1, _CELLS_AT_ONCE // (len(family.contrasts) * directions.shape[1]))
-        pieces = sources.map(partial(_in_pieces, size))
+        # A row has a margin for each outcome in each direction, so many classes need small chunks.
+        outcomes = likelihood.classes if isinstance(likelihood, Multinomial) else 1
+        size = max(1, _CELLS_AT_ONCE // (outcomes * directions.shape[1]))
+        small_chunks = sources.map(partial(_rechunk, size))
 
         def margins(rows: Rows) -> Floats:
-            return family.margins(rows, doubtful(rows), directions)
+            return _margins(likelihood, rows, suspects(rows), directions)
 
-        if (proof := _prove(pieces, margins, parameters @ directions)) is not None:
+        if (proof := _prove(small_chunks, margins, parameters @ directions)) is not None:
 
             def ruled_out(rows: Rows) -> Bools:
                 each = []
-                for piece in _cut(rows, size):
-                    each.append(marks := doubtful(piece))
-                    marks[marks.copy()] = proof.lowered(margins(piece))
+                for chunk in _cut(rows, size):
+                    each.append(marks := suspects(chunk))
+                    marks[marks.copy()] = proof.lowered(margins(chunk))
                 return np.hstack(each)
 
-            if (proven := _split(family, sources, ruled_out)) is not None:
+            if (proven := _free_and_fixed(likelihood, sources, ruled_out)) is not None:
                 return ruled_out, *proven
     return None, np.zeros((len(parameters), 0)), np.eye(len(parameters))
+
+
+def _suspects(
+    likelihood: Tweedie | Multinomial, parameters: Floats, threshold: float, rows: Rows
+) -> Bools:
+    """Mark the (outcomes, rows) that did not occur and that the fit makes almost impossible."""
+    mean = likelihood.mean(linear_predictor(likelihood, parameters, rows))
+    if isinstance(likelihood, Multinomial):
+        return ~likelihood.indicators(rows.y) & (mean < threshold)
+    return ((rows.y == 0) & (mean ** (2 - likelihood.power) < threshold))[None]
+
+
+def _margins(
+    likelihood: Tweedie | Multinomial, rows: Rows, suspects: Bools, directions: Floats
+) -> Floats:
+    """Return the margins, with a row for each suspect and a column for each direction."""
+    if isinstance(likelihood, Tweedie):
+        return -rows.terms[:, suspects[0]].T @ directions
+    blocks = directions.reshape(likelihood.classes - 1, len(rows.terms), -1)
+    eta = rows.terms.T @ np.tensordot(likelihood.contrasts, blocks, 1)
+    suspect, row = np.nonzero(suspects)
+    return eta[rows.y[row].astype(np.int64), row] - eta[suspect, row]
+
+
+def _free_and_fixed(
+    likelihood: Tweedie | Multinomial, sources: Parts[RowSource], marker: Marker
+) -> tuple[Floats, Floats] | None:
+    """Return the directions that leave the unmarked outcomes unchanged, and all the others.
+
+    The free ones are the null space of the information that the unmarked outcomes would give if
+    they were equally likely. Return None if no outcome is marked or no direction is free.
+    """
+
+    def work(rows: Rows) -> tuple[Floats, int]:
+        marks = marker(rows)
+        if isinstance(likelihood, Multinomial):
+            information = multinomial_information(likelihood, ~marks / (~marks).sum(axis=0), rows)
+        else:
+            information = gram(rows.terms, rows.weights * ~marks[0])
+        return information, int(marks.sum())
+
+    information, marked = fold_rows(sources, work, add_each)
+    eigenvalues, directions = np.linalg.eigh(information)
+    free = eigenvalues <= _ZERO_EIGENVALUE
+    return (directions[:, free], directions[:, ~free]) if marked and free.any() else None
 
 
 def _cut(rows: Rows, size: int) -> Iterator[Rows]:
@@ -67,62 +124,49 @@ def _cut(rows: Rows, size: int) -> Iterator[Rows]:
         yield Rows(*(field[..., start : start + size] for field in rows))
 
 
-def _in_pieces(size: int, source: RowSource) -> RowSource:
-    return lambda: (piece for rows in source() for piece in _cut(rows, size))
-
-
-def _split(
-    family: Family, sources: Parts[RowSource], marker: Marker
-) -> tuple[Floats, Floats] | None:
-    """Return the free and the fixed directions, if some outcome is marked and some are free."""
-
-    def work(rows: Rows) -> tuple[Floats, int]:
-        marks = marker(rows)
-        return family.ties(rows, marks), int(marks.sum())
-
-    ties, marked = fold_rows(sources, work, add_each)
-    sizes, directions = np.linalg.eigh(ties)
-    free = sizes <= _FLAT
-    return (directions[:, free], directions[:, ~free]) if marked and free.any() else None
+def _rechunk(size: int, source: RowSource) -> RowSource:
+    return lambda: (chunk for rows in source() for chunk in _cut(rows, size))
 
 
 class _Proof(NamedTuple):
-    """A direction that takes unit margins above `clear`.
+    """A direction whose product with every margin, scaled to length 1, is above `threshold`.
 
-    Exempt are margins no longer than `still`, and those in the span of the orthonormal rows of
-    `tied`, which no direction can make positive without making another negative.
+    Two kinds of margin are exempt. One is no longer than `negligible`. The other lies in the span
+    of the orthonormal rows of `tied`: no direction makes it positive and no other one negative.
     """
 
     direction: Floats
-    clear: float
-    still: float
+    threshold: float
+    negligible: float
     tied: Floats
 
     def _movable(self, margins: Floats) -> tuple[Floats, Bools]:
+        """Return the margins scaled to length 1, and mark those that are not exempt."""
         lengths = np.linalg.norm(margins, axis=1)
-        unit = margins / np.where(lengths > self.still, lengths, np.inf)[:, None]
+        unit = margins / np.where(lengths > self.negligible, lengths, np.inf)[:, None]
         return unit, np.linalg.norm(unit - unit @ self.tied.T @ self.tied, axis=1) > 1e-6
 
     def lowered(self, margins: Floats) -> Bools:
+        """Mark the suspects whose probability the direction lowers."""
         unit, movable = self._movable(margins)
-        return movable & (unit @ self.direction > self.clear)
+        return movable & (unit @ self.direction > self.threshold)
 
-    def objections(self, margins: Floats) -> Floats:
-        """Return the worst of the distinct unit margins that this does not account for."""
+    def violations(self, margins: Floats) -> Floats:
+        """Return the worst of the distinct scaled margins that contradict this proof."""
         unit, movable = self._movable(margins)
-        distinct = np.unique(
-            unit[movable & (unit @ self.direction <= self.clear)].round(12), axis=0
-        )
+        violated = unit[movable & (unit @ self.direction <= self.threshold)]
+        distinct = np.unique(violated.round(12), axis=0)
         return distinct[np.argsort(distinct @ self.direction, kind="stable")[:_MARGINS_A_ROUND]]
 
 
 def _prove(
     sources: Parts[RowSource], margins: Callable[[Rows], Floats], guess: Floats
 ) -> _Proof | None:
-    """Find a direction that makes as many margins positive as can be, and none negative.
+    """Find a direction that makes as many margins positive as possible, and none negative.
 
-    The fit's own direction usually does. Otherwise a linear programme is solved for the margins
-    that have objected so far, until none does; so it never needs all the rows at once.
+    The fit's own direction, `guess`, usually does. Otherwise a linear programme is solved for the
+    violations found so far, until there are no more (constraint generation). So it never needs all
+    the rows at once.
     """
     longest = fold_rows(
         sources, lambda rows: np.linalg.norm(margins(rows), axis=1).max(initial=0.0), max
@@ -130,38 +174,38 @@ def _prove(
     known = np.zeros((0, len(guess)))
     proof = _Proof(guess, 1e-9 * float(np.linalg.norm(guess)), 1e-7 * longest, known)
     for _ in range(_MAX_ROUNDS):
-        if not len(objections := _objections(sources, margins, proof)):
+        if not len(violations := _violations(sources, margins, proof)):
             return proof
-        known = np.vstack([known, objections])
+        known = np.vstack([known, violations])
         if (direction := _best_direction(known)) is None:
             break
         _, sizes, axes = np.linalg.svd(known[known @ direction <= 0.5], full_matrices=False)
-        proof = _Proof(direction, 0.5, proof.still, axes[sizes > 1e-7])
+        proof = _Proof(direction, 0.5, proof.negligible, axes[sizes > 1e-7])
     return None
 
 
-def _objections(
+def _violations(
     sources: Parts[RowSource], margins: Callable[[Rows], Floats], proof: _Proof
 ) -> Floats:
-    of_units = proof._replace(still=0.0)
+    already_scaled = proof._replace(negligible=0.0)
     return fold_rows(
         sources,
-        lambda rows: proof.objections(margins(rows)),
-        lambda a, b: of_units.objections(np.vstack([a, b])),
+        lambda rows: proof.violations(margins(rows)),
+        lambda a, b: already_scaled.violations(np.vstack([a, b])),
     )
 
 
 def _best_direction(unit: Floats) -> Floats | None:
-    """Maximise Σ tᵢ subject to unit · d ≥ t and 0 ≤ t ≤ 1.
+    """Return the d that maximises Σ tᵢ subject to unit · d ≥ t and 0 ≤ t ≤ 1.
 
-    As d may be stretched, each tᵢ ends at 0 or 1.
+    Since d can be made longer, each tᵢ is 0 or 1 at the optimum.
     """
     count, width = unit.shape
     result = optimize.linprog(
         np.r_[np.zeros(width), -np.ones(count)],
         A_ub=sparse.hstack([sparse.csr_array(-unit), sparse.eye_array(count)]),
         b_ub=np.zeros(count),
-        # The bound keeps the rounding in a margin of zero from being stretched into a real one.
+        # Without a bound on d, the rounding error in a margin of zero could pass for a real margin.
         bounds=[(-1e7, 1e7)] * width + [(0, 1)] * count,
     )
     return result.x[:width] if result.success else None
