@@ -1,8 +1,8 @@
-"""Where the Gaussian process does its n × n work: in NumPy, or on a device through PyTorch.
+"""Where a Gaussian process does its n × n work: in NumPy, or on a device through PyTorch.
 
-The solver is written once. It keeps whatever is only rows × features in NumPy, and goes through a
-`Backend` for the kernel's tiles, the factor and the inverse. Beyond these functions it uses only
-what NumPy and PyTorch spell alike: operators, slices, and a few functions of `xp`.
+The solver is written once. It keeps the matrices of shape (rows, features) in NumPy, and uses a
+`Backend` for the kernel's tiles, the Cholesky factor and the inverse. Apart from these functions it
+uses only what NumPy and PyTorch have in common: operators, slices, and a few functions of `xp`.
 """
 
 from functools import cache
@@ -18,7 +18,7 @@ CPU = "cpu"
 
 
 class Backend(Protocol):
-    """Row-major linear algebra. `dense` is the NumPy one, and says what each function does."""
+    """Row-major linear algebra. The NumPy version, `dense`, documents each function."""
 
     xp: Any
     TILE: int
@@ -40,7 +40,7 @@ NUMPY: Backend = dense
 
 
 class DeviceError(Exception):
-    """A device that this machine cannot offer. The message says why."""
+    """A device that this machine does not have. The message says why."""
 
 
 @cache
@@ -65,7 +65,7 @@ def backend_for(device: str) -> Backend:
 
 
 def backend_or_numpy(device: str) -> Backend:
-    """Return that backend if this machine has it. NumPy gives the same numbers, more slowly."""
+    """Return the device's backend if it is available, and otherwise NumPy's."""
     try:
         return backend_for(device)
     except DeviceError:

@@ -128,7 +128,7 @@ def test_one_wild_value_neither_wrecks_the_fit_nor_passes_unnoted(model):
 
 @pytest.mark.filterwarnings("ignore::glassfit.GlassfitWarning")
 def test_a_constant_whose_mean_rounds_and_a_table_of_one_row_twice():
-    assert "A straight line does worse" in str(gf.GPXRegressor().fit(X.assign(d=0.1), y).summary())
+    assert "A linear model does worse" in str(gf.GPXRegressor().fit(X.assign(d=0.1), y).summary())
     with pytest.raises(gf.GlassfitError, match="nothing to fit"):
         gf.GPXRegressor().fit(pd.DataFrame({"a": [1.0, 1.0]}), [0.1, 0.1])
 
@@ -143,7 +143,7 @@ def test_copies_of_rows_count_once_except_in_the_published_model(model):
     rows, target = pd.concat([X, X[:70]]), pd.concat([y, y[:70]])
     with_copies = gf.GPXRegressor().fit(rows, target)
     assert_allclose(with_copies.predict(NEW), model.predict(NEW))
-    assert "70 exact repeats" in str(with_copies.summary())
+    assert "70 duplicate rows" in str(with_copies.summary())
     assert len(gf.GPXRegressor.from_paper().fit(rows, target)._state.y) == 220
 
 
@@ -200,7 +200,7 @@ def test_a_rare_event_in_a_table_of_flags_keeps_its_rate():
 def test_one_wild_cell_spoils_neither_the_summary_nor_the_probabilities(model):
     wild = X.assign(b=X["b"].mask(X.index == y.idxmin(), 1e6))
     summary = str(gf.GPXRegressor().fit(wild, y).summary())
-    assert "A straight line does worse" in summary
+    assert "A linear model does worse" in summary
     assert float(summary.split("Leave-one-out RMSE")[1].split()[0]) < 0.5
     losses = [
         log_loss(NEW_Y > 0, gf.GPXClassifier().fit(rows, y > 0).predict_proba(NEW))

@@ -30,7 +30,7 @@ def test_it_finds_what_matters_and_what_each_weight_varies_with():
     assert_allclose(table["varies by"], explanation.weights.std(ddof=0)[table.index])
     assert table.loc["b", "95% from"] < 1 < table.loc["b", "to"]
     assert table["most with"].drop("c").to_dict() == {"a": "", "b": "c", "idle": ""}
-    assert "A straight line does worse" in str(model.summary())
+    assert "A linear model does worse" in str(model.summary())
 
 
 def test_the_interval_of_an_average_weight_allows_for_the_rows_moving_together():
@@ -51,7 +51,7 @@ def test_on_linear_data_it_matches_a_line_also_a_little_outside_and_says_so(draw
     y = X @ [1, -2, 0.5, 0] + rng.normal(0, 0.5 * X.std(), len(X))
     model, line = (m().fit(X[:400], y[:400]) for m in (gf.GPXRegressor, gf.LinearRegression))
     assert rmse(y[400:], model.predict(X[400:])) < 1.03 * rmse(y[400:], line.predict(X[400:]))
-    assert "A straight line does as well" in str(model.summary())
+    assert "A linear model does as well" in str(model.summary())
 
 
 def test_intervals_follow_noise_that_grows_with_the_prediction():

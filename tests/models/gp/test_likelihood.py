@@ -5,9 +5,9 @@ from scipy import optimize, stats
 from scipy.spatial.distance import cdist
 
 from glassfit.models.gp.hyperparameter_search import fit_hyperparameters
-from glassfit.models.gp.marginal_likelihood import Likelihood
+from glassfit.models.gp.marginal_likelihood import MarginalLikelihood
 from glassfit.models.gp.prior import Hyperparameters, Inputs, Structure
-from glassfit.models.gp.search_space import plan_search
+from glassfit.models.gp.search_space import default_search_space
 from tests.dense_gpx import CORRELATIONS
 from tests.tables import smooth_table
 
@@ -15,9 +15,11 @@ HYPER = Hyperparameters(np.array([1.3, 2.1]), np.array([0.7]), np.array([0.5, 0.
 
 
 def problem(kernel, rows=230):
-    """More rows than one tile holds, and features that share hyperparameters."""
+    """More rows than one tile holds, features that share hyperparameters, and uneven noise."""
     rng = np.random.default_rng(0)
-    inputs = Inputs(*(rng.normal(size=(rows, width)) for width in (3, 2, 4)))
+    inputs = Inputs(
+        *(rng.normal(size=(rows, width)) for width in (3, 2, 4)), rng.lognormal(size=rows)
+    )
     structure = Structure(kernel, np.array([0, 1, 1]), np.array([0, 0]), np.array([0, 1, 1, 0]))
     return inputs, rng.normal(size=rows), structure
 
@@ -27,7 +29,9 @@ def covariance(inputs, structure, theta):
     scaled = inputs.kernel / hyper.lengthscales[structure.lengthscale_of]
     K = hyper.signal_variance * CORRELATIONS[structure.kernel](cdist(scaled, scaled))
     Z, H = inputs.local, inputs.shared
-    noise = hyper.noise_variance + hyper.weight_noise_variance * (Z**2).sum(axis=1)
+    noise = hyper.noise_variance * inputs.relative_noise + hyper.weight_noise_variance * (Z**2).sum(
+        axis=1
+    )
     return K * (Z @ Z.T) + H * hyper.global_variance[structure.global_of] @ H.T + np.diag(noise)
 
 
@@ -43,7 +47,7 @@ def differences(function, theta, step=1e-5):
 @pytest.mark.parametrize("kernel", CORRELATIONS)
 def test_value_gradient_and_information(kernel):
     inputs, y, structure = problem(kernel)
-    likelihood, theta = Likelihood(inputs, y, structure), np.log(HYPER.flat())
+    likelihood, theta = MarginalLikelihood(inputs, y, structure), np.log(HYPER.flat())
     C = covariance(inputs, structure, theta)
     assert likelihood.value(HYPER) == pytest.approx(
         stats.multivariate_normal(cov=C).logpdf(y), rel=1e-10
@@ -61,11 +65,11 @@ def test_value_gradient_and_information(kernel):
 )
 def test_newton_reaches_the_optimum_of_lbfgs(kernel, lengthscale_of):
     X, y = (np.ascontiguousarray(part) for part in smooth_table(420))
-    inputs = Inputs(X, X, X[:, :0])
+    inputs = Inputs(X, X, X[:, :0], np.ones(len(X)))
     structure = Structure(kernel, np.array(lengthscale_of), np.zeros(3, int), np.zeros(0, int))
-    search, steps = plan_search(inputs, y, structure, {}, 100), []
+    search, steps = default_search_space(inputs, y, structure, {}, 100), []
     optimum, _ = fit_hyperparameters(inputs, y, structure, search, steps.append)
-    likelihood = Likelihood(inputs, y, structure)
+    likelihood = MarginalLikelihood(inputs, y, structure)
 
     def loss(theta):
         return -likelihood.value(search.start.with_flat(np.exp(theta))), -likelihood.derivatives()[
@@ -84,7 +88,7 @@ def test_newton_reaches_the_optimum_of_lbfgs(kernel, lengthscale_of):
 def test_leave_one_out_equals_refitting_without_each_row():
     inputs, y, structure = problem("matern52", rows=30)
     fixed = dict(vars(HYPER))
-    search = plan_search(inputs, y, structure, fixed, 1)
+    search = default_search_space(inputs, y, structure, fixed, 1)
     residuals, variances = fit_hyperparameters(inputs, y, structure, search, print)[
         1
     ].leave_one_out()
@@ -94,3 +98,14 @@ def test_leave_one_out_equals_refitting_without_each_row():
         gain = np.linalg.solve(C[np.ix_(rest, rest)], C[rest, row])
         assert residuals[row] == pytest.approx(y[row] - gain @ y[rest])
         assert variances[row] == pytest.approx(C[row, row] - gain @ C[rest, row])
+
+
+def test_the_named_blocks_cover_the_flat_vector():
+    flat, at = HYPER.flat(), HYPER.positions()
+    assert {name: flat[where].tolist() for name, where in at.items()} == {
+        "lengthscales": [1.3, 2.1],
+        "signal_variance": [0.7],
+        "global_variance": [0.5, 0.2],
+        "noise_variance": [0.1],
+        "weight_noise_variance": [0.03],
+    }

@@ -62,7 +62,7 @@ def test_one_expert_that_holds_every_row_is_the_exact_solver(
     # The plain GP's local path integrals are taken at 32 stops.
     assert_allclose(a.contributions, b.contributions, atol=1e-7 if a.weights is not None else 0.02)
     # The two calibrate on leave-one-out errors that differ a little.
-    widening = single._state.error_unit / whole._state.error_unit
+    widening = single._state.error_scale / whole._state.error_scale
     a_mean, b_mean = (m.predict_interval(new, kind="mean").diff(axis=1) for m in (single, whole))
     assert_allclose(a_mean["upper"], widening * b_mean["upper"], rtol=1e-6)
     assert_allclose(a.contributions_covariance, widening**2 * b.contributions_covariance, atol=1e-7)
@@ -182,7 +182,7 @@ def test_a_constant_target_and_a_tiny_table():
     with pytest.warns(gf.GlassfitWarning, match="constant"):
         constant = gf.GPXRegressor().fit(X[:200], np.full(200, 4.2))
     assert_allclose(constant.predict_interval(NEW[:5]), 4.2)
-    with pytest.warns(gf.GlassfitWarning, match="5 different rows"):
+    with pytest.warns(gf.GlassfitWarning, match="5 distinct rows"):
         tiny = gf.GPXRegressor(solver="local").fit(X[:5], y[:5])
     assert np.isfinite(tiny.predict_interval(NEW[:5])).all(axis=None)
 

@@ -9,24 +9,25 @@ from glassfit.models.gp.experts import Experts
 from glassfit.models.gp.gp_state import GPState
 from glassfit.models.gp.integrated_gradients import Paths, path_shares, slopes_along
 from glassfit.models.gp.posterior import Posterior
-from glassfit.models.gp.queries import Answer, Process, ask_output
+from glassfit.models.gp.queries import Moments, Process, output_moments
 from glassfit.numerics.arrays import Floats
 from glassfit.tables.schema import batches
 
-_STOPS = (np.arange(32)[:, None, None] + 0.5) / 32
+_NODES = (np.arange(32)[:, None, None] + 0.5) / 32
 _CELLS_AT_ONCE, _PATHS_AT_ONCE = 10_000_000, 256
 
 
 def attribute(
     state: GPState, reference: Floats, values: Floats, uncertainty: Uncertainty
-) -> Answer:
-    """Return each column's part of the change from the reference, in the solver's units.
+) -> Moments:
+    """Return each column's share of the change from the reference row, in the solver's units.
 
-    With local experts the spread is that of the sample's posterior, and so is on the wide side.
+    With local experts the variances come from the posterior of a sample of the rows, so they are
+    conservative.
     """
     features = state.features
     start = features.kernel_inputs(reference[None, :])[0]
-    groups = [features.layouts[0].stretch(j) for j in range(len(features.columns))]
+    groups = [features.layouts[0].slice_of(j) for j in range(len(features.columns))]
 
     def paths(rows: slice) -> Paths:
         ends = features.kernel_inputs(values[rows])
@@ -37,39 +38,39 @@ def attribute(
 
     if not isinstance(state.solution, Experts) or not len(values):
         whole = paths(slice(None))
-        return Answer(whole.means(), None if uncertainty == "none" else spread_of(whole))
+        return Moments(whole.means(), None if uncertainty == "none" else spread_of(whole))
 
-    outputs = state.ask(ask_output, np.vstack([reference, values])).means[:, 0]
+    outputs = state.query(output_moments, np.vstack([reference, values])).means[:, 0]
     means, changes = np.empty((len(values), len(groups))), outputs[1:] - outputs[0]
-    for rows in batches(len(values), _CELLS_AT_ONCE // (len(_STOPS) * len(start)) + 1):
+    for rows in batches(len(values), _CELLS_AT_ONCE // (len(_NODES) * len(start)) + 1):
         steps = features.kernel_inputs(values[rows]) - start
-        found = _walk(state, state.solution, start, steps, groups)
-        # What the stops miss is fine detail, which lies where the path crosses most lengthscales.
+        found = _integrate_with_experts(state, state.solution, start, steps, groups)
+        # The quadrature misses fine detail, most of all in columns that cross many lengthscales.
         shares = path_shares(steps / state.posterior.prior.lengthscales, groups)
         means[rows] = found + shares * (changes[rows] - found.sum(axis=1))[:, None]
     if uncertainty == "none":
-        return Answer(means, None)
+        return Moments(means, None)
     spreads = [spread_of(paths(rows)) for rows in batches(len(values), _PATHS_AT_ONCE)]
-    return Answer(means, np.concatenate(spreads))
+    return Moments(means, np.concatenate(spreads))
 
 
-def _walk(
+def _integrate_with_experts(
     state: GPState, experts: Experts, start: Floats, steps: Floats, groups: list[slice]
 ) -> Floats:
-    """Average the slopes at stops along each path, asking the experts that know each stop."""
-    stops = (start + _STOPS * steps).reshape(-1, len(start))
-    question, shares = partial(_ask_slopes, start, groups), experts.cells.shares(stops)
-    slopes = experts.blend(state.process, state.values, question, stops, shares, "none").means
-    # Each is along the way to its stop, and is wanted along the whole path.
-    return np.mean(slopes.reshape(len(_STOPS), -1, len(groups)) / _STOPS, axis=0)
+    """Average the slopes at evenly spaced nodes of each path, using the experts near each node."""
+    nodes = (start + _NODES * steps).reshape(-1, len(start))
+    query, shares = partial(_slope_moments, start, groups), experts.cells.shares(nodes)
+    slopes = experts.blend(state.process, state.observations, query, nodes, shares, "none").means
+    # Each slope is for the step from the reference to its node, so rescale it to the whole path.
+    return np.mean(slopes.reshape(len(_NODES), -1, len(groups)) / _NODES, axis=0)
 
 
-def _ask_slopes(
+def _slope_moments(
     start: Floats,
     groups: list[slice],
     process: Process,
     expert: Posterior,
-    stops: Floats,
+    nodes: Floats,
     _: Uncertainty,
-) -> Answer:
-    return Answer(slopes_along(expert, stops, stops - start, groups), None)
+) -> Moments:
+    return Moments(slopes_along(expert, nodes, nodes - start, groups), None)

@@ -1,4 +1,4 @@
-"""Which solver takes a table, on which device, and the refusal where none can."""
+"""Choose the solver for a table and check the device, or refuse a table that is too large."""
 
 import re
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from glassfit.numerics.backend import DeviceError, backend_for
 AUTO_EXACT_ROWS, MAX_EXACT_ROWS, MAX_EXACT_ROWS_ON_GPU = 10_000, 12_000, 30_000
 MAX_EXACT_CELLS = 20_000_000
 MAX_LOCAL_ROWS, MAX_LOCAL_CELLS, MAX_LOCAL_WIDTH = 20_000_000, 200_000_000, 2_500
-# PyTorch factors and inverts out of place, and a tied target is fitted twice.
+# PyTorch needs extra matrices to factor and invert, and a target with many ties is fitted twice.
 _SPARE_MATRICES_ON_GPU = 3.5
 _NUMBERS_A_ROW_OF_A_PROCESS = 7
 
@@ -34,9 +34,9 @@ def check_device(device: Any) -> None:
 
 @dataclass(frozen=True)
 class Capacity:
-    """The solver asked for, and what bears on its limits.
+    """The requested solver, and everything that affects its size limits.
 
-    `width` counts a category once a level. Each of the `processes` has its own n × n matrix.
+    `width` counts a category once for each level. Each of the `processes` has its own n × n matrix.
     """
 
     solver: str
@@ -45,14 +45,14 @@ class Capacity:
     processes: int
 
     def is_local(self, rows: int) -> bool:
-        """Choose the solver for so many distinct rows, or refuse them."""
+        """Return whether so many distinct rows need the local solver, or refuse them."""
         exact, local = self._most_exact(), self._most_local()
         preferred = {"exact": exact, "auto": min(exact, AUTO_EXACT_ROWS), "local": 0}
         if rows <= preferred[self.solver]:
             return False
         if self.solver != "exact" and rows <= local:
             return True
-        cure = (
+        remedy = (
             "Set solver to 'auto'."
             if rows <= max(exact, local)
             else "Fit fewer columns, a random sample of the rows, or a linear model."
@@ -62,7 +62,7 @@ class Capacity:
         raise GlassfitError(
             f"The table has {rows:,} rows. With {self.width:,} columns and levels{classes}, the "
             f"exact solver takes at most {exact:,} on {self.device!r}, and the local solver "
-            f"{others}. {cure}",
+            f"{others}. {remedy}",
             "solver",
         )
 

@@ -1,7 +1,7 @@
-"""The posterior of one local expert: its own rows, and the global weights that all share.
+"""The posterior of one local expert, given its own rows and the global weights β.
 
-The expert fits y − H E[β] with C₀, the covariance without global features. What is unknown of β
-adds to a form's variance, less the part that the expert's rows make up for:
+The expert fits y − H E[β] with C₀, the covariance without global features. The uncertainty of β
+adds to the variance of a linear form, except for the part that the expert's rows compensate for:
 
     ‖Rᵀ(b − HᵀC₀⁻¹c)‖²,   where Cov[β] = RRᵀ
 """
@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from glassfit.models.gp.global_weights import Trend
+from glassfit.models.gp.global_weights import GlobalWeights
 from glassfit.models.gp.posterior import Part, Posterior
 from glassfit.models.gp.prior import Hyperparameters, Inputs, Structure
 from glassfit.numerics.arrays import Floats
@@ -21,7 +21,7 @@ _VECTORS_WORTH_INVERTING = 400
 
 
 class Expert(Posterior):
-    """A `Posterior` whose global weights are given. Only variances need its rows' H."""
+    """A `Posterior` whose global weights are given. It needs its rows' H only for variances."""
 
     def __init__(
         self,
@@ -29,7 +29,7 @@ class Expert(Posterior):
         structure: Structure,
         hyper: Hyperparameters,
         alpha: Floats,
-        trend: Trend,
+        trend: GlobalWeights,
         backend: Backend,
     ) -> None:
         super().__init__(
@@ -64,13 +64,13 @@ class Expert(Posterior):
             return explained
         white = white.reshape(-1, len(self.alpha))
         if self._inverted:
-            made_up = backend.product(white, self._white_globals.T)
+            compensated = backend.product(white, self._white_globals.T)
         else:
             solved = backend.solve_triangle(self._factor, white, transposed=True)
-            made_up = backend.product(solved, backend.put(self._globals))
+            compensated = backend.product(solved, backend.put(self._globals))
         wanted = np.zeros((len(parts), *forms.shared.shape))
         for b, part in zip(wanted, parts, strict=True):
             b[:, part.shared] = forms.shared[:, part.shared]
-        left = backend.put(wanted).reshape(made_up.shape) - made_up
-        doubt = backend.product(left, backend.put(self._root))
-        return explained - self._squares(doubt.reshape(wanted.shape), full)
+        left = backend.put(wanted).reshape(compensated.shape) - compensated
+        uncertain = backend.product(left, backend.put(self._root))
+        return explained - self._squares(uncertain.reshape(wanted.shape), full)

@@ -1,8 +1,9 @@
-"""From coded rows to the Gaussian process's inputs, in a way that can be traced back to columns.
+"""Turn coded rows into a Gaussian process's inputs, in a way that can be traced to columns.
 
-Every local and global feature belongs to one column and is zero at that column's reference. For a
-number it is held as (value − reference) × a secant slope, so the same linear form that gives the
-column's contribution gives its weight in the user's units, and the two agree exactly.
+Every local and global feature belongs to one column, and is zero at that column's reference value.
+A numeric column's features are held as (value − reference) × a secant slope. The linear form that
+gives the column's contribution therefore also gives its weight in the user's units, and the two
+agree exactly.
 """
 
 from collections.abc import Iterator
@@ -20,12 +21,12 @@ from glassfit.tables.columns import Categorical, Column, Numeric
 from glassfit.tables.encoding import indicators
 from glassfit.tables.schema import batches
 
-# What a feature is: the kinds of global feature, then those of kernel input.
+# The kinds of global feature, and the kinds of kernel input.
 INTERCEPT, LINE, CURVE = 0, 1, 2
 MAIN, UNWARPED = 0, 1
 NO_COLUMN = -1
 
-# Closer to the reference than this many spreads, a secant would be mostly rounding error.
+# Within this many standard deviations of the reference, a secant is mostly rounding error.
 _SHORTEST_SECANT = 1e-7
 _CELLS_AT_ONCE = 40_000
 
@@ -41,17 +42,17 @@ class _Block:
 
 @dataclass(frozen=True)
 class Layout:
-    """For each feature of one input, in order: the column that owns it, and its kind."""
+    """The column that owns each feature of one input matrix, and the kind of each feature."""
 
     owner: Ints
     kind: Ints
     _chosen: Ints
 
     def gather(self, blocks: list[_Block]) -> Floats:
-        """Lay the blocks' values out in this order."""
+        """Return the blocks' values as one matrix in this layout."""
         return np.take(np.hstack([block.values for block in blocks]), self._chosen, axis=1)
 
-    def stretch(self, column: int) -> slice:
+    def slice_of(self, column: int) -> slice:
         """Return the features of one column."""
         return slice(*np.searchsorted(self.owner, [column, column + 1]).tolist())
 
@@ -66,11 +67,11 @@ def _layout(blocks: list[_Block], wanted: Bools) -> Layout:
 
 @dataclass(frozen=True)
 class FeatureMap:
-    """Which columns enter the kernel and which the weights, and on what scales.
+    """Which columns enter the kernel, which have weights, and how they are transformed.
 
-    `scales` and `ramps` cover the columns in `numbers`. The published model has neither, and no
-    global features. If no column is `weighted`, the one local feature is the constant 1, and the
-    model is a plain Gaussian process.
+    `scales` and `ramps` cover the numeric columns listed in `numbers`. The published model has
+    neither, and no global features. If no column is `weighted`, the only local feature is the
+    constant 1, and the model is a plain Gaussian process.
     """
 
     saved_name = "FeatureMap"
@@ -94,7 +95,7 @@ class FeatureMap:
 
     @cached_property
     def layouts(self) -> tuple[Layout, Layout, Layout]:
-        """Those of the kernel inputs, the local features and the global features."""
+        """The layouts of the kernel inputs, the local features and the global features."""
         kernel, local, shared = self._blocks(self.reference[None, :])
         return (
             _layout(kernel, self.in_kernel),
@@ -105,18 +106,19 @@ class FeatureMap:
     def parts(self, columns: Ints) -> list[Part]:
         """Return the features of each of these columns."""
         _, local, shared = self.layouts
-        return [Part(local.stretch(j), shared.stretch(j)) for j in columns]
+        return [Part(local.slice_of(j), shared.slice_of(j)) for j in columns]
 
     def forms(self, values: Floats) -> Inputs:
         """Return the linear forms of the rows' weights.
 
-        A category or a gap has no weight, so its form is that of its contribution.
+        A category or a missing value has no weight, so its form is that of its contribution.
         """
         blocks = zip(self.layouts, self._blocks(values), strict=True)
-        return Inputs(*(layout.gather(some) for layout, some in blocks))
+        kernel, local, shared = (layout.gather(some) for layout, some in blocks)
+        return Inputs(kernel, local, shared, np.ones(len(values)))
 
-    def inputs(self, values: Floats) -> Inputs:
-        """Return the rows' X, Z and H."""
+    def inputs(self, values: Floats, relative_noise: Floats | None = None) -> Inputs:
+        """Return the rows' X, Z and H, with their relative noise variances (1 by default)."""
         forms, multipliers = self.forms(values), self.multipliers(values)
         _, local, shared = self.layouts
         multipliers = np.column_stack([multipliers, np.ones(len(values))])  # last, for NO_COLUMN
@@ -124,10 +126,11 @@ class FeatureMap:
             forms.kernel,
             forms.local * np.take(multipliers, local.owner, axis=1),
             forms.shared * np.take(multipliers, shared.owner, axis=1),
+            forms.relative_noise if relative_noise is None else relative_noise,
         )
 
     def multipliers(self, values: Floats) -> Floats:
-        """Return rows × columns of what the forms multiply: value − reference, or 1."""
+        """Return what turns each weight into a contribution: value − reference, or else 1."""
         multipliers = np.ones(values.shape)
         offsets = values[:, self.numbers] - self.reference[self.numbers]
         multipliers[:, self.numbers] = np.where(np.isnan(offsets), 1, offsets)
@@ -135,7 +138,7 @@ class FeatureMap:
 
     @cached_property
     def without_curves(self) -> Self:
-        """The same X and Z, several times faster, for work that needs no H."""
+        """A map that gives the same X and Z several times faster, for work that needs no H."""
         if self.ramps is None:
             return self
         return replace(self, ramps=Ramps(self.numbers[:0], *np.zeros((3, 0))))
@@ -150,15 +153,15 @@ class FeatureMap:
         return result
 
     def lines(self, values: Floats, global_weights: Floats) -> Floats:
-        """Return rows × `numbers` of what each one's straight line contributes."""
+        """Return the contribution of each numeric column's linear term, for each row."""
         terms = self.inputs(values).shared * (global_weights * (self.layouts[2].kind == LINE))
         return np.column_stack([terms[:, p.shared].sum(axis=1) for p in self.parts(self.numbers)])
 
     def _blocks(self, values: Floats) -> tuple[list[_Block], list[_Block], list[_Block]]:
         offsets = values[:, self.numbers] - self.reference[self.numbers]
-        gaps = np.isnan(offsets)
-        offsets[gaps] = 0
-        kernel, local, shared = self._number_blocks(offsets, ~gaps)
+        missing = np.isnan(offsets)
+        offsets[missing] = 0
+        kernel, local, shared = self._number_blocks(offsets, ~missing)
         for block, at_reference in self._indicator_blocks(values):
             kernel.append(block)
             local.append(_Block(block.values - at_reference, block.owner, LINE))
@@ -182,7 +185,7 @@ class FeatureMap:
         near = np.abs(t) < shortest
         ends = np.where(near, shortest, t), np.where(near, -shortest, 0)
         per_unit = known / (ends[0] - ends[1])
-        (line, excess), (line_from, _) = scales.straight(ends[0]), scales.straight(ends[1])
+        (line, excess), (line_from, _) = scales.linear(ends[0]), scales.linear(ends[1])
         kernel = [
             _Block(scales.warped(t), owner),
             _Block(scales.plain(t)[:, scales.is_warped], owner[scales.is_warped], UNWARPED),
@@ -194,16 +197,17 @@ class FeatureMap:
         shared = [
             _Block(np.ones((len(t), 1)), np.array([NO_COLUMN]), INTERCEPT),
             _Block((line - line_from) * per_unit, owner, LINE),
-            # Zero in every training row, so it moves no prediction and only widens its interval.
+            # This is zero in every training row, so it changes no prediction and only widens
+            # the interval of a row far outside the training range.
             _Block(excess * per_unit, owner, LINE),
             _Block(rises, owner[ramps.column], CURVE),
         ]
         return kernel, local, shared
 
     def _indicator_blocks(self, values: Floats) -> Iterator[tuple[_Block, Floats | float]]:
-        """Yield the gap flags and each category's indicators, with their values at the reference.
+        """Yield the missing-value and category indicators, with their values at the reference row.
 
-        Two levels lie as far apart as the two values of a standardised, balanced flag.
+        Two levels lie as far apart as the two values of a standardised, balanced binary column.
         """
         apart = 1.0 if self.scales is None else 2.0
         flagged = [j for j, c in enumerate(self.columns) if isinstance(c, Numeric) and c.gaps]
@@ -218,7 +222,7 @@ class FeatureMap:
 def published_features(
     columns: tuple[Column, ...], in_kernel: Bools, weighted: Bools
 ) -> FeatureMap:
-    """Take the numbers as they are, measured from zero, and categories from their first level."""
+    """Leave numeric columns untransformed, with a reference row of zeros and first levels."""
     numbers = np.flatnonzero([isinstance(column, Numeric) for column in columns])
     return FeatureMap(columns, np.zeros(len(columns)), in_kernel, weighted, numbers, None, None)
 
@@ -226,7 +230,7 @@ def published_features(
 def fit_features(
     columns: tuple[Column, ...], values: Floats, in_kernel: Bools, weighted: Bools
 ) -> FeatureMap:
-    """Measure numbers from their medians, on scales taken from the training rows."""
+    """Learn the transformations from the training rows, with the medians as the reference."""
     numeric = np.array([isinstance(column, Numeric) for column in columns])
     reference = np.array([column.centre for column in columns])
     reference[numeric] = quantiles(np.sort(values[:, numeric], axis=0), np.array([0.5]))[0]

@@ -14,20 +14,20 @@ from typing import Self
 import numpy as np
 from scipy import linalg
 
-from glassfit.models.gp.marginal_likelihood import Likelihood
+from glassfit.models.gp.marginal_likelihood import MarginalLikelihood
 from glassfit.models.gp.prior import Hyperparameters, Inputs, Structure
 from glassfit.numerics import dense
 from glassfit.numerics.arrays import Bools, Floats, Ints
 from glassfit.numerics.backend import Backend
 
-_MOST_UPDATES, _SETTLED = 12, 0.01
-# How many weights' worth of evidence a variance's first value counts for.
-_PULL = 0.5
+_MOST_UPDATES, _TOLERANCE = 12, 0.01
+# The starting value of a variance counts as much as this many weights estimated from the data.
+_PRIOR_WEIGHT = 0.5
 
 
 @dataclass(frozen=True)
-class Trend:
-    """E[β], and a `root` R of its covariance RRᵀ."""
+class GlobalWeights:
+    """The posterior mean of β, and a square `root` R of its covariance RRᵀ."""
 
     saved_name = "Trend"
 
@@ -40,8 +40,11 @@ class Trend:
 
 
 @dataclass(frozen=True)
-class Evidence:
-    """A with u as a last row and column, and the log likelihood at β = 0. Blocks' add up."""
+class CrossProducts:
+    """The matrix A with u as its last row and column, and the log likelihood at β = 0.
+
+    Adding the cross-products of two blocks gives those of their union.
+    """
 
     products: Floats
     log_likelihood: float
@@ -52,31 +55,31 @@ class Evidence:
         )
 
 
-def block_evidence(
+def block_cross_products(
     inputs: Inputs, y: Floats, structure: Structure, hyper: Hyperparameters, backend: Backend
-) -> Evidence:
-    """Weigh one block; raise `LinAlgError` if its covariance cannot be factored."""
-    likelihood = Likelihood(inputs.without_globals(), y, structure.without_globals(), backend)
-    value = likelihood.value(hyper)
-    if not np.isfinite(value):
-        raise np.linalg.LinAlgError("the covariance is not positive definite")
+) -> CrossProducts:
+    """Return one block's cross-products, or raise `LinAlgError` if C₀ cannot be factored."""
+    likelihood = MarginalLikelihood(
+        inputs.without_globals(), y, structure.without_globals(), backend
+    )
+    value = likelihood.factorise(hyper)
     columns = np.vstack([inputs.shared.T, y])
     used = np.flatnonzero(columns.any(axis=1))
     white = backend.solve_triangle(likelihood.matrix, backend.put(columns[used]))
     products = np.zeros((len(columns), len(columns)))
     products[np.ix_(used, used)] = backend.get(backend.product(white, white.T))
-    return Evidence(products, value)
+    return CrossProducts(products, value)
 
 
-def fit_trend(
-    evidence: Evidence, start: Floats, group_of: Ints, free: Bools
-) -> tuple[Trend, Floats, float]:
-    """Return the trend, each group's variance and the log marginal likelihood.
+def fit_global_weights(
+    sums: CrossProducts, start: Floats, group_of: Ints, free: Bools
+) -> tuple[GlobalWeights, Floats, float]:
+    """Return the global weights, each group's variance and the log marginal likelihood.
 
-    The `free` variances follow MacKay's fixed point: the sum of a group's squared weights, over
-    the number of them that the data determine.
+    The `free` variances follow MacKay's fixed-point iteration: a group's variance is the sum of its
+    squared weights divided by its effective degrees of freedom.
     """
-    A, u = evidence.products[:-1, :-1], evidence.products[:-1, -1]
+    A, u = sums.products[:-1, :-1], sums.products[:-1, -1]
     variances, following = start, start
     for _ in range(_MOST_UPDATES):
         variances = following
@@ -92,8 +95,10 @@ def fit_trend(
             np.bincount(group_of, each, len(start))
             for each in (weights**2, 1 - np.sum(inverse**2, axis=0))
         )
-        following = np.where(free, (squares + _PULL * start) / (determined + _PULL), start)
-        if np.allclose(following, variances, _SETTLED, 0):
+        following = np.where(
+            free, (squares + _PRIOR_WEIGHT * start) / (determined + _PRIOR_WEIGHT), start
+        )
+        if np.allclose(following, variances, _TOLERANCE, 0):
             break
     gain = np.sum(white**2) / 2 - np.log(lower.diagonal()).sum()
-    return Trend(weights, np.ascontiguousarray(root)), variances, evidence.log_likelihood + gain
+    return GlobalWeights(weights, np.ascontiguousarray(root)), variances, sums.log_likelihood + gain

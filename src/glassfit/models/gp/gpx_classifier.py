@@ -1,7 +1,8 @@
 """GPX for classes: regression on labels of ±1, with calibrated probabilities."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, Literal, Self
 
 import numpy as np
 from scipy import special
@@ -10,12 +11,15 @@ from glassfit.core.breakdown import Breakdown, Request, by_class
 from glassfit.core.classifier import Classifier
 from glassfit.core.explanation import Scale
 from glassfit.core.summary import Block, Grid, Note
+from glassfit.models.gp.gp_fit import fit_process, gpx_features, prepare
+from glassfit.models.gp.gp_options import GPOptions
 from glassfit.models.gp.gp_state import GPState
 from glassfit.models.gp.gpx_summary import overview
-from glassfit.models.gp.local_weights import GPX, weight_breakdown
+from glassfit.models.gp.local_weights import METHOD, TRAITS, weight_breakdown
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.probability_calibration import fit_softmax
 from glassfit.numerics.progress import stage
+from glassfit.tables.conversion import Name
 from glassfit.tables.row_notes import RowNote
 from glassfit.tables.training import Training
 
@@ -24,7 +28,7 @@ _MOST_CLASSES_DESCRIBED = 6
 
 @dataclass(frozen=True)
 class GPXClassifierState:
-    """The positive class's process, or one for each of more, scaled to calibrated scores."""
+    """One process for two classes, or one for each of more classes, scaled to calibrated scores."""
 
     saved_name = "GPXClassifierState"
 
@@ -32,64 +36,175 @@ class GPXClassifierState:
     left_out_accuracy: float
 
 
-class GPXClassifier(GPX[GPXClassifierState], Classifier[GPXClassifierState]):
+def fit_classes(options: GPOptions, training: Training) -> GPXClassifierState:
+    """Fit a regression on ±1 for each class, and scale its scores to log-odds (Platt scaling)."""
+    count = int(training.y.max()) + 1
+    fitted = [1] if count == 2 else range(count)
+    prepared = prepare(options, training, gpx_features, len(fitted))
+    processes, left_out = [], []
+    for number, k in enumerate(fitted, 1):
+        signs = np.where(prepared.y == k, 1.0, -1.0)
+        with stage(f"class {number} of {len(fitted)}"):
+            process, residuals = fit_process(options, training, prepared, signs)
+        processes.append(process)
+        left_out.append(signs[: len(residuals)] - residuals)
+    classes = prepared.y[: len(residuals)].astype(np.int64)
+    scores = np.zeros((len(classes), count))
+    # One outlier gives its row an extreme score, which would flatten all the probabilities.
+    scores[:, fitted] = np.clip(left_out, -2, 2).T
+    slope, shifts = fit_softmax(scores, classes)
+    accuracy = float(np.mean((slope * scores + shifts).argmax(axis=1) == classes))
+    shifts -= shifts[0] if count == 2 else 0
+    scaled = (
+        process.changed(
+            offset=float(slope * process.offset + shifts[k]), spread=slope * process.spread
+        )
+        for k, process in zip(fitted, processes, strict=True)
+    )
+    return GPXClassifierState(tuple(scaled), accuracy)
+
+
+class GPXClassifier(Classifier[GPXClassifierState]):
     """GPX for two or more classes.
 
-    It fits a regression to labels of +1 and −1, as Yoshikawa and Iwata do: one for two classes,
-    and one for each class against the rest beyond that. A straight line from those scores to
-    log-odds is then fitted on leave-one-out predictions. Being straight, it keeps the breakdown
-    exact: of the log-odds for two classes, and for more of the score whose softmax is the
-    probability.
+    It fits a regression to labels of +1 and −1, as Yoshikawa and Iwata do. Two classes need one
+    regression, and more classes need one for each class against the rest. A linear map from the
+    scores to log-odds is then fitted to the leave-one-out predictions. Because the map is linear,
+    the contributions still add up exactly: to the log-odds for two classes, and for more classes to
+    the score whose softmax is the probability.
 
     Parameters
     ----------
-    kernel, lengthscales, kernel_columns, explained_columns, hyperparameters
-        As for `GPXRegressor`.
-    max_iter, solver, device, published
-        As for `GPXRegressor`.
+    kernel : {"matern32", "matern52", "rbf"}, default="matern32"
+        How smoothly the weights vary from row to row, from the least smooth to the most.
+    lengthscales : {"auto", "per_column", "shared"}, default="auto"
+        "auto" fits a separate lengthscale for each column when there are at most 64, and otherwise
+        one for all columns.
+    kernel_columns : list of names or positions, default=None
+        The columns on which the weights depend. None means all columns.
+    explained_columns : list of names or positions, default=None
+        The columns that get weights and contributions. None means all columns.
+    hyperparameters : mapping, default=None
+        Hyperparameters to hold fixed while the others are fitted. The keys are those of
+        `GPXRegressor.hyperparameters_`.
+    max_iter : int, default=100
+        The largest number of Newton steps on the full table. A fit that needs more gives a
+        `ConvergenceWarning`.
+    solver : {"auto", "exact", "local"}, default="auto"
+        "auto" uses the exact solver for up to 10,000 distinct rows, and the local solver beyond
+        that. The local solver blends overlapping local experts. Its time and memory are linear in
+        the number of rows, and it runs on the current Dask client if there is one.
+    device : str, default="cpu"
+        "cuda" or "cuda:N" uses a GPU through PyTorch. "torch-cpu" runs the same code on the CPU.
+    published : bool, default=False
+        Whether to fit the published model, without preprocessing, global terms or priors. See
+        `from_paper`.
 
     Attributes
     ----------
     classes_ : ndarray
+        The class labels, sorted.
     n_iter_ : int
-        The most Newton steps that one regression took on the full table.
+        The largest number of Newton steps that one regression took on the full table.
     solver_ : {"exact", "local"}
+        The solver that was used.
+
+    See Also
+    --------
+    GPXRegressor : The same model for a numeric target.
+    GAMClassifier : A simpler model, with one curve for each column and no interactions.
+    LogisticRegression : A linear model, with odds ratios and p-values.
+
+    Examples
+    --------
+    >>> import numpy as np, pandas as pd, glassfit as gf
+    >>> rng = np.random.default_rng(0)
+    >>> X = pd.DataFrame({"income": rng.uniform(20, 90, 150), "debt": rng.uniform(0, 60, 150)})
+    >>> y = np.where(X["debt"] / X["income"] + rng.normal(0, 0.2, 150) > 0.7, "late", "paid")
+    >>> model = gf.GPXClassifier().fit(X, y)
+    >>> model.predict(pd.DataFrame({"income": [30, 80], "debt": [50, 10]})).tolist()
+    ['late', 'paid']
     """
 
+    _title = "GPX model"
+    _traits = TRAITS
+    _method = METHOD
     _state_type = GPXClassifierState
+    _holds_training_rows = True
+
+    def __init__(
+        self,
+        *,
+        kernel: Literal["matern32", "matern52", "rbf"] = "matern32",
+        lengthscales: Literal["auto", "per_column", "shared"] = "auto",
+        kernel_columns: Sequence[Name] | None = None,
+        explained_columns: Sequence[Name] | None = None,
+        hyperparameters: Mapping[str, Any] | None = None,
+        max_iter: int = 100,
+        solver: Literal["auto", "exact", "local"] = "auto",
+        device: str = "cpu",
+        published: bool = False,
+    ) -> None:
+        self.kernel = kernel
+        self.lengthscales = lengthscales
+        self.kernel_columns = kernel_columns
+        self.explained_columns = explained_columns
+        self.hyperparameters = hyperparameters
+        self.max_iter = max_iter
+        self.solver = solver
+        self.device = device
+        self.published = published
+
+    @classmethod
+    def from_paper(cls, **overrides: Any) -> Self:
+        """Return the published model of Yoshikawa and Iwata (arXiv 2007.01669).
+
+        It has an RBF kernel with one lengthscale. It has no intercept and does not scale the data,
+        so standardise the columns first.
+
+        Parameters
+        ----------
+        **overrides
+            Constructor parameters to change.
+
+        Returns
+        -------
+        GPXClassifier
+            An unfitted model.
+
+        See Also
+        --------
+        GPXClassifier : The default model, which takes raw data.
+
+        Examples
+        --------
+        >>> import glassfit as gf
+        >>> gf.GPXClassifier.from_paper(max_iter=50)
+        GPXClassifier(kernel='rbf', lengthscales='shared', max_iter=50, published=True)
+        """
+        return cls(kernel="rbf", lengthscales="shared", published=True).set_params(**overrides)
+
+    def _wanted_columns(self, names: list[Name]) -> list[Name]:
+        return GPOptions.of(self).used_columns(names)
 
     @property
     def n_iter_(self) -> int:
+        """The largest number of Newton steps that one regression took on the full table."""
         return max(process.optimum.steps for process in self._state.processes)
 
-    def _fit(self, training: Training) -> GPXClassifierState:
-        count = int(training.y.max()) + 1
-        fitted = [1] if count == 2 else range(count)
-        prepared = self._prepare(training, len(fitted))
-        processes, left_out = [], []
-        for number, k in enumerate(fitted, 1):
-            signs = np.where(prepared.y == k, 1.0, -1.0)
-            with stage(f"class {number} of {len(fitted)}"):
-                process, residuals = self._fit_process(training, prepared, signs)
-            processes.append(process)
-            left_out.append(signs[: len(residuals)] - residuals)
-        classes = prepared.y[: len(residuals)].astype(np.int64)
-        scores = np.zeros((len(classes), count))
-        # One wild cell gives its row a wild score, which would flatten all the probabilities.
-        scores[:, fitted] = np.clip(left_out, -2, 2).T
-        slope, shifts = fit_softmax(scores, classes)
-        accuracy = float(np.mean((slope * scores + shifts).argmax(axis=1) == classes))
-        shifts -= shifts[0] if count == 2 else 0
-        scaled = (
-            process.changed(
-                offset=float(slope * process.offset + shifts[k]), spread=slope * process.spread
-            )
-            for k, process in zip(fitted, processes, strict=True)
-        )
-        return GPXClassifierState(tuple(scaled), accuracy)
+    @property
+    def solver_(self) -> str:
+        """The solver that was used: "exact" or "local"."""
+        return "local" if self._state.processes[0].is_local else "exact"
 
-    def _processes(self) -> tuple[GPState, ...]:
-        return self._state.processes
+    def _fit(self, training: Training) -> GPXClassifierState:
+        return fit_classes(GPOptions.of(self), training)
+
+    def _batch_rows(self) -> int:
+        return self._state.processes[0].batch_rows
+
+    def _spreads_own_work(self) -> bool:
+        return self._state.processes[0].is_local
 
     def _process(self, position: int) -> tuple[GPState, float]:
         """Return a class's process and sign: of two classes, the first is the second negated."""
@@ -139,7 +254,7 @@ class GPXClassifier(GPX[GPXClassifierState], Classifier[GPXClassifierState]):
             Note("Probabilities are calibrated on the leave-one-out scores of a regression on ±1."),
         ]
         if not processes[0].spread:
-            return [*blocks, Note("The columns tell nothing of the class.", caution=True)]
+            return [*blocks, Note("The columns do not help to predict the class.", caution=True)]
         if len(processes) == 1:
             return overview(processes[0], f"the log-odds of {labels[1]}") + blocks
         described = zip(processes[:_MOST_CLASSES_DESCRIBED], labels, strict=False)

@@ -1,67 +1,168 @@
 """GPX: a Gaussian process that gives every row its own linear weights."""
 
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, Self
+
 from glassfit.core.breakdown import Breakdown, Request
 from glassfit.core.summary import Block, Note
 from glassfit.errors import listing
-from glassfit.models.gp.gp_regression import GaussianRegressor
+from glassfit.models.gp.gp_base import GaussianProcessRegressor
+from glassfit.models.gp.gp_fit import fit_process, gpx_features, prepare
+from glassfit.models.gp.gp_options import GPOptions
 from glassfit.models.gp.gp_state import GPState
-from glassfit.models.gp.gpx_summary import line_verdict, overview
-from glassfit.models.gp.local_weights import GPX, weight_breakdown
+from glassfit.models.gp.gpx_summary import compare_with_linear_model, overview
+from glassfit.models.gp.local_weights import METHOD, TRAITS, weight_breakdown
 from glassfit.numerics.arrays import Floats
+from glassfit.tables.conversion import Name
+from glassfit.tables.training import Training
 
 
-class GPXRegressor(GPX[GPState], GaussianRegressor):
+class GPXRegressor(GaussianProcessRegressor):
     """A Gaussian process in which every row has its own linear weights.
 
-    The prediction is an intercept plus each column's weight times its distance from a reference
-    row. The weights vary smoothly from row to row, so the model bends like a Gaussian process while
-    each prediction is exactly a sum over columns, with error bars. The default takes raw data and
-    answers in its units; `from_paper` is the model of Yoshikawa and Iwata (arXiv 2007.01669).
+    A prediction is an intercept plus, for each column, a weight times the difference between the
+    column's value and its value in a reference row. The weights vary smoothly from row to row. So
+    the model is as flexible as a Gaussian process, while each prediction is an exact sum over the
+    columns, with error bars. It takes raw data and answers in the data's own units.
 
     Parameters
     ----------
-    kernel : {"matern32", "matern52", "rbf"}
-        How smoothly the weights vary, from least to most.
-    lengthscales : {"auto", "per_column", "shared"}
-        "auto" is one a column up to 64 columns, and one for all beyond that.
-    kernel_columns : list of names or positions, optional
-        The columns on which the weights depend. All by default.
-    explained_columns : list of names or positions, optional
-        The columns that get weights and contributions. All by default.
-    hyperparameters : mapping, optional
-        Any entries of `hyperparameters_`, to be held fixed while the others are fitted.
-    max_iter : int
-        The most Newton steps on the full table. A fit that needs more warns.
-    solver : {"auto", "exact", "local"}
-        "auto" is exact up to 10,000 distinct rows. Beyond that it blends overlapping local experts,
-        whose time and memory are linear in the rows, and which run on the current Dask client.
-    device : str
-        "cpu", or "cuda" or "cuda:N" for a GPU through PyTorch; "torch-cpu" runs that code without.
-    published : bool
-        Whether to leave out all preprocessing, global terms and priors; see `from_paper`.
+    kernel : {"matern32", "matern52", "rbf"}, default="matern32"
+        How smoothly the weights vary from row to row, from the least smooth to the most.
+    lengthscales : {"auto", "per_column", "shared"}, default="auto"
+        "auto" fits a separate lengthscale for each column when there are at most 64, and otherwise
+        one for all columns.
+    kernel_columns : list of names or positions, default=None
+        The columns on which the weights depend. None means all columns.
+    explained_columns : list of names or positions, default=None
+        The columns that get weights and contributions. None means all columns.
+    hyperparameters : mapping, default=None
+        Hyperparameters to hold fixed while the others are fitted. The keys are those of
+        `GPXRegressor.hyperparameters_`.
+    max_iter : int, default=100
+        The largest number of Newton steps on the full table. A fit that needs more gives a
+        `ConvergenceWarning`.
+    solver : {"auto", "exact", "local"}, default="auto"
+        "auto" uses the exact solver for up to 10,000 distinct rows, and the local solver beyond
+        that. The local solver blends overlapping local experts. Its time and memory are linear in
+        the number of rows, and it runs on the current Dask client if there is one.
+    device : str, default="cpu"
+        "cuda" or "cuda:N" uses a GPU through PyTorch. "torch-cpu" runs the same code on the CPU.
+    published : bool, default=False
+        Whether to fit the published model, without preprocessing, global terms or priors. See
+        `from_paper`.
 
     Attributes
     ----------
     hyperparameters_ : dict
         `signal_variance`, `lengthscales`, `noise_variance`, `weight_noise_variance` and
-        `global_variance`, in the units that the solver saw. No jitter is added to them.
+        `global_variance`, for the standardised data that the solver works on. No jitter is added.
     log_marginal_likelihood_ : float
-        The total over rows, of the target as the solver saw it.
+        The log marginal likelihood of the standardised target, summed over the rows.
     n_iter_ : int
-        The Newton steps taken on the full table.
+        The number of Newton steps on the full table.
     converged_ : bool
+        Whether the search for the hyperparameters converged.
     solver_ : {"exact", "local"}
+        The solver that was used.
+
+    See Also
+    --------
+    GPXClassifier : The same model for classes.
+    GAMRegressor : A simpler model, with one curve for each column and no interactions.
+    GPRegressor : A plain Gaussian process, without weights.
+
+    Examples
+    --------
+    Here each square metre adds 5 to the price in town, and 2 elsewhere.
+
+    >>> import numpy as np, pandas as pd, glassfit as gf
+    >>> rng = np.random.default_rng(0)
+    >>> X = pd.DataFrame({"area": rng.uniform(40, 160, 120), "town": rng.random(120) < 0.5})
+    >>> y = X["area"] * np.where(X["town"], 5, 2) + rng.normal(0, 5, 120)
+    >>> model = gf.GPXRegressor().fit(X, y)
+    >>> new = pd.DataFrame({"area": [140, 140], "town": [True, False]})
+    >>> model.predict(new).round(-1)
+    array([700., 280.])
+    >>> why = model.explain(new)
+    >>> np.allclose(why.base + why.contributions.sum(axis=1), model.predict(new))
+    True
     """
+
+    _title = "GPX model"
+    _traits = TRAITS
+    _method = METHOD
+
+    def __init__(
+        self,
+        *,
+        kernel: Literal["matern32", "matern52", "rbf"] = "matern32",
+        lengthscales: Literal["auto", "per_column", "shared"] = "auto",
+        kernel_columns: Sequence[Name] | None = None,
+        explained_columns: Sequence[Name] | None = None,
+        hyperparameters: Mapping[str, Any] | None = None,
+        max_iter: int = 100,
+        solver: Literal["auto", "exact", "local"] = "auto",
+        device: str = "cpu",
+        published: bool = False,
+    ) -> None:
+        self.kernel = kernel
+        self.lengthscales = lengthscales
+        self.kernel_columns = kernel_columns
+        self.explained_columns = explained_columns
+        self.hyperparameters = hyperparameters
+        self.max_iter = max_iter
+        self.solver = solver
+        self.device = device
+        self.published = published
+
+    @classmethod
+    def from_paper(cls, **overrides: Any) -> Self:
+        """Return the published model of Yoshikawa and Iwata (arXiv 2007.01669).
+
+        It has an RBF kernel with one lengthscale. It has no intercept and does not scale the data,
+        so standardise the columns and the target first.
+
+        Parameters
+        ----------
+        **overrides
+            Constructor parameters to change.
+
+        Returns
+        -------
+        GPXRegressor
+            An unfitted model.
+
+        See Also
+        --------
+        GPXRegressor : The default model, which takes raw data.
+
+        Examples
+        --------
+        >>> import glassfit as gf
+        >>> gf.GPXRegressor.from_paper(max_iter=50)
+        GPXRegressor(kernel='rbf', lengthscales='shared', max_iter=50, published=True)
+        """
+        return cls(kernel="rbf", lengthscales="shared", published=True).set_params(**overrides)
+
+    def _wanted_columns(self, names: list[Name]) -> list[Name]:
+        return GPOptions.of(self).used_columns(names)
+
+    def _fit(self, training: Training) -> GPState:
+        options = GPOptions.of(self)
+        prepared = prepare(options, training, gpx_features)
+        return fit_process(options, training, prepared, prepared.y)[0]
 
     def _breakdown(self, values: Floats, request: Request) -> Breakdown:
         return weight_breakdown(self._state, values, request.uncertainty)
 
     def _blocks(self) -> list[Block]:
         state = self._state
-        blocks: list[Block] = (
-            [Note(line_verdict(state)), *overview(state, "the target")] if state.spread else []
-        )
+        blocks: list[Block] = []
+        if state.spread:
+            blocks += [Note(compare_with_linear_model(state)), *overview(state, "the target")]
         explained = set(state.explained.tolist())
-        if silent := [n for j, n in enumerate(self._fitted.schema.used) if j not in explained]:
-            blocks.append(Note(f"These columns only shape the others' weights: {listing(silent)}."))
+        if others := [n for j, n in enumerate(self._fitted.schema.used) if j not in explained]:
+            text = f"These columns only affect the weights of other columns: {listing(others)}."
+            blocks.append(Note(text))
         return blocks + super()._blocks()

@@ -1,11 +1,11 @@
-"""Choose the hyperparameters by marginal likelihood, warming up on nested samples of the rows."""
+"""Estimate the hyperparameters by maximum marginal likelihood, on growing samples of the rows."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from glassfit.models.gp.marginal_likelihood import Likelihood, Slope
+from glassfit.models.gp.marginal_likelihood import Evaluation, MarginalLikelihood
 from glassfit.models.gp.posterior import Posterior
 from glassfit.models.gp.prior import Hyperparameters, Inputs, Structure
 from glassfit.models.gp.trust_region import Ascent, Problem, maximise
@@ -17,11 +17,12 @@ _SMALLEST_SAMPLE = 200
 
 
 @dataclass(frozen=True)
-class Search:
-    """Where to look for the hyperparameters. Vectors are ordered as `Hyperparameters.flat`.
+class SearchSpace:
+    """The starting values, bounds and prior of the hyperparameters.
 
-    Those not `free` stay at `start`. The logarithms θ of the others lie between `lower` and
-    `upper`, and have the log prior −½ (θ − θ₀)ᵀ `precision` (θ − θ₀), θ₀ being the start.
+    Vectors are ordered as in `Hyperparameters.flat`. Hyperparameters that are not `free` stay at
+    `start`. The logarithms θ of the others lie between `lower` and `upper`, and have the log prior
+    −½ (θ − θ₀)ᵀ P (θ − θ₀), where θ₀ is the starting value and P the `precision`.
     """
 
     start: Hyperparameters
@@ -34,10 +35,10 @@ class Search:
 
 @dataclass(frozen=True)
 class Optimum:
-    """The chosen hyperparameters, their log marginal likelihood, and the steps taken on all rows.
+    """The estimated hyperparameters, their log marginal likelihood, and the steps on all rows.
 
-    `determined` is how many of them the data rather than the prior settled, tr((I + P)⁻¹ I) for
-    the information I and the prior's precision P.
+    `determined` is the effective number of hyperparameters: tr((I + P)⁻¹ I), for the information
+    matrix I and the prior's precision P.
     """
 
     saved_name = "Optimum"
@@ -53,50 +54,56 @@ def fit_hyperparameters(
     inputs: Inputs,
     y: Floats,
     structure: Structure,
-    search: Search,
+    search: SearchSpace,
     report: Callable[[str], None],
     backend: Backend = NUMPY,
 ) -> tuple[Optimum, Posterior]:
-    """Maximise the likelihood times the prior; raise `LinAlgError` if C cannot be factored.
+    """Maximise the likelihood times the prior, or raise `LinAlgError` if C cannot be factored.
 
-    A step on half the rows costs an eighth as much, and its optimum is a step or two from the next.
+    The search first runs on nested samples that double in size. A step on half the rows costs an
+    eighth as much, and its optimum is only a step or two from the optimum on all of them.
     """
     point = np.log(search.start.flat()[search.free])
     shuffled = np.random.default_rng(0).permutation(len(y))
     samples = [len(y) >> halvings for halvings in range(8, 0, -1) if search.free.any()]
     for size in (size for size in samples if size >= _SMALLEST_SAMPLE):
-        sample = Likelihood(inputs.take(shuffled[:size]), y[shuffled[:size]], structure, backend)
-        point = _Objective(sample, search, "warming up", report).climb(point, 2e-3 * size).point
-        del sample  # its matrix, before a larger one is made
-    likelihood = Likelihood(inputs, y, structure, backend)
-    optimum = _Objective(likelihood, search, "fitting", report).settle(point, _tolerance(len(y)))
+        sample = MarginalLikelihood(
+            inputs.take(shuffled[:size]), y[shuffled[:size]], structure, backend
+        )
+        point = _Objective(sample, search, "warming up", report).ascend(point, 2e-3 * size).point
+        del sample  # Free its matrix before a larger one is made.
+    likelihood = MarginalLikelihood(inputs, y, structure, backend)
+    optimum = _Objective(likelihood, search, "fitting", report).optimise(point, _tolerance(len(y)))
     return optimum, likelihood.posterior()
 
 
 def refine_hyperparameters(
-    evaluate: Callable[[Hyperparameters], list[Slope | None]],
+    evaluate: Callable[[Hyperparameters], list[Evaluation | None]],
     rows: int,
     start: Hyperparameters,
-    search: Search,
+    search: SearchSpace,
     report: Callable[[str], None],
 ) -> Optimum:
-    """Go on from `start`, where what is not free stays, by the sum of some blocks' likelihoods."""
+    """Continue a search from `start`, maximising the sum of the likelihoods of some blocks of rows.
+
+    Hyperparameters that are not free keep their values from `start`.
+    """
     centre = np.where(search.free, search.start.flat(), start.flat())
     search = replace(search, start=start.with_flat(centre))
     objective = _Objective(_Blocks(evaluate, rows), search, "tuning", report)
-    return objective.settle(np.log(start.flat()[search.free]), 1e-3 * rows)
+    return objective.optimise(np.log(start.flat()[search.free]), 1e-3 * rows)
 
 
 def _tolerance(rows: int) -> float:
-    """The gain in log likelihood below which a step is the last: tight while steps are cheap."""
+    """Return the gain in log likelihood at which to stop. It is smaller while steps are cheap."""
     return max(1e-3, 1e-3 * rows * min(1.0, rows / 3000) ** 4)
 
 
 class _Blocks:
-    """Blocks that are evaluated elsewhere, as one `Likelihood`. None marks one that failed."""
+    """The sum of several likelihoods that are evaluated elsewhere. None marks one that failed."""
 
     def __init__(
-        self, evaluate: Callable[[Hyperparameters], list[Slope | None]], rows: int
+        self, evaluate: Callable[[Hyperparameters], list[Evaluation | None]], rows: int
     ) -> None:
         self._evaluate, self._rows = evaluate, rows
 
@@ -105,10 +112,10 @@ class _Blocks:
 
     def value(self, hyper: Hyperparameters) -> float:
         slopes = self._evaluate(hyper)
-        sound = [slope for slope in slopes if slope is not None]
-        if len(sound) < len(slopes):
+        valid = [slope for slope in slopes if slope is not None]
+        if len(valid) < len(slopes):
             return -np.inf
-        value, *self._derivatives = (np.sum(parts, axis=0) for parts in zip(*sound, strict=True))
+        value, *self._derivatives = (np.sum(parts, axis=0) for parts in zip(*valid, strict=True))
         return float(value)
 
     def derivatives(self) -> tuple[Floats, Floats]:
@@ -120,8 +127,8 @@ class _Objective:
 
     def __init__(
         self,
-        likelihood: Likelihood | _Blocks,
-        search: Search,
+        likelihood: MarginalLikelihood | _Blocks,
+        search: SearchSpace,
         task: str,
         report: Callable[[str], None],
     ) -> None:
@@ -129,10 +136,11 @@ class _Objective:
         self._among_free = np.ix_(search.free, search.free)
         self._precision = search.precision[self._among_free]
         self._information = np.zeros_like(self._precision)
-        self._variance = np.arange(len(search.free)) >= len(search.start.lengthscales)
+        self._variance = np.ones(len(search.free), dtype=bool)
+        self._variance[search.start.positions()["lengthscales"]] = False
         self._steps = 0
 
-    def climb(self, start: Floats, tolerance: float) -> Ascent:
+    def ascend(self, start: Floats, tolerance: float) -> Ascent:
         search, free = self._search, self._search.free
         problem = Problem(
             self.value,
@@ -146,8 +154,8 @@ class _Objective:
                 return Ascent(start, self.value(start), 0, True)
             return maximise(problem, start, tolerance, search.max_steps)
 
-    def settle(self, start: Floats, tolerance: float) -> Optimum:
-        ascent = self.climb(start, tolerance)
+    def optimise(self, start: Floats, tolerance: float) -> Optimum:
+        ascent = self.ascend(start, tolerance)
         if not np.isfinite(ascent.value):
             raise np.linalg.LinAlgError("the covariance is not positive definite")
         return Optimum(
@@ -169,10 +177,10 @@ class _Objective:
         self._information = information[self._among_free]
         pull = self._precision @ self._offset
         # The covariance is linear in a variance, which adds minus its gradient to the curvature.
-        bend = np.diag(np.where(self._variance, np.maximum(-gradient, 0), 0))[self._among_free]
-        return gradient[self._search.free] - pull, self._information + bend + self._precision
+        extra = np.diag(np.where(self._variance, np.maximum(-gradient, 0), 0))[self._among_free]
+        return gradient[self._search.free] - pull, self._information + extra + self._precision
 
     def determined(self) -> float:
-        # The ridge stands in for a prior where there is none, as on a variance that went to zero.
+        # The ridge keeps the system solvable without a prior, as when a variance has gone to zero.
         total = self._information + self._precision + 0.01 * np.eye(len(self._precision))
         return float(np.trace(np.linalg.solve(total, self._information)))

@@ -30,7 +30,7 @@ _SHORTEST_PATH = 1e-16
 
 
 def path_shares(steps: Floats, groups: list[slice]) -> Floats:
-    """Return rows × groups of pⱼ, the shares of each step's squared length."""
+    """Return pⱼ, each group's share of a step's squared length, with shape (rows, groups)."""
     lengths = _by_group(steps**2, groups)
     total = lengths.sum(axis=1, keepdims=True)
     return lengths / np.where(total > 0, total, 1)
@@ -39,7 +39,7 @@ def path_shares(steps: Floats, groups: list[slice]) -> Floats:
 def slopes_along(
     posterior: Posterior, points: Floats, steps: Floats, groups: list[slice]
 ) -> Floats:
-    """Return rows × groups of Σ δⱼ ∂f/∂aⱼ at some kernel inputs, each with its own step δ."""
+    """Return Σ δⱼ ∂f/∂aⱼ over each group, at points that each have their own step δ."""
     prior, backend = posterior.prior, posterior.prior.backend
     pulls = prior.signal.item() * posterior.alpha[:, None] * np.insert(prior.points, 0, 1, axis=1)
     sums = backend.get(backend.product(prior.slope_with(points), backend.put(pulls)))
@@ -77,20 +77,20 @@ class Paths:
         self._minus_A_I1 = change + B * self._I0
 
     def means(self) -> Floats:
-        """Return rows × groups of attributions."""
+        """Return the attributions, with shape (rows, groups)."""
         alpha = self._posterior.alpha[:, None]
         along = self._step * dense.product(self._I0, self._apart * alpha)
         sums = _by_group(along, self._groups)
         return self._signal * (self._shares * dense.product(self._minus_A_I1, alpha) - sums)
 
     def variances(self) -> Floats:
-        """Return their variances."""
+        """Return the variances of the attributions."""
         own, common = self._prior_terms()
         explained = np.column_stack([np.sum(white**2, axis=1) for white in self._whitened()])
         return np.maximum(self._shares * (own + self._shares * common) - explained, 0)
 
     def covariances(self) -> Floats:
-        """Return rows × groups × groups."""
+        """Return their covariances, with shape (rows, groups, groups)."""
         own, common = self._prior_terms()
         white, shares = np.stack(list(self._whitened()), axis=1), self._shares[:, :, None]
         prior = shares * (

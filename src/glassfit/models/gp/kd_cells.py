@@ -1,10 +1,11 @@
-"""Divide the kernel's space among local experts, and say how much each has to say at a point.
+"""Divide the kernel's input space among local experts, and weight each expert at any point.
 
-Each expert has a centre cⱼ. A point's *margin* for it is ‖a − cⱼ‖² − minᵢ ‖a − cᵢ‖², in lengthscale
-units: zero where that centre is the nearest, and rising with the distance from that cell's border.
-An expert learns from the rows of the smallest margin, so from its cell and a rim round it. Its
-share of a prediction is in proportion to (1 − margin / reach)², where `reach` is the margin at the
-rim's outer edge. That is continuous everywhere, and zero wherever the expert has seen no rows.
+Each expert has a centre cⱼ. The *margin* of a point a for that expert is ‖a − cⱼ‖² − minᵢ ‖a −
+cᵢ‖², in lengthscale units. It is zero where that centre is the nearest, and rises with the distance
+from the border of its cell. An expert is fitted to the rows with the smallest margins: its own cell
+and a band around it. Its share of a prediction is proportional to (1 − margin / reach)², where
+`reach` is the margin at the outer edge of that band. The share is continuous everywhere, and zero
+wherever the expert has seen no rows.
 """
 
 from dataclasses import dataclass
@@ -19,7 +20,8 @@ from glassfit.numerics.arrays import Floats, Ints
 # Looking only among so many nearby cells keeps the work linear in the rows.
 _NEARBY_CELLS = 64
 _DISTANCES_AT_ONCE = 250_000
-# Of the squared distance to the next centre: the reach of an expert whose own cell fills it.
+# The smallest reach, as a share of the squared distance to the next centre. It applies to an expert
+# whose own cell has all the rows that it can take.
 _LEAST_REACH = 0.1
 _GRID = 2.0**-12
 
@@ -41,11 +43,11 @@ class Cells:
             raise ValueError("an expert has no reach")
 
     def shares(self, kernel_inputs: Floats) -> sparse.csr_array:
-        """Return rows × experts of shares, which add up to 1 in each row."""
+        """Return the shares, with shape (rows, experts). They add up to 1 in each row."""
         points, blocks = kernel_inputs / self.units, [sparse.csr_array((0, len(self.reach)))]
         at_once = max(1, _DISTANCES_AT_ONCE // len(self.reach))
         for start in range(0, len(points), at_once):
-            # The point's own length drops out of a margin, and far away would drown it.
+            # The point's own norm cancels in a margin, and for a remote point it would cost digits.
             margins = dense.product(points[start : start + at_once], -2 * self.centres.T)
             margins += np.sum(self.centres**2, axis=1)
             margins -= margins.min(axis=1, keepdims=True)
@@ -106,24 +108,24 @@ def _halve(points: Floats, share: float) -> np.ndarray | None:
 def place_experts(
     units: Floats, points: Floats, groups: list[Ints], size: int
 ) -> tuple[Cells, Ints, Floats]:
-    """Centre an expert on each group.
+    """Centre an expert on each group of rows.
 
-    Return the cells, experts × `size` of their rows in rising order, and each such row's share
-    before those of a row are made to add up to 1. Among tied rows the earlier are taken.
+    Return the cells, the `size` sorted row positions of each expert, and each of those rows' share
+    before it is normalised. Among tied rows the earlier ones are taken.
     """
     centres = _on_grid(np.array([points[rows].mean(axis=0) for rows in groups]))
     size, sizes = min(size, len(points)), np.array([len(rows) for rows in groups])
-    nearby, gaps, nearest = [], np.ones(len(groups)), np.empty(len(points))
+    nearby, spacing, nearest = [], np.ones(len(groups)), np.empty(len(points))
     left, right = distance_factors(centres)
     for j, rows in enumerate(groups):
         apart = np.einsum("ij,j->i", right, left[j])
         order = np.argsort(apart, kind="stable")
         enough = np.searchsorted(sizes[order].cumsum(), 2 * size) + 1
         nearby.append(order[: max(_NEARBY_CELLS, enough)].copy())
-        gaps[j] = apart[apart > 0].min(initial=np.inf) if apart.any() else 1
+        spacing[j] = apart[apart > 0].min(initial=np.inf) if apart.any() else 1
         nearest[rows] = dense.product(distance_factors(points[rows])[0], right[nearby[j]].T).min(1)
 
-    # Held group by group, an expert's candidates are a few runs of memory.
+    # Storing the rows group by group keeps an expert's candidate rows contiguous in memory.
     lifted = [distance_factors(points[rows])[0] for rows in groups]
     for block, rows in zip(lifted, groups, strict=True):
         block[:, -2] -= nearest[rows]
@@ -136,5 +138,5 @@ def place_experts(
         best = close[np.lexsort((rows[close], found[close]))[:size]]
         best = best[rows[best].argsort()]
         members[j], margins[j] = rows[best], found[best]
-    reach = np.maximum(margins.max(axis=1), _LEAST_REACH * gaps)
+    reach = np.maximum(margins.max(axis=1), _LEAST_REACH * spacing)
     return Cells(units, centres, reach), members, _share(margins, reach[:, None])

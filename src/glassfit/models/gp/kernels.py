@@ -10,7 +10,7 @@ from glassfit.numerics.backend import Array
 
 # A kernel overwrites q. It returns k(q) and, if asked, the slope −2 dk/dq, with which
 # ∂k/∂log ℓⱼ = slope · (aⱼ − a'ⱼ)², where a is the input over its lengthscale. The last argument
-# is the module whose array q is.
+# is the array library of q: NumPy or PyTorch.
 Kernel: TypeAlias = Callable[[Array, bool, Any], tuple[Array, Array]]
 
 
@@ -64,7 +64,7 @@ KERNELS: dict[str, Kernel] = {"rbf": _rbf, "matern32": _matern32, "matern52": _m
 
 
 def distance_factors(points: Floats) -> tuple[Floats, Floats]:
-    """Return U and V with (UVᵀ)ᵢⱼ = ‖aᵢ − aⱼ‖², so that one product gives a block of distances."""
+    """Return U and V with (UVᵀ)ᵢⱼ = ‖aᵢ − aⱼ‖², so that one matrix product gives distances."""
     norms = np.einsum("ij,ij->i", points, points)[:, None]
     ones = np.ones_like(norms)
     return np.hstack([points, norms, ones]), np.hstack([-2 * points, ones, norms])

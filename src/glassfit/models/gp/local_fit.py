@@ -1,8 +1,8 @@
-"""How local experts are fitted, in time and memory that are linear in the rows.
+"""Fit local experts, in time and memory that are linear in the number of rows.
 
-The rows come shuffled, with hyperparameters from an exact fit to the first of them. Those suit rows
-that lie far apart, so they are tuned again on blocks of close neighbours. The global weights are
-then learned from all the rows, and each expert fits what they leave over.
+The rows arrive shuffled, with hyperparameters from an exact pilot fit to the first of them. Those
+suit rows that lie far apart, so they are tuned again on blocks of close neighbours. The global
+weights are then estimated from all the rows, and each expert is fitted to their residuals.
 """
 
 from collections.abc import Iterator
@@ -15,13 +15,18 @@ import numpy as np
 
 from glassfit.core.dask_tasks import map_tasks
 from glassfit.models.gp.experts import EXPERTS_A_TASK, Experts
-from glassfit.models.gp.global_weights import Evidence, Trend, block_evidence, fit_trend
-from glassfit.models.gp.hyperparameter_search import Optimum, Search, refine_hyperparameters
+from glassfit.models.gp.global_weights import (
+    CrossProducts,
+    GlobalWeights,
+    block_cross_products,
+    fit_global_weights,
+)
+from glassfit.models.gp.hyperparameter_search import Optimum, SearchSpace, refine_hyperparameters
 from glassfit.models.gp.kd_cells import divide, place_experts, snap
-from glassfit.models.gp.marginal_likelihood import Likelihood, Slope
+from glassfit.models.gp.marginal_likelihood import Evaluation, MarginalLikelihood
 from glassfit.models.gp.prior import Hyperparameters, Inputs
-from glassfit.models.gp.queries import Process, ask_output
-from glassfit.models.gp.search_space import is_straight
+from glassfit.models.gp.queries import Observations, Process, output_moments
+from glassfit.models.gp.search_space import is_linear
 from glassfit.numerics import dense
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.backend import backend_or_numpy
@@ -34,44 +39,47 @@ CELL_ROWS, EXPERT_ROWS = 400, 1_200
 TUNING_ROWS, _CLOSE_BLOCKS, _SCATTERED_BLOCKS = 700, 16, 2
 _MOST_ROWS_CHECKED = 200_000
 _BLOCKS_A_TASK = 32
-# Of the average. Rows that happen to agree, as in a stretch of one class, do not prove calm.
+# The smallest variance factor, as a share of the average. Rows that happen to agree, as in a region
+# of one class, do not prove that there is no noise.
 _LEAST_VOLATILITY = 0.1
-
-# Some coded rows and their targets.
-_Block = tuple[Floats, Floats]
 
 
 def fit_experts(
-    process: Process, pilot: Optimum, search: Search, values: Floats, y: Floats, volatile: bool
+    process: Process,
+    pilot: Optimum,
+    search: SearchSpace,
+    training: Observations,
+    local_variances: bool,
 ) -> tuple[Optimum, Experts, Floats, Floats]:
-    """Return the fit, with the first rows' held-out residuals and variances.
+    """Return the fit, with the leave-one-out residuals and variances of the first rows.
 
-    If `volatile`, each expert scales its own variances. This may raise `LinAlgError`.
+    With `local_variances`, each expert scales its variances by its own residuals. This may raise
+    `LinAlgError`.
     """
-    kernel_inputs = process.features.kernel_inputs(values)
+    kernel_inputs = process.features.kernel_inputs(training.values)
     optimum = pilot
-    if len(y) > PILOT_ROWS:
-        optimum = _tune(process, search, kernel_inputs, values, y) or pilot
+    if len(training) > PILOT_ROWS:
+        optimum = _tune(process, search, kernel_inputs, training) or pilot
         process = replace(process, hyper=optimum.hyper)
 
     report_progress("placing the experts")
     units, points = _snapped(process, kernel_inputs)
     groups = divide(points, CELL_ROWS)
-    # With constant weights an expert has only its rows' scatter to learn, which needs no rim.
-    size = CELL_ROWS if is_straight(process.hyper) else EXPERT_ROWS
+    # With constant weights an expert learns only its residual variance, so its own cell is enough.
+    size = CELL_ROWS if is_linear(process.hyper) else EXPERT_ROWS
     cells, members, shares = place_experts(units, points, groups, size)
     del kernel_inputs, points
-    trend, hyper, log_likelihood = _learn_trend(process, search, values, y, groups)
+    trend, hyper, log_likelihood = _fit_global_weights(process, search, training, groups)
     process = replace(process, hyper=hyper)
 
-    tasks = _tasks(values, y, list(members), EXPERTS_A_TASK, "fitting expert")
-    fitted = chain.from_iterable(map_tasks(_fit_some, (process, trend.weights), tasks))
+    tasks = _tasks(training, list(members), EXPERTS_A_TASK, "fitting expert")
+    fitted = chain.from_iterable(map_tasks(_fit_expert_batch, (process, trend.weights), tasks))
     alphas, variances = np.empty((2, *members.shape))
     for j, (alpha, variance) in enumerate(fitted):
         alphas[j], variances[j] = alpha, variance
     residuals = alphas * variances
     volatility = np.ones(len(members))
-    if volatile and alphas.any():
+    if local_variances and alphas.any():
         volatility = np.mean(alphas * residuals, axis=1)
         trend = replace(trend, root=trend.root * np.sqrt(volatility.mean()))
         volatility = np.maximum(volatility, _LEAST_VOLATILITY * volatility.mean())
@@ -80,7 +88,7 @@ def fit_experts(
     return (
         replace(optimum, hyper=hyper, log_likelihood=log_likelihood),
         experts,
-        *_left_out(process, experts, values, y, shares, residuals, variances),
+        *_leave_one_out(process, experts, training, shares, residuals, variances),
     )
 
 
@@ -89,40 +97,42 @@ def _snapped(process: Process, kernel_inputs: Floats) -> tuple[Floats, Floats]:
 
 
 def _cut(groups: list[Ints], size: int) -> list[Ints]:
-    """Divide the groups that are far over size, being all at one point."""
+    """Split the groups that are far too large, which happens when all their rows are equal."""
     return [rows for g in groups for rows in np.array_split(g, max(1, round(len(g) / size)))]
 
 
 def _tasks(
-    values: Floats, y: Floats, blocks: list[Ints], at_once: int, doing: str
-) -> Iterator[list[_Block]]:
+    training: Observations, blocks: list[Ints], at_once: int, doing: str
+) -> Iterator[list[Observations]]:
     for some in batches(len(blocks), at_once):
         report_progress(f"{doing} {some.start + 1:,} of {len(blocks):,}")
-        yield [(values[rows], y[rows]) for rows in blocks[some]]
+        yield [training.take(rows) for rows in blocks[some]]
 
 
 # ---- The hyperparameters
 
 
 def _tune(
-    process: Process, search: Search, kernel_inputs: Floats, values: Floats, y: Floats
+    process: Process, search: SearchSpace, kernel_inputs: Floats, training: Observations
 ) -> Optimum | None:
-    """Maximise the sum of some blocks' likelihoods over what is not global, if any is free.
+    """Tune the free hyperparameters, apart from the global variances, on some blocks of rows.
 
-    A block of neighbours is thin in the very directions that matter, and alone might take them for
-    idle. A few blocks of scattered rows keep those in view.
+    A block of neighbours varies little in exactly the columns that matter most, so alone it could
+    make them look irrelevant. A few blocks of random rows prevent that.
     """
     free = search.free.copy()
-    free[process.hyper.global_positions] = False
+    free[process.hyper.positions()["global_variance"]] = False
     if not free.any():
         return None
     close = _cut(divide(_snapped(process, kernel_inputs)[1], TUNING_ROWS), TUNING_ROWS)
     close = [close[i] for i in np.random.default_rng(0).permutation(len(close))[:_CLOSE_BLOCKS]]
-    weights = _learn_trend(process, search, values, y, close)[0].weights
-    scattered = _cut([np.arange(min(len(y), _SCATTERED_BLOCKS * TUNING_ROWS))], TUNING_ROWS)
-    blocks = [_less_trend(process, weights, (values[r], y[r])) for r in (*close, *scattered)]
+    weights = _fit_global_weights(process, search, training, close)[0].weights
+    scattered = _cut([np.arange(min(len(training), _SCATTERED_BLOCKS * TUNING_ROWS))], TUNING_ROWS)
+    blocks = [
+        _without_global_effects(process, weights, training.take(r)) for r in (*close, *scattered)
+    ]
 
-    def evaluate(hyper: Hyperparameters) -> list[Slope | None]:
+    def evaluate(hyper: Hyperparameters) -> list[Evaluation | None]:
         return list(map_tasks(_evaluate, replace(process, hyper=hyper), blocks))
 
     rows = sum(len(target) for _, target in blocks)
@@ -131,17 +141,19 @@ def _tune(
     )
 
 
-def _less_trend(process: Process, weights: Floats, block: _Block) -> tuple[Inputs, Floats]:
-    inputs = process.features.inputs(block[0])
-    return inputs.without_globals(), block[1] - np.einsum("ij,j->i", inputs.shared, weights)
+def _without_global_effects(
+    process: Process, weights: Floats, block: Observations
+) -> tuple[Inputs, Floats]:
+    inputs = block.inputs(process.features)
+    return inputs.without_globals(), block.y - np.einsum("ij,j->i", inputs.shared, weights)
 
 
-def _likelihood(process: Process, inputs: Inputs, y: Floats) -> Likelihood:
+def _likelihood(process: Process, inputs: Inputs, y: Floats) -> MarginalLikelihood:
     structure = process.structure.without_globals()
-    return Likelihood(inputs, y, structure, backend_or_numpy(process.device))
+    return MarginalLikelihood(inputs, y, structure, backend_or_numpy(process.device))
 
 
-def _evaluate(process: Process, block: tuple[Inputs, Floats]) -> Slope | None:
+def _evaluate(process: Process, block: tuple[Inputs, Floats]) -> Evaluation | None:
     likelihood = _likelihood(process, *block)
     value = likelihood.value(process.hyper)
     return (value, *likelihood.derivatives()) if np.isfinite(value) else None
@@ -150,29 +162,31 @@ def _evaluate(process: Process, block: tuple[Inputs, Floats]) -> Slope | None:
 # ---- The global weights
 
 
-def _learn_trend(
-    process: Process, search: Search, values: Floats, y: Floats, groups: list[Ints]
-) -> tuple[Trend, Hyperparameters, float]:
+def _fit_global_weights(
+    process: Process, search: SearchSpace, training: Observations, groups: list[Ints]
+) -> tuple[GlobalWeights, Hyperparameters, float]:
     blocks = _cut(groups, max(CELL_ROWS, TUNING_ROWS))
-    tasks = _tasks(values, y, blocks, _BLOCKS_A_TASK, "global weights, block")
+    tasks = _tasks(training, blocks, _BLOCKS_A_TASK, "global weights, block")
     hyper = process.hyper
-    trend, variances, log_likelihood = fit_trend(
-        reduce(add, map_tasks(_weigh_some, process, tasks)),
+    trend, variances, log_likelihood = fit_global_weights(
+        reduce(add, map_tasks(_sum_cross_products, process, tasks)),
         hyper.global_variance,
         process.structure.global_of,
-        search.free[hyper.global_positions],
+        search.free[hyper.positions()["global_variance"]],
     )
     return trend, replace(hyper, global_variance=variances), log_likelihood
 
 
-def _weigh_some(process: Process, blocks: list[_Block]) -> Evidence:
-    backend, inputs = backend_or_numpy(process.device), process.features.inputs
-    with dense.threads_for(min(len(y) for _, y in blocks)):
+def _sum_cross_products(process: Process, blocks: list[Observations]) -> CrossProducts:
+    backend, features = backend_or_numpy(process.device), process.features
+    with dense.threads_for(min(map(len, blocks))):
         return reduce(
             add,
             (
-                block_evidence(inputs(values), y, process.structure, process.hyper, backend)
-                for values, y in blocks
+                block_cross_products(
+                    block.inputs(features), block.y, process.structure, process.hyper, backend
+                )
+                for block in blocks
             ),
         )
 
@@ -180,31 +194,31 @@ def _weigh_some(process: Process, blocks: list[_Block]) -> Evidence:
 # ---- The experts
 
 
-def _fit_some(shared: tuple[Process, Floats], blocks: list[_Block]) -> list[tuple[Floats, Floats]]:
+def _fit_expert_batch(
+    shared: tuple[Process, Floats], blocks: list[Observations]
+) -> list[tuple[Floats, Floats]]:
     """Return each expert's α, and its rows' leave-one-out variances."""
     process, weights = shared
     results = []
     for block in blocks:
-        own = _likelihood(process, *_less_trend(process, weights, block))
-        if not np.isfinite(own.value(process.hyper)):
-            raise np.linalg.LinAlgError("the covariance is not positive definite")
+        own = _likelihood(process, *_without_global_effects(process, weights, block))
+        own.factorise(process.hyper)
         results.append((own.alpha, own.posterior().leave_one_out()[1]))
     return results
 
 
-def _left_out(
+def _leave_one_out(
     process: Process,
     experts: Experts,
-    values: Floats,
-    y: Floats,
+    training: Observations,
     shares: Floats,
     residuals: Floats,
     variances: Floats,
 ) -> tuple[Floats, Floats]:
-    """Blend the experts' leave-one-out results for each of the first rows, as `ask` would."""
-    count = min(len(y), _MOST_ROWS_CHECKED)
+    """Blend the experts' leave-one-out results for the first rows, as `Experts.query` would."""
+    count = min(len(training), _MOST_ROWS_CHECKED)
     mass, first, second = (
-        np.bincount(experts.members.ravel(), (shares * each).ravel(), len(y))[:count]
+        np.bincount(experts.members.ravel(), (shares * each).ravel(), len(training))[:count]
         for each in (1, residuals, variances + residuals**2)
     )
     # Where more rows lie at one point than an expert takes, the rest are held out already.
@@ -213,9 +227,13 @@ def _left_out(
     blended = first / mass
     variance = second / mass - blended**2
     if len(unseen):
-        kind_of = distinct_ids(values[unseen])
-        kinds = values[unseen[np.unique(kind_of, return_index=True)[1]]]
-        means, spreads = experts.ask(process, values, ask_output, kinds, "std")
+        rest = training.take(unseen)
+        ids = distinct_ids(rest.values)
+        distinct = rest.values[np.unique(ids, return_index=True)[1]]
+        means, spreads = experts.query(process, training, output_moments, distinct, "std")
         assert spreads is not None
-        blended[unseen], variance[unseen] = y[unseen] - means[kind_of, 1], spreads[kind_of, 1]
+        blended[unseen], variance[unseen] = rest.y - means[ids, 1], spreads[ids, 1]
+        if rest.relative_noise is not None:
+            # The query gave every row a relative noise variance of 1.
+            variance[unseen] += process.hyper.noise_variance * (rest.relative_noise - 1)
     return blended, variance

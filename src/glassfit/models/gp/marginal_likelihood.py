@@ -5,7 +5,7 @@ With α = C⁻¹y, θ the logarithms of the hyperparameters and Jⱼ = (∂C/∂
     L = −½ yᵀα − ½ log|C| − (n/2) log 2π          ∂L/∂θⱼ = ½ αᵀJⱼ − ½ tr(C⁻¹ ∂C/∂θⱼ)
 
 and ½ JᵀC⁻¹J, the average of the observed and the expected information less terms of mean zero,
-stands in for the Hessian. Beyond the one inverse, each parameter costs O(n²).
+approximates minus the Hessian. After one matrix inverse, each parameter costs O(n²).
 """
 
 from typing import TypeAlias
@@ -18,15 +18,15 @@ from glassfit.numerics import dense
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.backend import NUMPY, Array, Backend
 
-# L, its gradient and the average information.
-Slope: TypeAlias = tuple[float, Floats, Floats]
+# The log marginal likelihood, its gradient and the average information.
+Evaluation: TypeAlias = tuple[float, Floats, Floats]
 
 
-class Likelihood:
-    """Evaluates one set of rows again and again in a single n × n `matrix`.
+class MarginalLikelihood:
+    """The marginal likelihood of one set of rows, evaluated in a single reused n × n `matrix`.
 
-    After `value` the matrix holds the Cholesky factor of C. `derivatives` or `posterior` must
-    follow `value` directly, and uses the factor up.
+    After `value` the matrix holds the Cholesky factor of C. Call either `derivatives` or
+    `posterior` directly after `value`, since both overwrite the factor.
     """
 
     def __init__(
@@ -49,8 +49,14 @@ class Likelihood:
         misfit = np.sum(self.y * self.alpha) + len(self.y) * np.log(2 * np.pi)
         return float(-misfit / 2 - np.log(self._diagonal()).sum())
 
+    def factorise(self, hyper: Hyperparameters) -> float:
+        """Return L as `value` does, but raise `LinAlgError` in place of returning −∞."""
+        if not np.isfinite(value := self.value(hyper)):
+            raise np.linalg.LinAlgError("the covariance is not positive definite")
+        return value
+
     def posterior(self) -> Posterior:
-        """Return the posterior under the last hyperparameters."""
+        """Return the posterior under the hyperparameters last given to `value`."""
         return Posterior(
             self.inputs, self.structure, self._hyper, self.alpha, self.matrix, self.backend
         )
@@ -58,15 +64,10 @@ class Likelihood:
     def derivatives(self) -> tuple[Floats, Floats]:
         """Return the gradient and the average information, ordered as `Hyperparameters.flat`."""
         self.backend.invert_factored(self.matrix)
-        hyper, structure, covariance, alpha = (
-            self._hyper,
-            self.structure,
-            self._covariance,
-            self.alpha,
-        )
+        structure, covariance, alpha = self.structure, self._covariance, self.alpha
         lengthscales, signals = self._kernel_terms()
 
-        # ∂C/∂log vₘ = vₘ hₘhₘᵀ, and the two noises are diagonal.
+        # ∂C/∂log vₘ = vₘ hₘhₘᵀ.
         shared, variance = self.inputs.shared, covariance.global_variance
         globals_ = (
             shared * (variance * np.einsum("i,ij->j", alpha, shared)),
@@ -74,24 +75,28 @@ class Likelihood:
             if shared.size
             else variance,
         )
-        diagonals = np.column_stack(
-            [np.full(len(alpha), hyper.noise_variance), covariance.weight_noise]
-        )
-        noises = diagonals * alpha[:, None], np.einsum("i,ij->j", self._diagonal(), diagonals)
-
+        one_group = np.zeros(1, dtype=np.int64)
+        terms = {
+            "lengthscales": (*lengthscales, structure.lengthscale_of),
+            "signal_variance": (*signals, structure.signal_of),
+            "global_variance": (*globals_, structure.global_of),
+            "noise_variance": (*self._diagonal_terms(covariance.target_noise), one_group),
+            "weight_noise_variance": (*self._diagonal_terms(covariance.weight_noise), one_group),
+        }
         parts = [
-            _by_group(*lengthscales, structure.lengthscale_of, len(hyper.lengthscales)),
-            _by_group(*signals, structure.signal_of, len(hyper.signal_variance)),
-            _by_group(*globals_, structure.global_of, len(hyper.global_variance)),
-            noises,
+            _by_group(*terms[name], len(block)) for name, block in self._hyper.blocks().items()
         ]
-        pushes = np.hstack([push for push, _ in parts])
+        J = np.hstack([columns for columns, _ in parts])
         traces = np.concatenate([trace for _, trace in parts])
-        information = dense.product(pushes.T, self._times_inverse(pushes))
-        return (np.einsum("i,ij->j", alpha, pushes) - traces) / 2, (information + information.T) / 4
+        information = dense.product(J.T, self._times_inverse(J))
+        return (np.einsum("i,ij->j", alpha, J) - traces) / 2, (information + information.T) / 4
 
     def _diagonal(self) -> Floats:
         return self.backend.get(self.matrix.diagonal())
+
+    def _diagonal_terms(self, noise: Floats) -> tuple[Floats, Floats]:
+        """Return J and the trace for a variance that adds `noise` to the diagonal of C."""
+        return (noise * self.alpha)[:, None], np.sum(noise * self._diagonal(), keepdims=True)
 
     def _times_inverse(self, columns: Floats) -> Floats:
         backend = self.backend
@@ -143,7 +148,7 @@ def _column_dots(a: Floats, b: Floats) -> Floats:
     return np.einsum("ij,ij->j", a, b)
 
 
-def _by_group(pushes: Floats, traces: Floats, group_of: Ints, groups: int) -> tuple[Floats, Floats]:
+def _by_group(J: Floats, traces: Floats, group_of: Ints, groups: int) -> tuple[Floats, Floats]:
     """Add up the terms of the features that share a hyperparameter."""
     membership = (group_of[:, None] == np.arange(groups)).astype(float)
-    return dense.product(pushes, membership), traces @ membership
+    return dense.product(J, membership), traces @ membership

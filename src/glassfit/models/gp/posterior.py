@@ -1,7 +1,7 @@
-"""What the model knows once it has seen the target.
+"""The posterior means and variances of predictions, weights and contributions.
 
-Whatever is asked of a new row (its prediction, one weight, one column's contribution) is a linear
-form aᵀw + bᵀβ of that row's weights and the global ones. Its covariance with the targets is
+Each of these quantities is a linear form aᵀw + bᵀβ of a row's own weights w and the global weights
+β. Its covariance with the training targets is
 
     c = k ∘ (Z S a) + H V b
 
@@ -23,7 +23,7 @@ _VECTORS_AT_ONCE = 1024
 
 @dataclass(frozen=True)
 class Part:
-    """The stretches of the local and of the global features that belong to one user's column."""
+    """The slices of the local and the global features that belong to one of the user's columns."""
 
     local: slice
     shared: slice
@@ -49,13 +49,13 @@ class Posterior:
     ) -> None:
         self.prior = Covariance(inputs, structure, hyper, backend)
         self._hyper, self.alpha, self._factor, self._backend = hyper, alpha, factor, backend
-        self._pulls = backend.put(inputs.local * self.prior.signal * alpha[:, None])
+        self._scaled_alpha = backend.put(inputs.local * self.prior.signal * alpha[:, None])
         self.global_weights = self.prior.global_variance * np.einsum(
             "i,ij->j", alpha, inputs.shared
         )
 
     def leave_one_out(self) -> tuple[Floats, Floats]:
-        """Return each training row's residual and its variance, had the row been left out."""
+        """Return each training row's leave-one-out residual and its variance."""
         backend = self._backend
         variance = 1 / backend.get(backend.xp.einsum("ij,ij->j", self._whitener, self._whitener))
         return self.alpha * variance, variance
@@ -69,9 +69,9 @@ class Posterior:
         return self.part_variances(rows, [_WHOLE], with_noise=False)[:, 0]
 
     def noise(self, rows: Inputs) -> Floats:
-        """Return what a new target adds to that."""
+        """Return the noise variance of each new row, which includes both σw² and σy²."""
         weight_noise = self._hyper.weight_noise_variance * np.sum(rows.local**2, axis=1)
-        return self._hyper.noise_variance + weight_noise
+        return self._hyper.noise_variance * rows.relative_noise + weight_noise
 
     def whiten(self, covariances: Floats) -> Floats:
         """Return L⁻¹c for each row c of covariances with the targets, which are overwritten."""
@@ -83,23 +83,23 @@ class Posterior:
         local = forms.local[:, part.local] / len(forms)
         shared = forms.shared[:, part.shared].mean(axis=0)
         signal, global_variance = prior.signal[part.local], prior.global_variance[part.shared]
-        among, pulled = (
+        among, with_training = (
             backend.get(backend.product(correlation(forms.kernel).T, backend.put(local)))
             for correlation in (prior.correlation_among, prior.correlation_with)
         )
         variance = np.sum(signal * local * among) + global_variance @ shared**2
-        cross = (pulled * training.local[:, part.local]) @ signal
+        cross = (with_training * training.local[:, part.local]) @ signal
         cross += training.shared[:, part.shared] @ (global_variance * shared)
         return max(0.0, float(variance - np.sum(self.whiten(cross[None, :]) ** 2)))
 
     def part_means(self, forms: Inputs, parts: list[Part]) -> Floats:
-        """Return rows × parts: the mean of the form that keeps only that part of `forms`."""
+        """Return the mean of each part of each linear form, with shape (rows, parts)."""
         backend, correlation = self._backend, self.prior.correlation_with(forms.kernel)
-        weights = backend.get(backend.product(correlation, self._pulls))
+        weights = backend.get(backend.product(correlation, self._scaled_alpha))
         return _sum_parts(forms.local * weights, forms.shared * self.global_weights, parts)
 
     def part_variances(self, forms: Inputs, parts: list[Part], with_noise: bool = True) -> Floats:
-        """Return the variances of the same forms."""
+        """Return the variances that go with `part_means`."""
         correlation = self.prior.correlation_with(forms.kernel)
         at_once = max(1, _VECTORS_AT_ONCE // max(1, len(forms)))
         explained = [
@@ -109,7 +109,7 @@ class Posterior:
         return np.maximum(self._prior_variances(forms, parts, with_noise) - np.hstack(explained), 0)
 
     def part_covariances(self, forms: Inputs, parts: list[Part]) -> Floats:
-        """Return rows × parts × parts, whose diagonals are `part_variances`."""
+        """Return the covariances between the parts, with shape (rows, parts, parts)."""
         correlation = self.prior.correlation_with(forms.kernel)
         result = np.empty((len(forms), len(parts), len(parts)))
         at_once = max(1, _VECTORS_AT_ONCE // len(parts))
@@ -121,7 +121,7 @@ class Posterior:
         return result
 
     def _take_factor(self) -> Array:
-        """Return L, for the caller to keep or to overwrite."""
+        """Return the Cholesky factor L, which the caller may keep or overwrite."""
         matrix, self._factor = self._factor, None
         if matrix is None:
             matrix = self._backend.zeros((len(self.alpha), len(self.alpha)))
@@ -151,11 +151,11 @@ class Posterior:
     def _explained(
         self, correlation: Array, forms: Inputs, parts: list[Part], full: bool
     ) -> Floats:
-        """Return what the targets take off the prior variances, or if `full` the covariances."""
+        """Return how much the data reduce the prior variances, or if `full` the covariances."""
         return self._squares(self._whitened(correlation, forms, parts), full)
 
     def _squares(self, vectors: Array, full: bool) -> Floats:
-        """From parts × rows of vectors, return each row's squared lengths, or all dot products."""
+        """Return each row's squared lengths, or all dot products, of (parts, rows) vectors."""
         backend = self._backend
         if not full:
             return backend.get(backend.xp.einsum("pri,pri->rp", vectors, vectors))
@@ -163,7 +163,7 @@ class Posterior:
         return backend.get(backend.xp.stack(each))
 
     def _whitened(self, correlation: Array, forms: Inputs, parts: list[Part]) -> Array:
-        """Return L⁻¹c, parts × new rows × training rows."""
+        """Return L⁻¹c, with shape (parts, new rows, training rows)."""
         prior, backend, count = self.prior, self._backend, len(self.alpha)
         white, whole = backend.zeros((len(parts), len(forms), count)), []
         for i, part in enumerate(parts):
@@ -185,7 +185,7 @@ class Posterior:
         return white
 
     def _support(self, part: Part) -> Ints | None:
-        """Return the training rows in which a part is not zero, if few: a word is in few texts."""
+        """Return the training rows where a part is not zero, if it is sparse like a word count."""
         inputs = self.prior.inputs
         used = inputs.local[:, part.local].any(axis=1) | inputs.shared[:, part.shared].any(axis=1)
         return np.flatnonzero(used) if used.mean() < 1 / 8 else None

@@ -1,17 +1,19 @@
-"""The model, before it has seen a target.
+"""The Gaussian process prior, and the covariance matrix of the targets under it.
 
-Row i has kernel inputs xᵢ, local features zᵢ and global features hᵢ, and
+Row i has kernel inputs xᵢ, local features zᵢ, global features hᵢ and a relative noise variance rᵢ:
 
-    yᵢ = wᵢᵀzᵢ + βᵀhᵢ + N(0, σy²)      wᵢ = g(xᵢ) + N(0, σw² I)
-    gₗ ~ GP(0, sₗ k)                    βₘ ~ N(0, vₘ)
+    yᵢ = wᵢᵀzᵢ + βᵀhᵢ + N(0, σy² rᵢ)      wᵢ = g(xᵢ) + N(0, σw² I)
+    gₗ ~ GP(0, sₗ k)                       βₘ ~ N(0, vₘ)
 
-so that y ~ N(0, C), with C = K ∘ Z S Zᵀ + H V Hᵀ + diag(σy² + σw² ‖zᵢ‖²). The published model
-(Yoshikawa and Iwata, arXiv 2007.01669) has no global features and one s for all.
+So y ~ N(0, C), with C = K ∘ Z S Zᵀ + H V Hᵀ + diag(σy² rᵢ + σw² ‖zᵢ‖²). The published model
+(Yoshikawa and Iwata, arXiv 2007.01669) has no global features, one s for all columns, and every rᵢ
+equal to 1.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, fields, replace
+from itertools import accumulate
+from typing import Any, Self
 
 import numpy as np
 
@@ -22,27 +24,36 @@ from glassfit.numerics.backend import NUMPY, Array, Backend
 
 @dataclass(frozen=True)
 class Inputs:
-    """The X, Z and H of some rows, each rows × features and row-major. X is centred."""
+    """The kernel inputs X, local features Z, global (shared) features H and relative noise r.
+
+    The matrices are row-major, with shape (rows, features). X is centred.
+    """
 
     kernel: Floats
     local: Floats
     shared: Floats
+    relative_noise: Floats
 
     def __len__(self) -> int:
         return len(self.local)
 
     def take(self, rows: Ints | slice) -> Self:
         """Return some of the rows."""
-        return type(self)(self.kernel[rows], self.local[rows], self.shared[rows])
+        return type(self)(
+            self.kernel[rows], self.local[rows], self.shared[rows], self.relative_noise[rows]
+        )
 
     def without_globals(self) -> Self:
-        """Return X and Z alone."""
-        return type(self)(self.kernel, self.local, self.shared[:, :0])
+        """Return the same rows without their global features."""
+        return replace(self, shared=self.shared[:, :0])
 
 
 @dataclass(frozen=True)
 class Hyperparameters:
-    """The ℓ, s, v, σy² and σw². Each array has one entry for each group of `Structure`."""
+    """The hyperparameters ℓ, s, v, σy² and σw², in named blocks.
+
+    Each array has one entry for each group of features in `Structure`.
+    """
 
     saved_name = "Hyperparameters"
 
@@ -52,28 +63,35 @@ class Hyperparameters:
     noise_variance: float
     weight_noise_variance: float
 
-    def flat(self) -> Floats:
-        """Return all the values in one vector."""
-        noises = [self.noise_variance, self.weight_noise_variance]
-        return np.concatenate(
-            [self.lengthscales, self.signal_variance, self.global_variance, noises]
-        )
+    def blocks(self) -> dict[str, Floats]:
+        """Return each named block of values as a vector."""
+        return {field.name: np.atleast_1d(getattr(self, field.name)) for field in fields(self)}
 
-    @property
-    def global_positions(self) -> slice:
-        """Where `flat` holds the v."""
-        return slice(len(self.lengthscales) + len(self.signal_variance), -2)
+    def flat(self) -> Floats:
+        """Return all the blocks in one vector, which is what the optimiser works on."""
+        return np.concatenate(list(self.blocks().values()))
+
+    def positions(self) -> dict[str, Ints]:
+        """Return where each named block lies in `flat`."""
+        blocks = self.blocks()
+        ends = accumulate(map(len, blocks.values()))
+        return {
+            name: np.arange(end - len(block), end)
+            for (name, block), end in zip(blocks.items(), ends, strict=True)
+        }
 
     def with_flat(self, flat: Floats) -> Self:
-        """Return hyperparameters of the same shapes with these values."""
-        ends = np.cumsum([len(self.lengthscales), len(self.signal_variance)])
-        lengthscales, signal, shared = np.split(flat[:-2], ends)
-        return type(self)(lengthscales, signal, shared, float(flat[-2]), float(flat[-1]))
+        """Return hyperparameters of the same shapes, with the values of a `flat` vector."""
+        blocks: dict[str, Any] = {
+            name: flat[at] if np.ndim(getattr(self, name)) else flat[at].item()
+            for name, at in self.positions().items()
+        }
+        return type(self)(**blocks)
 
 
 @dataclass(frozen=True)
 class Structure:
-    """The kernel's name, and for each feature of X, Z and H the group whose ℓ, s or v it takes."""
+    """The kernel's name, and the group whose ℓ, s or v each feature of X, Z and H uses."""
 
     saved_name = "Structure"
 
@@ -83,14 +101,15 @@ class Structure:
     global_of: Ints
 
     def without_globals(self) -> Self:
-        """Return the structure of X and Z alone."""
-        return type(self)(self.kernel, self.lengthscale_of, self.signal_of, self.global_of[:0])
+        """Return the same structure without the global features."""
+        return replace(self, global_of=self.global_of[:0])
 
 
 class Covariance:
-    """The matrix C of some rows, produced tile by tile so that only one copy is ever held.
+    """The covariance matrix C of some rows, computed in tiles so that only one copy is held.
 
-    Tiles and correlations are on the backend's device, as are `local` and `shared`, Z and H.
+    The tiles, the correlations and the attributes `local` (Z) and `shared` (H) are on the backend's
+    device.
     """
 
     def __init__(
@@ -108,10 +127,11 @@ class Covariance:
         self.weight_noise = hyper.weight_noise_variance * np.einsum(
             "ij,ij->i", inputs.local, inputs.local
         )
-        self.noise = hyper.noise_variance + self.weight_noise
+        self.target_noise = hyper.noise_variance * inputs.relative_noise
+        self.noise = self.target_noise + self.weight_noise
 
     def tiles(self) -> Iterator[tuple[slice, slice]]:
-        """Cover the lower triangle with squares, those on the diagonal whole."""
+        """Yield square tiles that cover the lower triangle and the diagonal."""
         side = self.backend.TILE
         cuts = [slice(start, start + side) for start in range(0, len(self.inputs), side)]
         return ((rows, columns) for i, rows in enumerate(cuts) for columns in cuts[: i + 1])
@@ -125,15 +145,15 @@ class Covariance:
         return self.backend.product(self._scaled_local[rows], self.local[columns].T)
 
     def correlation_with(self, kernel_inputs: Floats) -> Array:
-        """Return k between new rows and these, new × these."""
-        return self._correlation(self._lifted(kernel_inputs), self._right, False)[0]
+        """Return the correlations k, with shape (new rows, training rows)."""
+        return self._correlation(self._left_factors(kernel_inputs), self._right, False)[0]
 
     def slope_with(self, kernel_inputs: Floats) -> Array:
-        """Return the kernel's slope between the same."""
-        return self._correlation(self._lifted(kernel_inputs), self._right, True)[1]
+        """Return the kernel's slope, with shape (new rows, training rows)."""
+        return self._correlation(self._left_factors(kernel_inputs), self._right, True)[1]
 
     def correlation_among(self, kernel_inputs: Floats) -> Array:
-        """Return k between new rows."""
+        """Return the correlations k among some new rows."""
         left, right = map(self.backend.put, distance_factors(kernel_inputs / self.lengthscales))
         return self._correlation(left, right, False)[0]
 
@@ -147,7 +167,7 @@ class Covariance:
             matrix[rows, columns] = backend.product(scaled[rows], shared[columns].T, add_to=tile)
         matrix.reshape(-1)[:: len(matrix) + 1] += backend.put(self.noise)
 
-    def _lifted(self, kernel_inputs: Floats) -> Array:
+    def _left_factors(self, kernel_inputs: Floats) -> Array:
         return self.backend.put(distance_factors(kernel_inputs / self.lengthscales)[0])
 
     def _correlation(self, left: Array, right: Array, with_slope: bool) -> tuple[Array, Array]:

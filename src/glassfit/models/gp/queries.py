@@ -1,21 +1,21 @@
-"""What the models ask of a posterior, in a form that one expert or the exact solver can answer."""
+"""Posterior quantities, computed in the same way by the exact solver and by each local expert."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from glassfit.core.breakdown import Uncertainty
 from glassfit.models.gp.features import FeatureMap
 from glassfit.models.gp.posterior import Posterior
-from glassfit.models.gp.prior import Hyperparameters, Structure
+from glassfit.models.gp.prior import Hyperparameters, Inputs, Structure
 from glassfit.numerics.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
 class Process:
-    """A Gaussian process apart from its rows, and the device on which to work with it."""
+    """A Gaussian process without its training rows, and the device to compute on."""
 
     features: FeatureMap
     structure: Structure
@@ -23,44 +23,68 @@ class Process:
     device: str
 
 
-class Answer(NamedTuple):
-    """Rows × parts of means; and of variances, or rows × parts × parts of covariances, if asked."""
+@dataclass(frozen=True)
+class Observations:
+    """Coded training rows, their targets, and the relative noise variance of each (None is 1)."""
+
+    values: Floats
+    y: Floats
+    relative_noise: Floats | None = None
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def take(self, rows: Ints | slice) -> Self:
+        """Return some of the rows."""
+        noise = None if self.relative_noise is None else self.relative_noise[rows]
+        return type(self)(self.values[rows], self.y[rows], noise)
+
+    def inputs(self, features: FeatureMap) -> Inputs:
+        """Return the rows as the solver takes them."""
+        return features.inputs(self.values, self.relative_noise)
+
+
+class Moments(NamedTuple):
+    """Posterior means, with shape (rows, parts), and their variances if they were requested.
+
+    The variances have that shape too, or (rows, parts, parts) if they are covariances.
+    """
 
     means: Floats
-    spread: Floats | None
+    variances: Floats | None
 
-    def errors(self, unit: float) -> tuple[Floats | None, Floats | None]:
-        """Return the standard deviations and the covariances in another unit, where known."""
-        if self.spread is None:
+    def errors(self, scale: float) -> tuple[Floats | None, Floats | None]:
+        """Return the standard deviations and the covariances, rescaled, or None where unknown."""
+        if self.variances is None:
             return None, None
-        if self.spread.ndim == 2:
-            return unit * np.sqrt(self.spread), None
-        variances = np.maximum(np.einsum("rpp->rp", self.spread), 0)
-        return unit * np.sqrt(variances), unit**2 * self.spread
+        if self.variances.ndim == 2:
+            return scale * np.sqrt(self.variances), None
+        variances = np.maximum(np.einsum("rpp->rp", self.variances), 0)
+        return scale * np.sqrt(variances), scale**2 * self.variances
 
 
-Question: TypeAlias = Callable[[Process, Posterior, Floats, Uncertainty], Answer]
+Query: TypeAlias = Callable[[Process, Posterior, Floats, Uncertainty], Moments]
 
 
-def ask_output(
+def output_moments(
     process: Process, posterior: Posterior, values: Floats, uncertainty: Uncertainty
-) -> Answer:
-    """Answer in two parts, of equal means: the mean of such rows, and one new row."""
+) -> Moments:
+    """Return two parts with equal means: the expected target, and the target of a new row."""
     inputs = process.features.inputs(values)
     means = np.repeat(posterior.mean(inputs)[:, None], 2, axis=1)
     if uncertainty == "none":
-        return Answer(means, None)
+        return Moments(means, None)
     variance = posterior.variance(inputs)
-    return Answer(means, np.column_stack([variance, variance + posterior.noise(inputs)]))
+    return Moments(means, np.column_stack([variance, variance + posterior.noise(inputs)]))
 
 
-def ask_weights(
+def weight_moments(
     columns: Ints, process: Process, posterior: Posterior, values: Floats, uncertainty: Uncertainty
-) -> Answer:
-    """Answer with these columns' weights; for a category or a gap, with its contribution."""
+) -> Moments:
+    """Return these columns' weights, or the contribution for a category or missing value."""
     forms, parts = process.features.forms(values), process.features.parts(columns)
     spread = {"std": posterior.part_variances, "covariance": posterior.part_covariances}
-    return Answer(
+    return Moments(
         posterior.part_means(forms, parts),
         spread[uncertainty](forms, parts) if uncertainty in spread else None,
     )

@@ -1,23 +1,23 @@
-"""Which hyperparameters a Gaussian process has, where their search starts, and their prior."""
+"""A Gaussian process's hyperparameters: their groups, starting values, bounds and prior."""
 
 from collections.abc import Mapping
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from glassfit.errors import GlassfitError, counted, did_you_mean
 from glassfit.models.gp.features import CURVE, INTERCEPT, LINE, FeatureMap
-from glassfit.models.gp.hyperparameter_search import Search
+from glassfit.models.gp.hyperparameter_search import SearchSpace
 from glassfit.models.gp.prior import Hyperparameters, Inputs, Structure
-from glassfit.numerics.arrays import Floats, Ints
+from glassfit.numerics.arrays import Bools, Floats, Ints
 
-# Standard deviations of the priors, in logarithms: of a family's common value about its start, and
-# of each member about that common value.
-_FAMILY_SD, _LENGTHSCALE_SD, _CURVE_SD = 3.0, 1.0, 1.5
+# Prior standard deviations on the log scale: of a block's common value around its starting value,
+# and of each lengthscale or curve variance around that common value.
+_COMMON_SD, _LENGTHSCALE_SD, _CURVE_SD = 3.0, 1.0, 1.5
 _NOISE_RATIO_SD = 1.5
-# Of the target's mean square. Less noise than this would leave too few digits in C⁻¹.
+# The smallest noise variance, as a share of the target's mean square. With less, C⁻¹ would keep
+# too few significant digits.
 _LEAST_NOISE = 1e-6
 _WIDEST_LOG_RANGE = 14.0
 _SWITCHED_OFF = 1e-12
@@ -25,7 +25,10 @@ _MAY_BE_ZERO = ("weight_noise_variance", "global_variance")
 
 
 def structure_of(features: FeatureMap, kernel: str, per_column: bool) -> Structure:
-    """Tie features together: a category's indicators share a lengthscale, all lines a variance."""
+    """Group the features that share a hyperparameter.
+
+    The indicators of one category share a lengthscale, and all linear terms share a variance.
+    """
     in_kernel, local, shared = features.layouts
     lengthscale_of = _numbered(
         2 * in_kernel.owner + in_kernel.kind if per_column else 0 * in_kernel.owner
@@ -38,16 +41,19 @@ def _numbered(keys: Ints) -> Ints:
     return np.unique(keys, return_inverse=True)[1]
 
 
-def plan_search(
+def default_search_space(
     inputs: Inputs, y: Floats, structure: Structure, fixed: Mapping[str, Any], max_steps: int
-) -> Search:
-    """Start from the data's own scales. A model without global features gets no prior."""
+) -> SearchSpace:
+    """Choose starting values from the scale of the data, keeping the `fixed` hyperparameters.
+
+    The published model, which has no global features, gets no prior.
+    """
     power = float(np.mean(y**2)) or 1.0
     per_weight = power / (float(np.mean(np.sum(inputs.local**2, axis=1))) or 1.0)
     lengthscales, globals_ = (
         len(np.unique(of)) for of in (structure.lengthscale_of, structure.global_of)
     )
-    plain = globals_ == 1  # an intercept and no lines: a plain Gaussian process
+    plain = globals_ == 1  # an intercept without linear terms: a plain Gaussian process
     global_variance = np.array([power, 0.3 * per_weight, *[0.1 * per_weight] * globals_])[:globals_]
     start = Hyperparameters(
         lengthscales=np.full(lengthscales, 1.5 * (np.sqrt(inputs.kernel.var(axis=0).sum()) or 1.0)),
@@ -56,59 +62,68 @@ def plan_search(
         noise_variance=0.1 * power,
         weight_noise_variance=0.01 * per_weight,
     )
-    centre = np.log(start.flat())
+    at, centre = start.positions(), np.log(start.flat())
     lower, upper = centre - _WIDEST_LOG_RANGE, centre + _WIDEST_LOG_RANGE
-    lower[-2] = np.log(_LEAST_NOISE * power)
+    lower[at["noise_variance"]] = np.log(_LEAST_NOISE * power)
 
     values, free = _apply_fixed(start, {"weight_noise_variance": 0, **fixed} if plain else fixed)
     precision = np.zeros((len(centre), len(centre)))
     if globals_:
-        # A centred target cannot tell the intercept's variance, which stays the target's own.
-        free[lengthscales + 1 + INTERCEPT] = False
-        precision = block_diag(
-            _family(lengthscales, _LENGTHSCALE_SD),
-            np.eye(1 + min(globals_, CURVE)) / _FAMILY_SD**2,
-            _family(max(0, globals_ - CURVE), _CURVE_SD),
-            # Were all the noise put in the weights, rows near the reference would have none.
-            np.array([[1, -1], [-1, 1]]) * (0 if plain else 1 / _NOISE_RATIO_SD**2),
-        )
-    return Search(start.with_flat(values), free, lower, upper, precision, max_steps)
+        # A centred target says nothing about the intercept's variance, so that is not estimated.
+        free[at["global_variance"][INTERCEPT]] = False
+        precision = _prior_precision(start, plain)
+    return SearchSpace(start.with_flat(values), free, lower, upper, precision, max_steps)
 
 
-def straight_search(search: Search) -> Search | None:
-    """Return the search with constant weights, in which only the lines and the noise are free."""
-    start = search.start
+def _prior_precision(start: Hyperparameters, plain: bool) -> Floats:
+    """Return the precision matrix of the normal prior on the log hyperparameters."""
+    at, precision = start.positions(), np.zeros(2 * start.flat().shape)
+    lines, curves = np.split(at["global_variance"], [CURVE])
+    for block, member_sd in ((at["lengthscales"], _LENGTHSCALE_SD), (curves, _CURVE_SD)):
+        # Each member is a value common to the block plus its own departure from it.
+        common = 1 / (len(block) + (member_sd / _COMMON_SD) ** 2)
+        precision[np.ix_(block, block)] = (np.eye(len(block)) - common) / member_sd**2
+    independent = np.concatenate([at["signal_variance"], lines])
+    precision[independent, independent] = 1 / _COMMON_SD**2
+    if not plain:
+        # If all the noise were put in the weights, rows near the reference row would have none.
+        noises = np.concatenate([at["noise_variance"], at["weight_noise_variance"]])
+        precision[np.ix_(noises, noises)] = np.array([[1, -1], [-1, 1]]) / _NOISE_RATIO_SD**2
+    return precision
+
+
+def linear_search_space(search: SearchSpace) -> SearchSpace | None:
+    """Return the search space of a model with constant weights, if there are linear terms.
+
+    Only the variance of the linear terms and the noise variance are free.
+    """
+    start, at = search.start, search.start.positions()
     if len(start.global_variance) <= LINE:
         return None
-    line = len(start.lengthscales) + 1 + LINE
-    free = np.isin(np.arange(len(search.free)), [line, len(search.free) - 2])
+    line, curves = at["global_variance"][LINE], at["global_variance"][CURVE:]
+    free = np.isin(np.arange(len(search.free)), [line, *at["noise_variance"]])
     flat = start.flat()
-    flat[[line - 2, -1]] *= _SWITCHED_OFF
-    flat[line + 1 : -2] *= _SWITCHED_OFF
+    flat[[*at["signal_variance"], *at["weight_noise_variance"], *curves]] *= _SWITCHED_OFF
     precision = np.zeros_like(search.precision)
-    precision[line, line] = 1 / _FAMILY_SD**2
+    precision[line, line] = 1 / _COMMON_SD**2
     return replace(search, start=start.with_flat(flat), free=free, precision=precision)
 
 
-def is_straight(hyper: Hyperparameters) -> bool:
-    """Say whether these came from a `straight_search`: no free search reaches so low."""
+def is_linear(hyper: Hyperparameters) -> bool:
+    """Return whether these came from `linear_search_space`. No other search goes so low."""
     return len(hyper.global_variance) > LINE and hyper.signal_variance.item() < _SWITCHED_OFF
 
 
-def _family(size: int, member_sd: float) -> Floats:
-    """The precision of parameters that are a common value plus each one's own departure."""
-    return (np.eye(size) - 1 / (size + (member_sd / _FAMILY_SD) ** 2)) / member_sd**2
-
-
-def _apply_fixed(start: Hyperparameters, fixed: Mapping[str, Any]) -> tuple[Floats, Any]:
+def _apply_fixed(start: Hyperparameters, fixed: Mapping[str, Any]) -> tuple[Floats, Bools]:
     """Return the flat start with the user's values put in, and which entries remain free."""
-    names = [field.name for field in fields(start)]
+    blocks = start.blocks()
     for name in fixed:
-        if name not in names:
-            raise GlassfitError(f"There is no hyperparameter {name!r}. {did_you_mean(name, names)}")
+        if name not in blocks:
+            raise GlassfitError(
+                f"There is no hyperparameter {name!r}. {did_you_mean(name, blocks)}"
+            )
     values, free = [], []
-    for name in names:
-        default = np.atleast_1d(getattr(start, name))
+    for name, default in blocks.items():
         least = "at least" if name in _MAY_BE_ZERO else "above"
         try:
             value = np.broadcast_to(

@@ -1,51 +1,34 @@
 """Solve one Gaussian process, exactly or locally, with constant weights if they do as well."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from glassfit.models.gp import local_fit
 from glassfit.models.gp.experts import Experts
 from glassfit.models.gp.features import FeatureMap
-from glassfit.models.gp.hyperparameter_search import Optimum, Search, fit_hyperparameters
+from glassfit.models.gp.gp_options import GPOptions
+from glassfit.models.gp.hyperparameter_search import Optimum, SearchSpace, fit_hyperparameters
 from glassfit.models.gp.posterior import Posterior
 from glassfit.models.gp.prior import Structure
-from glassfit.models.gp.queries import Process
-from glassfit.models.gp.search_space import plan_search, straight_search
+from glassfit.models.gp.queries import Observations, Process
+from glassfit.models.gp.search_space import default_search_space, linear_search_space
 from glassfit.models.gp.variance_calibration import optimism
-from glassfit.numerics.arrays import Floats, Ints
+from glassfit.numerics.arrays import Floats
 from glassfit.numerics.backend import backend_for
 from glassfit.numerics.paired_test import paired_difference
 from glassfit.numerics.progress import report_progress
 
-# On a small table, bends fitted to chance cost a few per cent of error, so they must gain more in
-# log likelihood than chance would give them. On a larger one they cost next to nothing.
-_MOST_ROWS_TO_TRY_A_LINE, _GAIN_BY_CHANCE = 600, 3.0
-# Where many rows share one target, as with classes, the likelihood can gain a great deal by using
-# bends to say which rows are noisy, and predict worse for it. There the held-out error decides.
+# On a small table, non-linear effects that fit noise raise the error by a few per cent, so they
+# must gain more log likelihood than chance would give. On a larger table they cost almost nothing.
+_MOST_ROWS_TO_TRY_LINEAR, _GAIN_BY_CHANCE = 600, 3.0
+# If this share of the rows has one target value, as with classes, non-linear effects can raise the
+# likelihood by modelling which rows are noisy, and still predict worse. Held-out error decides.
 _TIED_SHARE = 0.5
 
 
-@dataclass(frozen=True)
-class Prepared:
-    """The features, the explained columns, the coded rows with their target, and how to solve.
-
-    `as_given` is for the published model, whose variances are left as the equations give them.
-    """
-
-    features: FeatureMap
-    explained: Ints
-    values: Floats
-    y: Floats
-    local: bool
-    device: str
-    as_given: bool
-
-
-class Solved(NamedTuple):
-    """A fit, with the leave-one-out residuals and variances of the first rows, or of all."""
+class Solution(NamedTuple):
+    """A fit, with the leave-one-out residuals and variances of all the rows, or of the first."""
 
     optimum: Optimum
     solution: Posterior | Experts
@@ -54,33 +37,39 @@ class Solved(NamedTuple):
 
 
 def solve(
-    prepared: Prepared, y: Floats, structure: Structure, fixed: Mapping[str, Any], max_steps: int
-) -> Solved:
-    """Fit a target in the solver's units; raise `LinAlgError` if C cannot be factored."""
-    features, values, device = prepared.features, prepared.values, prepared.device
-    inputs = features.inputs(values[: local_fit.PILOT_ROWS] if prepared.local else values)
+    options: GPOptions,
+    features: FeatureMap,
+    structure: Structure,
+    training: Observations,
+    local: bool,
+) -> Solution:
+    """Fit a target in the solver's units, or raise `LinAlgError` if C cannot be factored."""
+    fixed, device = options.hyperparameters or {}, options.device
+    pilot = training.take(slice(local_fit.PILOT_ROWS if local else None))
+    inputs, y = pilot.inputs(features), training.y
 
-    def fit(search: Search) -> Solved:
+    def fit(search: SearchSpace) -> Solution:
         optimum, posterior = fit_hyperparameters(
-            inputs, y[: len(inputs)], structure, search, report_progress, backend_for(device)
+            inputs, pilot.y, structure, search, report_progress, backend_for(device)
         )
-        if not prepared.local:
-            # This also readies the posterior, so the first error bars are as quick as the rest.
-            return Solved(optimum, posterior, *posterior.leave_one_out())
+        if not local:
+            # This also inverts the factor, so the first error bars are as quick as later ones.
+            return Solution(optimum, posterior, *posterior.leave_one_out())
         del posterior
         process = Process(features, structure, optimum.hyper, device)
-        volatile = not (prepared.as_given or fixed)
-        return Solved(*local_fit.fit_experts(process, optimum, search, values, y, volatile))
+        local_variances = not (options.published or fixed)
+        return Solution(*local_fit.fit_experts(process, optimum, search, training, local_variances))
 
-    search = plan_search(inputs, y, structure, fixed, max_steps)
-    bent, straight = fit(search), None if fixed else straight_search(search)
+    search = default_search_space(inputs, y, structure, fixed, options.max_iter)
+    full, linear_search = fit(search), None if fixed else linear_search_space(search)
     tied = np.unique(y, return_counts=True)[1].max() >= _TIED_SHARE * len(y)
-    if not (straight and bent.optimum.converged and (tied or len(y) <= _MOST_ROWS_TO_TRY_A_LINE)):
-        return bent
-    line = fit(straight)
-    gain = bent.optimum.log_likelihood - line.optimum.log_likelihood
+    worth_trying = tied or len(y) <= _MOST_ROWS_TO_TRY_LINEAR
+    if not (linear_search and full.optimum.converged and worth_trying):
+        return full
+    linear = fit(linear_search)
+    gain = full.optimum.log_likelihood - linear.optimum.log_likelihood
     losses = (
-        each.residuals**2 * optimism(len(y), each.optimum.determined) for each in (line, bent)
+        each.residuals**2 * optimism(len(y), each.optimum.determined) for each in (linear, full)
     )
     as_good = gain < _GAIN_BY_CHANCE or (tied and paired_difference(*losses, root=True).ties)
-    return line if line.optimum.converged and as_good else bent
+    return linear if linear.optimum.converged and as_good else full

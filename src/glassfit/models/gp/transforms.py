@@ -1,7 +1,7 @@
-"""The scales on which the default model sees numeric columns, all columns at once.
+"""The default model's transformations of numeric columns, applied to all columns at once.
 
-Every function here takes offsets t = value − reference, rows × columns, and is zero at t = 0. Each
-depends on a column's units only through that column's own spread, and rises with t.
+Every function here takes a matrix of offsets t = value − reference, is zero at t = 0, and increases
+with t. None depends on a column's units.
 """
 
 from dataclasses import dataclass, replace
@@ -12,11 +12,11 @@ import numpy as np
 from glassfit.numerics.arrays import Bools, Floats, Ints
 
 _TAIL = 0.01
-# How far past the training range a straight line is followed, in lengths of that range.
+# How far beyond the training range a linear term is extrapolated, in lengths of that range.
 _LEAST_REACH, _MOST_REACH = 0.25, 10.0
 # The candidate shifts c of log(c + distance from the short end), in standard deviations.
 _SHIFTS = np.geomspace(0.05, 10, 24)
-# A logarithm must raise a normal fit's log likelihood by this much a row to be used at all.
+# A logarithm must raise a normal fit's log likelihood by this much per row to be used.
 _WORTHWHILE_GAIN = 0.01
 _ROWS_FOR_A_WARP = 50_000
 _MOST_RAMPS, _MOST_RAMPS_IN_ALL, _FEWEST_RAMPS = 32, 512, 4
@@ -24,10 +24,11 @@ _MOST_RAMPS, _MOST_RAMPS_IN_ALL, _FEWEST_RAMPS = 32, 512, 4
 
 @dataclass(frozen=True)
 class Scales:
-    """For each column: its range, its `bulk` without the 1% tails, its spread and its warp.
+    """The range, the standard deviation (`spread`) and the log transformation of each column.
 
-    `skew` is +1 or −1 for a column whose long side is drawn in by a logarithm, otherwise 0.
-    `reach` is how far past the range its straight line goes on before it levels off.
+    The `bulk` is the range between the 1% and 99% quantiles. `skew` is +1 or −1 for a column whose
+    long tail is shortened by a logarithm, and otherwise 0. `reach` is how far beyond the range its
+    linear term is extrapolated before it levels off.
     """
 
     saved_name = "Scales"
@@ -48,30 +49,31 @@ class Scales:
         return self.skew != 0
 
     def plain(self, t: Floats) -> Floats:
-        """Standardise, and flatten the tails so that one wild value cannot dominate."""
-        return _flatten(t, self.bulk_low, self.bulk_high, 1 / 8) / self.spread
+        """Standardise, and flatten the tails so that one outlier cannot dominate."""
+        return _soft_clip(t, self.bulk_low, self.bulk_high, 1 / 8) / self.spread
 
     def warped(self, t: Floats) -> Floats:
-        """As `plain`, after the logarithm for skewed columns."""
+        """Take the logarithm of the skewed columns, then standardise as `plain` does."""
         ends = self._logarithm(np.array([self.bulk_low, self.bulk_high]))
-        return _flatten(self._logarithm(t), ends[0], ends[1], 1 / 8) / self.warped_spread
+        return _soft_clip(self._logarithm(t), ends[0], ends[1], 1 / 8) / self.warped_spread
 
-    def straight(self, t: Floats) -> tuple[Floats, Floats]:
-        """Split the standardised value in two: what is near the training range, and the excess."""
-        near = _flatten(t, self.low - self.reach, self.high + self.reach, 1 / 8)
+    def linear(self, t: Floats) -> tuple[Floats, Floats]:
+        """Split the standardised value into the part within reach of the range, and the excess."""
+        near = _soft_clip(t, self.low - self.reach, self.high + self.reach, 1 / 8)
         return near / self.spread, (t - near) / self.spread
 
-    def trusting(self, line: Floats, rest: Floats) -> Self:
-        """Follow each column's line as far as it outweighs the `rest` of its contributions.
+    def with_reach(self, line: Floats, rest: Floats) -> Self:
+        """Extrapolate each linear term further the more it outweighs the `rest` of its column.
 
-        Both are sizes over the training rows, which the reach does not touch. A line that only
-        helps to bend a curve would, followed to one wild value, give a wild prediction.
+        `line` and `rest` are the sizes of the two contributions over the training rows, where the
+        reach has no effect. A linear term that only helps to shape a curve would give an extreme
+        prediction if it were extrapolated to an outlier.
         """
         lengths = np.clip(line / np.maximum(4 * rest, 1e-300), _LEAST_REACH, _MOST_REACH)
         return replace(self, reach=lengths * (self.high - self.low))
 
     def _logarithm(self, t: Floats) -> Floats:
-        """log(shift + distance from the short end of the bulk), continued straight beyond it."""
+        """Return log(shift + distance from the short-tailed end), continued linearly beyond it."""
         origin = np.where(self.skew > 0, self.bulk_low, -self.bulk_high)
         distance = self.skew * t - origin
         curve = (
@@ -82,19 +84,19 @@ class Scales:
         )
 
 
-def _flatten(t: Floats, low: Floats, high: Floats, give: float) -> Floats:
-    """Leave [low, high] alone, and bend smoothly to limits `give` of its length beyond it."""
+def _soft_clip(t: Floats, low: Floats, high: Floats, give: float) -> Floats:
+    """Leave [low, high] unchanged, and level off smoothly within `give` times its length."""
     inside, room = np.clip(t, low, high), give * (high - low)
     return inside + room * np.tanh((t - inside) / room)
 
 
 def fit_scales(t: Floats) -> Scales:
-    """Measure columns of offsets. None may be constant, and NaN marks a gap."""
+    """Learn the scales of columns of offsets. No column may be constant, and NaN is missing."""
     ordered = np.sort(t, axis=0)
     low, bulk_low, bulk_high, high = quantiles(ordered, np.array([0, _TAIL, 1 - _TAIL, 1]))
     bulk_low, bulk_high = np.where(bulk_low < bulk_high, [bulk_low, bulk_high], [low, high])
     bulk = np.clip(t, bulk_low, bulk_high)
-    # A rare flag or word has a tiny deviation, by which it would tower over the other columns.
+    # A rare indicator has a tiny standard deviation. Divided by that, it would dominate the kernel.
     steps = np.diff(ordered, axis=0)
     half_step = np.where(steps > 0, steps, np.inf).min(axis=0, initial=np.inf) / 2
     deviation = np.nanstd(bulk, axis=0)
@@ -103,7 +105,7 @@ def fit_scales(t: Floats) -> Scales:
     side = np.sign(np.nanmean(((bulk - np.nanmean(bulk, axis=0)) / spread) ** 3, axis=0))
     distance = np.where(side > 0, bulk - bulk_low, bulk_high - bulk)
     skew, shift, warped_spread = np.zeros_like(spread), spread.copy(), spread.copy()
-    # With few values a logarithm has nothing to even out.
+    # A logarithm does not help a column with only a few distinct values.
     for j in np.flatnonzero((side != 0) & ((steps > 0).sum(axis=0) > 2) & (deviation == spread)):
         shifts = _SHIFTS * spread[j]
         known = distance[~np.isnan(distance[:, j]), j]
@@ -117,7 +119,7 @@ def fit_scales(t: Floats) -> Scales:
 
 
 def quantiles(ordered: Floats, levels: Floats) -> Floats:
-    """Return levels × columns of values that occur in sorted columns, whose gaps come last."""
+    """Return observed quantiles, shape (levels, columns), of sorted columns with NaN last."""
     last = (~np.isnan(ordered)).sum(axis=0) - 1
     return np.take_along_axis(ordered, np.rint(levels[:, None] * last).astype(int), axis=0)
 
@@ -126,8 +128,8 @@ def quantiles(ordered: Floats, levels: Floats) -> Floats:
 class Ramps:
     """Features that each rise from 0 to `height` between two neighbouring quantiles of a column.
 
-    With independent weights they make a random walk along the column's ranks: a curve that can
-    bend or step wherever there are rows, and that is flat beyond them.
+    With independent weights they form a random walk along the column's ranks. That is a curve that
+    can change slope or step wherever there are training rows, and is flat beyond them.
     """
 
     saved_name = "Ramps"
@@ -143,7 +145,7 @@ class Ramps:
 
 
 def fit_ramps(t: Floats) -> Ramps:
-    """Place the ramps of each column with more than two values; none if columns are many."""
+    """Place ramps for each column with more than two values, unless there are too many columns."""
     count = min(_MOST_RAMPS, _MOST_RAMPS_IN_ALL // max(1, t.shape[1]))
     edges = quantiles(np.sort(t, axis=0), np.linspace(0, 1, count + 1)).T
     rises = np.diff(edges) > 0

@@ -1,7 +1,7 @@
 """Trust-region Newton ascent over the logarithms of positive parameters.
 
-The derivatives cost twice as much as the value, so the search ends on a step that it expects to
-gain little and checks by its value alone.
+The derivatives cost twice as much as the value. So the search ends with a step that is predicted to
+gain little, and checks that step by its value alone.
 """
 
 from collections.abc import Callable
@@ -15,16 +15,17 @@ from glassfit.numerics.arrays import Bools, Floats
 
 _LARGEST_RADIUS = 2.0
 _SMALLEST_RADIUS = 1e-3
-# Less than this, in log likelihood, is nothing that the data could tell apart.
-_IMMATERIAL_GAIN = 0.05
+# The data cannot distinguish two fits whose log likelihoods differ by less than this.
+_NEGLIGIBLE_GAIN = 0.05
 
 
 @dataclass(frozen=True)
 class Problem:
-    """What to maximise, and where.
+    """A function to maximise between bounds.
 
-    `derivatives` gives the gradient and a positive semi-definite stand-in for minus the Hessian at
-    the point last passed to `value`. The covariance is linear in the parameters marked `variance`.
+    `derivatives` returns the gradient and a positive semi-definite approximation of minus the
+    Hessian, at the point last passed to `value`. The covariance matrix is linear in the parameters
+    marked `variance`.
     """
 
     value: Callable[[Floats], float]
@@ -36,7 +37,7 @@ class Problem:
 
 @dataclass(frozen=True)
 class Ascent:
-    """Where the search ended. That point is also the last that `value` was given."""
+    """The result of a search. Its point is also the last one that was passed to `value`."""
 
     point: Floats
     value: float
@@ -45,7 +46,7 @@ class Ascent:
 
 
 def maximise(problem: Problem, start: Floats, tolerance: float, max_steps: int) -> Ascent:
-    """Climb from `start` until a step gains less than `tolerance`."""
+    """Take Newton steps from `start` until one gains less than `tolerance`."""
     point = np.clip(start, problem.lower, problem.upper)
     value, radius = problem.value(point), _LARGEST_RADIUS
     if not np.isfinite(value):
@@ -53,34 +54,35 @@ def maximise(problem: Problem, start: Floats, tolerance: float, max_steps: int) 
     before, gradient_before = point, np.zeros_like(point)
     for step in range(1, max_steps + 1):
         gradient, curvature = problem.derivatives()
-        curvature = _corrected(curvature, point - before, gradient_before - gradient)
+        curvature = _bfgs_update(curvature, point - before, gradient_before - gradient)
         before, gradient_before = point, gradient
         while True:
-            trial, promised, length = _propose(problem, point, gradient, curvature, radius)
+            trial, predicted, length = _propose(problem, point, gradient, curvature, radius)
             gain = problem.value(trial) - value
             if gain > 0:
                 break
             radius = length / 4
-            if promised < tolerance or radius < _SMALLEST_RADIUS:
-                # Rounding in the likelihood hides whatever is left.
+            if predicted < tolerance or radius < _SMALLEST_RADIUS:
+                # Rounding in the likelihood hides any further gain.
                 return Ascent(
-                    point, problem.value(point), step, promised < max(tolerance, _IMMATERIAL_GAIN)
+                    point, problem.value(point), step, predicted < max(tolerance, _NEGLIGIBLE_GAIN)
                 )
         point, value = trial, value + gain
-        held_back = radius < _LARGEST_RADIUS and length > 0.99 * radius and gain > promised / 2
-        if gain < tolerance and promised < 3 * tolerance and not held_back:
+        held_back = radius < _LARGEST_RADIUS and length > 0.99 * radius and gain > predicted / 2
+        if gain < tolerance and predicted < 3 * tolerance and not held_back:
             return Ascent(point, value, step, True)
-        if gain < promised / 4:
+        if gain < predicted / 4:
             radius = length / 2
-        elif gain > promised / 2:
+        elif gain > predicted / 2:
             radius = min(_LARGEST_RADIUS, max(radius, 2 * length))
-    return Ascent(point, value, max_steps, gain < _IMMATERIAL_GAIN / 10)
+    return Ascent(point, value, max_steps, gain < _NEGLIGIBLE_GAIN / 10)
 
 
-def _corrected(curvature: Floats, move: Floats, fall: Floats) -> Floats:
-    """Bend the stand-in to how the gradient really fell over the last move (BFGS).
+def _bfgs_update(curvature: Floats, move: Floats, fall: Floats) -> Floats:
+    """Correct the approximate Hessian by the change in the gradient over the last step (BFGS).
 
-    Where the model does not suit the data the stand-in is off, and alone converges only linearly.
+    If the model does not suit the data, the approximation is poor, and without this correction the
+    search converges only linearly.
     """
     expected = curvature @ move
     assumed, measured = move @ expected, move @ fall
@@ -92,28 +94,33 @@ def _corrected(curvature: Floats, move: Floats, fall: Floats) -> Floats:
 def _propose(
     problem: Problem, point: Floats, gradient: Floats, curvature: Floats, radius: float
 ) -> tuple[Floats, float, float]:
-    """Maximise the quadratic model in a box; return the point, its promised gain and its distance.
+    """Maximise the quadratic model in a box. Return the point, predicted gain and step length.
 
     The likelihood is flat in the logarithm of a variance near zero, so such a variance could never
-    grow back. While the likelihood barely feels it, its step d therefore multiplies it by 1 + d
-    rather than by eᵈ, and it may rise until it is felt.
+    grow again. While its effect on the likelihood is negligible, a step d therefore multiplies it
+    by 1 + d rather than by eᵈ, and it may rise until it has an effect.
     """
-    felt = np.sqrt(np.maximum(curvature.diagonal(), 1e-24))
-    faint = problem.variance & (felt < 0.25)
+    sensitivity = np.sqrt(np.maximum(curvature.diagonal(), 1e-24))
+    negligible = problem.variance & (sensitivity < 0.25)
     room_below, room_above = problem.lower - point, problem.upper - point
     low = np.maximum(room_below, -radius)
     high = np.minimum(room_above, radius)
-    low[faint] = np.expm1(low[faint])
-    high[faint] = np.minimum(np.expm1(room_above[faint]), radius / felt[faint])
+    low[negligible] = np.expm1(low[negligible])
+    high[negligible] = np.minimum(
+        np.expm1(room_above[negligible]), radius / sensitivity[negligible]
+    )
 
-    scaled = curvature / np.outer(felt, felt)
+    scaled = curvature / np.outer(sensitivity, sensitivity)
     ridge = 1e-8 - 2 * min(0.0, np.linalg.eigvalsh(scaled)[0])
     root = cholesky(scaled + ridge * np.eye(len(point)))
-    target = solve_triangular(root, gradient / felt, trans="T")
-    move = lsq_linear(root, target, (low * felt, high * felt), method="bvls").x / felt
+    target = solve_triangular(root, gradient / sensitivity, trans="T")
+    move = (
+        lsq_linear(root, target, (low * sensitivity, high * sensitivity), method="bvls").x
+        / sensitivity
+    )
     move = np.clip(move, low, high)
 
-    promised = float(gradient @ move - move @ curvature @ move / 2)
-    length = float(np.abs(np.where(faint & (move > 0), move * felt, move)).max())
-    move[faint] = np.log1p(move[faint])
-    return point + move, promised, length
+    predicted = float(gradient @ move - move @ curvature @ move / 2)
+    length = float(np.abs(np.where(negligible & (move > 0), move * sensitivity, move)).max())
+    move[negligible] = np.log1p(move[negligible])
+    return point + move, predicted, length

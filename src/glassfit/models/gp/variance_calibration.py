@@ -1,7 +1,7 @@
-"""How much wider than the model's own its error bars must be, to hold on new rows.
+"""Widen the model's error bars so that they have the stated coverage on new rows.
 
-The posterior takes the hyperparameters as known, and the noise as normal and alike for high and
-low predictions. The leave-one-out residuals show how far that is so.
+The posterior treats the hyperparameters as known, and the noise as normal with the same variance
+for high and low predictions. The leave-one-out residuals show how well that holds.
 """
 
 from dataclasses import dataclass
@@ -13,16 +13,16 @@ from glassfit.numerics.arrays import Bools, Floats
 from glassfit.numerics.critical_values import critical_t
 
 _LEVEL = 0.95
-# The prior deviation of `tilt`, which keeps a small table from tilting by chance.
+# The prior standard deviation of `tilt`, which keeps it from fitting noise in a small table.
 _TILT_SD = 0.25
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """Factors for standard deviations; the defaults change nothing.
+    """Factors that multiply standard deviations. The defaults change nothing.
 
-    `overall` is for means, weights and contributions. A new row's is `level` × exp(`tilt` × m),
-    where m is its prediction, held between `low` and `high`.
+    `overall` applies to means, weights and contributions. The factor for a new row's target is
+    `level` × exp(`tilt` × m), where m is its prediction, clipped to between `low` and `high`.
     """
 
     saved_name = "Calibration"
@@ -39,20 +39,20 @@ class Calibration:
 
 
 def optimism(rows: int, determined: float) -> float:
-    """Return by how much leave-one-out squared errors are flattered, as a factor.
+    """Return the factor by which leave-one-out squared errors are too small.
 
-    The rows left out still chose the p hyperparameters that the data `determined`. The factor is
-    (n + p) / (n − p), as in Akaike's final prediction error.
+    The held-out rows still helped to estimate the hyperparameters, whose effective number is p. The
+    factor is (n + p) / (n − p), as in Akaike's final prediction error.
     """
     fitted = min(determined, rows - 1)
     return (rows + fitted) / (rows - fitted)
 
 
-def within_reach(y: Floats, residuals: Floats) -> Bools:
+def plausible_rows(y: Floats, residuals: Floats) -> Bools:
     """Mark the rows whose leave-one-out predictions a real refit could have made.
 
-    The closed form follows a column's line all the way to a wild value, where a fit without that
-    row would have levelled off.
+    The closed form extrapolates a linear term all the way to an outlier, whereas a model fitted
+    without that row would have levelled off.
     """
     return np.abs(y - residuals - (y.max() + y.min()) / 2) <= 1.5 * np.ptp(y) + np.abs(y).min()
 
@@ -63,9 +63,9 @@ def calibrate(y: Floats, residuals: Floats, variances: Floats, determined: float
     Error bars are never narrowed overall. They are widened until no more than 5% of the rows fall
     outside their leave-one-out 95% intervals, and then once more for `optimism`.
     """
-    sound = within_reach(y, residuals)
-    y, residuals = y[sound], residuals[sound]
-    sizes = np.abs(residuals) / np.sqrt(variances[sound])
+    kept = plausible_rows(y, residuals)
+    y, residuals = y[kept], residuals[kept]
+    sizes = np.abs(residuals) / np.sqrt(variances[kept])
     if not sizes.any():
         return Calibration()
     low, high = np.quantile(y - residuals, [0.01, 0.99]).tolist()
@@ -73,13 +73,13 @@ def calibrate(y: Floats, residuals: Floats, variances: Floats, determined: float
     tilt = _tilt(sizes, held - held.mean())
     shape = np.exp(tilt * held)
     norm = 1 / np.sqrt(np.mean(shape**2))
-    unflattered = np.sqrt(optimism(len(y), determined))
-    level = norm * _tail(sizes / (norm * shape)) * unflattered
-    return Calibration(float(_tail(sizes) * unflattered), float(level), tilt, low, high)
+    correction = np.sqrt(optimism(len(y), determined))
+    level = norm * _tail(sizes / (norm * shape)) * correction
+    return Calibration(float(_tail(sizes) * correction), float(level), tilt, low, high)
 
 
 def _tilt(sizes: Floats, centred: Floats) -> float:
-    """Fit log E|size| as a line by Laplace's likelihood, which a few wild rows do not sway."""
+    """Fit log E|residual| as linear in the prediction. The Laplace likelihood resists outliers."""
 
     def slope(tilt: float) -> float:
         share = sizes * np.exp(-tilt * centred)
