@@ -1,4 +1,4 @@
-"""Turn class scores into probabilities that come true about as often as they say."""
+"""Calibrate class scores, so that predicted probabilities match the observed frequencies."""
 
 import numpy as np
 from scipy import optimize, special
@@ -9,17 +9,19 @@ from glassfit.numerics.arrays import Floats, Ints
 def fit_softmax(scores: Floats, classes: Ints) -> tuple[float, Floats]:
     """Return a ≥ 0 and b (classes,) for which softmax(a · scores + b) best fits held-out scores.
 
-    As in Platt's method, a row of a class with m rows counts as 1 / (m + 2) for the other classes,
-    which keeps a finite when the scores separate the classes.
+    The labels are smoothed as in Platt scaling: a row whose class has m rows gives 1 / (m + 2) of
+    its weight to the other classes. This keeps the slope a finite if the classes are separated.
     """
     rows, count = scores.shape
-    doubt = 1 / (np.bincount(classes, minlength=count)[classes, None] + 2)
-    targets = np.where(classes[:, None] == np.arange(count), 1 - doubt, doubt / (count - 1))
+    smoothing = 1 / (np.bincount(classes, minlength=count)[classes, None] + 2)
+    targets = np.where(classes[:, None] == np.arange(count), 1 - smoothing, smoothing / (count - 1))
 
     def loss(parameters: Floats) -> tuple[float, Floats]:
         logs = special.log_softmax(parameters[0] * scores + parameters[1:], axis=1)
-        excess = (np.exp(logs) - targets) / rows
-        return -np.sum(targets * logs) / rows, np.r_[np.sum(excess * scores), excess.sum(axis=0)]
+        residuals = (np.exp(logs) - targets) / rows
+        return -np.sum(targets * logs) / rows, np.r_[
+            np.sum(residuals * scores), residuals.sum(axis=0)
+        ]
 
     bounds = [(0, None)] + [(None, None)] * count
     options = {"ftol": 1e-15, "gtol": 1e-10}

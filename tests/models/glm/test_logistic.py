@@ -9,8 +9,7 @@ from scipy import optimize, special
 from sklearn.exceptions import ConvergenceWarning
 
 import glassfit as gf
-from glassfit.models.glm import glm_fit as glm_fitting
-from glassfit.models.glm import separation
+from glassfit.models.glm import orthonormal_terms, separation
 from glassfit.numerics import irls
 
 quiet = pytest.mark.filterwarnings("ignore::glassfit.GlassfitWarning")
@@ -82,8 +81,8 @@ def test_weights_are_repeated_rows_however_they_are_chunked(firth, strength, mon
     repeated = gf.LogisticRegression(firth=firth).fit(
         X.loc[X.index.repeat(weights)], y.repeat(weights)
     )
-    monkeypatch.setattr(glm_fitting, "_CHUNK_ROWS", 25)
-    monkeypatch.setattr(glm_fitting, "_MOST_CELLS_KEPT", 0)
+    monkeypatch.setattr(orthonormal_terms, "_CHUNK_ROWS", 25)
+    monkeypatch.setattr(orthonormal_terms, "_MAX_CACHED_CELLS", 0)
     weighted = gf.LogisticRegression(firth=firth).fit(X, y, weights)
     assert_allclose(weighted.coefficients_, repeated.coefficients_, rtol=1e-6, atol=1e-8)
     assert weighted.statistics_ == pytest.approx(repeated.statistics_, abs=1e-6)

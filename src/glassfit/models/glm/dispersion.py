@@ -1,4 +1,4 @@
-"""The likelihood and the scatter of a model with the log link, and the check for overdispersion."""
+"""The deviance, log likelihood and dispersion of a log-link fit, and tests for overdispersion."""
 
 import operator
 from dataclasses import replace
@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special, stats
 
-from glassfit.models.glm.glm_base import Likelihood
-from glassfit.models.glm.glm_fit import offsets
+from glassfit.models.glm.glm_state import GoodnessOfFit
 from glassfit.models.glm.maximum_likelihood import Solution
+from glassfit.models.glm.orthonormal_terms import offsets
 from glassfit.numerics.arrays import Floats
 from glassfit.numerics.irls import Rows, RowSource, fold_rows, linear_predictor
 from glassfit.numerics.likelihoods import Tweedie
@@ -20,12 +20,12 @@ from glassfit.tables.formatting import format_number
 from glassfit.tables.partitions.training_parts import Part, TrainingParts
 from glassfit.tables.target import Amount
 
-# At this ratio of variances, a 95% interval covers only about 92%.
-_CLEARLY_OVER = 1.25
+# If the variance is this many times what the model assumes, 95% intervals cover only about 92%.
+_OVERDISPERSION_RATIO = 1.25
 
 
-def null_rate(training: TrainingParts, family: Tweedie, exposure: int | None) -> float:
-    """Return the logarithm of the best single mean per unit of exposure."""
+def null_log_rate(training: TrainingParts, family: Tweedie, exposure: int | None) -> float:
+    """Return the logarithm of the null model's mean for one unit of exposure."""
     if exposure is None:
         assert isinstance(training.target, Amount)
         return float(np.log(training.target.mean))
@@ -43,14 +43,14 @@ def null_rate(training: TrainingParts, family: Tweedie, exposure: int | None) ->
 
 
 class _Sums(NamedTuple):
-    """Weighted sums over rows. From `live` on they omit zeros that separation fits exactly."""
+    """Weighted sums over rows. From `weight` on, they omit zeros that separation fits exactly."""
 
     null_deviance: float
-    log_likelihood: float  # of the saturated Poisson model, or of the gamma fit
-    live: float
-    missed: float  # the rows that the fit does not pass through
+    log_likelihood: float  # of the saturated Poisson model, or of the fitted gamma model
+    weight: float
+    nonzero_residuals: float
     pearson: float
-    excess: float  # (y − μ)² − y
+    excess_variance: float  # (y − μ)² − y
     squared_means: float
     inverse_means: float
 
@@ -59,37 +59,35 @@ def _sums(family: Tweedie, solution: Solution, null: float, shape: float, rows: 
     """Return the fields of `_Sums` for a chunk."""
     y, weights = rows.y, rows.weights
     mean = family.expand(y, linear_predictor(family, solution.parameters, rows)).mean
-    live = weights if solution.ruled_out is None else weights * ~solution.ruled_out(rows)[0]
-    likelihoods, poisson = np.zeros(len(y)), np.zeros((3, len(y)))
+    counted = weights if solution.ruled_out is None else weights * ~solution.ruled_out(rows)[0]
+    log_likelihoods, poisson = np.zeros(len(y)), np.zeros((3, len(y)))
     if family.power == 1:
-        likelihoods = special.xlogy(y, y) - y - special.gammaln(y + 1)
+        log_likelihoods = special.xlogy(y, y) - y - special.gammaln(y + 1)
         poisson = np.array([(y - mean) ** 2 - y, mean**2, 1 / mean])
     elif shape:
-        likelihoods = stats.gamma.logpdf(y, shape, scale=mean / shape)
+        log_likelihoods = stats.gamma.logpdf(y, shape, scale=mean / shape)
     null_deviances = family.expand(y, rows.offset + null).deviance
-    missed, pearson = np.abs(y - mean) > 1e-9 * mean, ((y - mean) / mean ** (family.power / 2)) ** 2
-    of_live = np.vstack([np.ones(len(y)), missed, pearson, poisson]) @ live
-    return np.r_[null_deviances @ weights, likelihoods @ weights, of_live]
+    nonzero = np.abs(y - mean) > 1e-9 * mean
+    pearson = ((y - mean) / mean ** (family.power / 2)) ** 2
+    of_counted = np.vstack([np.ones(len(y)), nonzero, pearson, poisson]) @ counted
+    return np.r_[null_deviances @ weights, log_likelihoods @ weights, of_counted]
 
 
-def assess(
+def goodness_of_fit(
     training: TrainingParts,
     family: Tweedie,
     sources: Parts[RowSource],
     solution: Solution,
     null: float | None,
-    estimate: bool,
-) -> Likelihood:
-    """Measure a fit in one pass; `estimate` says whether the dispersion is unknown.
-
-    `null` is the `null_rate`, or None without an intercept.
-    """
+    estimate_dispersion: bool,
+) -> GoodnessOfFit:
+    """Measure a fit in one pass. `null` is the `null_log_rate`, or None without an intercept."""
     count, deviance = training.weighting.total, solution.deviance
-    # The gamma's shape, as R takes it for the likelihood.
+    # This is the estimate of the gamma's shape that R uses for the log likelihood.
     shape = count / deviance if family.power == 2 and deviance > 0 else 0.0
     work = partial(_sums, family, solution, null or 0.0, shape)
     sums = _Sums(*fold_rows(sources, work, operator.add).tolist())
-    result = Likelihood(
+    result = GoodnessOfFit(
         count=count,
         parameters=len(solution.parameters),
         null_parameters=int(null is not None),
@@ -97,17 +95,17 @@ def assess(
         null_deviance=max(sums.null_deviance, 0.0),
         log_likelihood=np.nan,
     )
-    df = sums.live - solution.root.shape[1]
-    if not estimate:
+    df = sums.weight - solution.root.shape[1]
+    if not estimate_dispersion:
         if df > 0:
-            _check_poisson(training, sums, df)
+            _check_overdispersion(training, sums, df)
         return replace(result, log_likelihood=sums.log_likelihood - deviance / 2)
-    if df <= 0 or not sums.missed:
+    if df <= 0 or not sums.nonzero_residuals:
         cause = (
             "The weights add up to no more than the number of terms"
-            if sums.missed
-            else "The fit passes through all the rows, as it does for a constant target or with "
-            "too many terms"
+            if sums.nonzero_residuals
+            else "The model fits every row exactly, as happens with a constant target or with too "
+            "many terms"
         )
         training.caution(f"{cause}, so there are no standard errors, tests or intervals.")
         return replace(result, dispersion=np.nan, df=np.nan)
@@ -116,14 +114,14 @@ def assess(
     return replace(result, dispersion=sums.pearson / df, df=df)
 
 
-def _check_poisson(training: TrainingParts, sums: _Sums, df: float) -> None:
-    """Give a verdict. Two tests serve, since Pearson's is weak where some means are tiny."""
-    ratio, score = sums.pearson / df, sums.excess / np.sqrt(2 * sums.squared_means)
+def _check_overdispersion(training: TrainingParts, sums: _Sums, df: float) -> None:
+    """Test a Poisson fit. A score test supports Pearson's, which is weak if some means are tiny."""
+    ratio, score = sums.pearson / df, sums.excess_variance / np.sqrt(2 * sums.squared_means)
     pearson = (ratio - 1) * df / np.sqrt(2 * df + sums.inverse_means)
     evidence = max(score, pearson)
-    found = f"the counts vary {format_number(ratio, 3)} times as much as Poisson counts would"
+    found = f"the variance is {format_number(ratio, 3)} times what the Poisson model assumes"
     remedy = "Use dispersion='estimate' (quasi-Poisson)"
-    if ratio > _CLEARLY_OVER and evidence > 3:
+    if ratio > _OVERDISPERSION_RATIO and evidence > 3:
         training.caution(
             f"The fit is overdispersed: {found}, so standard errors and intervals should be about "
             f"{format_number(np.sqrt(ratio), 3)} times as wide. {remedy}."

@@ -1,10 +1,9 @@
-"""Generalised linear models of amounts: Gaussian, Poisson, gamma and Tweedie."""
+"""Generalised linear models of a numeric target: Gaussian, Poisson, gamma and Tweedie."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from numbers import Real
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, Self, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
@@ -15,89 +14,107 @@ from glassfit.core.estimator import Traits
 from glassfit.core.explanation import Scale, interval_factor
 from glassfit.core.options import check_choice, check_level
 from glassfit.core.regressor import Kind, Regressor
-from glassfit.core.summary import Block, Note
+from glassfit.core.summary import Block
 from glassfit.errors import GlassfitError
-from glassfit.models.glm import glm_fit as glm_fitting
-from glassfit.models.glm.dispersion import assess, null_rate
-from glassfit.models.glm.glm_base import GeneralisedModel, GLMState, Likelihood
-from glassfit.models.glm.maximum_likelihood import Predictor
+from glassfit.models.glm.glm_fit import fit_identity_link, fit_log_link
+from glassfit.models.glm.glm_state import MEAN, GLMRegressorState
+from glassfit.models.glm.glm_summary import regressor_blocks
 from glassfit.models.glm.predictive_quantiles import new_row_quantile
-from glassfit.models.glm.separation_messages import describe_separation
 from glassfit.models.glm.target_checks import check_exposure, check_inputs
-from glassfit.models.linear import ols_fit as linear_fitting
-from glassfit.models.linear.coefficients import Coefficients
-from glassfit.numerics.arrays import Bools, Floats
-from glassfit.numerics.least_squares.solution import LeastSquares
+from glassfit.models.linear.formula_options import FormulaOptions, column_option
+from glassfit.numerics.arrays import Floats
 from glassfit.numerics.likelihoods import Tweedie
 from glassfit.tables.conversion import Name
-from glassfit.tables.formatting import format_number
 from glassfit.tables.formulas.design import Design
-from glassfit.tables.partitions.training_parts import Part, TrainingParts
-from glassfit.tables.schema import Table, find_columns
+from glassfit.tables.partitions.training_parts import TrainingParts
+from glassfit.tables.row_notes import RowNote
+from glassfit.tables.schema import Table
 
 FamilyName: TypeAlias = Literal["gaussian", "poisson", "gamma", "tweedie"]
 
-_POWERS = {"gaussian": 0.0, "poisson": 1.0, "gamma": 2.0}
-_MEAN = np.ones(1)
+_POWERS = {"poisson": 1.0, "gamma": 2.0}
 
 
-@dataclass(frozen=True)
-class GLMRegressorState(GLMState):
-    """A fit whose variance goes as the mean to a `power`. `exposure` is a column's position."""
+class GLMRegressor(Regressor[GLMRegressorState]):
+    """A generalised linear model (GLM), with the standard errors and tests of R's `glm`.
 
-    saved_name = "GLMRegressorState"
-
-    power: float
-    exposure: int | None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        known = self.exposure is None or 0 <= self.exposure < len(self.design.columns)
-        if not (known and (self.power == 0 or 1 <= self.power <= 2)):
-            raise ValueError("the family or the exposure is not valid")
-
-
-class GLMRegressor(GeneralisedModel, Regressor[GLMRegressorState]):
-    """A generalised linear model, with the standard errors and tests of R's `glm`.
+    Use it for counts, rates and positive, skewed targets such as costs. The Gaussian family has the
+    identity link. The others have the log link, so the exponential of a coefficient is the factor
+    by which one more unit of its term multiplies the prediction.
 
     Parameters
     ----------
-    family : {"gaussian", "poisson", "gamma", "tweedie"}
-        For any numbers; counts; positive amounts; positive amounts and zeros. The Gaussian has the
-        identity link. The others have the log link, so that their weights are multipliers.
-    power : float
-        Tweedie's variance goes as the mean to this power, between 1 and 2.
-    exposure : name or position of a column, optional
-        What the mean is proportional to, such as years at risk. Prediction needs it too.
-    dispersion : {"auto", "estimate"}
-        By default it is 1 for Poisson and estimated otherwise. "estimate" gives quasi-Poisson.
-    fit_intercept : bool
-        Without one, the first category keeps all its levels.
-    formula : str, optional
-        The terms in R's notation. By default every column but the exposure enters once.
-    level : float
-        Of the intervals in `coefficients_` and the summary.
+    family : {"gaussian", "poisson", "gamma", "tweedie"}, default="gaussian"
+        The distribution of the target. Use "gaussian" for any numbers, "poisson" for counts,
+        "gamma" for positive numbers, and "tweedie" for positive numbers mixed with zeros.
+    power : float, default=1.5
+        The Tweedie family's variance is proportional to the mean raised to this power, which must
+        be strictly between 1 and 2. The other families ignore it.
+    exposure : str or int, default=None
+        The name or position of a column to which the mean is proportional, such as years at risk.
+        Its logarithm is the model's offset. It needs the log link, and new rows must have it too.
+    dispersion : {"auto", "estimate"}, default="auto"
+        With "auto", the dispersion is 1 for the Poisson family and is estimated for the others.
+        "estimate" turns Poisson into quasi-Poisson, which allows for overdispersion.
+    fit_intercept : bool, default=True
+        Whether to fit an intercept. Without one, the first categorical column keeps all its levels.
+    formula : str, default=None
+        The terms in R's notation, such as `"a * b + log(c)"`. By default, every column except the
+        exposure enters once.
+    level : float, default=0.95
+        The confidence level of the intervals in `coefficients_` and in the summary.
 
     Attributes
     ----------
-    coef_, intercept_
-        The estimates on the link scale, with zero for an aliased term.
+    coef_ : ndarray of shape (terms,)
+        The coefficients on the link scale. An aliased term has zero.
+    intercept_ : float
+        The intercept on the link scale.
     coefficients_ : DataFrame
-        By term: estimate, std_error, statistic, p_value, lower, upper. NaN for an aliased term.
+        Each term's estimate, standard error, Wald test and confidence interval.
     statistics_ : dict
-        deviance, null_deviance, dispersion, log_likelihood, aic, bic, df_residual and more.
+        The deviance, the dispersion, AIC and other statistics of the whole fit.
+    n_features_in_ : int
+        The number of columns given to `fit`.
+    feature_names_in_ : ndarray of str
+        The names of those columns, if they are all strings.
+
+    See Also
+    --------
+    LogisticRegression : The GLM for a target with two or more classes.
+    LinearRegression : Least squares, with robust standard errors and checks of its assumptions.
+    GAMRegressor : A smooth curve for each column.
+
+    Examples
+    --------
+    Region b has 12 claims in 4 years and region a has 6 in 4 years, so b's rate is twice a's.
+
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> import glassfit as gf
+    >>> X = pd.DataFrame({"region": ["a", "a", "b", "b"], "years": [1, 3, 2, 2]})
+    >>> model = gf.GLMRegressor(family="poisson", exposure="years").fit(X, [2, 4, 5, 7])
+    >>> np.exp(model.coefficients_[["estimate", "lower", "upper"]]).round(2)
+                 estimate  lower  upper
+    term
+    (Intercept)       1.5   0.67   3.34
+    region[b]         2.0   0.75   5.33
+    >>> model.predict(X).round(1)
+    array([1.5, 4.5, 6. , 6. ])
     """
 
     _title = "Generalised linear model"
     _traits = Traits(True, True, False, "counts, rates and skewed amounts, as multipliers")
     _method = (
-        "A generalised linear model adds up a weight times each term to give the mean or its "
-        "logarithm. A contribution is how far a column's terms move that from the reference row's, "
-        "so the breakdown is the model itself and is not computed after the fact. A weight is an "
-        "association, and need not be a cause."
+        "A generalised linear model multiplies each term by a weight and adds the results, to give "
+        "the mean or its logarithm. A column's contribution is how much its terms change that sum, "
+        "compared with the reference row. So the explanation is the model's own calculation, not "
+        "an approximation. A weight shows an association, which need not be a cause."
     )
     _state_type = GLMRegressorState
     _takes_weights = True
+    _takes_any_reference = True
+    _fits_partitions = True
 
     def __init__(
         self,
@@ -118,90 +135,127 @@ class GLMRegressor(GeneralisedModel, Regressor[GLMRegressorState]):
         self.formula = formula
         self.level = level
 
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. If the fit fails, any earlier fit is kept unchanged.
+
+        Parameters
+        ----------
+        X : DataFrame, array, Dask DataFrame or path of a Parquet folder
+            The columns as they are: numbers, categories, booleans, dates and missing values.
+        y : array of shape (rows,)
+            The target, without missing values. With a Dask DataFrame or a Parquet folder, pass a
+            Dask Series or the name of a column, both for `y` and for `sample_weight`.
+        sample_weight : array of shape (rows,), default=None
+            Frequency weights. A row of weight w stands for w identical rows in the estimates, the
+            likelihood and the degrees of freedom.
+
+        Returns
+        -------
+        GLMRegressor
+            This estimator, fitted.
+
+        See Also
+        --------
+        LinearRegression.fit : Treats sample weights as precisions, as R does.
+
+        Examples
+        --------
+        >>> import glassfit as gf
+        >>> X, y = [[0], [0], [1], [1]], [1, 3, 4, 6]
+        >>> model = gf.GLMRegressor(family="poisson").fit(X, y, sample_weight=[3, 1, 1, 1])
+        >>> model.predict([[0], [1]]).round(2)
+        array([1.5, 5. ])
+        """
+        return self._fit_rows(X, y, sample_weight)
+
+    @property
+    def coef_(self) -> Floats:
+        """The coefficients on the link scale, in the columns' units. An aliased term has zero."""
+        return self._state.coefficients(MEAN).coef
+
+    @property
+    def intercept_(self) -> float:
+        """The intercept on the link scale, or zero if the model has none."""
+        return self._state.coefficients(MEAN).intercept
+
     @property
     def coefficients_(self) -> pd.DataFrame:
-        return self._glm.table(_MEAN)
+        """Each term's `estimate`, `std_error`, `statistic`, `p_value`, `lower` and `upper`.
+
+        These are Wald tests and confidence intervals on the link scale. An aliased term has NaN.
+        """
+        return self._state.table(MEAN)
+
+    @property
+    def statistics_(self) -> dict[str, float]:
+        """Statistics of the whole fit.
+
+        The keys are `deviance`, `null_deviance`, `dispersion`, `sigma`, `r2`, `adj_r2`, `f`,
+        `f_p_value`, `log_likelihood`, `aic`, `bic`, `df_model` and `df_residual`.
+        """
+        return self._state.likelihood.statistics()
 
     # ---- Fitting
 
-    def _set_aside(self, names: Sequence[Name]) -> Name | None:
-        if self.exposure is None:
-            return None
-        if not isinstance(self.exposure, str | int):
-            raise GlassfitError("exposure must be the name of one column of X.", "exposure")
-        if len(names) == 1:
+    def _formula_options(self, names: Sequence[Name]) -> FormulaOptions:
+        exposure = column_option("exposure", self.exposure, names)
+        if exposure is not None and len(names) == 1:
             raise GlassfitError("The table needs a column besides the exposure.", "exposure")
-        return find_columns(self.exposure, names, "exposure")[0]
+        return FormulaOptions(self.formula, self.fit_intercept, exposure)
 
     def _wanted_columns(self, names: list[Name]) -> list[Name]:
-        wanted = {*super()._wanted_columns(names), self._set_aside(names)}
+        options = self._formula_options(names)
+        wanted = {*options.columns(names), options.set_aside}
         return [name for name in names if name in wanted]
 
-    def _fit_parts(self, training: TrainingParts) -> GLMRegressorState:
+    def _categories(self, names: Sequence[Name], y: Any) -> list[Name]:
+        return self._formula_options(names).categories(names, y)
+
+    def _check_options(self) -> None:
         check_level(self.level)
         check_choice("family", self.family, get_args(FamilyName))
         check_choice("dispersion", self.dispersion, ("auto", "estimate"))
         if self.family == "tweedie" and not (isinstance(self.power, Real) and 1 < self.power < 2):
             raise GlassfitError(
-                f"power must lie between 1 and 2, not {self.power!r}. Those ends are the families "
-                "'poisson' and 'gamma'.",
+                f"power must be strictly between 1 and 2, not {self.power!r}. For a power of 1 use "
+                "family='poisson', and for 2 use family='gamma'.",
                 "power",
             )
-        if self.family != "gaussian":
-            return self._fit_log_link(training, float(_POWERS.get(self.family, self.power)))
-        if self.exposure is not None:
+        if self.family == "gaussian" and self.exposure is not None:
             raise GlassfitError(
                 "An exposure needs the log link: use the family 'poisson', 'gamma' or 'tweedie'.",
                 "family",
             )
-        return _fit_gaussian(training, self._compile(training), float(self.level))
 
-    def _fit_log_link(self, training: TrainingParts, power: float) -> GLMRegressorState:
-        family, estimate = Tweedie(power), power != 1 or self.dispersion == "estimate"
-        aside = self._set_aside(training.schema.names)
-        exposure = check_inputs(training, self.family, estimate, aside)
-        design, rate = self._compile(training), null_rate(training, family, exposure)
-        glm_fitting.check_size(design)
-        glm_fitting.state_weights(training, dispersed=estimate)
-        # Least squares on the logarithm finds the aliased terms, and a start.
-        guesses = training.parts.map(partial(_log_guess, exposure, rate))
-        guess, moments = linear_fitting.solve(design, guesses)
-        basis, start = guess.without_target(), guess.triangle @ _centred_solution(guess)[guess.kept]
-        linear_fitting.caution_of_aliases(training, design, basis)
-        expansion = glm_fitting.Expansion(design, basis, exposure)
-        sources = expansion.sources(training)
-        solution = glm_fitting.solve(training, family, sources, start)
-        null = rate if design.intercept else None
-        likelihood = assess(training, family, sources, solution, null, estimate)
-        predictors = solution.predictors(_MEAN[None], basis.root).with_dispersion(
-            likelihood.dispersion
-        )
-        state = GLMRegressorState(
-            design, basis, moments.steps, predictors, likelihood, float(self.level), power, exposure
-        )
-        if solution.ruled_out is not None:
-            outcomes, lost = [f"{training.target.name!r} is always zero"], state.unbounded(_MEAN)
-            text, _ = describe_separation(
-                training, expansion, solution.ruled_out, _positive, outcomes, lost
-            )
-            training.caution(f"Separation: {text} Merge such levels with others, or drop the term.")
-        return state
+    def _fit_parts(self, training: TrainingParts) -> GLMRegressorState:
+        self._check_options()
+        options, level = self._formula_options(training.schema.names), float(self.level)
+        if self.family == "gaussian":
+            return fit_identity_link(training, options.compile(training), level)
+        likelihood = Tweedie(float(_POWERS.get(self.family, self.power)))
+        estimate = self.family != "poisson" or self.dispersion == "estimate"
+        exposure = check_inputs(training, self.family, estimate, options.set_aside)
+        design = options.compile(training)
+        return fit_log_link(training, design, likelihood, exposure, estimate, level)
 
     # ---- Predicting and explaining
 
+    def _design_terms(self) -> Design:
+        return self._state.design
+
+    def _degrees_of_freedom(self) -> float:
+        return self._state.likelihood.df
+
+    def _scale(self) -> Scale:
+        return "log" if self._state.power else "target"
+
     def _code(self, X: Any) -> Table:
         if (exposure := self._state.exposure) is not None:
-            # A gap here is an error, so it comes before the warning that gaps are filled.
+            # A missing exposure is an error, so it must not get the usual warning first.
             table = self._fitted.schema.code(X, type(self).__name__)
             check_exposure(table, exposure)
             X = table.frame
         return super()._code(X)
-
-    def _coefficients(self) -> Coefficients:
-        return self._glm.coefficients(self._glm.predictors.along(_MEAN))
-
-    def _scale(self) -> Scale:
-        return "log" if self._state.power else "target"
 
     def _output(self, values: Floats) -> Floats:
         state = self._state
@@ -209,105 +263,46 @@ class GLMRegressor(GeneralisedModel, Regressor[GLMRegressorState]):
         return output if state.exposure is None else output + np.log(values[:, state.exposure])
 
     def _prediction(self, values: Floats) -> Floats:
-        return _exp(self._output(values)) if self._state.power else self._output(values)
-
-    def _breakdown(self, values: Floats, request: Request) -> Breakdown:
-        result, j = self._glm.breakdown(_MEAN, values, request), self._state.exposure
-        if j is None:
-            return result
-        own, origin = np.log(values[:, j]), np.log(request.reference[j])
-        result.contributions[:, j] += own - origin
-        for weights in (result.weights, result.weights_std):
-            if weights is not None:
-                weights[:, j] = np.nan
-        return replace(result, output=result.output + own, base=result.base + origin)
-
-    def _spreads(self, values: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
-        """Give the output's standard error, and the dispersion of an average of `weights` rows."""
-        state = self._glm
-        counts = np.ones(len(values)) if weights is None else np.where(weights, weights, np.nan)
-        std = state.predictors.along(_MEAN).std(state.terms(values))
-        return std, state.likelihood.dispersion / counts
+        return self._state.family.mean(self._output(values))
 
     def _std(self, values: Floats, kind: Kind, weights: Floats | None) -> Floats:
-        (std, dispersion), power = self._spreads(values, weights), self._state.power
-        size = self._prediction(values) if power else 1.0
-        noise = 0.0 if kind == "mean" else np.sqrt(dispersion) * size ** (power / 2)
+        state = self._state
+        # The delta method: with the log link, the mean's derivative is the mean itself.
+        slope = self._prediction(values) if state.power else 1.0
+        dispersion = state.dispersions(len(values), weights)
+        noise = 0.0 if kind == "mean" else np.sqrt(dispersion) * slope ** (state.power / 2)
         with np.errstate(over="ignore"):
-            return np.hypot(size * std, noise)
+            return np.hypot(slope * state.link_std(values), noise)
 
     def _bounds(
         self, values: Floats, level: float, kind: Kind, weights: Floats | None
     ) -> tuple[Floats, Floats, Floats]:
-        if not (power := self._state.power):
+        state = self._state
+        if not state.power:
             return super()._bounds(values, level, kind, weights)
-        output, (std, dispersion) = self._output(values), self._spreads(values, weights)
-        mean, factor = _exp(output), interval_factor(level, self._degrees_of_freedom())
+        eta, std, inverse_link = self._output(values), state.link_std(values), state.family.mean
+        mean, factor = inverse_link(eta), interval_factor(level, state.likelihood.df)
         if kind == "mean":
-            return mean, _exp(output - factor * std), _exp(output + factor * std)
-        # Going as far into the tails as Student's t allows for the error in the dispersion.
+            return mean, inverse_link(eta - factor * std), inverse_link(eta + factor * std)
+        # To allow for the error in the dispersion, go as far into the tails as Student's t does.
         tail = float(np.fmax(special.ndtr(-factor), 1e-12))
-        lower, upper = (new_row_quantile(p, power, mean, dispersion, std) for p in (tail, 1 - tail))
-        return mean, lower, upper
+        dispersion = state.dispersions(len(values), weights)
+        lower = new_row_quantile(tail, state.power, mean, dispersion, std)
+        return mean, lower, new_row_quantile(1 - tail, state.power, mean, dispersion, std)
 
-    # ---- The summary
+    def _breakdown(self, values: Floats, request: Request) -> Breakdown:
+        result, j = self._state.breakdown(MEAN, values, request), self._state.exposure
+        if j is None:
+            return result
+        offset, reference_offset = np.log(values[:, j]), np.log(request.reference[j])
+        result.contributions[:, j] += offset - reference_offset
+        for weights in (result.weights, result.weights_std):
+            if weights is not None:
+                weights[:, j] = np.nan
+        return replace(result, output=result.output + offset, base=result.base + reference_offset)
+
+    def _row_notes(self, values: Floats) -> Iterator[RowNote]:
+        return self._state.row_notes(values)
 
     def _blocks(self) -> list[Block]:
-        state, target = self._state, self._fitted.target.name
-        known = np.isinf(state.likelihood.df)
-        names = {0: "Gaussian", 1: "Poisson" if known else "quasi-Poisson", 2: "gamma"}
-        family = names.get(state.power, f"Tweedie of power {state.power:g}")
-        dispersion = "1, by assumption" if known else format_number(state.likelihood.dispersion)
-        link = "log" if state.power else "identity"
-        blocks: list[Block] = [
-            self._fit_block(("Family", f"{family}, {link} link"), ("Dispersion", dispersion))
-        ]
-        if state.exposure is not None:
-            name = self._fitted.schema.used[state.exposure]
-            blocks.append(Note(f"The mean is taken to be proportional to the exposure, {name!r}."))
-        quantities = (f"log of {target}", f"{target} is") if state.power else (target, None)
-        return [*blocks, *self._weight_blocks(_MEAN, *quantities)]
-
-
-def _exp(output: Floats) -> Floats:
-    with np.errstate(over="ignore"):
-        return np.exp(output)
-
-
-def _log_guess(exposure: int | None, rate: float, part: Part) -> Part:
-    offset = glm_fitting.offsets(part, exposure)
-    return replace(part, y=np.log((part.y + np.exp(offset + rate)) / 2) - offset)
-
-
-def _positive(y: Floats) -> Bools:
-    # Twice, as only a threshold at which all the positive targets lie can divide them from zeros.
-    return np.tile(y > 0, (2, 1))
-
-
-def _centred_solution(fit: LeastSquares) -> Floats:
-    """Return the solution for the centred terms and the target as it is."""
-    return fit.solution + fit.target_origin * (np.arange(len(fit.solution)) == 0)
-
-
-def _fit_gaussian(training: TrainingParts, design: Design, level: float) -> GLMRegressorState:
-    glm_fitting.check_size(design)
-    glm_fitting.state_weights(training, dispersed=True)
-    count = training.weighting.total
-    fit, moments = linear_fitting.solve(design, training.parts)
-    linear_fitting.caution_of_fit(training, design, fit)
-    df = np.nan if fit.exact or count <= fit.rank else count - fit.rank
-    peak = np.nan if fit.exact else fit.rss / count
-    likelihood = Likelihood(
-        count=count,
-        parameters=fit.rank,
-        null_parameters=int(design.intercept),
-        deviance=fit.rss,
-        null_deviance=fit.rss + fit.explained,
-        log_likelihood=float(-count * (np.log(2 * np.pi * peak) + 1) / 2),
-        dispersion=fit.rss / df,
-        df=df,
-    )
-    root = fit.root[None] * np.sqrt(likelihood.dispersion)
-    predictors = Predictor(_centred_solution(fit)[None], root, root[..., :0])
-    basis = fit.without_target()
-    return GLMRegressorState(design, basis, moments.steps, predictors, likelihood, level, 0.0, None)
+        return regressor_blocks(self._state, self._fitted.target.name)

@@ -1,8 +1,7 @@
 """Logistic regression for two or more classes, with odds ratios and Firth's correction."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,80 +12,93 @@ from glassfit.core.classifier import Classifier
 from glassfit.core.estimator import Traits
 from glassfit.core.explanation import Scale
 from glassfit.core.options import check_choice, check_level
-from glassfit.core.summary import Block, Intervals, Note
-from glassfit.errors import counted
-from glassfit.models.glm import glm_fit as glm_fitting
-from glassfit.models.glm.glm_base import GeneralisedModel, GLMState, Likelihood
-from glassfit.models.glm.separation import Marker
-from glassfit.models.glm.separation_messages import describe_separation
-from glassfit.models.linear import ols_fit as linear_fitting
+from glassfit.core.summary import Block
+from glassfit.models.glm.glm_fit import fit_logistic
+from glassfit.models.glm.glm_state import LogisticState
+from glassfit.models.glm.glm_summary import logistic_blocks
 from glassfit.models.linear.coefficients import Coefficients
+from glassfit.models.linear.formula_options import FormulaOptions
 from glassfit.numerics.arrays import Floats, Ints
-from glassfit.numerics.likelihoods import Multinomial
+from glassfit.tables.conversion import Name
+from glassfit.tables.formulas.design import Design
 from glassfit.tables.partitions.training_parts import TrainingParts
-from glassfit.tables.target import Classes
-
-_MOST_CLASSES_DESCRIBED = 6
+from glassfit.tables.row_notes import RowNote
 
 
-@dataclass(frozen=True)
-class LogisticState(GLMState):
-    """A fit with one score for each class, and whether Firth's penalty was used."""
+class LogisticRegression(Classifier[LogisticState]):
+    """Logistic regression, with odds ratios and the standard errors and tests of R's `glm`.
 
-    saved_name = "LogisticState"
-
-    firth: bool
-
-    def against_first(self) -> Floats:
-        """Return the contrasts that give each later class's log-odds against the first."""
-        each = np.eye(len(self.predictors.solution))
-        return each[1:] - each[0]
-
-    def explained(self, position: int) -> Floats:
-        """Return the contrast for a class's log-odds if there are two, or else for its score."""
-        each = np.eye(len(self.predictors.solution))
-        return each[position] - each[1 - position] if len(each) == 2 else each[position]
-
-
-class LogisticRegression(GeneralisedModel, Classifier[LogisticState]):
-    """Unpenalised logistic regression, multinomial for more than two classes.
+    With more than two classes, it is multinomial logistic regression. Unlike scikit-learn's class
+    of the same name, it has no penalty by default. It warns if the classes are separated, and names
+    the level or threshold that separates them.
 
     Parameters
     ----------
-    fit_intercept : bool
-        Without one, the first category keeps all its levels.
-    firth : bool
-        Penalise the likelihood as Firth does. The estimates are then finite even where the classes
-        are separated, and less biased with few rows.
-    formula : str, optional
-        The terms in R's notation. By default every column enters once.
-    level : float
-        Of the intervals in `coefficients_`, `odds_ratios_` and the summary.
+    fit_intercept : bool, default=True
+        Whether to fit an intercept. Without one, the first categorical column keeps all its levels.
+    firth : bool, default=False
+        Whether to use Firth's penalised likelihood. The estimates are then finite even if the
+        classes are separated, and less biased when there are few rows.
+    formula : str, default=None
+        The terms in R's notation, such as `"a * b + log(c)"`. By default, every column enters once.
+    level : float, default=0.95
+        The confidence level of the intervals in `coefficients_`, `odds_ratios_` and the summary.
 
     Attributes
     ----------
-    classes_ : ndarray
-    coef_, intercept_
-        For two classes, the (terms,) weights and the constant in the log-odds of the second. For
-        more, those of each class's score: (classes, terms) and (classes,), summing to zero.
+    classes_ : ndarray of shape (classes,)
+        The class labels, sorted. With two classes, the second is the positive one.
+    coef_ : ndarray of shape (terms,) or (classes, terms)
+        The coefficients of the positive class's log-odds or, with more than two classes, of each
+        class's score.
+    intercept_ : float or ndarray of shape (classes,)
+        The intercept of the same log-odds or scores.
     coefficients_ : DataFrame
-        By term: estimate, std_error, statistic, p_value, lower, upper, for the log-odds against
-        the first class. For more than two classes it is indexed by (class, term).
+        Each term's estimate, standard error, Wald test and confidence interval.
     odds_ratios_ : DataFrame
-        With the same index: odds_ratio, lower, upper. NaN for an aliased or separated term.
+        Each term's odds ratio, with its confidence interval.
     statistics_ : dict
-        deviance, null_deviance, log_likelihood, aic, bic, df_residual and more.
+        The deviance, the log likelihood, AIC and other statistics of the whole fit.
+    n_features_in_ : int
+        The number of columns given to `fit`.
+    feature_names_in_ : ndarray of str
+        The names of those columns, if they are all strings.
+
+    See Also
+    --------
+    GAMClassifier : Lets each column's effect on the log-odds be a smooth curve.
+    GLMRegressor : GLMs for counts and other numeric targets.
+
+    Examples
+    --------
+    The odds of illness are 10 to 30 for non-smokers and 20 to 20 for smokers.
+
+    >>> import pandas as pd
+    >>> import glassfit as gf
+    >>> X = pd.DataFrame({"smoker": ["no"] * 40 + ["yes"] * 40})
+    >>> ill = [1] * 10 + [0] * 30 + [1] * 20 + [0] * 20
+    >>> model = gf.LogisticRegression().fit(X, ill)
+    >>> model.odds_ratios_.round(2)
+                 odds_ratio  lower  upper
+    term
+    (Intercept)        0.33   0.16   0.68
+    smoker[yes]        3.00   1.16   7.73
+    >>> model.predict_proba(X.head(1)).round(2)
+    array([[0.75, 0.25]])
     """
 
     _title = "Logistic regression"
     _traits = Traits(True, True, False, "odds ratios with tests and intervals")
     _method = (
-        "Logistic regression adds up a weight times each term to give the log-odds, or with more "
-        "classes a score for each, measured from the classes' average. A contribution is how far a "
-        "column's terms move that from the reference row's, so the breakdown is the model itself "
-        "and is not computed after the fact. A weight is an association, and need not be a cause."
+        "Logistic regression multiplies each term by a weight and adds the results, to give the "
+        "log-odds. With more than two classes it gives a score for each class, relative to the "
+        "average over the classes. A column's contribution is how much its terms change that sum, "
+        "compared with the reference row. So the explanation is the model's own calculation, not "
+        "an approximation. A weight shows an association, which need not be a cause."
     )
     _state_type = LogisticState
+    _takes_any_reference = True
+    _fits_partitions = True
 
     def __init__(
         self,
@@ -101,18 +113,64 @@ class LogisticRegression(GeneralisedModel, Classifier[LogisticState]):
         self.formula = formula
         self.level = level
 
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. If the fit fails, any earlier fit is kept unchanged.
+
+        Parameters
+        ----------
+        X : DataFrame, array, Dask DataFrame or path of a Parquet folder
+            The columns as they are: numbers, categories, booleans, dates and missing values.
+        y : array of shape (rows,)
+            Each row's class, without missing values. With a Dask DataFrame or a Parquet folder,
+            pass a Dask Series or the name of a column, both for `y` and for `sample_weight`.
+        sample_weight : array of shape (rows,), default=None
+            Frequency weights. A row of weight w stands for w identical rows in the estimates, the
+            likelihood and the degrees of freedom.
+
+        Returns
+        -------
+        LogisticRegression
+            This estimator, fitted.
+
+        See Also
+        --------
+        LogisticRegression.predict_proba : The fitted probability of each class.
+
+        Examples
+        --------
+        With weights, the model can be fitted to a table of counts.
+
+        >>> import glassfit as gf
+        >>> X, y = [[0], [0], [1], [1]], ["no", "yes", "no", "yes"]
+        >>> model = gf.LogisticRegression().fit(X, y, sample_weight=[30, 10, 20, 20])
+        >>> model.predict_proba([[0], [1]]).round(2)
+        array([[0.75, 0.25],
+               [0.5 , 0.5 ]])
+        """
+        return self._fit_rows(X, y, sample_weight)
+
     @property
     def coef_(self) -> Any:
-        each = [np.nan_to_num(model.estimates) for model in self._each_class()]
+        """The coefficients of the positive class's log-odds. An aliased term has zero.
+
+        With more than two classes, there is a row for each class's score, and the rows sum to zero.
+        """
+        each = [model.coef for model in self._class_coefficients()]
         return each[1] if len(each) == 2 else np.array(each)
 
     @property
     def intercept_(self) -> Any:
-        each = [model.intercept for model in self._each_class()]
+        """The intercept of the log-odds or, with more than two classes, of each class's score."""
+        each = [model.intercept for model in self._class_coefficients()]
         return each[1] if len(each) == 2 else np.array(each)
 
     @property
     def coefficients_(self) -> pd.DataFrame:
+        """Each term's `estimate`, `std_error`, `statistic`, `p_value`, `lower` and `upper`.
+
+        These are Wald tests and confidence intervals for the log-odds against the first class. With
+        more than two classes, the index is (class, term). An aliased term has NaN.
+        """
         tables = [self._state.table(contrast) for contrast in self._state.against_first()]
         if len(tables) == 1:
             return tables[0]
@@ -120,65 +178,55 @@ class LogisticRegression(GeneralisedModel, Classifier[LogisticState]):
 
     @property
     def odds_ratios_(self) -> pd.DataFrame:
+        """Each term's `odds_ratio`, `lower` and `upper`, with the index of `coefficients_`.
+
+        A term that is aliased, or has no finite estimate because of separation, has NaN.
+        """
         table = self.coefficients_
         table.loc[table["std_error"].isna()] = np.nan
         with np.errstate(over="ignore"):
             ratios = np.exp(table[["estimate", "lower", "upper"]].to_numpy())
         return pd.DataFrame(ratios, table.index, ["odds_ratio", "lower", "upper"])
 
+    @property
+    def statistics_(self) -> dict[str, float]:
+        """Statistics of the whole fit, with the same keys as for `GLMRegressor`.
+
+        For a Firth fit, the deviance and the log likelihood do not include the penalty.
+        """
+        return self._state.likelihood.statistics()
+
     # ---- Fitting
+
+    def _formula_options(self) -> FormulaOptions:
+        return FormulaOptions(self.formula, self.fit_intercept)
+
+    def _wanted_columns(self, names: list[Name]) -> list[Name]:
+        return self._formula_options().columns(names)
+
+    def _categories(self, names: Sequence[Name], y: Any) -> list[Name]:
+        return self._formula_options().categories(names, y)
 
     def _fit_parts(self, training: TrainingParts) -> LogisticState:
         check_level(self.level)
         check_choice("firth", self.firth, (True, False))
-        assert isinstance(training.target, Classes)
-        family = Multinomial(classes := len(training.target.labels))
-        design, total = self._compile(training), training.weighting.total
-        glm_fitting.check_size(design, classes - 1)
-        glm_fitting.state_weights(training, firth=self.firth)
-        blank = training.parts.map(lambda part: replace(part, y=np.zeros(len(part.y))))
-        fit, moments = linear_fitting.solve(design, blank)
-        basis = fit.without_target()
-        linear_fitting.caution_of_aliases(training, design, basis)
-        expansion, start = glm_fitting.Expansion(design, basis), np.zeros((classes - 1) * fit.rank)
-        sources = expansion.sources(training)
-        solution = glm_fitting.solve(training, family, sources, start, self.firth)
-        null = special.entr(training.target.shares).sum() if design.intercept else np.log(classes)
-        likelihood = Likelihood(
-            count=total,
-            parameters=len(start),
-            null_parameters=(classes - 1) * design.intercept,
-            deviance=solution.deviance,
-            null_deviance=float(2 * total * null),
-            log_likelihood=-solution.deviance / 2,
-        )
-        predictors = solution.predictors(family.contrasts, basis.root)
-        state = LogisticState(
-            design, basis, moments.steps, predictors, likelihood, float(self.level), self.firth
-        )
-        if solution.ruled_out is not None:
-            _caution_of_separation(training, state, expansion, solution.ruled_out)
-        return state
+        design = self._formula_options().compile(training)
+        return fit_logistic(training, design, self.firth, float(self.level))
 
     # ---- Predicting and explaining
 
-    def _each_class(self) -> Iterator[Coefficients]:
+    def _class_coefficients(self) -> list[Coefficients]:
         state = self._state
-        for position in range(len(self._classes.labels)):
-            yield state.coefficients(state.predictors.along(state.explained(position)))
+        return [state.coefficients(state.explained(k)) for k in range(len(self._classes.labels))]
 
-    def _coefficients(self) -> Coefficients:
-        return next(self._each_class())
+    def _design_terms(self) -> Design:
+        return self._state.design
 
-    def _output(self, values: Floats) -> Floats:
-        """Give rows × classes of scores."""
-        return self._state.terms(values) @ self._state.predictors.solution.T
+    def _scale(self) -> Scale:
+        return "log-odds" if len(self._classes.labels) == 2 else "score"
 
     def _probabilities(self, values: Floats) -> Floats:
-        return special.softmax(self._output(values), axis=1)
-
-    def _breakdown(self, values: Floats, request: Request) -> Breakdown:
-        return Classifier._breakdown(self, values, request)
+        return special.softmax(self._state.scores(values), axis=1)
 
     def _class_breakdown(self, values: Floats, classes: Ints, request: Request) -> Breakdown:
         state = self._state
@@ -187,50 +235,11 @@ class LogisticRegression(GeneralisedModel, Classifier[LogisticState]):
         )
 
     def _explained_output(self, values: Floats, request: Request) -> Floats:
-        return self._output(values) @ self._state.explained(request.target_class)
+        assert request.target_class is not None
+        return self._state.scores(values) @ self._state.explained(request.target_class)
 
-    def _scale(self) -> Scale:
-        return "log-odds" if len(self._classes.labels) == 2 else "score"
-
-    # ---- The summary
+    def _row_notes(self, values: Floats) -> Iterator[RowNote]:
+        return self._state.row_notes(values)
 
     def _blocks(self) -> list[Block]:
-        state, (first, *others) = self._state, self._classes.labels
-        method = "Firth's penalised likelihood" if state.firth else "maximum likelihood"
-        blocks: list[Block] = [self._fit_block(("Method", method))]
-        described = zip(others[:_MOST_CLASSES_DESCRIBED], state.against_first(), strict=False)
-        for label, contrast in described:
-            odds = f"odds of {label} against {first}"
-            if len(others) == 1:
-                odds = f"odds of {self._fitted.target.name} = {label}"
-            for block in self._weight_blocks(contrast, f"log-{odds}", f"The {odds} are"):
-                if isinstance(block, Intervals) and len(others) > 1:
-                    block = replace(block, name=f"{block.name} {label}")
-                if not (isinstance(block, Note) and block in blocks):
-                    blocks.append(block)
-        if (rest := len(others) - _MOST_CLASSES_DESCRIBED) > 0:
-            blocks.append(Note(f"coefficients_ has {counted(rest, 'more table')} like these."))
-        return blocks
-
-
-def _caution_of_separation(
-    training: TrainingParts,
-    state: LogisticState,
-    expansion: glm_fitting.Expansion,
-    ruled_out: Marker,
-) -> None:
-    assert isinstance(training.target, Classes)
-    classes = np.arange(len(training.target.labels))[:, None]
-    text, complete = describe_separation(
-        training,
-        expansion,
-        ruled_out,
-        lambda y: y == classes,
-        [f"{training.target.name!r} is never {label!r}" for label in training.target.labels],
-        np.any([state.unbounded(contrast) for contrast in state.against_first()], axis=0),
-    )
-    kind = "Complete" if complete else "Quasi-complete"
-    remedy = "Use firth=True for finite estimates with intervals."
-    if state.basis.rank == training.weighting.rows:
-        remedy += " With as many terms as rows, any classes can be separated: use fewer columns."
-    training.caution(f"{kind} separation: {text} {remedy}")
+        return logistic_blocks(self._state, self._classes)

@@ -33,7 +33,8 @@ class Predictor:
     """The coefficients (…, q) of some linear predictors. An aliased term has zero.
 
     `root` (…, q, a) is a square root of their covariance. `free` (…, q, b) spans the directions in
-    which separation leaves no finite estimate. Each is about as long as the smallest standard error.
+    which separation leaves no finite estimate. Each is about as long as the smallest standard
+    error.
     """
 
     saved_name = "Predictor"

@@ -1,4 +1,7 @@
-"""Quantiles of a new row whose variance is φ μ^power, when log μ is known only to within `std`."""
+"""Quantiles of a new row's target under the log link, for prediction intervals.
+
+The target has variance φ μ^power, and the estimate of log μ has standard error s.
+"""
 
 from functools import lru_cache
 
@@ -7,35 +10,39 @@ from scipy import special, stats
 
 from glassfit.numerics.arrays import Floats
 
-# Past this expected number of Tweedie's summands, three moments describe their sum.
-_MANY = 40.0
+# A Tweedie variable is the sum of a Poisson number of gamma variables. If more than this many are
+# expected, its first three moments describe it well.
+_MANY_SUMMANDS = 40.0
 
 
 def new_row_quantile(
     probability: float, power: float, mean: Floats, dispersion: Floats, std: Floats
 ) -> Floats:
-    """Return one quantile for each row; NaN where an argument is not finite."""
+    """Return one quantile for each row, or NaN if an argument is not finite."""
     result = np.full(len(mean), np.nan)
     known = np.isfinite(mean + dispersion + std) & (mean > 0)
-    mean, dispersion, doubt = mean[known], dispersion[known], np.maximum(std[known] ** 2, 1e-12)
+    mean, dispersion = mean[known], dispersion[known]
+    link_variance = np.maximum(std[known] ** 2, 1e-12)
     if power == 1:
-        result[known] = _count(probability, mean, dispersion, doubt)
+        result[known] = _negative_binomial(probability, mean, dispersion, link_variance)
     elif power == 2:
-        # A gamma over an independent gamma: exact for the mean of a group.
-        result[known] = mean * special.fdtri(2 / dispersion, 2 / doubt, probability)
+        # An F distribution, the ratio of two gammas. It is exact if μ is the mean of a group.
+        result[known] = mean * special.fdtri(2 / dispersion, 2 / link_variance, probability)
     else:
-        summands = 1 / ((dispersion * mean ** (power - 2) + doubt) * (2 - power))
+        summands = 1 / ((dispersion * mean ** (power - 2) + link_variance) * (2 - power))
         result[known] = mean * _tweedie(probability, (2 - power) / (power - 1), summands)
     return result
 
 
-def _count(probability: float, mean: Floats, dispersion: Floats, doubt: Floats) -> Floats:
-    """Use the negative binomial of variance φμ + μ²s², in steps of φ if that is below 1."""
+def _negative_binomial(
+    probability: float, mean: Floats, dispersion: Floats, link_variance: Floats
+) -> Floats:
+    """Return quantiles of a count with variance φμ + μ²s². If φ < 1, it moves in steps of φ."""
     step = np.minimum(dispersion, 1)
-    excess = np.maximum((dispersion + mean * doubt) / step - 1, 1e-9)
+    excess = np.maximum((dispersion + mean * link_variance) / step - 1, 1e-9)
     count = mean / step
     result = special.gammaincinv(count / (1 + excess), probability) * (1 + excess)
-    # For huge counts that gamma is as good, and the search for an exact quantile may not end.
+    # For huge counts this gamma approximation is accurate, and the exact search may never end.
     exact = count + excess < 1e9
     result[exact] = stats.nbinom.ppf(probability, (count / excess)[exact], 1 / (1 + excess[exact]))
     return step * result
@@ -49,18 +56,23 @@ def _tweedie(probability: float, shape: float, summands: Floats) -> Floats:
     scale = (shape + 2) / 2
     size = summands * shape * (shape + 1) / scale**2
     many = summands * shape + scale * (special.gammaincinv(size, probability) - size)
-    return np.where(summands > _MANY, many, few) / (summands * shape)
+    return np.where(summands > _MANY_SUMMANDS, many, few) / (summands * shape)
 
 
 @lru_cache(maxsize=16)
 def _tweedie_table(probability: float, shape: float) -> tuple[Floats, Floats]:
-    """Bisect the exact distribution, from the rate at which zero alone has this probability."""
-    grid = np.geomspace(-np.log(probability), _MANY, 120)
+    """Tabulate the exact quantile against the expected number of summands, by bisection.
+
+    The table starts where a zero has this probability. With fewer summands, the quantile is zero.
+    """
+    grid = np.geomspace(-np.log(probability), _MANY_SUMMANDS, 120)
     counts = np.arange(1, 100)[:, None]
-    chances = stats.poisson.pmf(counts, grid)
+    probabilities = stats.poisson.pmf(counts, grid)
     low, high = np.zeros(len(grid)), np.full(len(grid), 100 * (shape + 1))
     for _ in range(32):
         middle = (low + high) / 2
-        below = np.exp(-grid) + (chances * special.gammainc(counts * shape, middle)).sum(axis=0)
+        below = np.exp(-grid) + (probabilities * special.gammainc(counts * shape, middle)).sum(
+            axis=0
+        )
         low, high = np.where(below < probability, (middle, high), (low, middle))
     return grid, low

@@ -29,7 +29,7 @@ from glassfit.numerics.likelihoods import Multinomial, Tweedie
 from glassfit.numerics.parts import Parts, add_each
 
 Marker: TypeAlias = Callable[[Rows], Bools]
-"""Marks some (outcomes, rows) of a chunk. It is a function since the marks may not fit in memory."""
+"""Marks some (outcomes, rows) of a chunk. All the marks together may not fit in memory."""
 
 _SUSPECT_PROBABILITY = 1e-4
 _ZERO_EIGENVALUE = 1e-13

@@ -1,4 +1,4 @@
-"""Checks of the targets and exposures that a model with the log link is given."""
+"""Check the target and the exposure of a model with the log link."""
 
 from collections.abc import Callable
 
@@ -16,25 +16,25 @@ from glassfit.tables.target import Amount
 
 def _faults(bad: Bools, values: Floats, table: Table) -> Faults:
     def describe(row: int) -> str:
-        found = "none" if np.isnan(values[row]) else format_value(values[row])
+        found = "a missing value" if np.isnan(values[row]) else format_value(values[row])
         return f"{row_label(table.frame.index, row)} has {found}"
 
     return Faults.among(bad, describe)
 
 
-def _refuse(faults: Faults, need: str, remedy: str) -> None:
+def _refuse(faults: Faults, rule: str, remedy: str) -> None:
     if faults.rows:
         raise GlassfitError(
-            f"{need}, but {faults.first} ({counted(faults.rows, 'row')} in all). {remedy}"
+            f"{rule}, but {faults.first} ({counted(faults.rows, 'row')} in all). {remedy}"
         )
 
 
 def check_inputs(
-    training: TrainingParts, family: str, estimate: bool, exposure: Name | None
+    training: TrainingParts, family: str, estimate_dispersion: bool, exposure: Name | None
 ) -> int | None:
-    """Refuse what the family cannot take, in one pass, and return the exposure's position.
+    """Refuse values that the family cannot take, in one pass, and return the exposure's position.
 
-    `estimate` allows rates for Poisson.
+    A Poisson target must be whole numbers unless the dispersion is estimated.
     """
 
     def targets(bad: Callable[[Floats], Bools]) -> Callable[[], Faults]:
@@ -46,9 +46,9 @@ def check_inputs(
     ]
     if family == "gamma":
         zeros = targets(lambda y: y == 0)
-        checks.append((zeros, f"{need} above zero", "family='tweedie' allows zeros."))
-    if not estimate:
-        remedy = "For a rate, give the count and an exposure; or use dispersion='estimate'."
+        checks.append((zeros, f"{need} above zero", "Use family='tweedie' to allow zeros."))
+    if not estimate_dispersion:
+        remedy = "To model a rate, use the count and an exposure, or set dispersion='estimate'."
         fractions = targets(lambda y: np.abs(y - y.round()) > 1e-9)
         checks.append((fractions, f"{need} whole counts", remedy))
     position = None
@@ -65,7 +65,7 @@ def check_inputs(
 
 
 def check_exposure(table: Table, position: int) -> None:
-    """Refuse new rows whose exposures, in that column, have no logarithm."""
+    """Refuse new rows whose exposure, the column at `position`, is missing or not above zero."""
     _refuse(_bad_exposures(table, position), *_exposure_rule(table.schema.used[position]))
 
 

@@ -1,0 +1,65 @@
+"""Turn a coded table into the chunks of rows that IRLS reads, with orthonormal terms."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count
+
+import numpy as np
+
+from glassfit.errors import GlassfitError
+from glassfit.numerics.arrays import Floats
+from glassfit.numerics.irls import Rows, RowSource
+from glassfit.numerics.least_squares.basis import Basis
+from glassfit.numerics.parts import Parts, Whole
+from glassfit.numerics.progress import report_progress
+from glassfit.tables.formulas.design import Design
+from glassfit.tables.partitions.training_parts import Part, TrainingParts
+from glassfit.tables.schema import batches
+
+_CHUNK_ROWS = 4_096
+_MAX_CACHED_CELLS = 20_000_000
+
+
+def offsets(part: Part, exposure: int | None) -> Floats:
+    """Return the logarithm of the column at position `exposure`, or zeros if there is none."""
+    if exposure is None:
+        return np.zeros(len(part.y))
+    return np.log(part.table.cells[exposure], dtype=float)
+
+
+@dataclass(frozen=True)
+class OrthonormalTerms:
+    """A design, the basis in which its terms are orthonormal, and the exposure's position."""
+
+    design: Design
+    basis: Basis
+    exposure: int | None = None
+
+    def rows(self, part: Part) -> Iterator[Rows]:
+        """Yield a part's rows of positive weight, in chunks."""
+        basis, weights, offset = self.basis, part.counts, offsets(part, self.exposure)
+        for batch in batches(len(weights), _CHUNK_ROWS):
+            positive = weights[batch] > 0
+            rows = batch if positive.all() else batch.start + np.flatnonzero(positive)
+            terms = basis.root.T @ basis.centred(self.design.design(part.table.values(rows))).T
+            yield Rows(terms, part.y[rows], weights[rows], offset[rows])
+
+    def sources(self, training: TrainingParts) -> Parts[RowSource]:
+        """Return every part's chunks. Those of a small table in memory are computed only once."""
+        rank, parts = self.basis.rank, training.parts
+        if rank == 0:
+            raise GlassfitError(
+                "Every term is zero and there is no intercept, so nothing can be fitted."
+            )
+        if not isinstance(parts, Whole):
+            return parts.map(lambda part: lambda: self.rows(part))
+        part, passes = parts.part, count(1)
+        cached = list(self.rows(part)) if training.rows * rank <= _MAX_CACHED_CELLS else None
+
+        def source() -> Iterator[Rows]:
+            text = f"maximum likelihood, pass {next(passes)} over the rows"
+            for rows in cached or self.rows(part):
+                report_progress(text)
+                yield rows
+
+        return Whole(source)
