@@ -2,18 +2,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-oldest lint
+.PHONY: demo test test-oldest lint docs figures
 
 demo: .venv/installed
 	$(BIN)/glassfit demo
 
-# One worker a core, each with one BLAS thread, is faster than threads on these small matrices.
+# One worker per core, each with one BLAS thread, is faster than threads on these small matrices.
 PYTEST = OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(1)/pytest --numprocesses=auto --dist=worksteal -q
 
 test: .venv/installed-test
 	$(call PYTEST,$(BIN))
 
-# Every "name>=version" of pyproject.toml at that version. Those releases have wheels for Python 3.11.
+# Run the tests with every "name>=version" of pyproject.toml pinned to that version. Those releases
+# have wheels for Python 3.11.
 test-oldest:
 	$(PYTHON) -m venv .venv/oldest
 	grep -v '^requires' pyproject.toml | grep -oE '"[^"]+>=[0-9.]+"' \
@@ -26,6 +27,14 @@ lint: .venv/installed-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Build the manual and the API reference. Open site/index.html, or run `.venv/bin/mkdocs serve`.
+docs: .venv/installed-docs
+	$(BIN)/mkdocs build --strict
+
+# Redraw each docs/figures/*.png from the script of the same name.
+figures: .venv/installed
+	$(BIN)/python docs/redraw_figures.py
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "glassfit needs Python 3.11 or newer: make PYTHON=...")'

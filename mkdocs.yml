@@ -1,0 +1,92 @@
+site_name: glassfit
+site_description: Models that explain themselves
+
+# The built site opens from disk and fetches nothing. So there are no web fonts, and no repo_url,
+# which would make every page call GitHub.
+use_directory_urls: false
+theme:
+  name: material
+  font: false
+  icon:
+    logo: material/magnify
+  palette:
+    primary: blue grey
+  features:
+    - content.code.copy
+    - navigation.footer
+    - navigation.indexes
+    - navigation.sections
+    - navigation.tabs
+extra_css:
+  - site.css
+
+# docs/api_reference.py adds the API reference as the last section.
+nav:
+  - Learn:
+      - index.md
+      - tutorial.md
+      - models.md
+      - explanations.md
+      - coming-from.md
+  - Your data:
+      - files.md
+      - tables.md
+      - large-tables.md
+      - partitioned.md
+      - limits.md
+  - Methods:
+      - gpx.md
+      - linear.md
+      - selection.md
+      - glm.md
+      - gam.md
+      - trees.md
+      - bayes-and-neighbours.md
+  - Look up:
+      - cli.md
+      - api.md
+      - saving.md
+      - benchmarks.md
+      - architecture.md
+      - changelog.md
+
+exclude_docs: |
+  *.py
+  __pycache__/
+
+# `mkdocs build --strict` turns these warnings into failures.
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+
+hooks:
+  - docs/api_reference.py
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            docstring_style: numpy
+            docstring_section_style: list
+            extensions: [docs/api_reference.py:LinkSeeAlso]
+            filters: ["!^_", "!^set_.*_request$", "!^saved_name$"]
+            heading_level: 1
+            inherited_members: true
+            members_order: alphabetical
+            separate_signature: true
+            show_bases: false
+            show_labels: false
+            show_root_full_path: false
+            show_root_heading: true
+            show_source: false
