@@ -175,8 +175,8 @@ def test_diagnose():
 def test_the_account_of_what_was_read_reaches_the_report(fitted):
     folder, result = fitted
     for text in (result.stderr, html.unescape((folder / "r.html").read_text("utf-8"))):
-        assert "As dates: 'built'." in text
-        assert "Gaps, which are kept, in 'income', 'colour'." in text
+        assert "Read as dates: 'built'." in text
+        assert "Kept the rows with missing values in 'income', 'colour'." in text
         assert "Left out 2 rows" in text
 
 
@@ -216,7 +216,7 @@ def test_auto_keeps_the_simplest_that_ties(bend, chosen):
 def test_a_leak_is_warned_of_and_a_table_too_big_names_the_way_out():
     text = X.assign(price=y, tax=y / 50).to_csv(index=False)
     assert (
-        "'tax' alone all but gives away 'price'"
+        "'tax' alone predicts 'price' almost perfectly"
         in run("fit - --target price --model tree", input=text).stderr
     )
     big = pd.DataFrame(np.random.default_rng(0).normal(size=(13_000, 2)), columns=["a", "y"])

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import glassfit as gf
-from glassfit.cli import explained, streaming
+from glassfit.cli import explanation_output, streaming
 from glassfit.cli.main import main
 from glassfit.io import reading
 from glassfit.io.tables import cutting
@@ -94,7 +94,7 @@ def test_a_remark_is_made_once_and_then_added_up():
 def test_the_plot_of_many_rows_is_of_an_even_sample(monkeypatch):
     drawn = []
     plot = gf.Explanation.plot_effects
-    monkeypatch.setattr(explained, "_SAMPLE_CELLS", 200)
+    monkeypatch.setattr(explanation_output, "_SAMPLE_CELLS", 200)
     monkeypatch.setattr(
         gf.Explanation, "plot_effects", lambda e, top: drawn.append(e.contributions) or plot(e)
     )

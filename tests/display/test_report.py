@@ -42,8 +42,11 @@ def test_the_page_is_offline_and_true_and_names_stay_text(case, tmp_path):
     assert all(name in page.text for name in [*NAMES, y.name])
     assert (tmp_path / "r.html").stat().st_size < 1e6
 
-    shown = float(re.search(r"typically off by ([\d.]+)", page.text)[1])
+    shown = float(re.search(r"RMSE: ([\d.]+)", page.text)[1])
     assert shown == pytest.approx(rmse(y, model.predict(X)), rel=5e-3)
+    medians = [float(number) for number in re.findall(r"within ([\d.]+)", page.text)]
+    errors = y - model.predict(X), y - smooth_table(250)[1][:150].mean()
+    assert medians == pytest.approx([error.abs().median() for error in errors], rel=5e-3)
     interval = model.predict_interval(X)
     assert f"{y.between(interval['lower'], interval['upper']).mean():.1%}" in page.text
     assert "A typical prediction" in page.text
@@ -59,7 +62,7 @@ def test_a_useless_model_is_called_one_and_rows_can_be_kept_off_the_page(case, t
     assert "A typical prediction" not in text
 
 
-def test_drivers_extremes_and_the_linear_rival(tmp_path):
+def test_importances_extremes_and_the_linear_baseline(tmp_path):
     rng = np.random.default_rng(0)
     X = pd.DataFrame(
         {
@@ -82,14 +85,14 @@ def test_drivers_extremes_and_the_linear_rival(tmp_path):
     for name, direction in {
         "up": "higher values raise",
         "down": "higher values lower",
-        "bowl": "goes both ways",
-        "kind": "highest for b, lowest for c",
+        "bowl": "the prediction is highest near",
+        "kind": "the prediction is highest for b and lowest for c",
     }.items():
         assert f"{name}{direction}" in text
     predicted = pd.Series(model.predict(X[200:]), X.index[200:])
-    assert f"The highest Row {predicted.idxmax()} " in text
-    assert f"The lowest Row {predicted.idxmin()} " in text
-    assert f"The worst missed Row {(predicted - y[200:]).abs().idxmax()} " in text
+    assert f"The highest prediction Row {predicted.idxmax()} " in text
+    assert f"The lowest prediction Row {predicted.idxmin()} " in text
+    assert f"The largest error Row {(predicted - y[200:]).abs().idxmax()} " in text
     assert "Would a linear model do as well? No." in text
 
 
@@ -101,9 +104,7 @@ def test_training_rows_never_pass_for_test_rows(tmp_path):
     text = Page(tmp_path / "r.html").text
     assert "5-fold cross-validation" in text
     expected = gf.compare({"gpx": model}, X, y).table.loc["gpx", "rmse"]
-    assert float(re.search(r"typically off by ([\d.]+)", text)[1]) == pytest.approx(
-        expected, rel=5e-3
-    )
+    assert float(re.search(r"RMSE: ([\d.]+)", text)[1]) == pytest.approx(expected, rel=5e-3)
     with pytest.warns(gf.GlassfitWarning, match="too good to be true"):
         gf.evaluate(model, X[:20], y[:20])
 
@@ -144,3 +145,16 @@ def test_a_report_says_that_it_knows_no_sample_weights(tmp_path):
     with pytest.warns(gf.GlassfitWarning, match="every row the weight 1"):
         gf.report(model, rows[50:], target[50:], tmp_path / "r.html", examples=False)
     assert "every row the weight 1" in (tmp_path / "r.html").read_text("utf-8")
+
+
+def test_python_options_are_only_in_the_technical_details(tmp_path):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"plan. a=b": rng.choice(["basic", "gold"], 200), "x": rng.normal(size=200)})
+    y = (X["plan. a=b"] == "basic") & (rng.random(200) < 0.5)
+    with pytest.warns(UserWarning, match="firth=True"):
+        model = gf.LogisticRegression().fit(X[:100], y[:100])
+    gf.report(model, X[100:], y[100:], tmp_path / "r.html")
+    main, _, details = Page(tmp_path / "r.html").text.rpartition("Technical details")
+    assert "where 'plan. a=b' is 'gold'" in main
+    assert "firth" not in main
+    assert "firth=True" in details

@@ -6,28 +6,31 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from glassfit.evaluation.held_out_checks import check_outcomes
-from glassfit.evaluation.leakage import leak_warnings
-from glassfit.evaluation.outcomes import Amounts, Choices
+from glassfit.evaluation.held_out_checks import run_checks
+from glassfit.evaluation.leakage import leakage_warnings
+from glassfit.evaluation.predictions import ClassPredictions, NumericPredictions
 from glassfit.tables.schema_inference import infer_table
 from glassfit.tables.target import Amount, Classes
 
 rng = np.random.default_rng(0)
 SIGNAL, NOISE = 3 * rng.normal(size=3000), rng.normal(size=3000)
-SOUND = Amounts(SIGNAL + NOISE, SIGNAL, SIGNAL - 1.96, SIGNAL + 1.96, 0 * SIGNAL)
+SOUND = NumericPredictions(SIGNAL + NOISE, SIGNAL, SIGNAL - 1.96, SIGNAL + 1.96, 0 * SIGNAL)
 
 
 def failed(held_out):
-    return [check.question for check in check_outcomes(held_out) if not check.passed]
+    return [check.question for check in run_checks(held_out) if not check.passed]
 
 
 @pytest.mark.parametrize(
     ("errors", "questions"),
     [
         (NOISE, []),
-        (1.3 * NOISE, ["Are the intervals wide enough?"]),
-        (NOISE * np.where(SIGNAL > 1.3, 1.25, 0.6), ["For high and low predictions alike?"]),
-        (0.8 * NOISE + 0.4, ["Is it right on average?"]),
+        (1.3 * NOISE, ["Are the intervals wide enough (coverage)?"]),
+        (
+            NOISE * np.where(SIGNAL > 1.3, 1.25, 0.6),
+            ["Do the intervals suit both low and high predictions?"],
+        ),
+        (0.8 * NOISE + 0.4, ["Are the predictions right on average (bias)?"]),
         (np.repeat(NOISE[:300], 10) * 0.9, ["Are the rows independent?"]),
     ],
 )
@@ -41,12 +44,12 @@ def test_overconfident_probabilities():
     def stated(sharpness):
         positive = 1 / (1 + np.exp(-sharpness * SIGNAL))
         classes = Classes("y", (0, 1), (0.5, 0.5))
-        return Choices(
+        return ClassPredictions(
             classes, actual, np.column_stack([1 - positive, positive]), np.full((3000, 2), 0.5)
         )
 
     assert failed(stated(1)) == []
-    assert failed(stated(3)) == ["Can the probabilities be taken at their word?"]
+    assert failed(stated(3)) == ["Are the predicted probabilities accurate (calibration)?"]
 
 
 A, B = rng.lognormal(size=(2, 400))
@@ -62,10 +65,10 @@ A, B = rng.lognormal(size=(2, 400))
         (np.where(NOISE[:400] > 0, 1.0, np.nan), NOISE[:400] > 0, "'extra' alone"),
         ([f"c{i % 150}" for i in range(400)], NOISE[:400], None),
     ],
-    ids=["honest", "transformed", "a sum", "a level", "a gap", "many levels"],
+    ids=["no leak", "transformed", "a sum", "a level", "missing values", "many levels"],
 )
 def test_leaks(extra, y, named):
     X = pd.DataFrame({"a": A, "b": B, "extra": extra})
     target, coded = (Amount if y.dtype.kind == "f" else Classes).learn(y, X.index, None)
-    found = leak_warnings(infer_table(X, True, list(X), coded, None)[0], target, coded)
+    found = leakage_warnings(infer_table(X, True, list(X), coded, None)[0], target, coded)
     assert [named in text for text in found] == ([] if named is None else [True])

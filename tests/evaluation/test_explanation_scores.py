@@ -85,7 +85,7 @@ def test_instability_skips_copies(options):
         ((predict, X, GIVEN[:, :3], REFERENCE), "one for each of X's 60 rows and 4 columns"),
         ((predict, X, GIVEN * np.nan, REFERENCE), "finite"),
         ((predict, X, GIVEN, REFERENCE[:2]), "one value for each"),
-        ((lambda rows: rows, X, GIVEN, REFERENCE), "one number a row"),
+        ((lambda rows: rows, X, GIVEN, REFERENCE), "one number for each row"),
     ],
 )
 def test_bad_arguments(arguments, message):

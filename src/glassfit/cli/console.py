@@ -1,4 +1,4 @@
-"""What the user sees beside the results: progress, remarks, warnings and errors, on stderr."""
+"""Progress, remarks, warnings and errors. They all go to standard error."""
 
 import io
 import re
@@ -15,7 +15,7 @@ from glassfit.errors import GlassfitError
 from glassfit.numerics.progress import listening
 
 _SECONDS_BETWEEN_LINES = 5.0
-# Messages spell options as Python arguments; these are the same options as flags.
+# The library's messages write options as Python arguments. These patterns turn them into flags.
 _FLAGS = [
     (r"\bheader=False\b", "--no-header"),
     (r"\bheader=True\b", "--header"),
@@ -25,10 +25,11 @@ _FLAGS = [
 ]
 
 
-def remark(text: str) -> None:
-    """Tell the user something that is not a result."""
-    # Not through click, so that a spinner, which stands in for sys.stderr, makes room.
-    print(_with_flags(text), file=sys.stderr, flush=True)
+def remark(*texts: str) -> None:
+    """Tell the user things that are not results, each on its own line."""
+    # A spinner replaces sys.stderr so that it can move out of the way. click.echo would bypass it.
+    for text in texts:
+        print(_with_flags(text), file=sys.stderr, flush=True)
 
 
 def _with_flags(text: str) -> str:
@@ -38,11 +39,11 @@ def _with_flags(text: str) -> str:
 
 
 @contextmanager
-def running() -> Iterator[None]:
-    """Show each warning once as a plain line, and a user's mistake without a traceback."""
+def plain_errors() -> Iterator[None]:
+    """Show each warning once, as one line, and show a user's mistake without a traceback."""
     shown = set()
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # a terminal may not have a column name's letters
+        sys.stdout.reconfigure(errors="replace")  # the terminal's encoding may lack some letters
 
     def show(message: Warning | str, *_: Any, **__: Any) -> None:
         if str(message) not in shown:
@@ -57,16 +58,16 @@ def running() -> Iterator[None]:
         except GlassfitError as error:
             raise click.ClickException(_with_flags(str(error))) from error
         except MemoryError as error:
-            raise click.ClickException("There is not enough memory; try fewer rows.") from error
+            raise click.ClickException("There is not enough memory. Try fewer rows.") from error
         except BrokenPipeError:
-            raise  # click ends quietly when the reader, such as `head`, has had enough
+            raise  # click exits quietly when a reader such as `head` closes the pipe
         except OSError as error:
             raise click.ClickException(str(error)) from error
 
 
 @contextmanager
-def working() -> Iterator[None]:
-    """Show the progress of long work: a spinner on a terminal, otherwise an occasional line."""
+def showing_progress() -> Iterator[None]:
+    """Show progress as a spinner on a terminal, and otherwise as a line every few seconds."""
     if sys.stderr.isatty():
         from rich.console import Console
         from rich.text import Text

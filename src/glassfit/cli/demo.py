@@ -4,11 +4,10 @@ from pathlib import Path
 
 import click
 
-from glassfit.cli.console import remark, working
-from glassfit.cli.fit import configured, write_outputs
-from glassfit.cli.outputs import write_result
-from glassfit.cli.problem import Problem
-from glassfit.cli.use import print_explanation
+from glassfit.cli.console import remark
+from glassfit.cli.fit import fit_and_write
+from glassfit.cli.outputs import write_table
+from glassfit.cli.training_data import TrainingData
 from glassfit.models import registry
 
 _FOLDER = Path("glassfit-demo")
@@ -28,32 +27,33 @@ _NAMES = {
 
 @click.command()
 def demo() -> None:
-    """Fit, explain and report on a small diabetes study, in ./glassfit-demo.
+    """Run an example on a small diabetes study, and write its files to ./glassfit-demo.
 
     A simulated table of house sales is also written there, for you to try next.
     """
     from sklearn.datasets import load_diabetes
+
+    from glassfit.display.terminal import explanation_text
 
     table = load_diabetes(as_frame=True, scaled=False).frame.rename(columns=_NAMES)
     known, new = table.iloc[_NEW_ROWS:], table.iloc[:_NEW_ROWS].drop(columns="progression")
     known = known.reset_index(drop=True)
     _FOLDER.mkdir(exist_ok=True)
     _write_house_sales()
-    remark("Predicting a year's progression of diabetes (data of Efron and others, 2004).")
+    remark("Predicting how diabetes progresses in one year (data from Efron and others, 2004).")
     data, rows, saved, report = (
         str(_FOLDER / name)
         for name in ("diabetes.csv", "new.csv", "diabetes.glassfit", "report.html")
     )
-    write_result(known, data)
-    write_result(new, rows)
-    model = configured(registry.DEFAULT, "regression", {})
-    problem = Problem(known.drop(columns="progression"), known["progression"], "regression", [])
-    with working():
-        write_outputs(model.fit(problem.X, problem.y), problem, saved, report)
+    write_table(known, data)
+    write_table(new, rows)
+    estimator = registry.by_name(registry.DEFAULT, "regression")()
+    training = TrainingData(known[new.columns], known["progression"], "regression", [])
+    model = fit_and_write(estimator, training, saved, report, examples=True)
     remark("")
-    print_explanation(model, new[:1], model.explain(new[:1]), 0.95, None)
+    click.echo(explanation_text(model, new[:1], estimator.explain(new[:1]), 0.95, None))
     remark(
-        f"\nOpen {report} in a browser. The same, step by step:\n"
+        f"\nOpen {report} in a browser. To do the same step by step, run:\n"
         f"  glassfit fit {data} --target progression --output {saved} --report {report}\n"
         f"  glassfit predict {saved} {rows}\n"
         f"  glassfit explain {saved} {rows} --row 0"
@@ -66,6 +66,6 @@ def _write_house_sales() -> None:
 
     table = simulate_house_sales(_HOUSE_SALES + _NEW_ROWS)
     remark("Simulating a table of house sales, for you to try after this demo.")
-    write_result(table.iloc[:_HOUSE_SALES], str(_FOLDER / "house_sales.csv"))
-    write_result(table.iloc[_HOUSE_SALES:].drop(columns="price"), str(_FOLDER / "for_sale.csv"))
+    write_table(table.iloc[:_HOUSE_SALES], str(_FOLDER / "house_sales.csv"))
+    write_table(table.iloc[_HOUSE_SALES:].drop(columns="price"), str(_FOLDER / "for_sale.csv"))
     remark("")

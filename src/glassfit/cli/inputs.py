@@ -1,83 +1,54 @@
-"""Reading a command's table, and the options that say how."""
+"""Reading a command's inputs: a saved model and a table."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-import click
-
 from glassfit.cli.console import remark
+from glassfit.errors import GlassfitError, counted, did_you_mean
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from glassfit.core.estimator import Estimator
+    from glassfit.core.fitted_model import FittedModel
     from glassfit.io.reading import Piece
 
 STANDARD_STREAM = "-"
 
 
-def pairs(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
-    """Parse a repeated NAME=VALUE option. A column's name may itself hold an equals sign."""
-    result = {}
-    for pair in given:
-        name, equals, value = pair.rpartition("=") if param.name == "types" else pair.partition("=")
-        if not equals:
-            raise click.BadParameter(f"write it as {param.metavar}, not {pair!r}.")
-        result[name] = value
-    return result
+def load_model(path: str) -> "FittedModel":
+    """Open a saved model."""
+    from glassfit.core.fitted_model import FittedModel
+    from glassfit.io.saving import load
+
+    return FittedModel(load(path))
 
 
-_READING_OPTIONS = [
-    click.option(
-        "--type",
-        "types",
-        multiple=True,
-        metavar="COLUMN=KIND",
-        callback=pairs,
-        help="Read a column as number, text, date or boolean. Repeatable.",
-    ),
-    click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
-    click.option("--separator", metavar="CHAR", help="The character between cells."),
-    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
-    click.option(
-        "--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="How to read 03/04/2024."
-    ),
-    click.option("--encoding", metavar="NAME", help="If not UTF-8, UTF-16 or Windows-1252."),
-    click.option(
-        "--header/--no-header", default=None, help="Whether the first row holds the names."
-    ),
-]
+def load_model_and_rows(
+    path: str, data: str, target: str | None, **reading: Any
+) -> "tuple[FittedModel, pd.DataFrame, pd.Series[Any]]":
+    """Open a saved model, and read the rows of `data` that have a target, as X and y."""
+    model = load_model(path)
+    target = target or model.target.name
+    ((table, remarks, _),) = read_chunks(data, reading, model, target, whole=True)
+    remark(*remarks)
+    X, y, remarks = split_target(table, find_column(target, table))
+    remark(*remarks)
+    return model, X, y
 
 
-def reading_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the options of `read_table`, as keyword arguments for `read_data`."""
-    for option in reversed(_READING_OPTIONS):
-        command = option(command)
-    return command
-
-
-def read_data(
+def read_chunks(
     path: str,
     reading: dict[str, Any],
-    model: "Estimator[Any] | None" = None,
-    target: str | None = None,
-) -> "tuple[pd.DataFrame, list[str]]":
-    """Read a table and pass on the remarks. With a `model`, read the columns as in fitting."""
-    ((table, remarks, _),) = read_data_pieces(path, reading, model, target, whole=True)
-    for text in remarks:
-        remark(text)
-    return table, remarks
-
-
-def read_data_pieces(
-    path: str,
-    reading: dict[str, Any],
-    model: "Estimator[Any] | None",
+    model: "FittedModel | None" = None,
     target: str | None = None,
     whole: bool = False,
 ) -> "Iterator[Piece]":
-    """Read a table as `read_data` does, but a piece at a time, and leave the remarks unsaid."""
+    """Read a table one chunk at a time or, with `whole`, as a single chunk.
+
+    With a `model`, each column is read as the type that it had in training. The caller prints the
+    remarks that come with each chunk.
+    """
     from glassfit.io.reading import read_pieces
     from glassfit.io.tables.read_options import Options
 
@@ -85,30 +56,61 @@ def read_data_pieces(
     if model is None:
         yield from read_pieces(source, Options(**reading), whole=whole)
         return
-    schema, options = model._fitted.schema, Options(**reading, **_expected_by(model, target))
-    # A file's names are text even where the model's, from a pandas frame, were numbers.
-    names = {str(name): name for name in schema.names}
-    for piece in read_pieces(source, options, set(map(str, schema.used)), whole):
-        yield piece._replace(table=piece.table.rename(columns=names))
+    options = Options(**reading, **_training_types(model, target))
+    # A file's column names are text, even where the training frame's were numbers.
+    names = {str(name): name for name in model.schema.names}
+    for chunk in read_pieces(source, options, set(map(str, model.schema.used)), whole):
+        yield chunk._replace(table=chunk.table.rename(columns=names))
 
 
-def _expected_by(model: "Estimator[Any]", target: str | None) -> dict[str, Any]:
-    """Return the reader's `hints` and `levels`, which make it read columns as in fitting."""
+def _training_types(model: "FittedModel", target: str | None) -> dict[str, Any]:
+    """Return the reader's `hints` and `levels`, which make it read columns as in training."""
     from glassfit.tables.columns import Categorical
     from glassfit.tables.target import Classes
 
-    hints, levels, described = {}, {}, model._fitted.target
-    known: dict[str, tuple[Any, ...]] = {}
-    if target and isinstance(described, Classes):
-        known[target] = described.labels
-    for column in model._fitted.schema.columns:
+    hints, levels = {}, {}
+    categories: dict[str, tuple[Any, ...]] = {}
+    if target and isinstance(model.target, Classes):
+        categories[target] = model.target.labels
+    for column in model.schema.columns:
         if isinstance(column, Categorical):
-            known[str(column.name)] = column.levels
+            categories[str(column.name)] = column.levels
         elif column.unit != "duration":
             hints[str(column.name)] = "number" if column.unit == "number" else "date"
-    for name, values in known.items():
+    for name, values in categories.items():
         if texts := [value for value in values if isinstance(value, str)]:
             hints[name], levels[name] = "text", texts
         elif all(isinstance(value, bool | None) for value in values):
             hints[name] = "boolean"
     return {"hints": hints, "levels": levels}
+
+
+def find_column(name: str, table: "pd.DataFrame") -> str:
+    """Return the column with this name, ignoring differences in white space."""
+    if name in table.columns:
+        return name
+    for column in table.columns:
+        if str(column).split() == name.split():
+            return column
+    raise GlassfitError(f"The table has no column {name!r}. {did_you_mean(name, table.columns)}")
+
+
+def split_target(
+    table: "pd.DataFrame", target: str
+) -> "tuple[pd.DataFrame, pd.Series[Any], list[str]]":
+    """Return X and y without the rows whose target is missing, and a remark about those rows."""
+    missing = table[target].isna()
+    remarks = missing_target_remarks(target, int(missing.sum()), len(table))
+    if remarks:
+        table = table[~missing]
+    y = table[target]
+    if remarks and y.dtype.kind == "f" and (y % 1 == 0).all() and y.abs().max() < 2**53:
+        y = y.astype("int64")  # it was only the missing values that turned the class 1 into 1.0
+    return table.drop(columns=target), y, remarks
+
+
+def missing_target_remarks(target: str, missing: int, rows: int) -> list[str]:
+    """Say how many rows have no target, if any. Refuse a table in which no row has one."""
+    if missing == rows:
+        raise GlassfitError(f"The target {target!r} is missing in every row.")
+    return [f"Left out {counted(missing, 'row')} where {target!r} is missing."] if missing else []

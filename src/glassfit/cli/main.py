@@ -1,18 +1,26 @@
-"""The `glassfit` command."""
+"""The `glassfit` command, which lists all the others."""
 
 import click
 
 from glassfit import __version__
-from glassfit.cli.console import running
+from glassfit.cli.compare import compare
+from glassfit.cli.console import plain_errors
 from glassfit.cli.demo import demo
+from glassfit.cli.diagnose import diagnose
+from glassfit.cli.evaluate import evaluate
+from glassfit.cli.explain import explain
 from glassfit.cli.fit import fit
-from glassfit.cli.judge import compare, diagnose, evaluate, report
-from glassfit.cli.use import explain, models, predict, summary
+from glassfit.cli.models import models
+from glassfit.cli.predict import predict
+from glassfit.cli.report import report
+from glassfit.cli.summary_command import summary
 
 
 class _Commands(click.Group):
+    """Commands that are listed in the order given, and that report errors without a traceback."""
+
     def invoke(self, ctx: click.Context) -> None:
-        with running():
+        with plain_errors():
             super().invoke(ctx)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -28,5 +36,6 @@ class _Commands(click.Group):
 def main() -> None:
     """Fit a model to a table, predict with intervals, and explain each prediction by column.
 
-    Results go to standard output, progress and remarks to standard error. Try `glassfit demo`.
+    Results go to standard output. Progress and warnings go to standard error. To see an example,
+    run `glassfit demo`.
     """

@@ -1,8 +1,8 @@
-"""Writing a command's results, never over its inputs."""
+"""Writing a command's results, without ever overwriting its inputs."""
 
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
@@ -15,56 +15,45 @@ from glassfit.errors import GlassfitError
 from glassfit.io.atomic import check_writable, replacing
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.figure import Figure
 
-    from glassfit.core.estimator import Estimator
-
-_IMAGE_FORMATS = ("png", "svg", "pdf")
+    from glassfit.core.fitted_model import FittedModel
 
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Write the result as JSON.")
-plot_option = click.option(
-    "--plot", metavar="IMAGE", help="Draw the result as a .png, .svg or .pdf file."
-)
+def file_name(output: str | None) -> str | None:
+    """Return the file that --output names, or `None` if it means standard output."""
+    return None if output == STANDARD_STREAM else output
 
 
 def check_outputs(
     outputs: Iterable[str | None], inputs: Iterable[str], plot: str | None = None
 ) -> None:
-    """Refuse at once an output that cannot be written or would replace another file in use."""
-    if plot is not None and _extension(plot) not in _IMAGE_FORMATS:
-        raise GlassfitError(f"The plot's name must end in .png, .svg or .pdf, and {plot} does not.")
-    taken = list(inputs)
-    for output in [*outputs, plot]:
-        if output is None:
-            continue
+    """Before any work, refuse an output that cannot be written or would replace a file in use."""
+    if plot is not None and _extension(plot) not in ("png", "svg", "pdf"):
+        raise GlassfitError(f"The plot's name must end in .png, .svg or .pdf, but it is {plot}.")
+    in_use = list(inputs)
+    for output in (name for name in [*outputs, plot] if name is not None):
         if output == STANDARD_STREAM:
-            raise GlassfitError("This output needs a file's name, not -.")
+            raise GlassfitError("This output must be a file, so it cannot be - (standard output).")
         check_writable(output)
-        for other in taken:
+        for other in in_use:
             if os.path.isdir(other) and Path(other).resolve() in Path(output).resolve().parents:
-                raise GlassfitError(f"{output} is inside {other}, which is read; write elsewhere.")
-            linked = (
-                os.path.exists(output) and os.path.exists(other) and os.path.samefile(output, other)
-            )
-            if linked or os.path.realpath(output) == os.path.realpath(other):
-                raise GlassfitError(
-                    f"Writing {output} would overwrite {other}; choose another name."
-                )
-        taken.append(output)
+                raise GlassfitError(f"{output} is inside {other}, the input. Write it elsewhere.")
+            if _same_file(output, other):
+                raise GlassfitError(f"{output} would overwrite {other}. Choose another name.")
+        in_use.append(output)
 
 
-def write_result(result: Any, path: str | None = None, as_json: bool = False) -> None:
-    """Write a table as CSV, or anything as JSON, to a file or to standard output."""
-    from glassfit.io.writing import write_csv, write_json
-
-    with writing_to(path) as file:
-        (write_json if as_json else write_csv)(result, file)
+def _same_file(a: str, b: str) -> bool:
+    """Return whether two paths lead to one file, which need not exist yet."""
+    linked = os.path.exists(a) and os.path.exists(b) and os.path.samefile(a, b)
+    return linked or os.path.realpath(a) == os.path.realpath(b)
 
 
 @contextmanager
-def writing_to(path: str | None) -> Iterator[IO[bytes]]:
-    """Open standard output, or a file that takes its name only once it is complete."""
+def open_output(path: str | None) -> Iterator[IO[bytes]]:
+    """Open standard output, or a file that gets its name only when it is complete."""
     if path is None or path == STANDARD_STREAM:
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
@@ -74,27 +63,48 @@ def writing_to(path: str | None) -> Iterator[IO[bytes]]:
     remark(f"Wrote {path}.")
 
 
-def write_summary(model: "Estimator[Any]", as_json: bool) -> None:
-    """Print a model's summary."""
-    summary, fitted = model.summary(), model._fitted
+def print_result(result: object, as_json: bool, **fields: Any) -> None:
+    """Print a result as text or, with `as_json`, print the `fields` as a JSON object."""
+    from glassfit.io.writing import write_json
+
     if not as_json:
-        click.echo(summary)
+        click.echo(result)
         return
-    facts = {
-        "model": type(model).__name__,
-        "parameters": model.get_params(),
-        "target": fitted.target.name,
-        "rows": fitted.rows,
-        "columns": fitted.schema.used,
-    }
-    write_result(facts | {"summary": summary._blocks}, as_json=True)
+    with open_output(None) as file:
+        write_json(fields, file)
 
 
-def write_plot(figure: "Figure", path: str) -> None:
-    """Write a picture in the format that its name ends in."""
-    with replacing(path) as file:
-        figure.savefig(file, format=_extension(path), dpi=150)
-    remark(f"Wrote {path}.")
+def print_summary(model: "FittedModel", as_json: bool) -> None:
+    """Print a model's summary."""
+    from glassfit.core.fitted_model import summary_blocks
+
+    summary = model.estimator.summary()
+    print_result(
+        summary,
+        as_json,
+        model=model.model_class.name,
+        parameters=model.estimator.get_params(),
+        target=model.target.name,
+        rows=model.training_rows,
+        columns=model.schema.used,
+        summary=summary_blocks(summary),
+    )
+
+
+def write_table(table: "pd.DataFrame", path: str | None) -> None:
+    """Write a table as CSV, if a path was given."""
+    from glassfit.io.writing import write_csv
+
+    if path is not None:
+        with open_output(path) as file:
+            write_csv(table, file)
+
+
+def write_plot(draw: "Callable[[], Figure]", path: str | None) -> None:
+    """Draw a figure and write it in the format of its extension, if a path was given."""
+    if path is not None:
+        with open_output(path) as file:
+            draw().savefig(file, format=_extension(path), dpi=150)
 
 
 def _extension(path: str) -> str:

@@ -1,35 +1,39 @@
-"""Working through a table a piece at a time, so that it need not fit in memory."""
+"""Processing a table one chunk at a time, so that it does not have to fit in memory."""
 
 import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from glassfit.cli.console import remark, working
-from glassfit.cli.inputs import STANDARD_STREAM
-from glassfit.cli.outputs import writing_to
+from glassfit.cli.console import remark, showing_progress
+from glassfit.cli.inputs import read_chunks
+from glassfit.cli.outputs import file_name, open_output
 from glassfit.errors import GlassfitError, counted
 from glassfit.numerics.progress import stage
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from glassfit.core.fitted_model import FittedModel
     from glassfit.io.reading import Piece
 
 Result = TypeVar("Result")
 
-# Text takes many times the memory of the numbers that it spells.
+# Output is formatted in slices of this size, because text takes far more memory than numbers.
 _SLICE_CELLS = 500_000
-_MOST_LATE_REMARKS = 30
+_MAX_LATE_REMARKS = 30
+# A remark that counts something: the words before the count, the count, its noun, the words after.
 _COUNT = re.compile(r"(.*?\b(?:in|read|Skipped) )([\d,]+) (row|cell|empty line)s?\b([^,.]*)")
+# An example cell. Remarks that differ only in their example are the same remark.
 _EXAMPLE = re.compile(r"""('[^']*'|"[^"]*") on (line|row) \d+""")
 
 
 class Stream:
-    """The pieces of a table, with progress, and with each remark made once."""
+    """The chunks of a table. It shows progress as they are read, and prints each remark once."""
 
-    def __init__(self, pieces: "Iterable[Piece]") -> None:
-        self._pieces = pieces
+    def __init__(self, path: str, reading: dict[str, Any], model: "FittedModel") -> None:
+        self._chunks = read_chunks(path, reading, model)
         self._remarks = _Remarks()
         self._done = 0
 
@@ -40,30 +44,26 @@ class Stream:
         output: str | None,
         as_json: bool,
     ) -> None:
-        """Do `work` on each piece, and write the `slices` of its result."""
-
-        def all_slices() -> Iterator[Any]:
-            for piece in self._read():
-                yield from slices(self._work(work, piece))
-
+        """Apply `work` to each chunk, and write the `slices` of each result."""
+        results = (self._work(work, chunk) for chunk in self._read())
         try:
-            write_slices(all_slices(), output, as_json)
+            write_slices(chain.from_iterable(map(slices, results)), output, as_json)
         except GlassfitError as error:
             if not self._done:
                 raise
             state = (
                 f"The output stops after the first {counted(self._done, 'row')}."
-                if output in (None, STANDARD_STREAM)
+                if file_name(output) is None
                 else f"{output} was not written."
             )
             raise GlassfitError(f"{error} {state}", error.option) from error
 
     def row(self, number: int) -> "pd.DataFrame":
-        """Return one row. All are read, since a later one may show how this one is meant."""
+        """Return one row. All rows are read, because a later one may show that it was misread."""
         found = None
-        for piece in self._read():
-            if number in piece.table.index:
-                found = piece.table.loc[[number]]
+        for chunk in self._read():
+            if number in chunk.table.index:
+                found = chunk.table.loc[[number]]
         if found is None:
             raise GlassfitError(
                 f"There is no row {number}: DATA has {counted(self._done, 'row')}, counted from 0."
@@ -71,73 +71,76 @@ class Stream:
         return found
 
     def _read(self) -> "Iterator[Piece]":
-        for piece in self._pieces:
-            self._remarks.say(piece.remarks, piece)
-            yield piece
-            self._done += len(piece.table)
-            if not _is_whole(piece):
+        for chunk in self._chunks:
+            self._remarks.add(chunk.remarks, chunk)
+            yield chunk
+            self._done += len(chunk.table)
+            if not _is_whole(chunk):
                 remark(f"... {self._done:,} rows done")
-        self._remarks.sum_up()
+        self._remarks.print_totals()
 
-    def _work(self, work: "Callable[[pd.DataFrame], Result]", piece: "Piece") -> Result:
+    def _work(self, work: "Callable[[pd.DataFrame], Result]", chunk: "Piece") -> Result:
         try:
-            with warnings.catch_warnings(record=True) as caught, working():
-                if _is_whole(piece):
-                    return work(piece.table)
-                with stage(f"{self._done:,} rows done; in the next piece"):
-                    return work(piece.table)
+            with warnings.catch_warnings(record=True) as caught, showing_progress():
+                if _is_whole(chunk):
+                    return work(chunk.table)
+                with stage(f"{self._done:,} rows done; in the next chunk"):
+                    return work(chunk.table)
         finally:
-            self._remarks.say([f"Warning: {each.message}" for each in caught], piece)
+            self._remarks.add([f"Warning: {each.message}" for each in caught], chunk)
 
 
-def _is_whole(piece: "Piece") -> bool:
-    return piece.is_last and (piece.table.empty or 0 in piece.table.index)
+def _is_whole(chunk: "Piece") -> bool:
+    return chunk.is_last and (chunk.table.empty or 0 in chunk.table.index)
 
 
 class _Remarks:
-    """Says a remark when it first comes, and at the end adds up those that count something."""
+    """Prints a remark the first time that it occurs, and totals any counts in it at the end.
+
+    A late remark is one that first occurs after the first chunk. Only so many of those are printed.
+    """
 
     def __init__(self) -> None:
-        self._said: set[str] = set()
+        self._printed: set[str] = set()
         self._counts: dict[tuple[str, str, str], list[int]] = {}
         self._late = 0
 
-    def say(self, texts: list[str], piece: "Piece") -> None:
-        rows = piece.table.index
+    def add(self, texts: list[str], chunk: "Piece") -> None:
+        rows = chunk.table.index
         for text in dict.fromkeys(texts):
             key = _EXAMPLE.sub("", text)
-            if not _is_whole(piece) and (count := _COUNT.match(text)):
+            if not _is_whole(chunk) and (count := _COUNT.match(text)):
                 key = count[1] + count[3] + count[4]
                 counts = self._counts.setdefault((count[1], count[3], count[4]), [])
                 counts.append(int(count[2].replace(",", "")))
                 text += f" This counts only rows {rows[0]:,} to {rows[-1]:,}."
-            if key in self._said:
+            if key in self._printed:
                 continue
-            self._said.add(key)
+            self._printed.add(key)
             self._late += len(rows) > 0 and rows[0] > 0
-            if self._late <= _MOST_LATE_REMARKS:
+            if self._late <= _MAX_LATE_REMARKS:
                 remark(text)
 
-    def sum_up(self) -> None:
+    def print_totals(self) -> None:
         for (start, noun, end), counts in self._counts.items():
-            if len(counts) > 1 or self._late > _MOST_LATE_REMARKS:
+            if len(counts) > 1 or self._late > _MAX_LATE_REMARKS:
                 remark(f"{start}{counted(sum(counts), noun)}{end}, over the whole file.")
-        if self._late > _MOST_LATE_REMARKS:
-            remark(f"Left out {counted(self._late - _MOST_LATE_REMARKS, 'more remark')}.")
+        if self._late > _MAX_LATE_REMARKS:
+            remark(f"Left out {counted(self._late - _MAX_LATE_REMARKS, 'more remark')}.")
 
 
-def slices_of(rows: int, cells_a_row: int) -> Iterator[slice]:
-    """Cut a piece's rows into runs that are turned into text together; at least one."""
+def row_slices(rows: int, cells_per_row: int) -> Iterator[slice]:
+    """Divide a chunk's rows into slices that are formatted together. There is always one."""
     from glassfit.tables.schema import batches
 
-    return batches(max(rows, 1), max(_SLICE_CELLS // cells_a_row, 1))
+    return batches(max(rows, 1), max(_SLICE_CELLS // cells_per_row, 1))
 
 
 def write_slices(slices: Iterable[Any], output: str | None, as_json: bool) -> None:
     """Write tables as one CSV, or lists of records as one JSON array."""
     from glassfit.io.writing import write_csv, write_json_array
 
-    with writing_to(output) as file:
+    with open_output(output) as file:
         if as_json:
             write_json_array(slices, file)
             return

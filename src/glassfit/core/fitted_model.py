@@ -18,7 +18,7 @@ import pandas as pd
 from glassfit.core.breakdown import Request
 from glassfit.core.estimator import Estimator, Fitted, Traits
 from glassfit.core.explanation import Explanation
-from glassfit.core.summary import Block, Note
+from glassfit.core.summary import Block, Note, Summary
 from glassfit.errors import GlassfitError
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.tables.fingerprint import share_seen
@@ -141,10 +141,6 @@ class FittedModel:
             return 0.0
         return share_seen(self.record.fingerprint, self.training_rows, table, actual)
 
-    def summary_blocks(self) -> tuple[Block, ...]:
-        """Return all the blocks of `summary()`, in order."""
-        return self.estimator.summary()._blocks
-
     def learned_blocks(self) -> list[Block]:
         """Return the blocks of the summary that say what the model learned."""
         return self.estimator._blocks()
@@ -168,6 +164,11 @@ def restore_fit(estimator: Estimator[Any], record: Fitted[Any]) -> None:
     reference = estimator._reference()
     with suppress(GlassfitError):  # a model that is too large to explain can still predict
         estimator._breakdown(reference[None, :].copy(), Request(reference))
+
+
+def summary_blocks(summary: Summary) -> tuple[Block, ...]:
+    """Return all the blocks of a summary, in order."""
+    return summary._blocks
 
 
 def contribution_table(explanation: Explanation, rows: slice, level: float) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""What all plots share: a figure free of pyplot's state, colours, and text that stays text."""
+"""What all plots share: colours, style, and figures that do not use pyplot's global state."""
 
 import io
 import warnings
@@ -19,7 +19,7 @@ PALETTE = (UP, DOWN, "#009E73", "#CC79A7", "#56B4E9", "#D55E00", INK)
 WIDTH = 7.0
 
 _STYLE: dict[Any, Any] = {
-    "text.parse_math": False,  # a column called cost_$_per_$ is not mathematics
+    "text.parse_math": False,  # so that a name like cost_$_per_$ is not set as a formula
     "text.usetex": False,
     "font.size": 10,
     "axes.spines.top": False,
@@ -30,21 +30,29 @@ _STYLE: dict[Any, Any] = {
 
 
 class Plot(Figure):
-    """A matplotlib figure that a notebook shows without pyplot having been imported."""
+    """A matplotlib figure that a notebook can show even if pyplot has not been imported."""
 
     def _repr_svg_(self) -> str:
         return to_svg(self)
 
 
 @contextmanager
-def new_plot(height: float, width: float = WIDTH) -> Iterator[Plot]:
-    """Make an empty figure, sized in inches, with the house style for what is drawn in it."""
+def new_plot(height: float, width: float = WIDTH, title: str = "") -> Iterator[Plot]:
+    """Make a figure, sized in inches. What is drawn inside the context gets the shared style."""
     with matplotlib.rc_context(_STYLE):
-        yield Plot(figsize=(width, height), layout="constrained")
+        figure = Plot(figsize=(width, height), layout="constrained")
+        if title:
+            figure.suptitle(title, x=0.01, ha="left")
+        yield figure
+
+
+def draw_points(axes: Axes, x: Any, y: Any, alpha: float = 0.5, label: str | None = None) -> None:
+    """Draw one small, translucent point for each row."""
+    axes.plot(x, y, "o", color=UP, alpha=alpha, markersize=3.5, markeredgewidth=0, label=label)
 
 
 def plain_numbers(axes: Axes, which: str = "x") -> None:
-    """Label ticks with whole values, without an offset or a power of ten in the corner."""
+    """Write tick labels in full, without an offset or a power of ten in the corner."""
     for name in which:
         axis = axes.xaxis if name == "x" else axes.yaxis
         axis.set_major_formatter(lambda value, _: format_number(value, digits=12))
@@ -54,7 +62,7 @@ def plain_numbers(axes: Axes, which: str = "x") -> None:
 
 
 def label_rows(axes: Axes, labels: list[str]) -> None:
-    """Name the rows of a horizontal chart from the top down, and mark zero."""
+    """Label the rows of a horizontal chart from the top down, and draw a line at zero."""
     axes.set_yticks(range(len(labels)), labels, parse_math=False)
     axes.set_ylim(len(labels) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)
@@ -64,8 +72,8 @@ def label_rows(axes: Axes, labels: list[str]) -> None:
 
 
 def to_svg(figure: Figure) -> str:
-    """Return the figure as an <svg> element whose text the browser sets in its own fonts."""
-    buffer = io.StringIO()
+    """Return the figure as an <svg> element whose text is drawn in the browser's own fonts."""
+    buffer, metadata = io.StringIO(), dict.fromkeys(["Date", "Creator", "Format", "Type"])
     with (
         matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "glassfit"}),
         warnings.catch_warnings(),
@@ -73,8 +81,6 @@ def to_svg(figure: Figure) -> str:
         warnings.filterwarnings(
             "ignore", "Glyph .* missing from|Matplotlib currently does not support"
         )
-        figure.savefig(
-            buffer, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"])
-        )
+        figure.savefig(buffer, format="svg", metadata=metadata)
     text = buffer.getvalue()
     return text[text.index("<svg") :]

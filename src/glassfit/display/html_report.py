@@ -1,139 +1,162 @@
-"""One offline HTML page about a fitted model, for the people who asked why."""
+"""The report: one self-contained HTML page about a fitted model, for a business reader."""
 
 import math
 import os
+import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import jinja2
-import numpy as np
 from markupsafe import Markup
 
 from glassfit import __version__
 from glassfit.core.estimator import Estimator
+from glassfit.core.fitted_model import FittedModel
 from glassfit.core.summary import Block, Note
-from glassfit.display.accuracy_plots import MOST_POINTS, plot_accuracy
+from glassfit.display.accuracy_plots import MAX_POINTS, plot_accuracy
 from glassfit.display.figures import to_svg
 from glassfit.display.report_examples import choose_examples
 from glassfit.display.summary_plots import block_html
-from glassfit.errors import GlassfitWarning, warn
-from glassfit.evaluation.findings import Findings, investigate
-from glassfit.evaluation.held_out import overlap_cautions, share_trained_on
-from glassfit.evaluation.outcomes import Choices
+from glassfit.errors import GlassfitWarning, counted, warn
+from glassfit.evaluation.assessment import Assessment, assess
+from glassfit.evaluation.held_out import overlap_warnings
 from glassfit.io.atomic import check_writable, replacing
 from glassfit.tables.formatting import format_number, format_together
 
 # With the rest of the page, this keeps the file under 1 MB.
-_MOST_BYTES_OF_DETAIL = 600_000
-_MEASURES = {
-    "log-odds": "log-odds",
-    "log": "a logarithmic scale",
-    "probability": "probability",
-    "score": "a score",
-}
+_MAX_DETAIL_BYTES = 600_000
+# Messages quote the user's names and values, which may contain full stops or look like code.
+_QUOTED = re.compile(r"""(?<!\w)('[^']*'|"[^"]*")""")
+_SENTENCE = re.compile(rf"(?:{_QUOTED.pattern}|.)+?(?:\.\s+|$)", re.DOTALL)
+# A keyword argument, a method call or a command-line flag.
+_CODE = re.compile(r"\w=\S|\w\(\)|\s--[a-z]")
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("glassfit.display"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters["number"] = lambda number: format_number(number, 3)
+_TEMPLATES.filters["percent"] = lambda share: f"{share:.1%}"
+_TEMPLATES.filters["rounded_like"] = lambda number, others: format_together([number], others)[0]
+_TEMPLATES.filters["counted"] = counted
+_TEMPLATES.tests["finite"] = math.isfinite
 
 
 def report(
     model: Estimator[Any], X: Any, y: Any, path: str | os.PathLike[str], *, examples: bool = True
 ) -> None:
-    """Write a report on a fitted model as one HTML file that needs no network.
+    """Write a report on a fitted model, as one HTML file that needs no network.
+
+    The report is for a business reader. It says how accurate the model is, which columns matter,
+    how some example rows are explained, and whether a linear model would do as well.
 
     Parameters
     ----------
-    model : a fitted glassfit model
-    X, y
-        Test rows, which the model was not fitted on. If they turn out to be mostly its training
-        rows, the accuracy figures come from fitting it again without each fold, with a warning.
-    path : str or path
-        Where to write the page.
-    examples : bool
-        Whether to explain a few single rows, which shows their values.
+    model : glassfit estimator
+        A fitted model.
+    X : DataFrame or array of shape (rows, columns)
+        Test rows, which the model was not fitted on. If most of them turn out to be training rows,
+        accuracy is measured by cross-validation instead, with a warning.
+    y : array of shape (rows,)
+        The actual target of those rows.
+    path : str or path-like
+        The file to write.
+    examples : bool, default=True
+        Whether to explain a few example rows. That shows their values to the reader.
+
+    Returns
+    -------
+    None
+        The report is written to `path`.
+
+    See Also
+    --------
+    evaluate : The accuracy and the explanation scores as numbers.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> import glassfit as gf
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> model = gf.LinearRegression().fit(X[:300], y[:300])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "report.html")
+    ...     gf.report(model, X[300:], y[300:], path)
+    ...     print("How accurate is the model?" in path.read_text("utf-8"))
+    True
     """
     check_writable(path)
-    table = model._code(X)
-    seen = share_trained_on(model, table, y)
-    if refit := seen > 0.5:
-        warn("The model was fitted on these rows, so the report measures accuracy by refitting.")
-    findings = investigate(model, table, y, refit)
-    for caution in [] if refit else overlap_cautions(seen):
-        findings.cautions.append(caution)
-        warn(caution)
-    write_report(model, findings, path, examples)
+    fitted = FittedModel(model)
+    table = fitted.code(X)
+    overlap = fitted.share_trained_on(table, y)
+    if refit := overlap > 0.5:
+        warn("The model was fitted on these rows, so the report cross-validates it instead.")
+    assessment = assess(fitted, table, y, refit)
+    for text in [] if refit else overlap_warnings(overlap):
+        assessment.warnings.append(text)
+        warn(text)
+    write_report(fitted, assessment, path, examples)
 
 
 def write_report(
-    model: Estimator[Any],
-    findings: Findings,
+    model: FittedModel,
+    assessment: Assessment,
     path: str | os.PathLike[str],
     examples: bool,
     remarks: Sequence[str] = (),
 ) -> None:
-    """Lay the findings out, with `remarks` on how the table was read and the model chosen."""
-    fitted, held_out, explanation = model._fitted, findings.held_out, findings.explanation
-    learned = model._blocks()
-    noted = [block for block in (*fitted.remarks, *learned) if isinstance(block, Note)]
-    warned = [note.text for note in noted if note.caution]
-    drivers = findings.drivers
+    """Write the page. `remarks` say how the table was read and how the model was chosen."""
+    learned = model.learned_blocks()
+    cautions = [b for b in (*model.remarks, *learned) if isinstance(b, Note) and b.caution]
+    notes = [*map(Note, remarks), *(note for note in model.remarks if not note.caution)]
+    shortened = [note for note in (*cautions, *notes) if _without_code(note) != note.text]
+    details = [*shortened, *(b for b in learned if not (isinstance(b, Note) and b.caution))]
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", GlassfitWarning)  # each row's notes are on the page
-        shown = choose_examples(model, findings) if examples else []
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("glassfit.display"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["number"] = lambda number: format_number(number, 3)
-    environment.filters["percent"] = lambda share: f"{share:.1%}"
-    environment.filters["together"] = format_together
-    environment.tests["finite"] = math.isfinite
-    page = environment.get_template("report.html").render(
-        target=fitted.target.name,
-        title=model._title,
-        training_rows=fitted.rows,
-        findings=findings,
-        held_out=held_out,
-        classes=held_out.by_class() if isinstance(held_out, Choices) else [],
-        measure=_MEASURES.get(explanation.scale),
-        cautions=[
-            *findings.cautions,
-            *(check.answer for check in findings.checks if not check.passed),
-            *warned,
-        ],
-        accuracy_picture=Markup(to_svg(plot_accuracy(held_out, fitted.target.name))),
-        most_points=MOST_POINTS,
-        leaders=[driver for driver in drivers[:3] if driver.size > drivers[0].size / 5],
-        longest_bar=max((d.size + np.nan_to_num(d.margin) for d in drivers), default=1),
-        other_columns=explanation.contributions.shape[1] - len(drivers),
-        examples=shown,
-        unexplained=[name for name in fitted.schema.used if name not in explanation.contributions],
-        is_linear=model._traits.linear,
-        data_notes=[*remarks, *(note.text for note in fitted.remarks if not note.caution)],
-        data_blocks=_as_html(model._data_blocks()),
-        model_blocks=_as_html([b for b in learned if not (isinstance(b, Note) and b.caution)]),
+        warnings.simplefilter("ignore", GlassfitWarning)  # the page shows each row's notes
+        example_rows = choose_examples(model, assessment) if examples else []
+    page = _TEMPLATES.get_template("report.html").render(
+        vars(assessment),
+        model=model,
+        fit_warnings=list(map(_without_code, cautions)),
+        data_notes=list(map(_without_code, notes)),
+        accuracy_plot=Markup(to_svg(plot_accuracy(assessment.held_out, model.target.name))),
+        max_points=MAX_POINTS,
+        examples=example_rows,
+        data_blocks=_as_html(model.data_blocks()),
+        model_blocks=_as_html(details),
         version=__version__,
     )
     with replacing(path) as file:
         file.write(page.encode())
 
 
-def _as_html(blocks: Sequence[Block]) -> list[Markup]:
-    shown, room, skipped = [], _MOST_BYTES_OF_DETAIL, 0
-    for block in blocks:
-        html = block_html(block)
+def _without_code(note: Note) -> str:
+    """Replace advice to a programmer, such as "Use firth=True.", by a pointer to the full note.
+
+    The first sentence states the problem, so it is always kept.
+    """
+    sentences = [match[0] for match in _SENTENCE.finditer(note.text)]
+    kept = sentences[:1] + [s for s in sentences[1:] if not _CODE.search(_QUOTED.sub("''", s))]
+    if kept == sentences:
+        return note.text
+    return f"{''.join(kept).rstrip()} There is more on this under “Technical details”."
+
+
+def _as_html(blocks: Iterable[Block]) -> list[Markup]:
+    """Render as many blocks as fit the size limit, and say how many did not."""
+    shown, room, skipped = [], _MAX_DETAIL_BYTES, 0
+    for html in map(block_html, blocks):
         if len(html.encode()) <= room:
-            shown.append(Markup(html))
+            shown.append(html)
             room -= len(html.encode())
         else:
             skipped += 1
     if skipped:
-        shown.append(
-            Markup(
-                Note(
-                    f"The model's summary has {skipped} more parts, too large for this page."
-                ).html_form()
-            )
-        )
-    return shown
+        text = f"The model's summary has {counted(skipped, 'more part')}, too large for this page."
+        shown.append(Note(text).html_form())
+    return list(map(Markup, shown))

@@ -1,36 +1,39 @@
-"""The few rows that a report explains, as bars that a page can lay out at any width."""
+"""The example rows that a report explains, with bars that the page can lay out at any width."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+import pandas as pd
 from markupsafe import Markup
 
-from glassfit.core.estimator import Estimator
-from glassfit.core.explanation import Explanation
+from glassfit.core.fitted_model import FittedModel, evidence_blocks
 from glassfit.display.terminal import prediction_text
-from glassfit.evaluation.findings import Findings
-from glassfit.evaluation.outcomes import LEVEL, Choices
+from glassfit.evaluation.assessment import Assessment
+from glassfit.evaluation.predictions import LEVEL
 from glassfit.tables.formatting import format_together, format_value, shorten
 
-_MOST_BARS, _MOST_ROWS_SEARCHED = 8, 50_000
+_MAX_BARS, _MAX_EVIDENCE, _MAX_ROWS_SEARCHED = 8, 8, 50_000
 
 
 @dataclass(frozen=True)
 class Bar:
-    """One contribution. Places are per cent of the track's width; `span` is its interval's."""
+    """One contribution. `zero`, `end`, `lower` and `upper` are in per cent of the chart's width."""
 
-    name: str
+    label: str
     value: str
-    amount: str
+    contribution: str
     zero: float
     end: float
-    span: tuple[float, float] | None
+    lower: float
+    upper: float
 
 
 @dataclass(frozen=True)
 class Example:
-    """One row: its prediction, and the sum that leads from the reference row's `base` to it."""
+    """One row's prediction, and the contributions that lead from the `base` to its `output`.
+
+    Only the row with the largest error has a `miss`: its actual value and its held-out prediction.
+    """
 
     title: str
     label: object
@@ -44,69 +47,56 @@ class Example:
     evidence: list[Markup]
 
 
-def choose_examples(model: Estimator[Any], findings: Findings) -> list[Example]:
-    """Explain a typical row, the highest, the lowest, and the worst missed held-out row."""
-    held_out, searched = findings.held_out, findings.rows[:_MOST_ROWS_SEARCHED]
-    output = (
-        model.predict_proba(searched)
-        if isinstance(held_out, Choices)
-        else model.predict(searched)[:, None]
-    )
-    several = output.shape[1] > 2
-    ranked = np.argsort(output.max(axis=1) if several else output[:, -1], kind="stable")
-    high, low = ("The surest", "The least sure") if several else ("The highest", "The lowest")
-    worst = int(held_out.losses.argmax())
-    titles = ["A typical prediction", high, low, "The worst missed"]
-    rows = findings.rows.iloc[
-        [ranked[len(ranked) // 2], ranked[-1], ranked[0], findings.tested[worst]]
-    ]
-    detailed, predicted = (
-        model.explain(rows),
-        model._prediction_table(rows, LEVEL, "prediction"),
-    )
-    missed = held_out.to_frame().iloc[[worst]]
-    miss = (
-        format_value(missed["actual"].iloc[0]),
-        format_value(missed["prediction"].iloc[0], digits=3),
-    )
+def choose_examples(model: FittedModel, assessment: Assessment) -> list[Example]:
+    """Explain the median, highest and lowest predictions, and the largest held-out error."""
+    positions = _rank_rows(model, assessment.rows[:_MAX_ROWS_SEARCHED])
+    worst = int(assessment.held_out.losses.argmax())
+    missed = assessment.held_out.to_frame().iloc[[worst]]
+    miss = format_value(missed["actual"].iloc[0]), format_value(missed["prediction"].iloc[0], 3)
+    rows = assessment.rows.iloc[[*positions.values(), assessment.tested[worst]]]
+    explanation, predicted = model.estimator.explain(rows), model.prediction_table(rows, LEVEL)
     examples = []
-    for i, title in enumerate(titles):
-        bars, yardstick = _bars(detailed, i)
-        base, total = format_together([detailed.base[i], detailed.output[i]], yardstick)
-        examples.append(
-            Example(
-                title,
-                rows.index[i],
-                prediction_text(predicted.iloc[i], LEVEL),
-                miss if title == titles[-1] else None,
-                detailed.notes.iloc[i],
-                detailed.subject(i),
-                base,
-                total,
-                bars,
-                [Markup(block.html_form()) for block in detailed._evidence_blocks(i, most=8)],
-            )
+    for i, title in enumerate([*positions, "The largest error"]):
+        table = explanation.largest(i, top=_MAX_BARS)
+        numbers = table[["contribution", "lower", "upper"]].to_numpy(float)
+        base, output = format_together([explanation.base[i], explanation.output[i]], numbers)
+        example = Example(
+            title=title,
+            label=rows.index[i],
+            prediction=prediction_text(predicted.iloc[i], LEVEL),
+            miss=None if title in positions else miss,
+            note=explanation.notes.iloc[i],
+            subject=explanation.subject(i),
+            base=base,
+            output=output,
+            bars=_bars(table),
+            evidence=[
+                Markup(b.html_form()) for b in evidence_blocks(explanation, i, _MAX_EVIDENCE)
+            ],
         )
+        examples.append(example)
     return examples
 
 
-def _bars(explanation: Explanation, row: int) -> tuple[list[Bar], Any]:
-    table = explanation.largest(row, top=_MOST_BARS)
-    numbers = table[["contribution", "lower", "upper"]].to_numpy(float)
-    least, most = np.nanmin(np.append(numbers, 0)), np.nanmax(np.append(numbers, 0))
-    per_unit = 100 / ((most - least) or 1)
-    amounts = format_together(numbers[:, 0], numbers, signed=True)
-    bars = [
-        Bar(
-            name,
-            shorten(value, 60),
-            amount,
-            -least * per_unit,
-            end,
-            (low, high) if high > low else None,
-        )
-        for name, value, amount, (end, low, high) in zip(
-            table["column"], table["value"], amounts, (numbers - least) * per_unit, strict=True
-        )
-    ]
-    return bars, numbers
+def _rank_rows(model: FittedModel, rows: pd.DataFrame) -> dict[str, int]:
+    """Return the positions of the median, the highest and the lowest prediction, by title."""
+    high, low = "The highest prediction", "The lowest prediction"
+    if model.model_class.task == "regression":
+        output = model.estimator.predict(rows)
+    elif (probabilities := model.estimator.predict_proba(rows)).shape[1] == 2:
+        output, high, low = probabilities[:, 1], "The highest probability", "The lowest probability"
+    else:
+        output = probabilities.max(axis=1)
+        high, low = "The most confident prediction", "The least confident prediction"
+    ranked = np.argsort(output, kind="stable").tolist()
+    return {"A typical prediction": ranked[len(ranked) // 2], high: ranked[-1], low: ranked[0]}
+
+
+def _bars(table: pd.DataFrame) -> list[Bar]:
+    """Scale the result of `Explanation.largest` so that its bars and intervals fill the width."""
+    numbers = table.assign(zero=0)[["zero", "contribution", "lower", "upper"]].to_numpy(float)
+    least, most = np.nanmin(numbers), np.nanmax(numbers)
+    places = 100 * (numbers - least) / ((most - least) or 1)
+    texts = format_together(table["contribution"], numbers, signed=True)
+    lines = zip(table["column"], table["value"], texts, places, strict=True)
+    return [Bar(name, shorten(value, 60), text, *place) for name, value, text, place in lines]

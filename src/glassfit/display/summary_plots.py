@@ -1,4 +1,4 @@
-"""Summary blocks as pictures."""
+"""Plots of the blocks of a summary."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -18,17 +18,17 @@ from glassfit.display.figures import (
 from glassfit.display.tree_plot import fits_a_page, plot_tree
 from glassfit.tables.formatting import format_percent, shorten
 
-_MOST_INTERVALS_DRAWN = 40
-_MOST_POINTS_MARKED = 60
+_MAX_INTERVALS_DRAWN = 40
+_MAX_POINTS_MARKED = 60
 
 
 def block_html(block: Block) -> str:
-    """Return a block as escaped HTML, drawn if a picture says it better."""
-    few = isinstance(block, Intervals) and len(block.labels) <= _MOST_INTERVALS_DRAWN
+    """Return a block as escaped HTML: a plot if it can be drawn legibly, and otherwise text."""
+    few = isinstance(block, Intervals) and len(block.labels) <= _MAX_INTERVALS_DRAWN
     if isinstance(block, Curve) or (isinstance(block, Intervals) and few):
         return f"<figure>{to_svg(plot_block(block))}</figure>"
     if isinstance(block, Tree) and fits_a_page(block):
-        # The picture shortens long conditions, so the text stays within reach.
+        # The plot shortens long conditions, so the full text is included too.
         text = f"<details><summary>As text</summary>{block.html_form()}</details>"
         return f"<figure>{to_svg(plot_tree(block))}</figure>{text}"
     return block.html_form()
@@ -39,49 +39,39 @@ def plot_block(block: Picture) -> Plot:
     if isinstance(block, Tree):
         return plot_tree(block)
     height = 3.6 if isinstance(block, Curve) else 1.2 + 0.28 * len(block.labels)
-    with new_plot(height) as figure:
+    with new_plot(height, title=shorten(block.title, 80)) as figure:
         axes = figure.subplots()
         if isinstance(block, Curve):
             _draw_curve(axes, block)
         else:
             _draw_intervals(axes, block)
-        figure.suptitle(shorten(block.title, 80), x=0.01, ha="left")
     return figure
 
 
 def _draw_intervals(axes: Axes, block: Intervals) -> None:
     places = np.arange(len(block.labels))
     axes.hlines(places, block.lower, block.upper, color=UP)
-    # Among dots with bars, a plain dot would pass for a very precise estimate.
+    # An estimate without an interval is hollow. A filled dot would look very precise.
     bounded = np.isfinite(block.lower)
     hollow = ~bounded & bounded.any()
     faces = np.where(hollow, "white", UP).tolist()
     axes.scatter(block.estimate, places, s=25, facecolors=faces, edgecolors=UP, zorder=3)
     label_rows(axes, [shorten(label, 36) for label in block.labels])
     bars = f", with {format_percent(block.level)} intervals" if bounded.any() else ""
-    bars += " (hollow: none)" if hollow.any() else ""
+    bars += " (a hollow dot has none)" if hollow.any() else ""
     axes.set_xlabel(shorten(block.quantity, 60) + bars)
 
 
 def _draw_curve(axes: Axes, block: Curve) -> None:
-    """The first lines get colours and a legend; any more are drawn faintly."""
+    """Draw the first few lines in colour with a legend, and any others in grey."""
     drawn = []
+    marker = "o" if block.discrete and len(block.x) <= _MAX_POINTS_MARKED else ""
     for i, line in enumerate(block.lines):
-        colour = PALETTE[i] if i < len(PALETTE) else "#cccccc"
-        marker = "o" if block.discrete and len(block.x) <= _MOST_POINTS_MARKED else ""
-        drawn += axes.plot(
-            block.x,
-            line.y,
-            color=colour,
-            marker=marker,
-            markersize=4,
-            zorder=2 + (i < len(PALETTE)),
-        )
+        colour, layer = (PALETTE[i], 3) if i < len(PALETTE) else ("#cccccc", 2)
+        drawn += axes.plot(block.x, line.y, color=colour, marker=marker, markersize=4, zorder=layer)
         if line.lower is not None and line.upper is not None:
             axes.fill_between(block.x, line.lower, line.upper, color=colour, alpha=0.2, linewidth=0)
-    labels = (
-        [shorten(line.label, 24) for line in block.lines[: len(PALETTE)]] if len(drawn) > 1 else []
-    )
+    labels = [shorten(line.label, 24) for line in block.lines[: len(PALETTE)] if len(drawn) > 1]
     handles = drawn[: len(labels)]
     if block.chosen is not None:
         handles.append(axes.axvline(block.chosen, color=FAINT, linestyle="--", linewidth=1))
@@ -92,7 +82,7 @@ def _draw_curve(axes: Axes, block: Curve) -> None:
         axes.legend(handles, labels, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
     if block.log_x:
         axes.set_xscale("log")
-        # Numbers written out in full are wide.
+        # Use few ticks, because numbers written in full are wide.
         axes.xaxis.set_major_locator(LogLocator(numticks=5))
     plain_numbers(axes, "xy")
     if block.discrete:

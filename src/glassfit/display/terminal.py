@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from glassfit.core.explanation import Explanation
+from glassfit.core.fitted_model import FittedModel, evidence_blocks
 from glassfit.core.summary import align
 from glassfit.numerics.arrays import Floats
 from glassfit.tables.formatting import (
@@ -17,77 +18,64 @@ from glassfit.tables.formatting import (
     shorten,
 )
 
-_BAR_CELLS = 16
+_BAR_CHARACTERS = 16
 
 
 def explanation_text(
-    explanation: Explanation, row: int, predicted: "pd.Series[Any]", level: float, top: int | None
+    model: FittedModel, row: pd.DataFrame, explanation: Explanation, level: float, top: int | None
 ) -> str:
-    """Lay out the sum from the reference row's output to this row's, under what was `predicted`."""
-    table = explanation.largest(row, top=top, level=level)
-    sizes, lower, upper = (table[key].to_numpy(float) for key in ("contribution", "lower", "upper"))
-    yardstick = [*sizes, *lower, *upper]
-    output, base = format_together([explanation.output[row], explanation.base[row]], yardstick)
-    amounts, lows, highs = (
-        format_together(a, yardstick, signed=True) for a in (sizes, lower, upper)
-    )
-    share = format_percent(level)
-    ranges = [
-        f"{a} to {b}" if np.isfinite(x) else "" for a, b, x in zip(lows, highs, lower, strict=True)
-    ]
-    names, values, references = (
-        [shorten(text, 28) for text in table[key]] for key in table.columns[:3]
-    )
-    rows = [
-        [
-            "column",
-            "value",
-            "reference",
-            "contribution",
-            f"{share} interval" if any(ranges) else "",
-            "",
-        ],
-        ["(reference row)", "", "", base, "", ""],
-        *map(list, zip(names, values, references, amounts, ranges, _bars(sizes), strict=True)),
-        ["(this row)", "", "", output, "", ""],
-    ]
-    label, target = explanation.contributions.index[row], shorten(explanation.target, 60)
-    lines = [f"Row {label}: {target} is predicted to be {prediction_text(predicted, level)}", ""]
+    """Return the prediction for a table of one row, and its `explanation` laid out as a sum."""
+    prediction = prediction_text(model.prediction_table(row, level).iloc[0], level)
+    target = shorten(explanation.target, 60)
+    lines = [f"Row {row.index[0]}: {target} is predicted to be {prediction}", ""]
     if explanation.scale != "target":
-        lines.append(f"The breakdown is of the {shorten(explanation.subject(row), 80)}.")
-    if explanation.scale == "log":
-        rows[0][-1:-1], ratios = (
-            ["multiplier"],
-            np.exp([explanation.base[row], *sizes, explanation.output[row]]),
-        )
-        for i, (line, ratio) in enumerate(zip(rows[1:], ratios, strict=True)):
-            line.insert(-1, "×" * (0 < i <= len(sizes)) + format_number(ratio, 3))
-    lines += align(rows, [False, *[True] * (len(rows[0]) - 2), False])
-    for block in explanation._evidence_blocks(row):
+        lines.append(f"The contributions add up to the {shorten(explanation.subject(0), 80)}.")
+    lines += _sum_lines(explanation, level, top)
+    for block in evidence_blocks(explanation, 0):
         lines += ["", block.text_form()]
-    if note := explanation.notes.iloc[row]:
+    if note := explanation.notes.iloc[0]:
         lines += ["", textwrap.fill(f"Note: {note}.", 88)]
     return "\n".join(lines)
 
 
 def prediction_text(predicted: "pd.Series[Any]", level: float) -> str:
-    """Put one line of a model's prediction table into words."""
+    """Return one line of a model's prediction table in words."""
     if "lower" not in predicted:
-        chance = format_probability(predicted.iloc[1:].max())
-        return f"{shorten(str(predicted['prediction']), 60)}, with a probability of {chance}"
+        probability = format_probability(predicted.iloc[1:].max())
+        return f"{shorten(str(predicted['prediction']), 60)}, with a probability of {probability}"
     point, low, high = format_together(predicted, [predicted["upper"] - predicted["lower"]])
     if predicted.isna().any():
         return point
     return f"{point} ({format_percent(level)} interval {low} to {high})"
 
 
+def _sum_lines(explanation: Explanation, level: float, top: int | None) -> list[str]:
+    """Return an aligned table: a header, the reference row, the contributions and their total."""
+    table = explanation.largest(0, top=top, level=level)
+    base, output = explanation.base[0], explanation.output[0]
+    numbers = table[["contribution", "lower", "upper"]].to_numpy(float).T
+    first, last = format_together([base, output], numbers)
+    sizes, lows, highs = (format_together(each, numbers, signed=True) for each in numbers)
+    known = np.isfinite(numbers[1])
+    intervals = [f"{a} to {b}" if k else "" for a, b, k in zip(lows, highs, known, strict=True)]
+    names, values, references = ([shorten(t, 28) for t in table[k]] for k in table.columns[:3])
+    columns = [
+        ["column", "(reference row)", *names, "(this row)"],
+        ["value", "", *values, ""],
+        ["reference", "", *references, ""],
+        ["contribution", first, *sizes, last],
+        [f"{format_percent(level)} interval" if known.any() else "", "", *intervals, ""],
+    ]
+    if explanation.scale == "log":
+        start, *ratios, end = (format_number(r, 3) for r in np.exp([base, *numbers[0], output]))
+        columns.append(["multiplier", start, *(f"×{ratio}" for ratio in ratios), end])
+    columns.append(["", "", *_bars(numbers[0]), ""])
+    to_right = [False, *[True] * (len(columns) - 2), False]
+    return align(list(map(list, zip(*columns, strict=True))), to_right)
+
+
 def _bars(sizes: Floats) -> list[str]:
     left, right = max(0, -sizes.min()), max(0, sizes.max())
-    per_unit = _BAR_CELLS / (left + right) if left + right else 0
-    room = round(left * per_unit)
-    return [
-        ("-" * round(max(0, -size) * per_unit)).rjust(room)
-        + "|"
-        + "+" * round(max(0, size) * per_unit)
-        for size in sizes
-    ]
+    per_unit = _BAR_CHARACTERS / (left + right) if left + right else 0
+    lengths = (round(size * per_unit) for size in sizes)
+    return [f"{'-' * -length:>{round(left * per_unit)}}|{'+' * length}" for length in lengths]

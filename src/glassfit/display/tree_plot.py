@@ -18,21 +18,21 @@ _READABLE_DEPTH, _READABLE_NODES, _DRAWABLE_DEPTH = 6, 47, 30
 
 
 def fits_a_page(tree: Tree) -> bool:
-    """Say whether the picture can still be read when it is scaled to the width of a page."""
+    """Return whether the plot can still be read when it is scaled to the width of a page."""
     return len(tree.nodes) <= _READABLE_NODES and _depth(tree) <= _READABLE_DEPTH
 
 
 def plot_tree(tree: Tree) -> Plot:
-    """Draw each node with its condition above what it says, darker for a higher value."""
+    """Draw each node's condition and prediction in a box, which is darker for a higher value."""
     if _depth(tree) > _DRAWABLE_DEPTH:
         raise GlassfitError(
-            f"A tree deeper than {_DRAWABLE_DEPTH} is too large to draw; print the summary instead."
+            f"A tree deeper than {_DRAWABLE_DEPTH} is too large to draw. Print the summary instead."
         )
     children, heights = _layout(tree)
     values = np.array([node.value for node in tree.nodes])
     shades = 0.05 + 0.5 * (values - values.min()) / (np.ptp(values) or 1)
     width, height = max(WIDTH, _ACROSS * (_depth(tree) + 1)), max(heights) + _DOWN
-    with new_plot(height + 0.45, width) as figure:
+    with new_plot(height + 0.45, width, shorten(tree.title, 80)) as figure:
         axes = figure.subplots()
         axes.set(xlim=(-0.05, width - 0.1), ylim=(height - _DOWN / 2, -_DOWN / 2))
         axes.set_axis_off()
@@ -54,7 +54,6 @@ def plot_tree(tree: Tree) -> Plot:
             axes.add_patch(box)
             label = "\n".join([*_two_lines(node.condition), shorten(node.text, _CHARACTERS + 3)])
             axes.text(x + _BOX_WIDTH / 2, y, label, ha="center", va="center", size=7.5, color=INK)
-        figure.suptitle(shorten(tree.title, 80), x=0.01, ha="left")
     return figure
 
 
@@ -63,7 +62,7 @@ def _depth(tree: Tree) -> int:
 
 
 def _layout(tree: Tree) -> tuple[list[list[int]], list[float]]:
-    """Return each node's children and height: the leaves in turn, and a parent amid its own."""
+    """Return each node's children and height. A parent is centred on its children."""
     children: list[list[int]] = [[] for _ in tree.nodes]
     latest: dict[int, int] = {}
     for i, node in enumerate(tree.nodes):

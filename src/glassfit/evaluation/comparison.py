@@ -1,31 +1,31 @@
-"""Several models on the same rows and folds, and the simplest that does as well as the best."""
+"""`compare`: cross-validate several models, and find the simplest that ties with the best."""
 
 import time
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
-from sklearn.model_selection import check_cv
 
+from glassfit.core.folds import Folds
 from glassfit.core.options import check_count
-from glassfit.core.summary import Block, Grid, Note, Summarised, Summary
-from glassfit.errors import GlassfitError, GlassfitWarning, counted, warn
-from glassfit.evaluation.held_out import Split, cross_validate, random_splits, tested_rows
-from glassfit.evaluation.outcomes import Amounts, Choices, HeldOut
+from glassfit.core.summary import Grid, Note, Summarised, Summary
+from glassfit.errors import GlassfitError, counted, warn
+from glassfit.evaluation.held_out import cross_validate, random_folds
+from glassfit.evaluation.predictions import ClassPredictions, NumericPredictions, Predictions
 from glassfit.models import registry
-from glassfit.numerics.arrays import Floats, Ints
+from glassfit.numerics.arrays import Ints
 from glassfit.numerics.paired_test import ALWAYS_TIES, NEVER_TIES, paired_difference
 from glassfit.numerics.progress import stage
 from glassfit.tables.conversion import as_frame
 from glassfit.tables.formatting import blank_gaps
 from glassfit.tables.row_order import copy_ids
 from glassfit.tables.schema_inference import infer_table
-from glassfit.tables.target import Amount, Classes, Target
+from glassfit.tables.target import Amount, Classes
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -33,20 +33,38 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Summarised):
-    """The result of `compare`.
+    """The result of `compare`. It prints as a verdict and a table.
 
     Attributes
     ----------
     table : DataFrame
-        A row for each model and for guessing, best first: `rmse` and `coverage`, or `log_loss` and
-        `accuracy`; the first's `difference` from the best, with 95% `lower` and `upper` bounds;
-        whether it `ties` with the best, and the `seconds` that a fold took.
-    best, simplest : str
-        The model with the least error, and the simplest of those that tie with it.
+        One row for each model and one for a baseline that ignores the columns, best first. The
+        scores are `rmse` and `coverage`, or `log_loss` and `accuracy`. `difference` is the first
+        score minus the best model's, and `lower` and `upper` are its 95% confidence interval.
+        `ties` is whether the model does about as well as the best. `seconds` is the time per fold.
+    best : str
+        The name of the model with the smallest error.
+    simplest : str
+        The name of the simplest model that ties with the best.
     predictions : DataFrame
-        Each model's prediction for each row while that row was held out.
-    failures : dict
-        Why, for any model that could not be fitted.
+        Each model's prediction for each row, made while that row was held out.
+    failures : dict of str to str
+        The error message of each model that could not be fitted.
+
+    See Also
+    --------
+    compare : Computes this result.
+
+    Examples
+    --------
+    >>> import glassfit as gf
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> result = gf.compare({"linear": gf.LinearRegression()}, X, y, cv=3)
+    >>> result.table["ties"].to_dict()
+    {'linear': True, 'guess the mean': False}
+    >>> result.predictions.shape
+    (442, 1)
     """
 
     table: pd.DataFrame
@@ -55,160 +73,175 @@ class Comparison(Summarised):
     predictions: pd.DataFrame
     failures: dict[str, str]
     _title: str
-    _cautions: tuple[str, ...]
+    _warnings: tuple[str, ...]
 
     def plot(self) -> "Figure":
-        """Draw each model's error, with the interval of its difference from the best."""
+        """Draw each model's error, with the confidence interval of its difference from the best.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            A bar for each model. Those that tie with the best are blue.
+
+        See Also
+        --------
+        Evaluation.plot : The scores of one model in more detail.
+
+        Examples
+        --------
+        >>> import glassfit as gf
+        >>> from sklearn.datasets import load_diabetes
+        >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+        >>> figure = gf.compare({"linear": gf.LinearRegression()}, X, y, cv=3).plot()
+        >>> figure.get_suptitle()
+        'Blue models tie with the best. The simplest of them is linear.'
+        """
         from glassfit.display.score_plots import plot_comparison
 
         return plot_comparison(self)
 
     def _summary(self) -> Summary:
-        shown = self.table.assign(
-            ties=np.where(self.table["ties"], "yes", "no"), seconds=self.table["seconds"].round(2)
+        ties = np.where(self.table["ties"], "yes", "no")
+        cells = blank_gaps(self.table.round({"seconds": 2}).assign(ties=ties))
+        verdict = f"{self.best} has the least error."
+        if self.simplest != self.best:
+            verdict += f" {self.simplest} ties with it, and is simpler to explain."
+        grid = Grid("Held-out error", ("model", *cells), tuple(cells.itertuples(name=None)))
+        legend = Note(
+            "lower and upper are the 95% confidence interval of the difference from the best. A "
+            f"model ties with the best if its error is within {ALWAYS_TIES:.0%} of the best, or if "
+            f"it is within {NEVER_TIES:.0%} and that interval includes zero."
         )
-        cells = blank_gaps(shown)
-        verdict = f"{self.best} has the least error"
-        verdict += (
-            "."
-            if self.simplest == self.best
-            else f", and {self.simplest} ties with it and is simpler."
-        )
-        blocks: list[Block] = [
-            Note(verdict),
-            Grid("Held-out error", ("model", *cells), tuple(cells.itertuples(name=None))),
-            Note(
-                "lower and upper bound the difference from the best, at 95%. A model ties if they "
-                f"include zero and it is within {NEVER_TIES:.0%} of the best, or in any case "
-                f"within {ALWAYS_TIES:.0%}."
-            ),
-            *(Note(text, caution=True) for text in self._cautions),
-        ]
-        return Summary(self._title, tuple(blocks))
+        cautions = (Note(text, caution=True) for text in self._warnings)
+        return Summary(self._title, (Note(verdict), grid, legend, *cautions))
 
 
 def compare(models: Mapping[str, Any] | Sequence[Any], X: Any, y: Any, cv: Any = 5) -> Comparison:
-    """Cross-validate models on the same folds, with all preprocessing and tuning inside each fold.
+    """Cross-validate several models on the same folds.
+
+    All preprocessing and tuning is done again inside each fold. A model that cannot be fitted is
+    left out with a warning.
 
     Parameters
     ----------
-    models : mapping of names to models, or a list of models
-        glassfit's, or scikit-learn's. They are copied, and stay as they are.
-    X, y
-        The whole table.
-    cv : int, scikit-learn splitter, or iterable of (train, test) positions
-        A number makes that many random folds, with copies of a row kept together. Rows that are
-        ordered in time or grouped need a splitter that knows it.
+    models : mapping of str to estimator, or list of estimators
+        Models from glassfit or scikit-learn, either all regressors or all classifiers. They are
+        cloned, so the originals do not change. In a list, each is named by its `repr`.
+    X : DataFrame or array of shape (rows, columns)
+        The whole table, without the target.
+    y : array of shape (rows,)
+        The target.
+    cv : int, scikit-learn splitter, or iterable of (train, test) positions, default=5
+        A number makes that many random folds, which are stratified for classes and keep duplicate
+        rows together. Rows that are ordered in time or come in groups need folds that respect that.
+
+    Returns
+    -------
+    Comparison
+        The table of scores, the best model, and the simplest model that ties with it.
+
+    See Also
+    --------
+    evaluate : Score one fitted model and its explanations on test rows.
+
+    Examples
+    --------
+    >>> import glassfit as gf
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.neighbors import KNeighborsRegressor
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> models = {"linear": gf.LinearRegression(), "nearest": KNeighborsRegressor(3)}
+    >>> result = gf.compare(models, X, y, cv=3)
+    >>> list(result.table.index)
+    ['linear', 'nearest', 'guess the mean']
+    >>> result.simplest
+    'linear'
     """
-    named = _named(models)
+    named = _by_name(models)
     frame, _ = as_frame(X)
     kinds = {is_classifier(model) for model in named.values()}
     if len(kinds) > 1:
         raise GlassfitError("The models must be all classifiers or all regressors.")
     target, actual = (Classes if kinds.pop() else Amount).learn(y, frame.index, None)
     values = infer_table(frame, True, list(frame.columns), actual, None)[0].values()
-    splits = _splits(cv, frame, values, target, actual)
-    results, seconds, failures, cautions = {}, {}, {}, []
+    if isinstance(cv, Integral):
+        check_count("cv", cv, least=2)
+        folds = random_folds(values, target, actual, int(cv))
+    else:
+        folds = Folds.from_splitter(cv, frame, actual)
+
+    results, seconds, failures, texts = {}, {}, {}, []
     for name, model in named.items():
         start = time.perf_counter()
         with stage(name), warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
             try:
-                results[name] = _finite(cross_validate(model, frame, target, actual, splits))
+                results[name] = _finite(cross_validate(model, frame, target, actual, folds))
             except ValueError as error:
                 failures[name] = str(error)
-                warnings.warn(
-                    f"It could not be fitted, and is left out: {error}", GlassfitWarning, 1
-                )
-        seconds[name] = (time.perf_counter() - start) / len(splits)
-        cautions += _condensed(
-            name, [str(w.message) for w in caught if issubclass(w.category, UserWarning)]
-        )
+                warn(f"It could not be fitted, and is left out: {error}")
+        seconds[name] = (time.perf_counter() - start) / len(folds)
+        texts += [f"{name}: {text}" for text in _distinct_messages(caught)]
     if not results:
-        raise GlassfitError(
-            " ".join(["No model could be fitted.", *(f"{k}: {v}" for k, v in failures.items())])
-        )
+        reasons = " ".join(f"{name}: {reason}" for name, reason in failures.items())
+        raise GlassfitError(f"No model could be fitted. {reasons}")
 
-    tested = tested_rows(splits)
-    best = min(results, key=lambda name: results[name].losses.mean())
-    baseline = results[best].guessing
-    table = _table(
-        results | {baseline: results[best].guessed}, best, splits, copy_ids(values, actual)[tested]
-    )
+    tested = np.sort(folds.test_rows)
+    loss = {name: result.losses.mean() for name, result in results.items()}
+    best = min(results, key=lambda name: loss[name])
+    baseline = results[best].baseline_name
+    duplicates = copy_ids(values, actual)[tested]
+    table = _score_table(results | {baseline: results[best].baseline}, best, folds, duplicates)
     tied = [name for name in results if table.loc[name, "ties"]]
-    simplest = min(
-        tied, key=lambda name: (registry.complexity(type(named[name])), results[name].losses.mean())
-    )
+    simplest = min(tied, key=lambda name: (registry.complexity(type(named[name])), loss[name]))
     if table.loc[baseline, "ties"]:
-        cautions.append("No model is clearly better than guessing.")
-    for text in cautions:
+        texts.append("No model is clearly better than guessing.")
+    for text in texts:
         warn(text)
-    predictions = pd.DataFrame(
-        {name: result.to_frame()["prediction"].to_numpy() for name, result in results.items()},
-        tested,
-    )
-    return Comparison(
-        table.assign(seconds=pd.Series(seconds)),
-        best,
-        simplest,
-        predictions.set_axis(frame.index[predictions.index]),
-        failures,
-        f"Comparison for {target.name} on {len(frame):,} rows in {counted(len(splits), 'fold')}",
-        tuple(cautions),
-    )
+    predicted = {name: result.to_frame()["prediction"] for name, result in results.items()}
+    predictions = pd.DataFrame(predicted).set_axis(frame.index[tested])
+    title = f"Comparison for {target.name} on {len(frame):,} rows in {counted(len(folds), 'fold')}"
+    table["seconds"] = pd.Series(seconds)
+    return Comparison(table, best, simplest, predictions, failures, title, tuple(texts))
 
 
-def _named(models: Mapping[str, Any] | Sequence[Any]) -> dict[str, Any]:
-    if not isinstance(models, Mapping | list | tuple):
+def _by_name(models: Mapping[str, Any] | Sequence[Any]) -> dict[str, Any]:
+    if isinstance(models, Mapping):
+        named = {str(name): model for name, model in models.items()}
+    elif isinstance(models, list | tuple):
+        named = {repr(model): model for model in models}
+    else:
         raise GlassfitError("models must be a mapping of names to models, or a list of models.")
-    pairs = (
-        models.items()
-        if isinstance(models, Mapping)
-        else ((repr(model), model) for model in models)
-    )
-    named = {str(name): model for name, model in pairs}
-    if not named or len(named) < len(models) or {Amounts.guessing, Choices.guessing} & set(named):
-        raise GlassfitError("Give at least one model, each under a name of its own.")
+    reserved = {NumericPredictions.baseline_name, ClassPredictions.baseline_name}
+    if not named or len(named) < len(models) or reserved & set(named):
+        raise GlassfitError("Give at least one model, and give each model a different name.")
     return named
 
 
-def _splits(cv: Any, frame: pd.DataFrame, values: Floats, target: Target, y: Floats) -> list[Split]:
-    if isinstance(cv, Integral):
-        check_count("cv", cv, least=2)
-        return random_splits(values, target, y, int(cv))
-    return [(np.asarray(train), np.asarray(test)) for train, test in check_cv(cv).split(frame, y)]
-
-
-def _finite(result: HeldOut) -> HeldOut:
+def _finite(result: Predictions) -> Predictions:
     if not np.isfinite(result.losses).all():
         raise GlassfitError("Some of its predictions are not finite.")
     return result
 
 
-def _condensed(name: str, messages: list[str]) -> list[str]:
-    """Folds repeat a warning with other counts and values; keep one of each, by its opening."""
-    return [f"{name}: {text}" for text in {text[:30]: text for text in messages}.values()]
+def _distinct_messages(caught: list[warnings.WarningMessage]) -> list[str]:
+    """Return one warning of each kind, judged by its start, since the details differ by fold."""
+    texts = (str(each.message) for each in caught if issubclass(each.category, UserWarning))
+    return list({text[:30]: text for text in texts}.values())
 
 
-def _table(
-    results: dict[str, HeldOut], best: str, splits: list[Split], copies: Ints
+def _score_table(
+    results: dict[str, Predictions], best: str, folds: Folds, duplicates: Ints
 ) -> pd.DataFrame:
-    # The folds' fits share most of their rows, so their errors move together. This is Nadeau and
-    # Bengio's correction of the variance.
-    inflation = 1 + sum(len(test) / len(train) for train, test in splits)
-    rows = {}
+    """Return each model's scores and its paired difference from the best, smallest error first."""
+    # The folds share most of their training rows, so their errors are correlated. This factor is
+    # Nadeau and Bengio's correction of the variance.
+    inflation = 1 + sum(len(test) / len(train) for train, test in folds)
+    rows, least = {}, results[best].losses
     for name, result in results.items():
-        gap = paired_difference(
-            result.losses,
-            results[best].losses,
-            root=result.root,
-            groups=copies,
-            inflation=inflation,
+        difference = paired_difference(
+            result.losses, least, root=result.root, groups=duplicates, inflation=inflation
         )
-        rows[name] = result.scores | {
-            "difference": gap.estimate,
-            "lower": gap.lower,
-            "upper": gap.upper,
-            "ties": gap.ties,
-        }
-    return pd.DataFrame.from_dict(rows, orient="index").sort_values("difference", kind="stable")
+        rows[name] = result.scores | asdict(difference)
+    table = pd.DataFrame.from_dict(rows, orient="index").rename(columns={"estimate": "difference"})
+    return table.sort_values("difference", kind="stable")

@@ -1,14 +1,14 @@
-"""Fit a folder of Parquet files without reading it into memory."""
+"""Preparing a folder of Parquet files for a fit, without reading all of it into memory."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from glassfit.cli.console import remark
-from glassfit.cli.problem import (
-    find_column,
+from glassfit.cli.inputs import find_column, missing_target_remarks
+from glassfit.cli.training_data import (
+    column_type_remarks,
     infer_task,
-    kinds_of_column,
-    possible_tasks,
+    supported_tasks,
     unused_columns,
 )
 from glassfit.errors import GlassfitError, counted, listing
@@ -21,8 +21,10 @@ if TYPE_CHECKING:
 
 
 def fits_partitions(name: str) -> bool:
-    """Whether the model of that name can be fitted a partition at a time."""
-    return registry.by_name(name, registry.tasks_of(name)[0])._fits_partitions
+    """Return whether the model with this name can be fitted one partition at a time."""
+    from glassfit.core.fitted_model import ModelClass
+
+    return ModelClass.of(registry.by_name(name, registry.tasks_of(name)[0])).fits_partitions
 
 
 def open_folder(
@@ -41,39 +43,37 @@ def open_folder(
         flag = "--type" if given[0] == "types" else f"--{given[0].replace('_', '-')}"
         raise GlassfitError(
             f"{flag} does not apply to a Parquet folder, whose columns keep their stored types. To "
-            'take numbers as a category, use --set formula=". - x + C(x)".'
+            'treat a numeric column x as a category, use --set formula=". - x + C(x)".'
         )
     files = ParquetFolder(folder)
     like = files.like
     target = find_column(target, like)
     unused = unused_columns(like, target, columns, drop)
-    task = task or infer_task(like[target], possible_tasks([model]))
-    registry.by_name(model, task)
+    task = task or infer_task(like[target], supported_tasks([model]))
+    registry.by_name(model, task)  # refuse the wrong kind of model before reading any rows
     counts = files.frame([target])[target].map_partitions(_count, meta=_count(like[target]))
-    rows, gaps, fractions = map(int, counts.compute().sum())
-    if gaps == rows:
-        raise GlassfitError(f"The target {target!r} is missing in every row.")
+    rows, missing, fractional = map(int, counts.compute().sum())
+    target_remarks = missing_target_remarks(target, missing, rows)
 
     table = files.frame([name for name in like.columns if name not in unused])
     size = f"{counted(rows, 'row')} and {counted(like.shape[1], 'column')}"
     remark(f"Found {size} in {counted(table.npartitions, 'partition')}.")
     if unused:
-        remark(f"Left out as asked: {listing(unused)}.")
-    if gaps:
-        remark(f"Left out {counted(gaps, 'row')} where {target!r} is missing.")
+        remark(f"Left out as requested: {listing(unused)}.")
+    remark(*target_remarks, *column_type_remarks(like.drop(columns=[*unused, target])))
+    remark("A folder is not checked for columns that give the target away (target leakage).")
+    if missing:
         table = table.dropna(subset=[target])
-        if like[target].dtype.kind in "iuf" and not fractions:
-            table = table.astype({target: "int64"})  # only the gaps made the class 1 into 1.0
-    for text in kinds_of_column(like.drop(columns=[*unused, target])):
-        remark(text)
-    remark("A folder is not searched for columns that give the target away.")
+        if like[target].dtype.kind in "iuf" and not fractional:
+            # It was only the missing values that turned the class 1 into 1.0.
+            table = table.astype({target: "int64"})
     return table, target, task
 
 
 def _count(y: "pd.Series[Any]") -> "pd.DataFrame":
-    """Count the rows, the gaps, and the values that are not whole numbers."""
+    """Count the rows, the missing values, and the values that are not exact whole numbers."""
     import pandas as pd
 
     known = y.dropna()
-    inexact = ((known % 1 != 0) | (known.abs() >= 2**53)).sum() if y.dtype.kind == "f" else 0
-    return pd.DataFrame([[len(y), len(y) - len(known), inexact]])
+    fractional = ((known % 1 != 0) | (known.abs() >= 2**53)).sum() if y.dtype.kind == "f" else 0
+    return pd.DataFrame([[len(y), len(y) - len(known), fractional]])

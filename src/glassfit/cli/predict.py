@@ -1,0 +1,58 @@
+"""The `predict` command."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from glassfit.cli import flags
+from glassfit.cli.inputs import load_model
+from glassfit.cli.outputs import check_outputs, file_name
+from glassfit.cli.streaming import Stream, row_slices
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    import pandas as pd
+
+
+@click.command()
+@flags.model_and_data
+@flags.output("Write to this file instead of standard output.")
+@flags.level
+@flags.json
+@click.option(
+    "--kind",
+    type=click.Choice(["prediction", "mean"]),
+    default="prediction",
+    show_default=True,
+    help="A prediction interval for a new row, or a confidence interval for the mean of such rows.",
+)
+@flags.scheduler
+@flags.reading
+def predict(
+    model: str,
+    data: str,
+    output: str | None,
+    level: float,
+    kind: str,
+    as_json: bool,
+    **reading: Any,
+) -> None:
+    """Predict each row of DATA with a saved MODEL.
+
+    The result is CSV with the columns prediction, lower, upper and notes. For a classifier, the
+    probability of each class replaces lower and upper.
+    """
+    from glassfit.io.writing import as_records
+
+    check_outputs([file_name(output)], [model, data])
+    fitted = load_model(model)
+
+    def predict_chunk(rows: "pd.DataFrame") -> "pd.DataFrame":
+        return fitted.prediction_table(rows, level, kind).assign(notes=fitted.estimator.notes(rows))
+
+    def slices(result: "pd.DataFrame") -> "Iterator[Any]":
+        for rows in row_slices(*result.shape):
+            yield as_records(result.iloc[rows]) if as_json else result.iloc[rows]
+
+    Stream(data, reading, fitted).write(predict_chunk, slices, output, as_json)

@@ -1,0 +1,15 @@
+"""The `summary` command."""
+
+import click
+
+from glassfit.cli import flags
+from glassfit.cli.inputs import load_model
+from glassfit.cli.outputs import print_summary
+
+
+@click.command()
+@click.argument("model")
+@flags.json
+def summary(model: str, as_json: bool) -> None:
+    """Print what a saved MODEL learned, and how its data was prepared."""
+    print_summary(load_model(model), as_json)

@@ -1,0 +1,128 @@
+"""Choosing the columns, the target and the task of a fit, and telling the user what was chosen."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from glassfit.cli.console import remark
+from glassfit.cli.inputs import find_column, read_chunks, split_target
+from glassfit.errors import GlassfitError, counted, listing, warn
+from glassfit.models import registry
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from glassfit.tables.target import Task
+
+# By NumPy's letter for a kind of dtype. Everything else is text.
+_TYPE_NAMES = dict.fromkeys("iuf", "numbers") | {"b": "booleans", "M": "dates", "m": "durations"}
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """A table that is ready to fit, and the remarks on how it was read, which a report repeats."""
+
+    X: "pd.DataFrame"
+    y: "pd.Series[Any]"
+    task: "Task"
+    remarks: list[str]
+
+    def warn_of_leakage(self) -> None:
+        """Warn, before any long computation, if a column predicts the target almost perfectly."""
+        from glassfit.evaluation.leakage import leakage_warnings
+        from glassfit.tables.schema_inference import infer_table
+        from glassfit.tables.target import Amount, Classes
+
+        target_type = Classes if self.task == "classification" else Amount
+        target, y = target_type.learn(self.y, self.X.index, None)
+        table, _ = infer_table(self.X, True, list(self.X.columns), y, None)
+        for text in leakage_warnings(table, target, y):
+            warn(text)
+
+
+def read_training_data(
+    data: str,
+    models: Sequence[str],
+    target: str,
+    task: "Task | None",
+    columns: Sequence[str],
+    drop: Sequence[str],
+    **reading: Any,
+) -> TrainingData:
+    """Read a table for the named `models`, or for any model if none is named."""
+    supported = supported_tasks(models)
+    ((table, reading_remarks, _),) = read_chunks(data, reading, whole=True)
+    remark(*reading_remarks)
+    remarks = [f"Read {counted(len(table), 'row')} and {counted(table.shape[1], 'column')}."]
+    target = find_column(target, table)
+    if unused := unused_columns(table, target, columns, drop):
+        remarks.append(f"Left out as requested: {listing(unused)}.")
+    X, y, target_remarks = split_target(table.drop(columns=unused), target)
+    remarks += [*target_remarks, *column_type_remarks(X), *_value_remarks(X)]
+    if task is None:
+        task = infer_task(y, supported)
+        if task in supported and task == "classification":
+            hint = " To predict a number instead, use --task regression." * (y.dtype.kind in "iuf")
+            remarks.append(f"Treated the {y.nunique():,} values of {target!r} as classes.{hint}")
+    remark(*remarks)
+    return TrainingData(X, y, task, reading_remarks + remarks)
+
+
+def supported_tasks(models: Sequence[str]) -> set[str]:
+    """Return the tasks that all the named models can do."""
+    return {"regression", "classification"}.intersection(*map(registry.tasks_of, models))
+
+
+def infer_task(y: "pd.Series[Any]", supported: set[str]) -> "Task":
+    """Choose classification for text or two whole numbers, and otherwise regression.
+
+    Numbers go to the other task if the models support only that one.
+    """
+    if y.dtype.kind in "mM":
+        raise GlassfitError(f"The target {y.name!r} holds dates. Predict a number of days instead.")
+    if y.dtype.kind not in "iuf" or supported == {"classification"}:
+        return "classification"
+    two_classes = y.nunique() == 2 and (y % 1 == 0).all() and "classification" in supported
+    return "classification" if two_classes else "regression"
+
+
+def unused_columns(
+    table: "pd.DataFrame", target: str, columns: Sequence[str], drop: Sequence[str]
+) -> list[str]:
+    """Return the columns that --columns and --drop leave out."""
+    chosen, dropped = _find_all(columns, table) or list(table.columns), _find_all(drop, table)
+    if target in dropped:
+        raise GlassfitError(f"The target {target!r} cannot be dropped.")
+    used = {target, *chosen}.difference(dropped)
+    return [name for name in table.columns if name not in used]
+
+
+def _find_all(given: Sequence[str], table: "pd.DataFrame") -> list[str]:
+    """Return the columns that a repeated flag names. Commas separate names, unless part of one."""
+    lists = ([text] if text in table.columns else text.split(",") for text in given)
+    return [find_column(name, table) for names in lists for name in names]
+
+
+def column_type_remarks(X: "pd.DataFrame") -> list[str]:
+    """Say which columns were read as numbers, as dates, and so on."""
+    by_type: dict[str, list[str]] = {}
+    for name, dtype in X.dtypes.items():
+        by_type.setdefault(_TYPE_NAMES.get(dtype.kind, "text"), []).append(str(name))
+    return [f"Read as {kind}: {listing(names, 6)}." for kind, names in by_type.items()]
+
+
+def _value_remarks(X: "pd.DataFrame") -> list[str]:
+    """Name the columns that have missing values, and those that look like row numbers."""
+    remarks = []
+    if incomplete := list(X.columns[X.isna().any()]):
+        remarks.append(f"Kept the rows with missing values in {listing(incomplete, 6)}.")
+    row_numbers = [
+        name
+        for name, cells in X.items()
+        if cells.dtype.kind in "iu" and len(X) > 20 and (cells.diff().iloc[1:] == 1).all()
+    ]
+    if row_numbers:
+        remarks.append(
+            f"{listing(row_numbers)} only numbers the rows. Leave it out unless it stands for time."
+        )
+    return remarks

@@ -1,0 +1,128 @@
+"""Everything that the report measures about a model. The layout is in `display`."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glassfit.core.explanation import Explanation
+from glassfit.core.fitted_model import FittedModel
+from glassfit.errors import GlassfitError, GlassfitWarning, warn
+from glassfit.evaluation.explanation_scores import Score
+from glassfit.evaluation.held_out import cross_validate, predict_test_rows, report_folds
+from glassfit.evaluation.held_out_checks import Check, run_checks
+from glassfit.evaluation.leakage import leakage_warnings
+from glassfit.evaluation.predictions import Predictions
+from glassfit.evaluation.scores import rows_to_score, score_explanation
+from glassfit.explanation.importance import Importance, column_importances
+from glassfit.models import registry
+from glassfit.numerics.arrays import Floats, Ints
+from glassfit.numerics.paired_test import paired_difference
+from glassfit.numerics.progress import stage
+from glassfit.tables.schema import Table
+
+_MAX_COLUMNS, _MAX_ROWS_EXPLAINED = 12, 400
+
+
+@dataclass(frozen=True)
+class LinearBaseline:
+    """The predictions of a `linear` model and of the assessed `model` for the same held-out rows.
+
+    `ties` is whether the linear model does as well, and `training_rows` is what it learned from.
+    """
+
+    linear: Predictions
+    model: Predictions
+    ties: bool
+    training_rows: int
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """A model's accuracy and explanations on some `rows`.
+
+    `held_out` has predictions for the rows at the positions `tested`. With a test set, the model
+    made them itself and `folds` is 0. Otherwise it was fitted again in that many folds.
+    `explanation`, `importances` and `scores` come from a random sample of the rows.
+    """
+
+    rows: pd.DataFrame
+    folds: int
+    held_out: Predictions
+    tested: Ints
+    checks: list[Check]
+    warnings: list[str]
+    explanation: Explanation
+    importances: list[Importance]
+    scores: dict[str, Score]
+    linear_baseline: LinearBaseline | None
+
+
+def assess(model: FittedModel, table: Table, y: Any, refit: bool) -> Assessment:
+    """Assess a model on test rows or, with `refit`, on its training rows by cross-validation."""
+    rows, target = table.frame, model.target
+    actual = target.code(y, rows.index)
+    with warnings.catch_warnings():
+        # Fitting the model and coding these rows have already given their warnings.
+        warnings.simplefilter("ignore", GlassfitWarning)
+        if refit:
+            folds = report_folds(model, table, actual)
+            with stage("measuring accuracy"):
+                held_out = cross_validate(model.estimator, rows, target, actual, folds)
+            tested = np.sort(folds.test_rows)
+        else:
+            held_out, tested = predict_test_rows(model, rows, y), np.arange(len(rows))
+        with stage("trying a linear model"):
+            baseline = _linear_baseline(model, table, actual, held_out, tested)
+        with stage("explaining"):
+            count = rows_to_score(len(table.cells), _MAX_ROWS_EXPLAINED)
+            sample = rows.iloc[np.random.default_rng(0).permutation(len(rows))[:count]]
+            explanation = model.estimator.explain(sample)
+            importances = column_importances(model, sample, explanation, _MAX_COLUMNS)
+            scores = score_explanation(model, sample, explanation)
+    texts = leakage_warnings(table, target, actual)
+    if refit and len(rows) < 0.8 * model.training_rows:
+        texts.append(
+            f"Accuracy was measured by fitting the model again on part of only {len(rows):,} rows. "
+            f"The model itself learned from {model.training_rows:,} rows, and probably does better."
+        )
+    if model.weighted:
+        texts.append(
+            "The model was fitted with sample weights, but this report gives every row the weight "
+            "1, including in its intervals."
+            + " Accuracy was measured by fitting the model again without the weights."
+            * refit
+        )
+        warn(texts[-1])
+    return Assessment(
+        rows=rows,
+        folds=len(folds) if refit else 0,
+        held_out=held_out,
+        tested=tested,
+        checks=run_checks(held_out),
+        warnings=texts,
+        explanation=explanation,
+        importances=importances,
+        scores=scores,
+        linear_baseline=baseline,
+    )
+
+
+def _linear_baseline(
+    model: FittedModel, table: Table, y: Floats, held_out: Predictions, tested: Ints
+) -> LinearBaseline | None:
+    """Cross-validate a linear model, unless the model is linear already or none can be fitted."""
+    if model.model_class.traits.linear:
+        return None
+    task = model.model_class.task
+    estimator = registry.by_name(registry.LINEAR[task], task)()
+    try:
+        folds = report_folds(model, table, y)
+        linear = cross_validate(estimator, table.frame[table.schema.used], model.target, y, folds)
+    except GlassfitError:  # too few rows, or too many columns
+        return None
+    held_out = held_out.take(np.searchsorted(tested, np.sort(folds.test_rows)))
+    ties = paired_difference(linear.losses, held_out.losses, root=held_out.root).ties
+    return LinearBaseline(linear, held_out, ties, training_rows=len(folds.splits[0][0]))
