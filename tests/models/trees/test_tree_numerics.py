@@ -6,15 +6,16 @@ from numpy.testing import assert_allclose
 from scipy import special
 from sklearn.tree import DecisionTreeRegressor
 
-from glassfit.models.trees.growing import Grower, rounded
+from glassfit.models.trees.rule_lasso import PENALTIES, lasso_path
 from glassfit.models.trees.rule_mining import mine_rules
-from glassfit.models.trees.rules import fired
-from glassfit.models.trees.sparse_lasso import PENALTIES, sparse_path
-from glassfit.models.trees.tree_arrays import PRICES, Nodes, pruned_ends
+from glassfit.models.trees.rules import rule_values
+from glassfit.models.trees.tree_fit import LEAF_PENALTIES, pruning_path
+from glassfit.models.trees.tree_growing import Grower, round_targets
+from glassfit.models.trees.tree_nodes import Nodes
 from tests.tables import smooth_table
 
 X, Y = (part.to_numpy() for part in smooth_table(200))
-Y = rounded(Y)[:, None]
+Y = round_targets(Y)[:, None]
 SHARES = ((), (), ())
 
 
@@ -25,16 +26,18 @@ def grower(values=X):
 @pytest.mark.parametrize("step", [0, 10, 25, 40, 55, 99])
 def test_pruning_is_cost_complexity(step):
     branches = grower().grow(DecisionTreeRegressor(min_samples_leaf=4), Y)
-    ends = pruned_ends(branches, Y)[:, step]
-    nodes = Nodes.of(branches, Y, 0, SHARES).only(ends == np.arange(len(ends)))
-    peer = DecisionTreeRegressor(min_samples_leaf=4, ccp_alpha=PRICES[step] * Y.var()).fit(X, Y)
+    ends = pruning_path(branches, Y)[:, step]
+    nodes = Nodes.from_branches(branches, Y, 0, SHARES).subtree(ends == np.arange(len(ends)))
+    peer = DecisionTreeRegressor(min_samples_leaf=4, ccp_alpha=LEAF_PENALTIES[step] * Y.var()).fit(
+        X, Y
+    )
     assert_allclose(nodes.predict(X)[:, 0], peer.predict(X))
 
 
 def test_mined_rules_fire_where_their_nodes_did_and_differ():
     values = np.where(np.random.default_rng(0).random(X.shape) < 0.2, np.nan, X)
     rules, fires = mine_rules(grower(values), Y, 3)
-    assert (fires == fired(tuple(rules), values, SHARES).T).all()
+    assert (fires == rule_values(tuple(rules), values, SHARES).T).all()
     assert len(np.unique(fires ^ fires[:, :1], axis=0)) == len(rules)
 
 
@@ -43,7 +46,7 @@ def test_the_path_is_optimal_among_collinear_rules(logistic):
     fires = mine_rules(grower(), Y, 3)[1]
     terms, y = fires - fires.mean(axis=1, keepdims=True), (Y > 0) * 1.0 if logistic else Y
     top = np.abs(terms @ y).max() / len(y)
-    path = sparse_path(terms, y, logistic, len(terms), len(terms))
+    path = lasso_path(terms, y, logistic, len(terms), len(terms))
     assert len(path) > 8
     for point, penalty in zip(path, top * PENALTIES, strict=False):
         coef = point.coef[0]

@@ -1,21 +1,13 @@
-"""Splits and rules in the user's units, dates and levels."""
+"""Conditions and rules as text, in the user's units, dates and levels."""
 
 import math
 
-import numpy as np
-
 from glassfit.models.trees.rules import Condition, Rule
-from glassfit.numerics.arrays import Floats
 from glassfit.tables.columns import Categorical, Column, Numeric, describe_cell
 from glassfit.tables.formatting import format_number
 
-_MOST_LEVELS_LISTED_ANYWAY = 3
-
-
-def filled(values: Floats, columns: tuple[Column, ...]) -> Floats:
-    """Put the mean in the gaps of columns that had none in fitting to learn a way from."""
-    fills = [c.mean if isinstance(c, Numeric) and not c.gaps else np.nan for c in columns]
-    return np.asfortranarray(np.where(np.isnan(values), fills, values))
+# A condition with more levels than this, and more than half of them all, lists the others instead.
+_MAX_LEVELS_LISTED = 3
 
 
 def describe_rule(rule: Rule, columns: tuple[Column, ...]) -> str:
@@ -43,7 +35,7 @@ def describe_condition(condition: Condition, columns: tuple[Column, ...]) -> str
 
 
 def _describe_levels(column: Categorical, inside: tuple[bool, ...]) -> str:
-    negated = sum(inside) > max(_MOST_LEVELS_LISTED_ANYWAY, len(inside) / 2)
+    negated = sum(inside) > max(_MAX_LEVELS_LISTED, len(inside) / 2)
     *rest, last = (text for text, has in zip(column.labels, inside, strict=True) if has != negated)
     if negated:
         return f"{column.name} is {'none of' if rest else 'not'} {', '.join([*rest, last])}"
@@ -54,6 +46,6 @@ def _threshold(column: Numeric, cut: float) -> str:
     if column.unit != "number":
         whole_days = column.low % 1 == column.high % 1 == 2 * cut % 1 == 0
         return describe_cell(column, math.floor(cut) if whole_days else cut)
-    # A column far from zero for its range needs more digits to tell its values apart.
+    # If the values are large compared with their range, it takes more digits to tell them apart.
     extra = math.ceil(math.log10(max(1, abs(cut) / (column.high - column.low))))
     return format_number(cut, digits=min(6 + extra, 16)).replace(",", "")

@@ -1,57 +1,80 @@
-"""RuleFit: a few rules and linear terms, added up (Friedman and Popescu, 2008)."""
-
-from dataclasses import dataclass
-from typing import Any
+"""The RuleFit estimators (Friedman and Popescu, 2008)."""
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from glassfit.core.breakdown import Breakdown, Evidence, Request, by_class
+from glassfit.core.breakdown import Breakdown, Request, by_class
 from glassfit.core.classifier import Classifier
-from glassfit.core.estimator import Estimator, Traits
+from glassfit.core.estimator import Fitted, Traits
 from glassfit.core.explanation import Scale
-from glassfit.core.options import check_choice, check_count
 from glassfit.core.regressor import ConformalRegressor
-from glassfit.core.summary import Block, Grid, Note
-from glassfit.models.trees.rule_ensemble import Ensemble, EnsemblePath
-from glassfit.models.trees.rule_text import describe_rule, filled
-from glassfit.models.trees.rules import fired
-from glassfit.models.trees.sparse_lasso import PENALTIES
-from glassfit.models.trees.tree_training import Rows, best_step, prepare_rows, steps_without_each
-from glassfit.numerics.arrays import Bools, Floats, Ints
+from glassfit.core.summary import Block
+from glassfit.models.trees.rulefit_fit import RuleFitState, fit_rulefit
+from glassfit.models.trees.rulefit_summary import (
+    linear_table,
+    rule_evidence,
+    rule_table,
+    rulefit_blocks,
+)
+from glassfit.models.trees.rules import fill_missing
+from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.conformal import Errors
-from glassfit.numerics.probability_calibration import fit_softmax
-from glassfit.numerics.progress import report_progress
-from glassfit.tables.formatting import format_value
 from glassfit.tables.training import Training
 
-_USUAL_CANDIDATES = 700
-_ROWS_A_RULE = 6
+_TRAITS = Traits(False, False, True, "a short list of if-then rules that add up")
+_METHOD = (
+    "The output is a sum of rules and linear terms, so the breakdown is the model itself. A rule "
+    "contributes if it holds for this row and not for the reference row, or the other way round. "
+    "Its effect is shared equally among its columns, including any where the two rows are equal. "
+    "The terms were selected and shrunk, so there are no standard errors."
+)
 
 
-@dataclass(frozen=True)
-class RuleFitState:
-    """The ensemble, how many rules it was chosen from, and a regressor's held-out errors."""
+class RuleFitRegressor(ConformalRegressor[RuleFitState]):
+    """A sum of a few if-then rules and linear terms, selected by the lasso (RuleFit).
 
-    saved_name = "RuleFitState"
+    The candidate rules are the nodes of small boosted trees, and five-fold cross-validation
+    chooses the lasso's penalty. Prediction intervals are cross-conformal.
 
-    ensemble: Ensemble
-    rules_tried: int
-    errors: Errors | None
+    Parameters
+    ----------
+    max_rules : int, default=30
+        The largest number of rules to keep. A small table gets at most one rule, plus one for
+        every six rows. Linear terms do not count.
+    max_conditions : int, default=3
+        The largest number of conditions in a rule. With 1, the model has no interactions.
+    linear : bool, default=True
+        Whether each numeric column is also a candidate linear term. The column is first clipped
+        (winsorised) at its 2.5% and 97.5% quantiles.
 
+    Attributes
+    ----------
+    rules_ : DataFrame
+        The selected rules, with the columns `rule`, `coefficient`, `support` and `importance`.
+    linear_terms_ : DataFrame
+        The selected linear terms, with the columns `column`, `coefficient`, `low`, `high` and
+        `importance`.
 
-class _RuleFit(Estimator[RuleFitState]):
-    """What the regressor and the classifier share."""
+    See Also
+    --------
+    RuleFitClassifier : The same model for classes.
+    TreeRegressor : A single tree, which is easier to read.
+    LassoRegression : The lasso with linear terms only.
 
-    _title = "RuleFit"
-    _traits = Traits(False, False, True, "a short list of if-then rules that add up")
-    _method = (
-        "The output is a sum of rules and linear terms, so the breakdown is the model itself. A "
-        "rule counts where it fires for this row and not for the reference row, or the other way "
-        "round, and its effect is shared equally among its columns, even one that equals the "
-        "reference's. The terms were selected and shrunk, so there are no error bars."
-    )
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import glassfit as gf
+    >>> X = pd.DataFrame({"age": range(20, 60)})
+    >>> y = [100] * 25 + [180] * 15
+    >>> model = gf.RuleFitRegressor().fit(X, y)
+    >>> model.rules_[["rule", "support"]]
+             rule  support
+    0  age ≤ 44.5    0.625
+    """
+
+    _title, _traits, _method = "RuleFit", _TRAITS, _METHOD
     _state_type = RuleFitState
     _takes_any_reference = True
 
@@ -64,232 +87,150 @@ class _RuleFit(Estimator[RuleFitState]):
 
     @property
     def rules_(self) -> pd.DataFrame:
-        """The rules, most important first, with their coefficient, support and importance."""
-        ensemble, columns = self._state.ensemble, self._fitted.schema.columns
-        supports = ensemble.supports
-        return self._terms(
-            {"rule": [describe_rule(rule, columns) for rule in ensemble.rules]},
-            ensemble.effects,
-            {"support": supports},
-            np.sqrt(supports * (1 - supports)),
-        )
+        """The selected rules, the most important first.
+
+        A rule adds its `coefficient` where it holds. `support` is the proportion of training rows
+        where it holds, and `importance` is the standard deviation of its effect.
+        """
+        return rule_table(self._fitted)
 
     @property
     def linear_terms_(self) -> pd.DataFrame:
-        """The linear terms: a coefficient per unit, or day, between `low` and `high`."""
-        lines = self._state.ensemble.lines
-        columns = [self._fitted.schema.columns[j] for j in lines.columns]
-        ends = {
-            end: [column.decode(cell) for column, cell in zip(columns, cells, strict=True)]
-            for end, cells in (("low", lines.low), ("high", lines.high))
-        }
-        names = {"column": [column.name for column in columns]}
-        return self._terms(names, self._state.ensemble.slopes, ends, lines.spreads)
+        """The selected linear terms, the most important first.
 
-    def _terms(
-        self, names: dict[str, Any], coef: Floats, facts: dict[str, Any], spreads: Floats
-    ) -> pd.DataFrame:
-        """Tabulate the terms in use. Importance is the standard deviation of a term's effect."""
-        table = pd.concat(
-            pd.DataFrame({**names, "coefficient": c, **facts, "importance": np.abs(c) * spreads})
-            for c in coef
-        )
-        if len(coef) > 1:
-            assert isinstance(self, Classifier)
-            table.insert(0, "class", self.classes_.repeat(len(spreads)))
-        table = table[coef.ravel() != 0]
-        return table.sort_values("importance", ascending=False, kind="stable", ignore_index=True)
-
-    def _tune(self, training: Training) -> tuple[Rows, Ensemble, int, list[Floats]]:
-        """Return the rows, the ensemble, the number of candidates and each fold's held-out scores.
-
-        Each fold mines its own rules. Rules mined from all rows would have seen the held-out ones.
+        `coefficient` is the slope per unit, or per day for a date, between `low` and `high`.
+        Outside that range the term is constant.
         """
-        check_count("max_rules", self.max_rules)
-        check_count("max_conditions", self.max_conditions)
-        check_choice("linear", self.linear, (True, False))
-        logistic = self._task == "classification"
-        # Each row has a cell for every candidate rule, and a held-out score at every penalty.
-        outputs = int(training.y.max()) + 1 if logistic else 1
-        rows = prepare_rows(training, extra_width=_USUAL_CANDIDATES + len(PENALTIES) * outputs)
-        targets = rows.targets[:, 1:] if len(rows.order) == 2 else rows.targets
-
-        def path(chosen: Bools | slice) -> EnsemblePath:
-            return EnsemblePath(
-                rows.values[chosen],
-                targets[chosen],
-                rows.shares,
-                rows.useful,
-                logistic=logistic,
-                max_rules=min(self.max_rules, 1 + len(targets) // _ROWS_A_RULE),
-                max_conditions=min(self.max_conditions, len(targets)),
-                linear=self.linear,
-            )
-
-        losses, held_out = [], []
-        for train, test in rows.splits():
-            scores, y = path(train).scores(rows.values[test]), targets[test]
-            scores = scores[np.arange(len(PENALTIES)).clip(max=len(scores) - 1)]
-            loss = np.logaddexp(0, scores) - y * scores if logistic else (y - scores) ** 2
-            losses.append(loss.sum(axis=(1, 2)))
-            held_out.append(scores)
-        report_progress("fitting on all rows")
-        whole = path(slice(None))
-        ensemble = whole.ensemble(best_step(np.array(losses)))
-        steps = steps_without_each(np.array(losses))
-        return (
-            rows,
-            ensemble,
-            len(whole.rules),
-            [s[k] for s, k in zip(held_out, steps, strict=True)],
-        )
-
-    def _scores(self, values: Floats) -> Floats:
-        return self._state.ensemble.scores(filled(values, self._fitted.schema.columns))
-
-    def _explain(self, values: Floats, output: int, sign: float, request: Request) -> Breakdown:
-        ensemble, columns = self._state.ensemble, self._fitted.schema.columns
-        values, reference = filled(values, columns), filled(request.reference[None], columns)
-        return Breakdown(
-            ensemble.scores(values)[:, output],
-            np.full(len(values), ensemble.scores(reference)[0, output]),
-            ensemble.contributions(values, reference[0], output),
-            evidence=self._evidence(values, sign * ensemble.effects[output]),
-        ).times(sign)
-
-    def _evidence(self, values: Floats, effects: Floats) -> list[Evidence]:
-        """List the rules that fired, largest effect first. An unseen level fires one in part."""
-        ensemble, columns = self._state.ensemble, self._fitted.schema.columns
-        texts = [describe_rule(rule, columns) for rule in ensemble.rules]
-        supports = ensemble.supports.tolist()
-        sizes = (np.abs(effects) * np.sqrt(ensemble.supports * (1 - ensemble.supports))).tolist()
-        order = np.argsort(-np.abs(effects), kind="stable").tolist()
-        return [
-            tuple(
-                {"effect": row[i], "support": supports[i], "importance": sizes[i], "rule": texts[i]}
-                for i in order
-                if row[i]
-            )
-            for row in (fired(ensemble.rules, values, ensemble.shares) * effects).tolist()
-        ]
-
-    def _blocks(self) -> list[Block]:
-        rules, lines = self.rules_, self.linear_terms_
-        if rules.empty and lines.empty:
-            text = "No term helps on rows left out, so all rows get the same prediction."
-            return [Note(text, caution=True)]
-        # Last, where a grid does not shorten it.
-        rules = rules[[*rules.columns.drop("rule"), "rule"]]
-        lines[["low", "high"]] = lines[["low", "high"]].map(format_value)
-        tables = (
-            (
-                f"Rules: {len(self._state.ensemble.rules)} of {self._state.rules_tried:,} tried",
-                rules,
-            ),
-            ("Linear terms, which are flat below low and above high", lines),
-        )
-        blocks: list[Block] = []
-        for title, table in tables:
-            cells = table.astype({name: str for name in ("class", "column") if name in table})
-            if len(cells):
-                blocks.append(
-                    Grid(title, tuple(table.columns), tuple(map(tuple, cells.to_numpy(object))))
-                )
-        unit = self._fitted.target.name if self._scale() == "target" else f"the {self._scale()}"
-        note = (
-            f"A rule adds its coefficient to {unit} where it holds. Support is the share of the "
-            "training rows where it does, and importance is the standard deviation of a term's "
-            "effect. The terms were selected and shrunk, so they have no p-values, and other rows "
-            "may give other rules that predict as well."
-        )
-        return [*blocks, Note(note)]
-
-
-class RuleFitRegressor(_RuleFit, ConformalRegressor[RuleFitState]):
-    """Rules from boosted trees and linear terms, under a lasso tuned by cross-validation.
-
-    Parameters
-    ----------
-    max_rules : int
-        The most rules to keep; a small table gets at most one for every six rows. Linear
-        terms do not count.
-    max_conditions : int
-        The most conditions in a rule. With 1 the model has no interactions.
-    linear : bool
-        Whether each numeric column also offers a winsorised linear term.
-
-    Attributes
-    ----------
-    rules_ : DataFrame
-        With rule, coefficient, support and importance.
-    linear_terms_ : DataFrame
-        With column, coefficient, low, high and importance.
-    """
+        return linear_table(self._fitted)
 
     def _fit(self, training: Training) -> RuleFitState:
-        rows, ensemble, candidates, held_out = self._tune(training)
-        ensemble = ensemble.mapped(rows.spread, rows.offset, rows.order)
-        return RuleFitState(ensemble, candidates, rows.errors(held_out))
+        return fit_rulefit(training, self.max_rules, self.max_conditions, self.linear)
 
     def _output(self, values: Floats) -> Floats:
-        return self._scores(values)[:, 0]
+        return _scores(self._fitted, values)[:, 0]
 
     def _breakdown(self, values: Floats, request: Request) -> Breakdown:
-        return self._explain(values, 0, 1.0, request)
+        return _explain(self._fitted, values, 0, 1.0, request)
 
     def _errors(self) -> Errors:
         assert self._state.errors is not None
         return self._state.errors
 
+    def _blocks(self) -> list[Block]:
+        return rulefit_blocks(self._fitted, self._fitted.target.name)
 
-class RuleFitClassifier(_RuleFit, Classifier[RuleFitState]):
-    """Rules and linear terms under an L1 logistic regression, tuned by cross-validation.
 
-    Beyond two classes it fits each against the rest, from one set of rules, and scales the scores
-    so that their softmax is calibrated on rows left out.
+class RuleFitClassifier(Classifier[RuleFitState]):
+    """A sum of a few if-then rules and linear terms, selected by L1 logistic regression (RuleFit).
+
+    Two classes are explained in log-odds. With more, each class is fitted against the rest from
+    one set of candidate rules. The scores are then scaled and shifted so that their softmax is
+    calibrated on held-out rows.
 
     Parameters
     ----------
-    max_rules, max_conditions, linear
-        As for `RuleFitRegressor`. A rule that serves several classes counts once.
+    max_rules : int, default=30
+        The largest number of rules to keep. A small table gets at most one rule, plus one for
+        every six rows. A rule used for several classes counts once, and linear terms do not count.
+    max_conditions : int, default=3
+        The largest number of conditions in a rule. With 1, the model has no interactions.
+    linear : bool, default=True
+        Whether each numeric column is also a candidate linear term. The column is first clipped
+        (winsorised) at its 2.5% and 97.5% quantiles.
 
     Attributes
     ----------
-    classes_ : ndarray
-    rules_, linear_terms_ : DataFrame
-        As for `RuleFitRegressor`, in log-odds of the positive class. Beyond two classes they are
-        in scores, and start with a column `class`.
+    classes_ : ndarray of shape (classes,)
+        The class labels, sorted.
+    rules_ : DataFrame
+        The selected rules, with the columns `rule`, `coefficient`, `support` and `importance`.
+    linear_terms_ : DataFrame
+        The selected linear terms, with the columns `column`, `coefficient`, `low`, `high` and
+        `importance`.
+
+    See Also
+    --------
+    RuleFitRegressor : The same model for a numeric target.
+    TreeClassifier : A single tree, which is easier to read.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import glassfit as gf
+    >>> X = pd.DataFrame({"months": range(40)})
+    >>> y = ["leaves"] * 10 + ["stays"] * 30
+    >>> model = gf.RuleFitClassifier().fit(X, y)
+    >>> model.rules_["rule"].iloc[0]
+    'months ≤ 9.5'
+    >>> model.predict(pd.DataFrame({"months": [3, 24]})).tolist()
+    ['leaves', 'stays']
     """
 
+    _title, _traits, _method = "RuleFit", _TRAITS, _METHOD
+    _state_type = RuleFitState
+    _takes_any_reference = True
+
+    def __init__(
+        self, *, max_rules: int = 30, max_conditions: int = 3, linear: bool = True
+    ) -> None:
+        self.max_rules = max_rules
+        self.max_conditions = max_conditions
+        self.linear = linear
+
+    @property
+    def rules_(self) -> pd.DataFrame:
+        """The selected rules, the most important first, as for `RuleFitRegressor`.
+
+        With two classes, the coefficients are in log-odds of the positive class. With more, they
+        are in each class's score, and the first column is `class`.
+        """
+        return rule_table(self._fitted)
+
+    @property
+    def linear_terms_(self) -> pd.DataFrame:
+        """The selected linear terms, as for `RuleFitRegressor`, on the same scale as `rules_`."""
+        return linear_table(self._fitted)
+
     def _fit(self, training: Training) -> RuleFitState:
-        rows, ensemble, candidates, held_out = self._tune(training)
-        if len(rows.order) == 2:
-            ensemble = ensemble.mapped(2.0 * rows.order[1] - 1, 0.0, np.array([0]))
-        else:
-            classes = rows.targets.argmax(axis=1)[np.argsort(rows.folds, kind="stable")]
-            ensemble = ensemble.mapped(*fit_softmax(np.vstack(held_out), classes), rows.order)
-        return RuleFitState(ensemble, candidates, None)
+        return fit_rulefit(training, self.max_rules, self.max_conditions, self.linear)
 
     def _probabilities(self, values: Floats) -> Floats:
-        scores = self._scores(values)
-        if scores.shape[1] == 1:
-            return special.expit(scores * [-1, 1])
-        return special.softmax(scores, axis=1)
+        scores = self._class_scores(values)
+        return special.expit(scores) if scores.shape[1] == 2 else special.softmax(scores, axis=1)
+
+    def _class_scores(self, values: Floats) -> Floats:
+        """Return rows × classes. Of two classes, the first has the second's log-odds negated."""
+        scores = _scores(self._fitted, values)
+        return scores * [-1, 1] if self._scale() == "log-odds" else scores
 
     def _class_breakdown(self, values: Floats, classes: Ints, request: Request) -> Breakdown:
-        def explain(position: int, rows: Floats) -> Breakdown:
-            return self._explain(rows, *self._output_of(position), request)
+        def explain(k: int, rows: Floats) -> Breakdown:
+            output, sign = (0, 2.0 * k - 1) if self._scale() == "log-odds" else (k, 1.0)
+            return _explain(self._fitted, rows, output, sign, request)
 
         return by_class(explain, values, classes)
 
     def _explained_output(self, values: Floats, request: Request) -> Floats:
-        assert request.target_class is not None
-        output, sign = self._output_of(request.target_class)
-        return sign * self._scores(values)[:, output]
-
-    def _output_of(self, position: int) -> tuple[int, float]:
-        """Return a class's output and sign: of two classes, the first is the second negated."""
-        return (0, 2.0 * position - 1) if self._scale() == "log-odds" else (position, 1.0)
+        return self._class_scores(values)[:, request.target_class]
 
     def _scale(self) -> Scale:
         return "log-odds" if len(self._classes.labels) == 2 else "score"
+
+    def _blocks(self) -> list[Block]:
+        return rulefit_blocks(self._fitted, f"the {self._scale()}")
+
+
+def _scores(fitted: Fitted[RuleFitState], values: Floats) -> Floats:
+    return fitted.state.ensemble.scores(fill_missing(values, fitted.schema.columns))
+
+
+def _explain(
+    fitted: Fitted[RuleFitState], values: Floats, output: int, sign: float, request: Request
+) -> Breakdown:
+    """Explain one of the ensemble's outputs, multiplied by `sign`."""
+    ensemble, columns = fitted.state.ensemble.select([output]).rescaled(sign), fitted.schema.columns
+    values, reference = (fill_missing(v, columns) for v in (values, request.reference[None]))
+    base = np.full(len(values), ensemble.scores(reference)[0, 0])
+    contributions = ensemble.contributions(values, reference[0])
+    evidence = rule_evidence(ensemble, columns, values)
+    return Breakdown(ensemble.scores(values)[:, 0], base, contributions, evidence=evidence)

@@ -1,27 +1,31 @@
-"""Conditions on coded rows, and rules, which are conditions on different columns joined by "and".
+"""Conditions on coded rows, and rules, which join conditions on different columns with "and".
 
-A numeric cell is a number or NaN. A category's is its level's position, or −1 for an unseen level,
-which meets a condition to the degree that the training rows did.
+In a coded row, a numeric cell is a number or NaN. A categorical cell is the position of its level,
+or −1 for an unseen level. An unseen level meets a condition partly: its value is the proportion
+of the training rows that met the condition.
 """
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
 from typing import TypeAlias
 
 import numpy as np
 
 from glassfit.numerics.arrays import Floats
+from glassfit.tables.columns import Column, Numeric
 
-# For each column, its levels' shares of the training rows; nothing for a numeric column.
+# For each column, the proportion of the training rows at each level. A numeric column has none.
 Shares: TypeAlias = tuple[tuple[float, ...], ...]
 
 
 @dataclass(frozen=True)
 class Condition:
-    """A number above `low` and at most `high`, or missing if `gaps`; or one of some `levels`.
+    """A test of one column.
 
-    A number within `slack` of a threshold is on it, so that rounding does not choose its side.
+    A number passes if it is above `low` and at most `high`, and a missing number passes if `gaps`
+    is true. A level passes if its entry in `levels` is true. A number within `slack` of a
+    threshold counts as equal to it, so that rounding error does not decide which side it is on.
     """
 
     saved_name = "Condition"
@@ -34,7 +38,7 @@ class Condition:
     slack: float = 0.0
 
     def holds(self, cells: Floats, shares: Shares) -> Floats:
-        """Return 0 or 1 for each of the column's cells, or a share for an unseen level."""
+        """Return 1 for each cell that passes, 0 if it fails, and a fraction for an unseen level."""
         if self.levels:
             share = np.average(self.levels, weights=shares[self.column]) if -1 in cells else 0.0
             return np.array([*self.levels, share])[cells.astype(np.int64)]
@@ -46,28 +50,27 @@ Rule: TypeAlias = tuple[Condition, ...]
 
 
 def check_conditions(conditions: Iterable[Condition], shares: Shares) -> None:
-    """Refuse conditions that do not suit the columns, as in a damaged file."""
+    """Raise an error if a condition does not match its column, as in a damaged file."""
     for c in conditions:
         known = 0 <= c.column < len(shares) and len(c.levels) == len(shares[c.column])
-        if not known or np.isnan([c.low, c.high, c.slack]).any():
+        if not known or any(map(math.isnan, (c.low, c.high, c.slack))):
             raise ValueError("a condition does not suit its column")
 
 
-def narrowed(rule: Rule, new: Condition) -> Rule:
-    """Add a condition to a rule, merging it with any on the same column."""
+def add_condition(rule: Rule, new: Condition) -> Rule:
+    """Return the rule with one more condition, merged with any that is on the same column."""
     for i, old in enumerate(rule):
         if old.column == new.column:
             levels = tuple(a and b for a, b in zip(old.levels, new.levels, strict=True))
             low, high = max(old.low, new.low), min(old.high, new.high)
-            both = Condition(
-                new.column, low, high, old.gaps and new.gaps, levels, max(old.slack, new.slack)
-            )
+            missing, slack = old.gaps and new.gaps, max(old.slack, new.slack)
+            both = Condition(new.column, low, high, missing, levels, slack)
             return (*rule[:i], both, *rule[i + 1 :])
     return (*rule, new)
 
 
-def fired(rules: tuple[Rule, ...], values: Floats, shares: Shares) -> Floats:
-    """Return rows × rules of how far each rule holds."""
+def rule_values(rules: tuple[Rule, ...], values: Floats, shares: Shares) -> Floats:
+    """Return rows × rules: 1 where the rule holds, 0 where not, or a fraction for unseen levels."""
     result = np.ones((len(rules), len(values)))
     for row, rule in zip(result, rules, strict=True):
         for condition in rule:
@@ -75,27 +78,10 @@ def fired(rules: tuple[Rule, ...], values: Floats, shares: Shares) -> Floats:
     return result.T
 
 
-def shapley_values(rule: Rule, values: Floats, reference: Floats, shares: Shares) -> Floats:
-    """Return rows × conditions of the Shapley values of the rule's firing against one row.
+def fill_missing(values: Floats, columns: tuple[Column, ...]) -> Floats:
+    """Replace missing values by the mean in the numeric columns that had none in training.
 
-    Firing is a product of one factor a column: xⱼ for the row, rⱼ for the reference. So
-
-        φⱼ = (xⱼ − rⱼ) ∫₀¹ ∏ₖ≠ⱼ (rₖ + t (xₖ − rₖ)) dt,
-
-    and Gaussian quadrature integrates that polynomial exactly.
+    The conditions on such a column had no rows from which to learn where missing values belong.
     """
-    start = np.array([c.holds(reference[[c.column]], shares) for c in rule])
-    change = np.array([c.holds(values[:, c.column], shares) for c in rule]) - start
-    # If a row fails a condition that the reference fails too, no mixture of the two fires.
-    live = ((start != 0) | (change != 0)).all(axis=0)
-    result, change = np.zeros(change.shape), change[:, live]
-    for t, weight in _quadrature(len(rule) // 2 + 1):
-        factors = start + t * change
-        result[:, live] += weight * change * factors.prod(axis=0) / factors
-    return result.T
-
-
-@cache
-def _quadrature(points: int) -> list[tuple[float, float]]:
-    places, weights = np.polynomial.legendre.leggauss(points)
-    return list(zip((places + 1) / 2, weights / 2, strict=True))
+    means = [c.mean if isinstance(c, Numeric) and not c.gaps else np.nan for c in columns]
+    return np.asfortranarray(np.where(np.isnan(values), means, values))
