@@ -191,7 +191,7 @@ def test_a_member_cannot_unpack_to_more_than_it_declares(path):
 
 
 def test_a_model_that_is_too_wide_to_explain_still_loads(tmp_path, monkeypatch):
-    monkeypatch.setattr("glassfit.models.neighbours.knn_base.MAX_EXPLAINED_COLUMNS", 2)
+    monkeypatch.setattr("glassfit.models.neighbours.knn_explanation.MAX_EXPLAINED_COLUMNS", 2)
     gf.save(knn := gf.KNNRegressor().fit(X, y), tmp_path / "m")
     assert_allclose(gf.load(tmp_path / "m").predict(X), knn.predict(X))
 

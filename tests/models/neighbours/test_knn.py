@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import glassfit as gf
-from glassfit.models.neighbours.shapley import make_plan, shapley_breakdown
+from glassfit.models.neighbours.knn_explanation import shapley_breakdown
 from glassfit.tables import size_limits
 from tests.tables import mixed_table, rmse, smooth_table
 
@@ -142,9 +142,8 @@ def test_column_orders_are_exact_for_pairs_of_columns():
     rng = np.random.default_rng(0)
     values, pairs = rng.normal(size=(5, 20)), rng.normal(size=(20, 20))
     pairs += pairs.T
-    plan = make_plan(np.ones(20, dtype=bool), 128)
     found = shapley_breakdown(
-        lambda v, _: np.sum(v @ pairs * v, axis=1), values, np.zeros(20), plan
+        lambda v, _: np.sum(v @ pairs * v, axis=1), values, np.zeros(20), np.ones(20, bool), 6
     )
     assert_allclose(found.contributions, values @ pairs * values)
 
@@ -164,7 +163,7 @@ def test_a_far_value_finds_the_rows_at_that_end():
 
 
 def test_a_code_for_missing_that_squashes_its_column_is_named():
-    with pytest.warns(gf.GlassfitWarning, match="far values set the scale of 'a',"):
+    with pytest.warns(gf.GlassfitWarning, match="outliers set the scale of 'a',"):
         gf.KNNRegressor().fit(X.assign(a=X["a"].mask(X.index < 5, -999)), y)
 
 

@@ -1,178 +1,166 @@
-"""k-nearest neighbours for numbers and for classes."""
-
-from dataclasses import dataclass
-from typing import Any
+"""The k-nearest-neighbour estimators."""
 
 import numpy as np
 
 from glassfit.core.breakdown import Breakdown, Request
 from glassfit.core.classifier import Classifier
+from glassfit.core.estimator import Traits
 from glassfit.core.explanation import Scale
 from glassfit.core.options import checked_smoothing
 from glassfit.core.regressor import ConformalRegressor
-from glassfit.core.summary import Block, Note
-from glassfit.models.neighbours.distances import Rows
-from glassfit.models.neighbours.knn_base import KNN, LeftOut, Neighbours, best
+from glassfit.core.summary import Block
+from glassfit.models.neighbours import knn_fit
+from glassfit.models.neighbours.knn_explanation import explain_knn
+from glassfit.models.neighbours.knn_summary import knn_blocks
 from glassfit.numerics.arrays import Floats, Ints
-from glassfit.numerics.conformal import Errors, summarise_errors
-from glassfit.tables.formatting import format_number
-from glassfit.tables.target import MAX_CLASSES
+from glassfit.numerics.conformal import Errors
 from glassfit.tables.training import Training
 
-_FOLDS = 10
+_TRAITS = Traits(False, False, True, "explaining by similar past cases")
+_METHOD = (
+    "The prediction comes from the neighbours listed as evidence. The contributions are computed "
+    "after the fact: they are Shapley values against the reference row. They are exact if there "
+    "are few columns, and otherwise rough estimates from a fixed sample of column orders."
+)
 
 
-@dataclass(frozen=True)
-class KNNRegressorState(Neighbours):
-    """The neighbours, and the errors that prediction intervals come from."""
+class KNNRegressor(ConformalRegressor[knn_fit.KNNRegressorState]):
+    """k-nearest neighbours: the mean target of the k most similar training rows.
 
-    saved_name = "KNNRegressorState"
-
-    errors: Errors
-
-
-@dataclass(frozen=True)
-class KNNClassifierState(Neighbours):
-    """The neighbours, and the number of imagined ones that have the classes' overall shares."""
-
-    saved_name = "KNNClassifierState"
-
-    prior_rows: float
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not (0 <= self.prior_rows < np.inf and np.isin(self.rows.y, range(MAX_CLASSES)).all()):
-            raise ValueError("the classes or their smoothing are impossible")
-
-    @property
-    def targets(self) -> Floats:
-        return _one_hot(self.rows.y)
-
-    @property
-    def trust(self) -> float:
-        return self.k / (self.k + self.prior_rows)
-
-    def outputs(self, values: Floats) -> Floats:
-        return super().outputs(values).clip(0, 1)
-
-
-def _one_hot(classes: Floats) -> Floats:
-    return (classes[:, None] == np.arange(classes.max() + 1)).astype(float)
-
-
-class KNNRegressor(KNN[KNNRegressorState], ConformalRegressor[KNNRegressorState]):
-    """The mean target of the k most similar training rows.
-
-    Numbers and dates are standardised, two levels of a category are √2 apart, and rows that tie
-    for the last place share it. The fitted model holds the training rows.
+    Distances are Euclidean. Numbers and dates are standardised, and two different levels of a
+    category are √2 apart. Rows that tie for the k-th place share its weight. The fitted model
+    contains the training rows, and so does its saved file.
 
     Parameters
     ----------
-    k : int, optional
-        The number of neighbours. By default it is chosen by leave-one-out error.
+    k : int or None, default=None
+        The number of neighbours. `None` chooses it by leave-one-out cross-validation.
 
     Attributes
     ----------
     k_ : int
+        The number of neighbours in use.
+
+    See Also
+    --------
+    KNNClassifier : The same model for classes.
+    GPXRegressor : Also predicts from similar rows, but learns which columns matter.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import glassfit as gf
+    >>> X = pd.DataFrame({"area": [50, 62, 80, 95, 120]}, index=list("ABCDE"))
+    >>> model = gf.KNNRegressor(k=2).fit(X, [110, 130, 170, 200, 260])
+    >>> new = pd.DataFrame({"area": [85]})
+    >>> model.predict(new).round(1)
+    array([185.])
+    >>> pd.DataFrame(model.explain(new).evidence.iloc[0]).round(2)
+      row  distance  weight  target
+    0   C      0.20     0.5   170.0
+    1   D      0.41     0.5   200.0
     """
 
-    _state_type = KNNRegressorState
+    _title, _traits, _method = "k-nearest neighbours", _TRAITS, _METHOD
+    _state_type = knn_fit.KNNRegressorState
+    _takes_any_reference = _holds_training_rows = True
 
     def __init__(self, *, k: int | None = None) -> None:
         self.k = k
 
-    def _fit(self, training: Training) -> KNNRegressorState:
-        rows = Rows.learn(training)
-        left_out, (centre, spread) = LeftOut.choose(rows), training.standardisation(rows.y)
-        ks = left_out.candidates(self.k, len(rows.y))
-        losses = left_out.losses(rows, (rows.y[:, None] - centre) / (spread or 1), ks)
-        # A row's error is taken at the k that other rows chose, lest the choice flatter it.
-        folds = np.arange(len(losses)) % _FOLDS
-        choices = np.array([best(losses[folds != fold]) for fold in range(_FOLDS)])
-        errors = spread * np.sqrt(losses[np.arange(len(losses)), choices[folds]])
-        scores = spread * np.sqrt(losses.mean(axis=0))
-        return KNNRegressorState(
-            rows,
-            int(ks[best(losses)]),
-            ks,
-            scores,
-            len(losses),
-            summarise_errors(errors, len(errors)),
-        )
+    @property
+    def k_(self) -> int:
+        """The number of neighbours in use."""
+        return self._state.k
+
+    def _fit(self, training: Training) -> knn_fit.KNNRegressorState:
+        return knn_fit.fit_regressor(training, self.k)
 
     def _output(self, values: Floats) -> Floats:
-        return self._state.outputs(values)[:, 0]
+        return self._state.predict(values)[:, 0]
 
     def _breakdown(self, values: Floats, request: Request) -> Breakdown:
-        return self._explain(values, np.zeros(len(values), dtype=np.int64), request.reference)
-
-    def _shown_target(self, y: float) -> float:
-        return float(y)
+        return explain_knn(self._state, values, request.reference, np.zeros(len(values), np.int64))
 
     def _errors(self) -> Errors:
         return self._state.errors
 
+    def _batch_rows(self) -> int:
+        return self._state.rows.batch_size
+
     def _blocks(self) -> list[Block]:
-        return self._fit_blocks("RMSE")
+        return knn_blocks(self._state, "RMSE")
 
 
-class KNNClassifier(KNN[KNNClassifierState], Classifier[KNNClassifierState]):
-    """The classes' shares among the k most similar training rows.
+class KNNClassifier(Classifier[knn_fit.KNNClassifierState]):
+    """k-nearest neighbours: the class proportions among the k most similar training rows.
 
-    Distances and ties are as for `KNNRegressor`. The fitted model holds the training rows.
+    Distances and ties are as for `KNNRegressor`. Explanations are on the probability scale. The
+    fitted model contains the training rows, and so does its saved file.
 
     Parameters
     ----------
-    k : int, optional
-        The number of neighbours. By default it is chosen by the leave-one-out Brier score.
-    smoothing : float
-        The number of imagined neighbours that have the classes' overall shares, so that a few
-        rows never claim certainty. 0 gives the raw shares.
+    k : int or None, default=None
+        The number of neighbours. `None` chooses it by the leave-one-out Brier score.
+    smoothing : float, default=1.0
+        The number of extra neighbours (a pseudocount), divided among the classes as the training
+        rows are. It keeps a few neighbours from giving a probability of 0 or 1. With 0, the
+        probabilities are the observed proportions.
 
     Attributes
     ----------
-    classes_ : ndarray
+    classes_ : ndarray of shape (classes,)
+        The class labels, sorted.
     k_ : int
+        The number of neighbours in use.
+
+    See Also
+    --------
+    KNNRegressor : The same model for a numeric target.
+    GPXClassifier : Also predicts from similar rows, but learns which columns matter.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import glassfit as gf
+    >>> X = pd.DataFrame({"months": [1, 2, 4, 15, 20, 36]})
+    >>> model = gf.KNNClassifier(k=3).fit(X, ["leaves"] * 3 + ["stays"] * 3)
+    >>> model.predict_proba(pd.DataFrame({"months": [3]}))
+    array([[0.875, 0.125]])
     """
 
-    _state_type = KNNClassifierState
+    _title, _traits, _method = "k-nearest neighbours", _TRAITS, _METHOD
+    _state_type = knn_fit.KNNClassifierState
+    _takes_any_reference = _holds_training_rows = True
 
     def __init__(self, *, k: int | None = None, smoothing: float = 1.0) -> None:
         self.k = k
         self.smoothing = smoothing
 
-    def _fit(self, training: Training) -> KNNClassifierState:
-        smoothing, rows = checked_smoothing(self.smoothing, zero=True), Rows.learn(training)
-        left_out, targets = LeftOut.choose(rows), _one_hot(rows.y)
-        ks, prior_rows = left_out.candidates(self.k, len(rows.y)), smoothing * left_out.repeats
-        losses = left_out.losses(rows, targets - targets.mean(axis=0), ks, prior_rows)
-        return KNNClassifierState(
-            rows, int(ks[best(losses)]), ks, losses.mean(axis=0), len(losses), prior_rows
-        )
+    @property
+    def k_(self) -> int:
+        """The number of neighbours in use."""
+        return self._state.k
+
+    def _fit(self, training: Training) -> knn_fit.KNNClassifierState:
+        smoothing = checked_smoothing(self.smoothing, zero=True)
+        return knn_fit.fit_classifier(training, self.k, smoothing)
 
     def _probabilities(self, values: Floats) -> Floats:
-        # Rounding must not decide between classes with equal votes.
-        return self._state.outputs(values).round(14)
+        # Rounding error must not decide between classes that have equal votes.
+        return self._state.predict(values).round(14)
 
     def _class_breakdown(self, values: Floats, classes: Ints, request: Request) -> Breakdown:
-        return self._explain(values, classes, request.reference)
+        return explain_knn(self._state, values, request.reference, classes, self._classes.labels)
 
     def _explained_output(self, values: Floats, request: Request) -> Floats:
-        assert request.target_class is not None
-        return self._state.outputs(values)[:, request.target_class]
+        return self._state.predict(values)[:, request.target_class]
 
     def _scale(self) -> Scale:
         return "probability"
 
-    def _shown_target(self, y: float) -> Any:
-        return self._classes.labels[int(y)]
+    def _batch_rows(self) -> int:
+        return self._state.rows.batch_size
 
     def _blocks(self) -> list[Block]:
-        prior_rows = self._state.prior_rows
-        text = (
-            f"Probabilities count the neighbours and {format_number(prior_rows)} more with the "
-            "classes' overall shares, so they never reach 0 or 1."
-            if prior_rows
-            else "Probabilities are the neighbours' raw shares: 0 or 1 does not mean certainty."
-        )
-        return [*self._fit_blocks("Brier score"), Note(text)]
+        return knn_blocks(self._state, "Brier score")
