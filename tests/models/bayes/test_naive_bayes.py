@@ -108,7 +108,7 @@ def test_correlated_columns_are_measured():
 def test_a_wild_or_heavy_tailed_number_is_named():
     numbers, _, y = table()
     for cells in (numbers["a"].mask(numbers.index == 0, 99_999), np.exp(1.5 * numbers["a"])):
-        with pytest.warns(gf.GlassfitWarning, match="far values set the spread of 'a',"):
+        with pytest.warns(gf.GlassfitWarning, match="outliers dominate the variance of 'a',"):
             gf.NaiveBayesClassifier().fit(numbers.assign(a=cells), y)
 
 
