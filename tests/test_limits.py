@@ -1,10 +1,16 @@
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+
+def names_the_limit(message, part):
+    """Whether the message has this part whole: "10" in "x10" or in "10,000" does not count."""
+    return re.search(rf"(?<![\w,]){re.escape(part)}(?!,?\d)", message) is not None
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the memory cap needs Linux")
@@ -19,7 +25,7 @@ def test_input_past_each_limit_is_refused_under_a_memory_cap(tmp_path):
     wrong = {
         name: outcome
         for name, (part, outcome) in outcomes.items()
-        if not (outcome.startswith("GlassfitError") and part in outcome)
+        if not (outcome.startswith("GlassfitError") and names_the_limit(outcome, part))
     }
     assert outcomes
     assert wrong == {}

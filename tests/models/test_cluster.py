@@ -28,6 +28,14 @@ def client():
         yield client
 
 
+@pytest.fixture(autouse=True)
+def no_scheduler_is_left_set():
+    """Dask's scheduler setting is global, so one that is left behind breaks later tests."""
+    before = dask.config.get("scheduler", None)
+    yield
+    assert dask.config.get("scheduler", None) == before
+
+
 def tasks_done(client):
     return client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
 
@@ -112,6 +120,9 @@ def test_clients_that_are_closed_early_or_out_of_turn(client):
 
 
 def test_an_address_that_is_not_one_is_a_plain_error():
-    result = CliRunner().invoke(main, ["predict", "m", "d", "--scheduler", "nonsense://"])
+    # A Client changes Dask's scheduler setting before it connects, and does not restore it if the
+    # connection fails. The command then exits, but here it runs inside the test process.
+    with dask.config.set(scheduler=None):
+        result = CliRunner().invoke(main, ["predict", "m", "d", "--scheduler", "nonsense://"])
     assert result.exit_code == 1
     assert "Cannot reach a Dask scheduler at nonsense://" in result.stderr

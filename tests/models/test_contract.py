@@ -1,6 +1,7 @@
 """What every registered model must do."""
 
 import pickle
+import re
 import warnings
 from contextlib import suppress
 from functools import cache
@@ -12,7 +13,6 @@ import polars as pl
 import pytest
 from click.testing import CliRunner
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import special
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import log_loss
@@ -21,6 +21,7 @@ from sklearn.utils.estimator_checks import check_estimator, estimator_checks_gen
 import glassfit as gf
 from glassfit.cli.main import main
 from glassfit.models import registry
+from tests.additivity import INVERSE_LINKS, assert_adds_up
 from tests.tables import mixed_table, rmse
 
 X, y = mixed_table()
@@ -179,10 +180,7 @@ def test_contributions_add_up_by_the_users_columns(model):
     assert explanation.contributions.index.equals(NEW.index)
     total = explanation.base + explanation.contributions.sum(axis=1)
     assert_allclose(total, explanation.output, rtol=1e-12, atol=1e-12)
-    from_output = {"target": np.array, "probability": np.array, "log-odds": special.expit}
-    assert_allclose(
-        from_output[explanation.scale](explanation.output), predicted(model, NEW), atol=1e-10
-    )
+    assert_adds_up(model, NEW, 1e-10)
     quick = model.explain(NEW, uncertainty=False)
     assert quick.contributions_std is None
     assert_allclose(quick.contributions, explanation.contributions)
@@ -207,6 +205,7 @@ def test_the_reference_is_a_row_without_contributions(model):
         explanation = model.explain(row)
         assert_allclose(explanation.contributions, 0, atol=1e-9)
         assert_allclose(explanation.output, explanation.base, atol=1e-12)
+        assert_adds_up(model, row, 1e-10)
 
 
 @quiet
@@ -256,6 +255,7 @@ def test_another_reference_row(kind, model):
     assert_allclose(explanation.output, usual.output, atol=1e-9)
     assert_allclose(explanation.base, usual.output[NEW.index.get_loc(other.name)], atol=1e-9)
     assert_allclose(explanation.contributions.loc[other.name], 0, atol=1e-9)
+    assert_adds_up(model, NEW, 1e-9, reference=other)
 
 
 # ---- Classes
@@ -304,12 +304,8 @@ def test_three_classes(kind, tmp_path):
     assert_allclose(
         outputs[np.arange(len(NEW)), probabilities.argmax(axis=1)], explanation.output, atol=1e-10
     )
-    from_output = {
-        "probability": np.array,
-        "log-odds": special.expit,
-        "score": lambda a: special.softmax(a, axis=1),
-    }
-    assert_allclose(from_output[explanation.scale](outputs), probabilities, atol=1e-9)
+    assert_allclose(INVERSE_LINKS[explanation.scale](outputs), probabilities, atol=1e-9)
+    assert_adds_up(model, NEW, 1e-9)
     evaluation = gf.evaluate(model, NEW, actual)
     assert evaluation.scores["log_loss"] < evaluation.baselines["log_loss"]
     assert all(label in str(model.summary()) for label in labels)
@@ -422,6 +418,8 @@ def test_an_unseen_category_is_average_and_touches_only_its_row(model):
     rows = NEW.assign(colour=["gren", *NEW["colour"][1:]])
     with pytest.warns(gf.GlassfitWarning, match="'gren'"):
         explanation = model.explain(rows)
+    with pytest.warns(gf.GlassfitWarning, match="'gren'"):
+        assert_adds_up(model, rows, 1e-9)
     assert "'gren'" in explanation.notes.iloc[0]
     assert "'green'" in explanation.notes.iloc[0]
     assert_allclose(explanation.output[1:], model.explain(NEW).output[1:])
@@ -430,7 +428,7 @@ def test_an_unseen_category_is_average_and_touches_only_its_row(model):
     assert explanation.output[0] == pytest.approx(each @ shares, abs=0.15 * np.ptp(each) + 1e-9)
 
 
-def test_notes_on_gaps_and_far_values(model):
+def test_notes_on_missing_and_extreme_values(model):
     rows = NEW.dropna()[:3].assign(size=[50, 1e6, 50], income=[1, 1, np.nan], rooms=2)
     explanation = model.explain(rows)
     assert explanation.notes.iloc[0] == ""
@@ -438,9 +436,10 @@ def test_notes_on_gaps_and_far_values(model):
     assert "income is missing" in explanation.notes.iloc[2]
     assert np.isfinite(explanation.output).all()
     assert_array_equal(model.notes(rows), explanation.notes)
+    assert_adds_up(model, rows, 1e-9 * max(1, np.abs(explanation.output).max()))
 
 
-def test_a_gap_where_fitting_had_none_warns(model):
+def test_a_missing_value_where_fitting_had_none_warns(model):
     with pytest.warns(gf.GlassfitWarning, match="gaps in 'size'"):
         assert np.isfinite(predicted(model, NEW.assign(size=np.nan))).all()
 
@@ -485,7 +484,7 @@ def test_a_target_too_extreme_to_square_is_refused(kind, scale):
 
 
 @regressors
-def test_one_wild_target_is_named(kind):
+def test_one_extreme_target_is_named(kind):
     if "formula" in kind().get_params():
         pytest.skip("likelihood models take the rows as they are, as R does")
     with warnings.catch_warnings(record=True) as caught:
@@ -508,4 +507,5 @@ def test_more_columns_than_rows_is_sound_or_says_why_not(kind):
         warnings.simplefilter("always", gf.GlassfitWarning)
         interval = kind().fit(rows[:20], target[:20]).predict_interval(rows[20:])
     covered = ((interval["lower"] < target[20:]) & (target[20:] < interval["upper"])).mean()
-    assert covered > 0.8 or any("rows" in str(warning.message) for warning in caught)
+    warned = any(re.search(r"\b20 (\w+ )?rows", str(warning.message)) for warning in caught)
+    assert covered > 0.8 or warned

@@ -1,5 +1,6 @@
 """What every registered model must do on generated tables, however awkward.
 
+Every generated table is valid, so any error fails the test, a `GlassfitError` included.
 The tables are the same in every run. Set GLASSFIT_EXAMPLES to try more of them for each model.
 """
 
@@ -18,6 +19,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import glassfit as gf
 from glassfit.models import registry
+from tests.additivity import assert_adds_up
 
 ROWS_ASKED = 20
 NAMES = ["a", "two words", "é€", "$x_1$", "<b>", "a[1]", "y", "(Intercept)", "", "=1+1", 7]
@@ -28,7 +30,7 @@ CELLS = {
     "decimal": lambda z: z.round(1),
     "two-valued": lambda z: (z > 0.5).astype(int),
     "constant": lambda z: np.full(len(z), 0.1),
-    "wild": lambda z: np.where(z == z.max(), 9999.0, z),
+    "outlier": lambda z: np.where(z == z.max(), 9999.0, z),
     "boolean": lambda z: z > 0,
     "words": lambda z: np.array(["low", "mid", "missing", "rare"])[np.digitize(z, [-0.4, 0.4, 2])],
     "identifier": lambda z: np.array([f"id{value}" for value in z]),
@@ -41,14 +43,15 @@ class Recipe:
     """A table in a few words. Hypothesis chooses its shape, and a seed fills in the cells."""
 
     rows: int
-    columns: list[tuple[str, float]]  # the kind, and the share of gaps
+    columns: list[tuple[str, float]]  # the kind, and the share of missing values
     names: list
     repeated: str
     target: str
     classes: int
     seed: int
 
-    def table(self, classify):
+    def table(self, kind):
+        classify = is_classifier(kind())
         rng = np.random.default_rng(self.seed)
         hidden = rng.normal(size=(len(self.columns), self.rows))
         X = pd.DataFrame(
@@ -67,7 +70,23 @@ class Recipe:
         rows = np.arange(self.rows)
         if self.repeated == "rows":
             rows = rng.choice(rows, self.rows)  # which also repeats labels in the index
-        return X.iloc[rows], y[rows]
+        X, y = X.iloc[rows], y[rows]
+        # A valid table has two classes, and a column that is neither empty nor an identifier.
+        if classify and len(set(y)) == 1:
+            y[0] = "d"
+        # GPX also needs that column to vary.
+        least = 2 if kind in (gf.GPXRegressor, gf.GPXClassifier) else 1
+        if not any(can_be_fitted(cells) and cells.nunique() >= least for _, cells in X.items()):
+            X = X.assign(fallback=rng.normal(size=self.rows))
+        return X, y
+
+
+def can_be_fitted(cells):
+    """Whether a column surely has a value and cannot be mistaken for an identifier."""
+    known = cells.dropna()
+    if known.empty or not isinstance(known.iloc[0], str):
+        return not known.empty
+    return known.nunique() <= 2 or (known.nunique() <= 4 and not known.is_unique)
 
 
 recipes = st.builds(
@@ -92,7 +111,9 @@ def checked_answers(model, X):
     assert why.contributions.index.equals(X.index)
     parts = np.column_stack([why.base, why.contributions])
     assert np.isfinite(parts).all()
-    assert_allclose(parts.sum(axis=1), why.output, rtol=0, atol=1e-9 * np.abs(parts).max())
+    tolerance = 1e-9 * np.abs(parts).max()
+    assert_allclose(parts.sum(axis=1), why.output, rtol=0, atol=tolerance)
+    assert_adds_up(model, X, max(tolerance, 1e-9) if is_classifier(model) else tolerance)
     if is_classifier(model):
         answers = model.predict_proba(X)
         assert (answers >= 0).all()
@@ -114,11 +135,8 @@ def in_other_units(X):
 
 
 def check(kind, recipe, path):
-    X, y = recipe.table(kind._task == "classification")
-    try:
-        model = kind().fit(X, y)
-    except gf.GlassfitError:
-        return
+    X, y = recipe.table(kind)
+    model = kind().fit(X, y)
     answers = checked_answers(model, X[:ROWS_ASKED])
     size = 1 if is_classifier(model) else np.abs(y).max()
 
@@ -140,8 +158,18 @@ def check(kind, recipe, path):
     assert_same(kind().fit(rows.iloc[order], y[order]), rows, 1e-4)
 
 
-@pytest.mark.parametrize("entry", registry.ENTRIES, ids=lambda entry: entry.class_name)
-def test_a_fit_is_refused_or_keeps_every_promise(entry, tmp_path):
+every_model = pytest.mark.parametrize("entry", registry.ENTRIES, ids=lambda entry: entry.class_name)
+
+
+@every_model
+def test_a_table_without_a_usable_column_is_refused(entry):
+    X = pd.DataFrame({"empty": np.nan, "id": [f"id{i}" for i in range(12)]})
+    with pytest.raises(gf.GlassfitError, match=r"no column to fit on.*'empty'.*'id'"):
+        entry.load()().fit(X, np.arange(12) % 2)
+
+
+@every_model
+def test_a_valid_table_is_fitted_and_keeps_every_promise(entry, tmp_path):
     @seed(entry.class_name)  # so that a few tables for each model are many in all
     @settings(
         max_examples=int(os.environ.get("GLASSFIT_EXAMPLES", 3)),

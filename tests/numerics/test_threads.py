@@ -1,3 +1,4 @@
+import pytest
 import scipy.linalg  # noqa: F401
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -11,9 +12,11 @@ def counts():
 def test_holders_that_leave_out_of_turn_keep_the_limit_and_then_lift_it():
     with threadpool_limits(2, "blas"):
         before, first, second = counts(), one_blas_thread(), one_blas_thread()
+        if before != {2}:
+            pytest.skip("this BLAS cannot be set to two threads")
         first.__enter__()
         second.__enter__()
         first.__exit__(None, None, None)
-        assert counts() <= {1}
+        assert counts() == {1}
         second.__exit__(None, None, None)
         assert counts() == before
