@@ -8,7 +8,7 @@ from glassfit.models.linear.covariance import (
     clustered_covariance,
     robust_covariance,
 )
-from glassfit.models.linear.inference import coefficient_table, fit_statistics, wald_test
+from glassfit.models.linear.inference import coefficient_table, ols_statistics, wald_test
 from glassfit.numerics.least_squares.solution import fit_least_squares
 from glassfit.numerics.parts import Whole
 from tests.models.linear.selection.problems import chunked, design, problem
@@ -60,7 +60,7 @@ def test_inference_matches_statsmodels(kind, weighted, intercept):
         "df_model": 4,
         "df_residual": oracle.df_resid,
     }
-    assert vars(fit_statistics(fit, covariance)) == pytest.approx(expected, rel=1e-9, abs=0)
+    assert ols_statistics(fit, covariance) == pytest.approx(expected, rel=1e-9, abs=0)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -72,7 +72,7 @@ def test_zero_weights_aliases_and_a_far_origin_change_nothing(kind):
     used = w > 0
     plain = estimate(kind, X[used], y[used], w[used], clusters[used])
     awkward = estimate(kind, np.insert(X, 1, X[:, 0], axis=1) + 1e9, y, w, clusters)
-    assert vars(fit_statistics(*awkward)) == pytest.approx(vars(fit_statistics(*plain)), rel=1e-9)
+    assert ols_statistics(*awkward) == pytest.approx(ols_statistics(*plain), rel=1e-9)
     for ours, expected in zip(
         vars(coefficient_table(*awkward)).values(),
         vars(coefficient_table(*plain)).values(),
@@ -86,20 +86,20 @@ def test_zero_weights_aliases_and_a_far_origin_change_nothing(kind):
 def test_an_exact_fit_has_no_inference(kind, n, slope):
     X, _, _ = problem(n=n)
     fit, covariance = estimate(kind, X, 0.1 + slope * X[:, 0])
-    table, statistics = coefficient_table(fit, covariance), fit_statistics(fit, covariance)
+    table, statistics = coefficient_table(fit, covariance), ols_statistics(fit, covariance)
     assert np.isnan([table.std_error, table.p_value, table.lower]).all()
-    assert np.isnan([statistics.f, statistics.aic, statistics.log_likelihood]).all()
-    assert_allclose(statistics.r2, 1 if slope and n > 1 else np.nan)
+    assert np.isnan([statistics["f"], statistics["aic"], statistics["log_likelihood"]]).all()
+    assert_allclose(statistics["r2"], 1 if slope and n > 1 else np.nan)
 
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("intercept", [True, False])
 def test_a_model_without_slopes(kind, intercept):
     _, y, _ = problem()
-    statistics = fit_statistics(*estimate(kind, np.empty((150, 0)), y, intercept=intercept))
-    assert_allclose(statistics.sigma, y.std(ddof=1) if intercept else np.sqrt(np.mean(y**2)))
-    assert statistics.r2 == 0
-    assert np.isnan(statistics.f)
+    statistics = ols_statistics(*estimate(kind, np.empty((150, 0)), y, intercept=intercept))
+    assert_allclose(statistics["sigma"], y.std(ddof=1) if intercept else np.sqrt(np.mean(y**2)))
+    assert statistics["r2"] == 0
+    assert np.isnan(statistics["f"])
 
 
 @pytest.mark.parametrize("kind", KINDS[1:])

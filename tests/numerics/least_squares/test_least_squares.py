@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from glassfit.models.linear.covariance import classical_covariance
-from glassfit.models.linear.inference import coefficient_table, fit_statistics
+from glassfit.models.linear.inference import coefficient_table, ols_statistics
 from glassfit.numerics.least_squares.solution import fit_least_squares
 from glassfit.numerics.parts import Whole
 from tests.models.linear.selection.problems import (
@@ -32,7 +32,7 @@ def test_nist_certified_values(data_folder, name, rows):
     covariance = classical_covariance(fit)
     tolerance = 1e-7 if name == "Filip" else 1e-12
     assert_allclose(fit.coefficients, np.array(case["estimates"], float), rtol=tolerance)
-    assert_allclose(fit_statistics(fit, covariance).r2, float(case["r_squared"]), rtol=tolerance)
+    assert_allclose(ols_statistics(fit, covariance)["r2"], float(case["r_squared"]), rtol=tolerance)
     assert fit.exact == (float(case["residual_sd"]) == 0)
     if not fit.exact:
         errors = coefficient_table(fit, covariance).std_error

@@ -1,4 +1,4 @@
-"""Verdicts on a least-squares fit's assumptions, and what to do about each.
+"""Verdicts on the assumptions of a least-squares fit, with a remedy for each.
 
 With enough rows every test rejects, so a "problem" needs a large effect as well as a small p-value.
 """
@@ -27,7 +27,7 @@ SIGNIFICANCE = 0.05
 
 @dataclass(frozen=True)
 class Check:
-    """One assumption's test. `effect` says what `effect_size` measures."""
+    """The test of one assumption. `effect` names the measure whose value is `effect_size`."""
 
     saved_name = "Check"
 
@@ -49,8 +49,8 @@ _MEASUREMENT = Check(
     "",
     np.nan,
     "not tested",
-    "No test can tell whether the features were measured without error. Noise in a column pulls "
-    "its weight towards zero, and can move the others either way.",
+    "No test can tell whether the features were measured without error. Measurement error in a "
+    "column biases its coefficient towards zero, and can bias the others in either direction.",
 )
 
 
@@ -63,14 +63,14 @@ def run_checks(
     variance = assumption_tests.breusch_pagan_test(fit, source, rows)
     serial = assumption_tests.durbin_watson_test(fit, source, rows)
     robust = (
-        "Set covariance='HC3' for the weights' standard errors."
+        "Set covariance='HC3' to get valid standard errors for the coefficients."
         if covariance == "classical"
-        else "The weights' standard errors already allow for unequal noise."
+        else "The coefficients' standard errors already allow for unequal variances."
     )
     grouped = (
-        "The clustered errors allow for that only within a cluster."
+        "Clustered standard errors allow for this only within a cluster."
         if covariance == "cluster"
-        else "If they come in groups or periods, name that column as cluster."
+        else "If the rows belong to groups or periods, pass that column as cluster."
     )
     return (
         _tested(
@@ -83,20 +83,21 @@ def run_checks(
             ("normality", normal.method, normal.statistic, normal.p_value),
             ("QQ misfit", normal.qq_misfit, 0.02),
             f"The residuals have skewness {format_number(normal.skewness, 2)} and excess kurtosis "
-            f"{format_number(normal.excess_kurtosis, 2)}. Intervals for new rows suffer, and with "
-            "few rows so do p-values. Look for outliers, or transform the target.",
+            f"{format_number(normal.excess_kurtosis, 2)}. Prediction intervals may be "
+            "inaccurate, and with few rows so may p-values. Look for outliers, or transform the "
+            "target.",
         ),
         _tested(
             ("constant variance", "Breusch-Pagan", variance.statistic, variance.p_value),
             ("variance spread", variance.variance_spread, 0.3),
-            f"{robust} Intervals for new rows take the noise to be even: give sample_weight, or "
-            "transform the target.",
+            f"{robust} Prediction intervals assume a constant variance, so pass sample_weight "
+            "or transform the target.",
         ),
         _tested(
             ("independence", "Durbin-Watson", serial.statistic, serial.p_value),
             ("autocorrelation", serial.autocorrelation, 0.1),
-            f"Neighbouring rows have related residuals. {grouped} If the table is merely sorted "
-            "by the target, this test means nothing.",
+            f"Neighbouring rows have correlated residuals. {grouped} If the table is just "
+            "sorted by the target, ignore this test.",
         ),
         _collinearity(design, fit),
         _influence(rows),
@@ -107,7 +108,7 @@ def run_checks(
 def _tested(
     test: tuple[str, str, float, float], effect: tuple[str, float, float], remedy: str
 ) -> Check:
-    """Judge (assumption, test, statistic, p) by (effect, its size, the size of a problem)."""
+    """Judge a test, (assumption, name, statistic, p), by its effect, (name, size, threshold)."""
     p_value, (measure, size, limit) = test[-1], effect
     if np.isnan(p_value):
         return Check(*test, measure, size, "not tested", "")
@@ -145,12 +146,14 @@ def _collinearity(design: Design, fit: LeastSquares) -> Check:
         remedies.append(f"Remove the cause of {counted(aliased, 'aliased term')}.")
     if inflated := inflation.index[inflation >= 5].tolist():
         remedies.append(
-            f"The other terms nearly determine {listing(inflated, 4)}, so those weights are "
-            "imprecise, though predictions are not. Drop or merge columns, or fit RidgeRegression."
+            f"The other terms nearly determine {listing(inflated, 4)}, so those coefficients are "
+            "imprecise, although the predictions are not. Drop or merge columns, or fit "
+            "RidgeRegression."
         )
         if not fit.intercept or any(len(owners) > 1 for owners in design.owners):
             remedies.append(
-                "In an interaction or without an intercept, distance from zero alone raises a VIF."
+                "In an interaction, or without an intercept, a column can have a high VIF just "
+                "because its mean is far from zero."
             )
     verdict = "problem" if aliased else _graded(largest, 5, 10)
     test = ("multicollinearity", "largest VIF", largest, np.nan)
@@ -162,14 +165,15 @@ def _influence(rows: Influence) -> Check:
     verdict, remedies = _graded(largest, 0.5, 1), []
     if strong := np.count_nonzero(rows.cooks_distance >= 0.5):
         remedies.append(
-            f"The weights lean on {counted(int(strong), 'row')} with a Cook's distance of 0.5 or "
-            "more. Look for errors there, and compare a fit without them."
+            f"The coefficients are strongly influenced by {counted(int(strong), 'row')} with a "
+            "Cook's distance of 0.5 or more. Check for errors there, and compare with a fit that "
+            "leaves such rows out."
         )
     if verdict != "not tested" and (alone := np.count_nonzero(rows.leverage == 1)):
         verdict = "problem" if verdict == "problem" else "slight"
         remedies.append(
-            f"The fit passes through {counted(int(alone), 'row')} of leverage 1, as it does for a "
-            "level seen once. Merge rare levels."
+            f"The fit passes through {counted(int(alone), 'row')} of leverage 1, as happens when a "
+            "level occurs only once. Merge rare levels."
         )
     leverage = float(np.fmax.reduce(rows.leverage))
     test = ("influential rows", "largest Cook's D", largest, np.nan)
@@ -177,7 +181,7 @@ def _influence(rows: Influence) -> Check:
 
 
 def check_blocks(checks: Sequence[Check], remedied: Sequence[Verdict]) -> Iterator[Block]:
-    """Lay out the verdicts, the remedies for those among `remedied`, and what cannot be tested."""
+    """Yield the table of verdicts, the remedies for the verdicts in `remedied`, and a caveat."""
     rows = tuple(
         (
             check.assumption,
@@ -191,11 +195,11 @@ def check_blocks(checks: Sequence[Check], remedied: Sequence[Verdict]) -> Iterat
         )
         for check in checks
     )
-    yield Grid("Assumptions", ("assumption", "trouble", "test", "statistic", "p", "effect"), rows)
+    yield Grid("Assumptions", ("assumption", "verdict", "test", "statistic", "p", "effect"), rows)
     for check in checks:
         if check.verdict in remedied:
             yield Note(f"{check.assumption.capitalize()} ({check.verdict}). {check.remedy}")
     yield Note(
-        "'Slight' is detectable but small, and 'no sign' is weak comfort with few rows. "
-        + checks[-1].remedy
+        "'Slight' means detectable but small. 'No sign' means that no violation was detected, "
+        f"which is weak evidence when there are few rows. {_MEASUREMENT.remedy}"
     )

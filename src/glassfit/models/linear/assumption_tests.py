@@ -1,8 +1,8 @@
-"""Checks of a least-squares fit's assumptions.
+"""Statistical tests of the assumptions of a least-squares fit.
 
-Each test comes with an effect size that settles to a constant as rows are added, since with enough
-rows any p-value is small. All use the residuals times √w, over the rows of positive weight. A test
-that cannot be made, as on an exact fit, is NaN.
+With enough rows any p-value is small, so each test also reports an effect size that converges to a
+constant as rows are added. All the tests use the residuals times √w, for the rows of positive
+weight. A test that is not possible, as for an exact fit, returns NaN.
 """
 
 from collections.abc import Iterator
@@ -19,27 +19,26 @@ from glassfit.numerics.least_squares.qr import factor_source, lengths, triangula
 from glassfit.numerics.least_squares.solution import LeastSquares, solve_factor
 
 _SHAPIRO_LIMIT = 5000
-# The relative precision granted to fitted values and residuals, which are results of cancellation.
+# The relative precision assumed for fitted values and residuals, which lose digits to cancellation.
 _DERIVED = 1e-10
 
 
 @dataclass(frozen=True)
 class Reset:
-    """Ramsey's F test. `partial_r2` is the share of the residual variance that the powers take."""
+    """Ramsey's RESET. `partial_r2` is the share of residual variance that the powers explain."""
 
     statistic: float = np.nan
     df: int = 0
-    df_residual: int = 0
     p_value: float = np.nan
     partial_r2: float = np.nan
 
 
 @dataclass(frozen=True)
 class BreuschPagan:
-    """Koenker's studentised χ² test.
+    """Koenker's studentised version of the Breusch-Pagan χ² test.
 
-    `variance_spread` is the standard deviation over rows of the variance that the columns predict,
-    relative to its mean: 0.5 if half the rows have three times the variance of the others.
+    `variance_spread` is the coefficient of variation, over the rows, of the residual variance that
+    the columns predict. It is 0.5 if half the rows have three times the variance of the others.
     """
 
     statistic: float = np.nan
@@ -72,8 +71,8 @@ class DurbinWatson:
 def reset_test(fit: LeastSquares, source: Source) -> Reset:
     """Test whether the square and cube of the fitted values improve the fit, in one pass.
 
-    The powers are of fitted values less the target's origin. Alongside the model's own terms they
-    span the same space as the raw powers, without the cancellation.
+    The powers are those of the fitted values minus the target's origin. Together with the model's
+    own terms they span the same space as the raw powers, and they lose no digits to cancellation.
     """
     if fit.exact or fit.explained <= _DERIVED**2 * fit.rss:
         return Reset()
@@ -95,7 +94,7 @@ def reset_test(fit: LeastSquares, source: Source) -> Reset:
     statistic = wider.explained / df / (wider.rss / wider.df_residual) if wider.rss else np.inf
     p_value = float(stats.f.sf(statistic, df, wider.df_residual))
     share = wider.explained / (wider.explained + wider.rss)
-    return Reset(statistic, df, wider.df_residual, p_value, share)
+    return Reset(statistic, df, p_value, share)
 
 
 def breusch_pagan_test(fit: LeastSquares, source: Source, rows: Influence) -> BreuschPagan:
@@ -116,12 +115,12 @@ def breusch_pagan_test(fit: LeastSquares, source: Source, rows: Influence) -> Br
     if df == 0 or total == 0:
         return BreuschPagan()
     statistic = fit.n_rows * trend.explained / total
-    spread = float(np.sqrt(trend.explained / fit.n_rows))
-    return BreuschPagan(statistic, df, float(stats.chi2.sf(statistic, df)), spread)
+    variation = float(np.sqrt(trend.explained / fit.n_rows))
+    return BreuschPagan(statistic, df, float(stats.chi2.sf(statistic, df)), variation)
 
 
 def normality_test(fit: LeastSquares, rows: Influence) -> Normality:
-    """Apply Shapiro-Wilk up to 5,000 rows, where its p-value holds, and D'Agostino's K² beyond."""
+    """Apply Shapiro-Wilk up to 5,000 rows, where its p-value is valid, and then D'Agostino's K²."""
     n = fit.n_rows
     if fit.exact or n < 3:
         return Normality()
@@ -143,7 +142,7 @@ def normality_test(fit: LeastSquares, rows: Influence) -> Normality:
 
 
 def normal_quantiles(count: int) -> Floats:
-    """Return about where `count` sorted draws of a standard normal fall, by Blom's positions."""
+    """Return the expected order statistics of `count` standard normal draws (Blom's formula)."""
     return special.ndtri((np.arange(count) + 0.625) / (count + 0.25))
 
 
@@ -167,7 +166,7 @@ def durbin_watson_test(fit: LeastSquares, source: Source, rows: Influence) -> Du
     trace_of_square = 6 * n - 8 - 4 * (np.trace(inner) - lagged) + np.sum(inner**2)
     mean = trace / df
     variance = 2 * (trace_of_square - trace * mean) / (df * (df + 2))
-    if variance < _DERIVED / n:  # this design allows the statistic only one value
+    if variance < _DERIVED / n:  # the statistic has only one possible value for this design
         return DurbinWatson(statistic, np.nan, autocorrelation)
     concentration = mean * (4 - mean) / variance - 1
     null = stats.beta(concentration * mean / 4, concentration * (1 - mean / 4), scale=4)
@@ -181,17 +180,17 @@ def variance_inflation(fit: LeastSquares) -> Floats:
     Without an intercept the columns are not centred, here or in the generalised form.
     """
     first = int(fit.intercept)
-    spread = np.full(len(fit.kept), np.nan)
-    spread[fit.kept] = lengths(fit.triangle[first:])
-    spread[:first] = np.nan
-    return (spread * lengths(fit.root.T)) ** 2
+    norms = np.full(len(fit.kept), np.nan)
+    norms[fit.kept] = lengths(fit.triangle[first:])
+    norms[:first] = np.nan
+    return (norms * lengths(fit.root.T)) ** 2
 
 
 def generalised_inflation(fit: LeastSquares, terms: Ints) -> tuple[float, int]:
-    """Return the GVIF of the slopes at positions `terms`, and how many of them are not aliased.
+    """Return the GVIF of the slopes at positions `terms`, and the number k that are not aliased.
 
-    For the centred Gram matrix G it is det(G[g, g]) det(G⁻¹[g, g]). Its root of that count's order
-    is on the scale of a VIF.
+    For the centred Gram matrix G, the generalised VIF of a group g is det(G[g, g]) det(G⁻¹[g, g]).
+    Its kth root is on the scale of a VIF.
     """
     terms = terms[fit.kept[terms]]
     if len(terms) == 0:

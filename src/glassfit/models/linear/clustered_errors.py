@@ -1,4 +1,4 @@
-"""Clustered errors from a column of labels, and what must be said about them."""
+"""Cluster-robust standard errors from a column of labels, with their checks and warnings."""
 
 from collections.abc import Callable
 from functools import partial
@@ -22,15 +22,21 @@ FEW_CLUSTERS = 30
 
 
 def check_clusters(training: TrainingParts, name: Name) -> Callable[[], None]:
-    """Return a check of the labels in the column `name`, which shares the fit's pass."""
-    gaps = training.parts.defer(partial(_unlabelled, name), Faults.merge)
-    few = training.parts.defer(partial(_few, name), lambda a, b: np.union1d(a, b)[:FEW_CLUSTERS])
+    """Return a function that checks the cluster labels in the column `name`.
+
+    Call it after the fit. The labels are read during the fit's pass, so the check needs no pass of
+    its own.
+    """
+    missing = training.parts.defer(partial(_unlabelled, name), Faults.merge)
+    few = training.parts.defer(
+        partial(_first_clusters, name), lambda a, b: np.union1d(a, b)[:FEW_CLUSTERS]
+    )
 
     def check() -> None:
-        if gaps().rows:
+        if missing().rows:
             raise GlassfitError(
-                f"The cluster column {name!r} is missing in {counted(gaps().rows, 'row')}, first "
-                f"in {gaps().first}. Label those rows or leave them out."
+                f"The cluster column {name!r} is missing in {counted(missing().rows, 'row')}, "
+                f"first in {missing().first}. Label those rows or leave them out."
             )
         if (count := len(few())) < 2:
             raise GlassfitError(f"Clustered errors need at least 2 clusters, and {name!r} has 1.")
@@ -46,10 +52,10 @@ def check_clusters(training: TrainingParts, name: Name) -> Callable[[], None]:
 def covariance_by_cluster(
     training: TrainingParts, design: Design, fit: LeastSquares, name: Name
 ) -> Covariance:
-    """Allow for correlation among the rows that share a label in the column `name`."""
+    """Return the covariance that allows for correlation among rows with the same label."""
     training.remark(f"Standard errors allow for correlation within each {name!r}.")
     parts = training.parts.map(
-        lambda part: (chunks_of(design, part), _numbers(part.table.frame[name]))
+        lambda part: (chunks_of(design, part), _cluster_ids(part.table.frame[name]))
     )
     covariance = clustered_covariance(fit, parts)
     if confined := listing(compress(design.names, confined_slopes(fit, covariance))):
@@ -60,9 +66,11 @@ def covariance_by_cluster(
     return covariance
 
 
-def _few(name: Name, part: Part) -> Ints:
-    """Number the clusters that have some weight, stopping once there are not few."""
-    return _numbers(part.table.frame[name][part.counts > 0].drop_duplicates().head(FEW_CLUSTERS))
+def _first_clusters(name: Name, part: Part) -> Ints:
+    """Return the ids of the first `FEW_CLUSTERS` clusters that have positive weight."""
+    return _cluster_ids(
+        part.table.frame[name][part.counts > 0].drop_duplicates().head(FEW_CLUSTERS)
+    )
 
 
 def _unlabelled(name: Name, part: Part) -> Faults:
@@ -70,10 +78,10 @@ def _unlabelled(name: Name, part: Part) -> Faults:
     return Faults.among(frame[name].isna().to_numpy(), partial(row_label, frame.index))
 
 
-def _numbers(labels: "pd.Series[Any]") -> Ints:
-    """Number each row's cluster by a 64-bit hash of its label, and so alike in every partition."""
+def _cluster_ids(labels: "pd.Series[Any]") -> Ints:
+    """Return each row's cluster id: a 64-bit hash of its label, the same in every partition."""
     positions, found = pd.factorize(labels, use_na_sentinel=False)
-    # One partition may hold as floats or objects the whole numbers that another holds as integers.
+    # The same whole number may be an integer in one partition and a float or object in another.
     if found.dtype.kind == "i" and not found.hasnans:
         keys = found.to_numpy(np.int64)
     else:

@@ -1,6 +1,7 @@
-"""A design's coefficients and their tests as summary blocks, whatever estimated them.
+"""Summary blocks for a design's coefficients and their tests, for linear models and GLMs.
 
-`table` is a frame like `coefficients_`, and `quantity` is what the weights add up to.
+In every function, `table` is a frame like `coefficients_`, and `quantity` names what the linear
+predictor measures, such as the target or its log-odds.
 """
 
 from collections.abc import Iterator
@@ -14,7 +15,7 @@ from glassfit.numerics.arrays import Floats, Ints
 from glassfit.tables.columns import Categorical, Column, Numeric, describe_cell
 from glassfit.tables.formatting import format_number, format_percent, shorten
 from glassfit.tables.formulas.design import Design
-from glassfit.tables.formulas.factors import Factor, Gap, Levels, Number, Polynomial
+from glassfit.tables.formulas.factors import Factor, Levels, Missing, Number, Polynomial
 
 MOST_TERMS_LISTED = 100
 MOST_SENTENCES = 20
@@ -23,7 +24,7 @@ _DOUBLING = {"log": np.log(2), "log2": 1.0, "log10": np.log10(2)}
 
 
 def number_cell(number: float) -> str | float:
-    """Leave a table's cell empty rather than show NaN."""
+    """Return a number for a table's cell, or an empty string for NaN."""
     return "" if np.isnan(number) else number
 
 
@@ -35,7 +36,7 @@ def p_value_cell(p_value: float) -> str | float:
 def coefficient_blocks(
     table: pd.DataFrame, statistic: str, level: float, title: str = "Coefficients"
 ) -> Iterator[Block]:
-    """Lay out the coefficient table."""
+    """Yield the coefficient table, and a note if some terms are not shown."""
     header = (
         "term",
         "estimate",
@@ -46,37 +47,37 @@ def coefficient_blocks(
         "to",
     )
     rows = []
-    for term, *numbers in table.iloc[_strongest(table, MOST_TERMS_LISTED)].itertuples():
+    for term, *numbers in table.iloc[_most_significant(table, MOST_TERMS_LISTED)].itertuples():
         cells = [number_cell(number) for number in numbers]
         cells[0], cells[3] = "aliased" if cells[0] == "" else cells[0], p_value_cell(numbers[3])
         rows.append((term, *cells))
     yield Grid(title, header, tuple(rows))
     if len(rows) < len(table):
         yield Note(
-            f"Those are the {len(rows)} terms of largest |{statistic}|; coefficients_ has all "
-            f"{len(table):,}."
+            f"These are the {len(rows)} terms with the largest |{statistic}|; coefficients_ has "
+            f"all {len(table):,}."
         )
 
 
 def sentence_blocks(
     design: Design, table: pd.DataFrame, quantity: str, level: float, multiplied: str | None = None
 ) -> Iterator[Block]:
-    """Say in the user's units what each weight means, where it means something by itself.
+    """Yield a sentence, in the user's units, for each coefficient that can be read on its own.
 
-    If they add up to a logarithm, `multiplied` opens each sentence, as in "The odds are".
+    If the linear predictor is a logarithm, `multiplied` starts each sentence, as in "The odds are".
     """
     table = table.iloc[int(design.intercept) :]
     readings = {
         term: reading
         for product, place in zip(design.products, design.places, strict=True)
         if design.entangled.isdisjoint(product.owners)
-        or (isinstance(product.factors[0], Gap) and len(product.factors) == 1)
+        or (isinstance(product.factors[0], Missing) and len(product.factors) == 1)
         for term, reading in zip(place, _readings(product.factors[0], design.columns), strict=True)
         if not np.isnan(table["estimate"].iloc[term])
     }
     terms = np.array(list(readings), dtype=np.int64)
     sentences = []
-    for term in terms[_strongest(table.iloc[terms], MOST_SENTENCES)]:
+    for term in terms[_most_significant(table.iloc[terms], MOST_SENTENCES)]:
         when, multiple = readings[term]
         estimate, low, high = multiple * table[["estimate", "lower", "upper"]].to_numpy()[term]
         if multiplied is None:
@@ -87,22 +88,22 @@ def sentence_blocks(
     if sentences:
         bounds = f" ({format_percent(level)} intervals)" if table["lower"].count() else ""
         yield Grid(f"On average, holding the other columns fixed{bounds}", (), tuple(sentences))
-    remarks = ["A weight is an association in these rows, and need not be a cause."]
+    remarks = ["A coefficient shows an association in these rows, which need not be a cause."]
     if len(sentences) < len(terms):
-        remarks.append(f"Only the {len(sentences)} clearest of {len(terms):,} are put into words.")
+        remarks.append(f"Only the {len(sentences)} most significant of {len(terms):,} are listed.")
     if design.entangled:
         names = listing(design.columns[j].name for j in sorted(design.entangled))
         remarks.append(
-            f"No single weight gives the effect of {names}, but explain() adds up each column's "
-            "terms."
+            f"No single coefficient gives the effect of {names}, but explain() adds up each "
+            "column's terms."
         )
     if any(len(product.factors) > 1 for product in design.products):
         remarks.append(
-            "A column's own weight holds where those crossed with it are zero or at their first "
-            "level, and an interaction's weight is how it changes from there."
+            "A main effect applies where the columns that interact with it are zero or at their "
+            "first level. An interaction's coefficient says how the effect changes from there."
         )
     if any(isinstance(f, Polynomial) and f.start < 1 for p in design.products for f in p.factors):
-        remarks.append("The weights of poly() are for orthonormal polynomials, not plain powers.")
+        remarks.append("The coefficients of poly() are for orthonormal polynomials, not powers.")
     yield Note(" ".join(remarks))
 
 
@@ -116,7 +117,7 @@ def _as_difference(when: str, estimate: float, low: float, high: float) -> str:
 
 
 def _as_multiplier(when: str, estimate: float, low: float, high: float) -> str:
-    # A small weight must not round to a multiplier of 1.
+    # A small coefficient must not round to a multiplier of 1.
     digits = 3 + int(np.clip(-np.log10(max(abs(estimate), 1e-12)) + 0.5, 0, 12))
 
     def shown(log: float) -> str:
@@ -127,7 +128,7 @@ def _as_multiplier(when: str, estimate: float, low: float, high: float) -> str:
 
 
 def _readings(factor: Factor, columns: tuple[Column, ...]) -> list[tuple[str, float]]:
-    """For each of a factor's terms, a change in words and how many of its weight that is worth."""
+    """For each of a factor's terms, return a change in words and its size in units of the term."""
     column = columns[factor.owners[0]]
     name = shorten(str(column.name), 40)
     if isinstance(factor, Levels) and isinstance(column, Categorical):
@@ -151,23 +152,23 @@ def _readings(factor: Factor, columns: tuple[Column, ...]) -> list[tuple[str, fl
 def weight_blocks(
     design: Design, table: pd.DataFrame, steps: Floats, quantity: str, level: float
 ) -> Iterator[Block]:
-    """Put the weights on one scale, each times a typical step of its term."""
+    """Yield a plot of the coefficients on one scale: each times a typical change in its term."""
     table = table.iloc[int(design.intercept) :]
     estimated = np.flatnonzero(table["estimate"].notna())
-    terms = estimated[_strongest(table.iloc[estimated], MOST_WEIGHTS_DRAWN)]
+    terms = estimated[_most_significant(table.iloc[estimated], MOST_WEIGHTS_DRAWN)]
     if not len(terms):
         return
     labels, sizes = [], np.array([float(f"{step:.2g}") for step in steps[terms]])
     for term, size in zip(terms, sizes, strict=True):
         name, column = design.names[term], design.columns[design.owners[term][0]]
         days = name == str(column.name) and isinstance(column, Numeric) and column.unit != "number"
-        flag = size == 1 and name.endswith("]")
-        labels.append(name if flag else f"{name} +{format_number(size)}{' days' * days}")
-    which = "Weights" if len(terms) == len(estimated) else f"The {len(terms)} clearest weights"
+        indicator = size == 1 and name.endswith("]")
+        labels.append(name if indicator else f"{name} +{format_number(size)}{' days' * days}")
+    which = "Effects" if len(terms) == len(estimated) else f"The {len(terms)} clearest effects"
     estimate, lower, upper = table[["estimate", "lower", "upper"]].to_numpy()[terms].T * sizes
     yield Intervals(
         "weights",
-        f"{which}, for a level or about one standard deviation",
+        f"{which} of a level, or of about one standard deviation",
         f"change in {quantity}",
         tuple(labels),
         estimate,
@@ -178,7 +179,7 @@ def weight_blocks(
 
 
 def joint_terms(design: Design) -> dict[str, Ints]:
-    """For each column and then each interaction, the positions of all the terms that involve it."""
+    """For each column and each interaction, return the positions of the terms that involve it."""
     involving: dict[int, set[int]] = {j: set() for j in range(len(design.columns))}
     for term, owners in enumerate(design.owners):
         for j in owners:
@@ -193,33 +194,35 @@ def joint_terms(design: Design) -> dict[str, Ints]:
 
 
 def joint_test_blocks(design: Design, tests: pd.DataFrame, statistic: str) -> Iterator[Block]:
-    """Lay out a frame like `column_tests_`."""
+    """Yield the table and notes for a frame like `column_tests_`."""
     if tests.empty:
         return
-    shown = tests.iloc[_strongest(tests, MOST_TERMS_LISTED)][["df", "statistic", "p_value"]]
+    shown = tests.iloc[_most_significant(tests, MOST_TERMS_LISTED)][["df", "statistic", "p_value"]]
     rows = (
         (name, df, number_cell(size), p_value_cell(p)) for name, df, size, p in shown.itertuples()
     )
-    yield Grid("All of a column's terms together", ("column", "terms", statistic, "p"), tuple(rows))
+    yield Grid(
+        "Joint test of each column's terms", ("column", "terms", statistic, "p"), tuple(rows)
+    )
     if tests["statistic"].isna().any():
         yield Note(
-            "A test is blank if its terms are aliased, or too many for the clusters or rows."
+            "A test is blank if its terms are aliased, or if there are too few clusters or rows."
         )
     for product in design.products:
         match product.factors:
             case (Levels(column=j, keeps_first=True),):
                 yield Note(
-                    f"With no intercept, the test of {design.columns[j].name!r} is of whether its "
-                    "levels are all zero, not of whether they differ."
+                    f"With no intercept, the test of {design.columns[j].name!r} asks whether its "
+                    "levels are all zero, not whether they differ."
                 )
 
 
 def group_name(design: Design, owners: tuple[int, ...]) -> str:
-    """Name a column, or some columns that act together."""
+    """Return the name of a column or of an interaction between columns."""
     return ":".join(str(design.columns[j].name) for j in owners)
 
 
-def _strongest(table: pd.DataFrame, most: int) -> Ints:
+def _most_significant(table: pd.DataFrame, most: int) -> Ints:
     """Return the positions of the rows with the largest test statistics, in the table's order."""
     strength = table["statistic"].abs().fillna(-1).to_numpy()
     return np.sort(np.argsort(-strength, kind="stable")[:most])

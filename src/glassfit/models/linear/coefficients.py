@@ -1,4 +1,4 @@
-"""What all models of the form intercept + Σ coefficient × term share: how they are explained."""
+"""The exact explanation of any model of the change intercept + Σ coefficient × term."""
 
 from abc import abstractmethod
 from dataclasses import dataclass
@@ -14,10 +14,10 @@ from glassfit.tables.formulas.design import Terms
 
 @dataclass(frozen=True)
 class Coefficients:
-    """A linear model's terms and their estimates, NaN for a term that has none.
+    """A linear model's terms and their estimates. A term without an estimate has NaN.
 
-    `root` is terms × anything, with root @ rootᵀ the estimates' covariance and a zero row for a
-    term without an estimate; or None where there is no honest figure.
+    `root` has a row for each term, and root @ rootᵀ is the covariance of the estimates. The row of
+    a term without an estimate is zero. `root` is None if the model gives no standard errors.
     """
 
     terms: Terms
@@ -68,34 +68,36 @@ def linear_breakdown(
     """Explain a batch of coded rows, given the output `base` of the reference row."""
     reference, uncertainty = request.reference, request.uncertainty
     coefficients = model.coef
-    no_weight = np.where(np.isnan(values - reference), np.nan, 1)
+    nan_if_missing = np.where(np.isnan(values - reference), np.nan, 1)
     root = None if uncertainty == "none" else model.root
-    forms = model.terms.changes(values, reference)
-    contributions = np.column_stack([form @ coefficients[terms] for form, terms in forms]) + 0.0
+    changes = model.terms.changes(values, reference)
+    contributions = (
+        np.column_stack([change @ coefficients[terms] for change, terms in changes]) + 0.0
+    )
     extra: dict[str, Any] = {}
     if root is not None:
-        stds = [_spread(form, root[terms]) for form, terms in forms]
+        stds = [_standard_errors(change, root[terms]) for change, terms in changes]
         extra["contributions_std"] = np.column_stack(stds)
         if uncertainty == "covariance":
-            roots = np.stack([form @ root[terms] for form, terms in forms], axis=1)
+            roots = np.stack([change @ root[terms] for change, terms in changes], axis=1)
             extra["contributions_covariance"] = roots @ roots.transpose(0, 2, 1)
-    # The padding is what a column without a slope, marked −1, picks.
+    # A column without a slope has the position −1, which selects the NaN appended at the end.
     if (slopes := model.terms.slopes) is not None:
-        extra["weights"] = np.append(coefficients, np.nan)[slopes] * no_weight
+        extra["weights"] = np.append(coefficients, np.nan)[slopes] * nan_if_missing
         if root is not None:
             estimated = np.where(np.isnan(model.estimates)[:, None], np.nan, root)
             rows = np.pad(estimated, ((0, 1), (0, 0)), constant_values=np.nan)[slopes]
-            extra["weights_std"] = np.linalg.norm(rows, axis=1) * no_weight
+            extra["weights_std"] = np.linalg.norm(rows, axis=1) * nan_if_missing
             if uncertainty == "covariance":
                 extra["weights_covariance"] = (
-                    rows @ rows.T * no_weight[:, :, None] * no_weight[:, None, :]
+                    rows @ rows.T * nan_if_missing[:, :, None] * nan_if_missing[:, None, :]
                 )
     bases = np.full(len(values), base)
     return Breakdown(bases + contributions.sum(axis=1), bases, contributions, **extra)
 
 
-def _spread(form: Floats, root: Floats) -> Floats:
-    """Return the length of each row of form @ root, which for one term needs no such product."""
+def _standard_errors(change: Floats, root: Floats) -> Floats:
+    """Return the norm of each row of change @ root. A single term needs no matrix product."""
     if len(root) == 1:
-        return np.abs(form[:, 0]) * np.linalg.norm(root)
-    return np.linalg.norm(form @ root, axis=1)
+        return np.abs(change[:, 0]) * np.linalg.norm(root)
+    return np.linalg.norm(change @ root, axis=1)

@@ -1,13 +1,12 @@
-"""What `LinearRegression.diagnose` returns."""
+"""The assumption checks and influence measures that `LinearRegression.diagnose` returns."""
 
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import numpy as np
 import pandas as pd
 
 from glassfit.core.summary import Block, Grid, Summarised, Summary
-from glassfit.errors import counted
+from glassfit.errors import GlassfitError, counted
 from glassfit.models.linear.assumption_checks import (
     Check,
     check_blocks,
@@ -17,10 +16,12 @@ from glassfit.models.linear.assumption_checks import (
 from glassfit.models.linear.assumption_tests import variance_inflation
 from glassfit.models.linear.coefficient_summary import number_cell
 from glassfit.models.linear.influence import influence
-from glassfit.numerics.arrays import Floats
-from glassfit.numerics.least_squares.chunks import Source
+from glassfit.models.linear.linear_fit import LinearState
+from glassfit.models.linear.ols_fit import chunks_of, solve
 from glassfit.numerics.least_squares.solution import LeastSquares
+from glassfit.numerics.parts import Whole
 from glassfit.tables.formulas.design import Design
+from glassfit.tables.partitions.training_parts import Part
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -31,21 +32,39 @@ _MOST_ROWS_SHOWN = 5
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Diagnosis(Summarised):
-    """A linear model's assumptions, checked on its training rows. It prints as a summary does.
+    """The checks of a linear model's assumptions on its training rows.
+
+    `LinearRegression.diagnose` returns it. Print it, or display it in a notebook, to read the
+    verdicts and remedies.
 
     Attributes
     ----------
     checks : DataFrame
-        By assumption: test, statistic, p_value, effect, effect_size, verdict and remedy. A verdict
-        is "no sign" (of trouble), "slight", "problem" or "not tested".
+        A row for each assumption, with `test`, `statistic`, `p_value`, `effect`, `effect_size`,
+        `verdict` and `remedy`. The verdict is "no sign" (of a violation), "slight", "problem" or
+        "not tested".
     influence : DataFrame
-        By row: fitted, residual, leverage, standardised, studentised and cooks_distance, as R
-        defines them. NaN for a row of zero weight.
+        A row for each training row, with `fitted`, `residual`, `leverage`, `standardised`,
+        `studentised` and `cooks_distance`, as R defines them. A row of zero weight has NaN.
     vif : Series
-        Each term's variance inflation factor.
+        The variance inflation factor of each term.
     gvif : DataFrame
-        By column or interaction: the generalised factor `gvif`, its number of terms `df`, and
-        `per_term`, which is gvif^(1/df) and reads like a VIF.
+        A row for each column or interaction, with its generalised variance inflation factor
+        `gvif`, its number of terms `df`, and `per_term`. The last is gvif^(1/df), which is on the
+        scale of a VIF.
+
+    See Also
+    --------
+    LinearRegression.diagnose : Compute a diagnosis.
+
+    Examples
+    --------
+    >>> import glassfit as gf
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> diagnosis = gf.LinearRegression().fit(X, y).diagnose(X, y)
+    >>> diagnosis.vif.nlargest(2).round(1).to_dict()
+    {'s1': 59.2, 's2': 39.2}
     """
 
     checks: pd.DataFrame
@@ -55,7 +74,29 @@ class Diagnosis(Summarised):
     _target: str
 
     def plot(self) -> "Figure":
-        """Draw residuals against fitted values, normal quantiles, scale-location and leverage."""
+        """Draw the four residual plots of R's `plot.lm`.
+
+        For a large table, the plots show a sample of the rows and the most extreme ones. An exact
+        fit has no residuals to plot, and raises an error.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            Residuals against fitted values, normal quantiles, scale-location, and leverage.
+
+        See Also
+        --------
+        LinearRegression.diagnose : Compute a diagnosis.
+
+        Examples
+        --------
+        >>> import glassfit as gf
+        >>> from sklearn.datasets import load_diabetes
+        >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+        >>> figure = gf.LinearRegression().fit(X, y).diagnose(X, y).plot()
+        >>> len(figure.axes)
+        4
+        """
         from glassfit.display.residual_plots import plot_diagnostics
 
         return plot_diagnostics(self.influence, self._target)
@@ -66,7 +107,11 @@ class Diagnosis(Summarised):
         columns = self.gvif.dropna().sort_values("per_term", ascending=False)[:_MOST_COLUMNS_SHOWN]
         rows = self.influence.dropna().nlargest(_MOST_ROWS_SHOWN, "cooks_distance")
         for title, header, frame in (
-            ("Most inflated columns", ("column", "GVIF", "terms", "per term"), columns),
+            (
+                "Largest variance inflation factors",
+                ("column", "GVIF", "terms", "per term"),
+                columns,
+            ),
             (
                 "Most influential rows",
                 ("row", "fitted", "residual", "leverage", "studentised", "Cook's D"),
@@ -79,29 +124,35 @@ class Diagnosis(Summarised):
         return Summary(f"Checks of the linear model of {self._target}, on {size}", tuple(blocks))
 
 
-def diagnose_fit(
-    design: Design,
-    fit: LeastSquares,
-    source: Source,
-    covariance: str,
-    y: "pd.Series[Any]",
+def diagnose_fit(state: LinearState, part: Part, target: str, training_rows: int) -> Diagnosis:
+    """Return the diagnosis of a fit, after checking that `part` holds its training rows."""
+    if state.uneven_weights and part.weights is None:
+        raise GlassfitError("The model was fitted with sample_weight, so diagnose needs it too.")
+    if len(part.y) >= state.fit.n_rows and not any(state.design.undefined(part.table)):
+        fit, moments = solve(state.design, Whole(part))
+        if state.moments.match(moments):
+            return _diagnose(state.design, fit, part, state.covariance_kind, target)
+    raise GlassfitError(
+        f"diagnose needs the {counted(training_rows, 'row')} that the model was fitted on, with "
+        f"the same target and weights, and these {len(part.y):,} differ. With new rows, use "
+        "evaluate to measure the model's accuracy instead."
+    )
+
+
+def _diagnose(
+    design: Design, fit: LeastSquares, part: Part, covariance: str, target: str
 ) -> Diagnosis:
-    """Check a fit to the rows of `source`, whose target `y` carries their labels."""
+    source = chunks_of(design, part)
     rows = influence(fit, source)
     checks = run_checks(design, fit, source, rows, covariance)
-    measures: dict[str, Floats] = {
-        "fitted": rows.fitted,
-        "residual": np.subtract(y.to_numpy(), rows.fitted),
-        "leverage": rows.leverage,
-        "standardised": rows.standardised,
-        "studentised": rows.studentised,
-        "cooks_distance": rows.cooks_distance,
-    }
+    measures = pd.DataFrame(vars(rows), part.table.frame.index, copy=False)
+    measures = measures.rename(columns={"residuals": "residual"})
+    measures["residual"] = part.y - rows.fitted  # in the target's units, not multiplied by √w
     inflation = variance_inflation(fit)[int(fit.intercept) :]
     return Diagnosis(
         checks=pd.DataFrame(map(asdict, checks)).set_index("assumption"),
-        influence=pd.DataFrame(measures, y.index, copy=False),
+        influence=measures,
         vif=pd.Series(inflation, pd.Index(design.names, name="term"), name="vif"),
         gvif=column_inflation(design, fit),
-        _target=str(y.name),
+        _target=target,
     )

@@ -15,18 +15,19 @@ from glassfit.numerics.least_squares.solution import LeastSquares
 
 @dataclass(frozen=True)
 class WhitenedChunk:
-    """A chunk's m rows of positive weight, in coordinates where the whole design is orthonormal.
+    """The m rows of a chunk that have positive weight, in a basis where the design is orthonormal.
 
     Attributes
     ----------
     rows, counted
-        The chunk's place among all rows, and which of its own have positive weight.
+        The slice that locates the chunk among all rows, and a mask of its rows of positive weight.
     design : (m, rank)
         U = √W × basis × R⁻¹. The hat matrix is UU'.
     fitted, residuals : (m,)
-        The fitted values less the target's origin, and √w × (target − fitted).
+        The fitted values minus the target's origin, and √w × (target − fitted).
     leverage : (m,)
-        Exactly 1 where it cannot be told from 1: the fit passes through such a row regardless.
+        It is set to exactly 1 if it is within rounding error of 1. The fit passes through such a
+        row whatever its target is.
     """
 
     rows: slice
@@ -39,9 +40,10 @@ class WhitenedChunk:
 
 @dataclass(frozen=True)
 class Influence:
-    """Arrays (n,) over all rows, as R defines them, with NaN for a row of zero weight.
+    """Influence measures as R defines them, with one entry for each row (NaN if its weight is 0).
 
-    `residuals` are multiplied by √w. The last three are NaN at leverage 1 and for an exact fit.
+    `residuals` are multiplied by √w. The standardised and studentised residuals and Cook's distance
+    are NaN for a row of leverage 1 and for an exact fit.
     """
 
     fitted: Floats
@@ -53,7 +55,7 @@ class Influence:
 
 
 def whiten(fit: LeastSquares, source: Source) -> Iterator[WhitenedChunk]:
-    """Pass over the rows that `fit` was fitted to."""
+    """Yield the training rows of `fit` in its orthonormal basis, one chunk at a time."""
     condition = np.linalg.norm(lengths(fit.triangle)[:, None] * fit.root[fit.kept])
     nearly_one = 1 - (1e-10 + 16 * EPS * condition)
     for rows, (X, y, weights) in with_rows(source):
@@ -74,7 +76,7 @@ def whiten(fit: LeastSquares, source: Source) -> Iterator[WhitenedChunk]:
 
 
 def influence(fit: LeastSquares, source: Source) -> Influence:
-    """Measure every row, in one pass."""
+    """Return the influence measures of every row, in one pass."""
     parts = []
     for chunk in whiten(fit, source):
         part = np.full((3, len(chunk.counted)), np.nan)
@@ -83,7 +85,7 @@ def influence(fit: LeastSquares, source: Source) -> Influence:
     fitted, residuals, leverage = np.hstack(parts)
     free = np.where(leverage < 1, 1 - leverage, np.nan)
     standardised = residuals / (fit.sigma * np.sqrt(free))
-    # Without row i, the residual sum of squares is σ²(df − standardisedᵢ²), on df − 1 degrees.
+    # Without row i, the residual sum of squares is σ²(df − standardisedᵢ²), with one less df.
     df = fit.df_residual if fit.df_residual > 1 else np.nan
     with np.errstate(divide="ignore"):  # infinite where the other rows are fitted exactly
         studentised = standardised * np.sqrt((df - 1) / np.maximum(df - standardised**2, 0))

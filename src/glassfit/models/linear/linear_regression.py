@@ -1,9 +1,7 @@
 """Least squares with R's inference, robust covariances and checks of its assumptions."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, astuple, dataclass
-from functools import cached_property, partial
-from typing import Any, Literal, Self
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, Self, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
@@ -12,100 +10,101 @@ from glassfit.core.breakdown import Breakdown, Request
 from glassfit.core.estimator import Traits
 from glassfit.core.options import check_choice, check_level
 from glassfit.core.regressor import Kind, Regressor
-from glassfit.core.summary import Block, Grid, Note
-from glassfit.errors import GlassfitError, counted, warn
-from glassfit.models.linear import coefficient_summary, ols_fit
-from glassfit.models.linear.assumption_checks import Check, check_blocks, run_checks
-from glassfit.models.linear.clustered_errors import check_clusters, covariance_by_cluster
-from glassfit.models.linear.coefficients import Coefficients, linear_breakdown
-from glassfit.models.linear.covariance import (
-    Covariance,
-    classical_covariance,
-    robust_covariance,
-)
+from glassfit.core.summary import Block
+from glassfit.errors import GlassfitError, warn
+from glassfit.models.linear.coefficient_summary import joint_terms
+from glassfit.models.linear.coefficients import linear_breakdown
 from glassfit.models.linear.diagnosis import Diagnosis, diagnose_fit
 from glassfit.models.linear.formula_options import FormulaOptions, column_option
-from glassfit.models.linear.inference import coefficient_table, fit_statistics, wald_test
-from glassfit.models.linear.influence import influence
+from glassfit.models.linear.inference import ols_statistics
+from glassfit.models.linear.linear_fit import LinearState, fit_linear
+from glassfit.models.linear.linear_summary import linear_blocks
+from glassfit.models.linear.ols_fit import alias_notes
 from glassfit.numerics.arrays import Floats, Ints
-from glassfit.numerics.least_squares.solution import LeastSquares
-from glassfit.numerics.parts import Whole
 from glassfit.tables.conversion import Name, as_target, as_weights
 from glassfit.tables.formatting import format_number
 from glassfit.tables.formulas.design import Design
 from glassfit.tables.partitions.training_parts import Part, TrainingParts
 from glassfit.tables.row_notes import RowNote
 
-COVARIANCES = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster")
-# The checks cost several fits, so past these sizes they wait for `diagnose`.
-MOST_ROWS_CHECKED = 100_000
-MOST_CELLS_CHECKED = 2_000_000
-
-
-@dataclass(frozen=True)
-class LinearState:
-    """The fit, and the checks of its assumptions if the table was small enough.
-
-    `meat` and `test_df` are those of its `Covariance`.
-    """
-
-    saved_name = "LinearState"
-
-    design: Design
-    fit: LeastSquares
-    moments: ols_fit.Moments
-    covariance_kind: str
-    meat: Floats
-    test_df: int
-    uneven_weights: bool
-    level: float
-    checks: tuple[Check, ...]
-
-    @cached_property
-    def covariance(self) -> Covariance:
-        return Covariance(self.fit.root @ self.meat, self.meat, self.test_df)
+CovarianceKind: TypeAlias = Literal["classical", "HC0", "HC1", "HC2", "HC3", "cluster"]
 
 
 class LinearRegression(Regressor[LinearState]):
-    """Least squares, with the standard errors, tests and intervals of R's `lm`.
+    """Least-squares regression, with the standard errors, tests and intervals of R's `lm`.
+
+    It takes a raw table. A category gets an indicator for each level except the first. A missing
+    number is replaced by its column's mean, and the column gets a missing-value indicator.
 
     Parameters
     ----------
-    fit_intercept : bool
-        Without one, the first category keeps all its levels, and R² is measured about zero.
-    covariance : {"classical", "HC0", "HC1", "HC2", "HC3", "cluster"}
-        The HC forms allow each row its own variance; "HC3" is the safest with few rows.
-    cluster : name or position of a column, optional
-        Labels of groups whose rows may be correlated. Naming it is enough to get clustered errors.
-        It is not a feature, and a frame does not need it at prediction.
-    formula : str, optional
-        The terms in R's notation, such as ``"a * b + log(c) + poly(d, 2) + C(e)"``. By default
-        every column enters once.
-    level : float
-        Of the intervals in `coefficients_` and the summary.
+    fit_intercept : bool, default=True
+        Whether to fit an intercept. Without one, the first category keeps all its levels, and R² is
+        uncentred.
+    covariance : {"classical", "HC0", "HC1", "HC2", "HC3", "cluster"}, default="classical"
+        How to compute standard errors. The heteroscedasticity-consistent (HC) forms allow each row
+        its own variance, and "HC3" is the safest of them when there are few rows.
+    cluster : str or int, default=None
+        The name or position of a column that labels groups of rows which may be correlated. Setting
+        it is enough to get clustered standard errors. The column is not a feature, and a data frame
+        does not need it for prediction.
+    formula : str, default=None
+        The terms in R's notation, such as `"a * b + log(c) + poly(d, 2) + C(e)"`. By default, every
+        column enters once.
+    level : float, default=0.95
+        The confidence level of the intervals in `coefficients_` and in the summary.
 
     Attributes
     ----------
-    coef_, intercept_
-        The estimates, with zero for an aliased term.
+    coef_ : ndarray of shape (terms,)
+        The coefficients, without the intercept.
+    intercept_ : float
+        The intercept.
     coefficients_ : DataFrame
-        By term: estimate, std_error, statistic, p_value, lower, upper. NaN for an aliased term.
+        Each term's estimate, standard error, t test and confidence interval.
     statistics_ : dict
-        sigma, r2, adj_r2, f, f_p_value, log_likelihood, aic, bic, df_model and df_residual.
+        R², the overall F test, AIC and other statistics of the whole fit.
     importance_ : Series
-        Each term's |t|, largest first.
+        The absolute t statistic of each term.
     column_tests_ : DataFrame
-        By column and interaction, the F test that all the terms which involve it are zero:
-        statistic, df, df_residual, p_value.
+        An F test for each column and each interaction.
+    n_features_in_ : int
+        The number of columns passed to `fit`.
+    feature_names_in_ : ndarray of str
+        The names of those columns. It is defined only if they were all strings.
+
+    See Also
+    --------
+    GLMRegressor : Linear models for counts and for positive, skewed targets.
+    RidgeRegression : A linear model for many or strongly correlated columns.
+    LassoRegression : A linear model that also selects columns.
+    GAMRegressor : An additive model that learns non-linear effects.
+
+    Examples
+    --------
+    >>> import glassfit as gf
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
+    >>> model = gf.LinearRegression(formula="bmi + bp + C(sex)").fit(X, y)
+    >>> model.coefficients_[["estimate", "std_error"]].round(2)
+                 estimate  std_error
+    term
+    (Intercept)   -206.98      22.28
+    bmi              8.51       0.70
+    bp               1.47       0.23
+    sex[2]          -9.81       5.89
+    >>> round(model.statistics_["r2"], 2)
+    0.4
     """
 
     _title = "Linear model"
     _traits = Traits(True, True, False, "tests, intervals and checks, as in R")
     _method = (
-        "A linear model adds up a weight times each term. A contribution is how far a column's "
-        "terms move the prediction from the reference row's, so the breakdown is the model itself "
-        "and is not computed after the fact. What columns do only together is shared equally "
-        "among them. A weight is an association, and need not be a cause."
+        "A linear model multiplies each term by a coefficient and adds up the results. A column's "
+        "contribution is how far its terms move the prediction from that of the reference row. The "
+        "explanation is therefore the model itself, not an approximation made after fitting. The "
+        "effect of an interaction is shared equally among its columns. A coefficient shows an "
+        "association, which need not be a cause."
     )
     _state_type = LinearState
     _takes_weights = True
@@ -116,7 +115,7 @@ class LinearRegression(Regressor[LinearState]):
         self,
         *,
         fit_intercept: bool = True,
-        covariance: Literal["classical", "HC0", "HC1", "HC2", "HC3", "cluster"] = "classical",
+        covariance: CovarianceKind = "classical",
         cluster: Name | None = None,
         formula: str | None = None,
         level: float = 0.95,
@@ -128,73 +127,119 @@ class LinearRegression(Regressor[LinearState]):
         self.level = level
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the model. If that fails, an earlier fit is kept whole.
+        """Fit the model. If the fit fails, any earlier fit is left unchanged.
 
         Parameters
         ----------
-        X, y
-            As for every model; or a Dask DataFrame or a Parquet folder, with a Dask Series or the
-            name of a column for `y` and for `sample_weight`.
-        sample_weight : array of shape (rows,), optional
-            Precisions, as in R: a row of weight w has variance σ²/w. They are not counts of rows.
+        X : DataFrame, array of shape (rows, columns), Dask DataFrame or path
+            The features: numbers, categories, booleans and dates, which may have missing values. A
+            Dask DataFrame or a folder of Parquet files is read one partition at a time.
+        y : array of shape (rows,), Dask Series or str
+            The numeric target, without missing values. If `X` is in partitions, pass a Dask Series
+            or the name of a column.
+        sample_weight : array of shape (rows,), Dask Series or str, default=None
+            Precision weights, as in R: a row of weight w has variance σ²/w. They are not counts of
+            rows. If `X` is in partitions, pass a Dask Series or the name of a column.
+
+        Returns
+        -------
+        LinearRegression
+            This model, fitted.
+
+        See Also
+        --------
+        LinearRegression.diagnose : Check the assumptions of the fit.
+
+        Examples
+        --------
+        >>> import glassfit as gf
+        >>> X, y = [[1], [2], [3], [4]], [3, 5, 7, 13]
+        >>> gf.LinearRegression().fit(X, y).coef_.round(2)
+        array([3.2])
+        >>> gf.LinearRegression().fit(X, y, sample_weight=[1, 1, 1, 0.1]).coef_.round(2)
+        array([2.32])
         """
         return self._fit_rows(X, y, sample_weight)
 
     def diagnose(self, X: Any, y: Any, sample_weight: Any = None) -> Diagnosis:
         """Check the model's assumptions, and measure each row's influence.
 
+        Pass the rows that the model was fitted on; any others raise an error. They may be in a
+        different order, which affects only the test of independence.
+
         Parameters
         ----------
-        X, y, sample_weight
-            What was given to `fit`; other rows are refused. Their order may differ, which matters
-            only to the test of independence.
+        X : DataFrame or array of shape (rows, columns)
+            The training rows, in memory.
+        y : array of shape (rows,)
+            Their target.
+        sample_weight : array of shape (rows,), default=None
+            Their weights, if the model was fitted with weights.
+
+        Returns
+        -------
+        Diagnosis
+            The verdicts, the influence measures and the variance inflation factors.
+
+        See Also
+        --------
+        Diagnosis.plot : Draw the four residual plots.
+        evaluate : Measure a model's accuracy on new rows.
+
+        Examples
+        --------
+        >>> import glassfit as gf
+        >>> from sklearn.datasets import load_diabetes
+        >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+        >>> diagnosis = gf.LinearRegression().fit(X, y).diagnose(X, y)
+        >>> diagnosis.checks.loc["multicollinearity", "verdict"]
+        'problem'
         """
-        state, table = self._state, self._fitted.schema.code(X, type(self).__name__)
+        table = self._fitted.schema.code(X, type(self).__name__)
         index = table.frame.index
-        target, weights = as_target(y, index)[1], as_weights(sample_weight, index)
-        if state.uneven_weights and weights is None:
-            raise GlassfitError(
-                "The model was fitted with sample_weight, so diagnose needs it too."
-            )
-        part = Part(table, target, weights)
-        if len(table) >= state.fit.n_rows and not any(state.design.undefined(table)):
-            fit, moments = ols_fit.solve(state.design, Whole(part))
-            if state.moments.match(moments):
-                labelled = pd.Series(target, index, name=self._fitted.target.name)
-                source = ols_fit.chunks_of(state.design, part)
-                return diagnose_fit(state.design, fit, source, state.covariance_kind, labelled)
-        raise GlassfitError(
-            f"diagnose needs the {counted(self._fitted.rows, 'row')} that the model was fitted on, "
-            f"with the same target and weights, and these {len(table):,} differ. New rows can "
-            "measure its accuracy instead."
-        )
+        part = Part(table, as_target(y, index)[1], as_weights(sample_weight, index))
+        return diagnose_fit(self._state, part, self._fitted.target.name, self._fitted.rows)
 
     @property
     def coef_(self) -> Floats:
-        return self._coefficients().coef
+        """The coefficient of each term, in the user's units. An aliased term has zero."""
+        return self._state.coefficients().coef
 
     @property
     def intercept_(self) -> float:
-        return self._coefficients().intercept
+        """The prediction where every term is zero. It is 0 if the model has no intercept."""
+        return self._state.coefficients().intercept
 
     @property
     def coefficients_(self) -> pd.DataFrame:
-        state = self._state
-        table = coefficient_table(state.fit, state.covariance, state.level)
-        return pd.DataFrame(asdict(table), pd.Index(ols_fit.term_names(state.design), name="term"))
+        """A row for each term: `estimate`, `std_error`, `statistic`, `p_value`, `lower`, `upper`.
+
+        The row of an aliased term is NaN.
+        """
+        return self._state.table()
 
     @property
     def statistics_(self) -> dict[str, float]:
-        return asdict(fit_statistics(self._state.fit, self._state.covariance))
+        """The statistics of the whole fit, as R reports them.
+
+        The keys are `sigma`, `r2`, `adj_r2`, `f`, `f_p_value`, `log_likelihood`, `aic`, `bic`,
+        `df_model` and `df_residual`.
+        """
+        return ols_statistics(self._state.fit, self._state.covariance)
 
     @property
     def importance_(self) -> "pd.Series[float]":
+        """The absolute t statistic of each term except the intercept, largest first."""
         statistic = self.coefficients_["statistic"].iloc[int(self._state.design.intercept) :]
         return statistic.abs().sort_values(ascending=False, kind="stable").rename("importance")
 
     @property
     def column_tests_(self) -> pd.DataFrame:
-        return self._joint_tests(coefficient_summary.joint_terms(self._state.design))
+        """For each column and interaction, the F test that all the terms involving it are zero.
+
+        The columns are `statistic`, `df`, `df_residual` and `p_value`.
+        """
+        return self._state.joint_tests(joint_terms(self._state.design))
 
     # ---- Fitting
 
@@ -212,136 +257,52 @@ class LinearRegression(Regressor[LinearState]):
         name = column_option("cluster", self.cluster, self._fitted.schema.names)
         return pd.factorize(frame[name])[0].astype(np.int64) if name in frame.columns else None
 
-    def _covariance_kind(self) -> str:
-        check_choice("covariance", self.covariance, COVARIANCES)
+    def _fit_parts(self, training: TrainingParts) -> LinearState:
+        check_level(self.level)
+        check_choice("covariance", self.covariance, get_args(CovarianceKind))
         if self.cluster is None and self.covariance == "cluster":
             raise GlassfitError("Clustered errors need cluster, a column of labels.", "cluster")
         if self.cluster is not None and self.covariance.startswith("HC"):
             raise GlassfitError(
-                f"Choose cluster or covariance={self.covariance!r}. Clustered errors already allow "
-                "for unequal variances."
+                f"Choose cluster or covariance={self.covariance!r}, not both. Clustered errors "
+                "already allow for unequal variances."
             )
-        return self.covariance if self.cluster is None else "cluster"
-
-    def _fit_parts(self, training: TrainingParts) -> LinearState:
-        check_level(self.level)
-        kind, options = self._covariance_kind(), self._formula_options(training.schema.names)
-        design, cluster = options.compile(training), options.set_aside
-        check = None if cluster is None else check_clusters(training, cluster)
-        fit, moments = ols_fit.solve(design, training.parts)
-        if check:
-            check()
-        ols_fit.caution_of_fit(training, design, fit)
-        sources = training.parts.map(partial(ols_fit.chunks_of, design))
-        if cluster is not None:
-            covariance = covariance_by_cluster(training, design, fit, cluster)
-        elif kind == "classical":
-            covariance = classical_covariance(fit)
-        else:
-            covariance = robust_covariance(fit, sources, kind)
-        ols_fit.caution_of_covariance(training, design, fit, covariance)
-
-        rows, weighted = training.rows, training.weighting.uneven
-        if weighted:
-            training.remark(
-                "The weights of the rows are precisions: a row of weight w has variance σ²/w. "
-                f"The degrees of freedom count the {counted(fit.n_rows, 'row')} of positive weight."
-            )
-        checks: tuple[Check, ...] = ()
-        small = rows <= min(MOST_ROWS_CHECKED, MOST_CELLS_CHECKED / (fit.rank or 1))
-        if small and isinstance(sources, Whole) and not fit.exact:
-            checks = run_checks(design, fit, sources.part, influence(fit, sources.part), kind)
-        meat, level = covariance.meat, float(self.level)
-        return LinearState(design, fit, moments, kind, meat, covariance.df, weighted, level, checks)
+        kind = self.covariance if self.cluster is None else "cluster"
+        options = self._formula_options(training.schema.names)
+        design = options.compile(training)
+        return fit_linear(training, design, kind, options.set_aside, float(self.level))
 
     # ---- Predicting and explaining
 
     def _design_terms(self) -> Design:
         return self._state.design
 
-    def _breakdown(self, values: Floats, request: Request) -> Breakdown:
-        base = self._output(request.reference[None, :])[0]
-        return linear_breakdown(self._coefficients(), base, values, request)
-
-    def _coefficients(self) -> Coefficients:
-        fit, first = self._state.fit, int(self._state.design.intercept)
-        root = None if fit.exact else self._state.covariance.root[first:]
-        intercept = float(fit.coefficients[0]) if first else 0.0
-        return Coefficients(self._state.design, intercept, fit.coefficients[first:], root)
-
     def _degrees_of_freedom(self) -> float:
-        return self._state.covariance.df
+        return self._state.test_df
 
     def _output(self, values: Floats) -> Floats:
-        return self._state.fit.predict(self._state.design.design(values.copy(order="F")))
+        return self._state.fit.predict(self._state.design.design(values))
 
     def _std(self, values: Floats, kind: Kind, weights: Floats | None) -> Floats:
         state = self._state
-        std = state.covariance.std(state.fit.centred(state.design.design(values.copy(order="F"))))
+        std = state.covariance.std(state.fit.centred(state.design.design(values)))
         if kind == "mean":
             return std
         if weights is None and state.uneven_weights:
             mean = format_number(state.moments.weight / state.moments.rows)
             warn(
                 "The model was fitted with weights, and a new row is taken to have weight 1 (the "
-                f"training rows' mean is {mean}). Give predict_interval the rows' sample_weight."
+                f"training rows' mean is {mean}). Pass the rows' sample_weight to predict_interval."
             )
-        with np.errstate(divide="ignore"):  # a weight of zero is an infinite variance
+        with np.errstate(divide="ignore"):  # a weight of zero means an infinite variance
             return np.hypot(std, state.fit.sigma / np.sqrt(1.0 if weights is None else weights))
 
+    def _breakdown(self, values: Floats, request: Request) -> Breakdown:
+        base = self._output(request.reference[None, :])[0]
+        return linear_breakdown(self._state.coefficients(), base, values, request)
+
     def _row_notes(self, values: Floats) -> Iterator[RowNote]:
-        yield from ols_fit.alias_notes(self._state.design, self._state.fit, values)
-
-    # ---- The summary
-
-    def _joint_tests(self, groups: dict[str, Ints]) -> pd.DataFrame:
-        state, first = self._state, int(self._state.design.intercept)
-        return pd.DataFrame(
-            [astuple(wald_test(state.fit, state.covariance, t + first)) for t in groups.values()],
-            index=pd.Index(list(groups), name="column"),
-            columns=["statistic", "df", "df_residual", "p_value"],
-        )
+        return alias_notes(self._state.design, self._state.fit, values)
 
     def _blocks(self) -> list[Block]:
-        state, table, target = self._state, self.coefficients_, self._fitted.target.name
-        blocks = [
-            Grid("Fit", (), tuple(self._facts())),
-            *coefficient_summary.coefficient_blocks(table, "t", state.level),
-            *coefficient_summary.sentence_blocks(state.design, table, target, state.level),
-            *coefficient_summary.weight_blocks(
-                state.design, table, state.moments.steps, target, state.level
-            ),
-        ]
-        if state.fit.exact:
-            return blocks
-        groups = coefficient_summary.joint_terms(state.design)
-        tests = self._joint_tests({name: t for name, t in groups.items() if len(t) > 1})
-        blocks += coefficient_summary.joint_test_blocks(state.design, tests, "F")
-        if state.checks:
-            return [*blocks, *check_blocks(state.checks, ["problem"])]
-        size = f"{MOST_ROWS_CHECKED:,} rows or {MOST_CELLS_CHECKED:,} rows × terms"
-        text = (
-            f"With over {size}, or with a table in partitions, run diagnose to check the "
-            "assumptions. It needs the rows in memory; failing that, fit a random sample."
-        )
-        return [*blocks, Note(text)]
-
-    def _facts(self) -> Iterable[tuple[str, str]]:
-        state, found = self._state, self.statistics_
-        shown = {key: format_number(number) for key, number in found.items()}
-        about = "" if state.fit.intercept else ", about zero"
-        yield f"R²{about}", f"{shown['r2']} (adjusted {shown['adj_r2']})"
-        if state.fit.exact:
-            return
-        noise = (
-            "Noise deviation at weight 1" if state.uneven_weights else "Noise standard deviation"
-        )
-        yield noise, f"{shown['sigma']} on {shown['df_residual']} degrees of freedom"
-        if not np.isnan(found["f"]):
-            p_value = coefficient_summary.p_value_cell(found["f_p_value"])
-            df = f"{shown['df_model']} and {state.covariance.df:,} degrees of freedom"
-            yield "F", f"{shown['f']} on {df}, p {'= ' * isinstance(p_value, float)}{p_value}"
-        for name, key in (("Log likelihood", "log_likelihood"), ("AIC", "aic"), ("BIC", "bic")):
-            yield name, format_number(found[key], 6)
-        kind = state.covariance_kind
-        yield "Standard errors", f"{state.test_df + 1:,} clusters" if kind == "cluster" else kind
+        return list(linear_blocks(self._state, self._fitted.target.name))

@@ -1,4 +1,4 @@
-"""Least squares on a coded table, a chunk at a time, and what must be said about the result."""
+"""Least squares on a coded table, one chunk at a time, and the warnings about its result."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -30,10 +30,11 @@ _MOST_ALIASES_EXPLAINED = 8
 
 @dataclass(frozen=True)
 class Moments:
-    """Enough to recognise the training rows in any order, without keeping them.
+    """Summary statistics that identify the training rows, in any order, without storing them.
 
-    The arrays have an entry for each term and then the target. `correlations` are with the target,
-    and `flags` marks the terms that are whole numbers of size at most one.
+    Each array has an entry for each term and then one for the target. `deviations` are standard
+    deviations, and `correlations` are with the target. `flags` marks the terms whose only values
+    are −1, 0 and 1, such as indicators.
     """
 
     saved_name = "Moments"
@@ -47,25 +48,25 @@ class Moments:
 
     @property
     def steps(self) -> Floats:
-        """A typical change in each term: 1 for a flag or a constant, otherwise its deviation."""
+        """A typical change in each term: 1 for an indicator or a constant, otherwise its SD."""
         return np.where(self.flags | (self.deviations == 0), 1.0, self.deviations)[:-1]
 
     def match(self, other: "Moments") -> bool:
-        """Whether both could be of the same rows, rounded differently."""
+        """Return whether both could describe the same rows, apart from rounding error."""
         allowed = 1e-6 * self.deviations + 1e-14 * np.abs(self.means)
         varies = self.deviations > 0
-        blur = np.divide(allowed, self.deviations, out=np.ones(len(varies)), where=varies)
+        relative = np.divide(allowed, self.deviations, out=np.ones(len(varies)), where=varies)
         return bool(
             self.rows == other.rows
             and abs(self.weight - other.weight) <= 1e-6 * self.weight
             and (np.abs(self.means - other.means) <= allowed).all()
             and (np.abs(self.deviations - other.deviations) <= allowed).all()
-            and (np.abs(self.correlations - other.correlations) <= blur + blur[-1]).all()
+            and (np.abs(self.correlations - other.correlations) <= relative + relative[-1]).all()
         )
 
 
 def chunks_of(design: Design, part: Part) -> Source:
-    """Expand the table into terms a chunk at a time, so that it is never copied whole."""
+    """Return the design matrix as a source of chunks, so that the table is never copied whole."""
     table, y, weights = part.table, part.y, part.weights
 
     def source() -> Iterator[Chunk]:
@@ -78,7 +79,7 @@ def chunks_of(design: Design, part: Part) -> Source:
 
 
 def solve(design: Design, parts: Parts[Part]) -> tuple[LeastSquares, Moments]:
-    """Fit the design, and describe the rows from the same pass."""
+    """Return the least-squares fit of a design, and the rows' moments from the same pass."""
     sources, precision = parts.map(partial(chunks_of, design)), term_precision(design, parts)
     fit, factor = fit_least_squares(sources, intercept=design.intercept, precision=precision)
     root_weight, centred = abs(factor.triangle[0, 0]), factor.triangle[1:, 1:]
@@ -95,22 +96,22 @@ def solve(design: Design, parts: Parts[Part]) -> tuple[LeastSquares, Moments]:
 
 
 def alias_names(design: Design, fit: Basis) -> list[str]:
-    """Name the aliased terms."""
+    """Return the names of the aliased terms."""
     return [design.names[term - fit.intercept] for term in fit.aliases.terms]
 
 
 def alias_notes(design: Design, fit: Basis, values: Floats) -> Iterator[RowNote]:
-    """Note the coded rows whose prediction depends on which aliased term was dropped."""
+    """Yield a note for each row whose prediction depends on which aliased term was dropped."""
     if aliased := alias_names(design, fit):
         broken = fit.broken_aliases(design.design(values.copy(order="F")))
         for row in np.flatnonzero(broken.any(axis=1)).tolist():
             names = listing((aliased[i] for i in np.flatnonzero(broken[row])), 3)
-            text = f"this row breaks the pattern that left {names} without an estimate"
+            text = f"this row breaks the linear relation that left {names} without an estimate"
             yield row, f"{text}, so the data do not determine its prediction"
 
 
 def caution_of_fit(training: Remarks, design: Design, fit: LeastSquares) -> None:
-    """Name the terms without an estimate, and the cause of an exact fit."""
+    """Warn of aliased terms and of an exact fit, and name the cause."""
     aliased = alias_names(design, fit)
     if fit.df_residual == 0:
         rest = f" These terms have no estimate: {listing(aliased)}." if aliased else ""
@@ -125,13 +126,14 @@ def caution_of_fit(training: Remarks, design: Design, fit: LeastSquares) -> None
         training.caution("The target is constant, so there is nothing to learn or to test.")
     elif fit.exact:
         training.caution(
-            "The terms give the target exactly, to rounding, so there are no standard errors, "
-            "tests or intervals. If a column gives the target away, leave it out."
+            "The terms give the target exactly, apart from rounding error, so there are no "
+            "standard errors, tests or intervals. If a column was computed from the target (target "
+            "leakage), leave it out."
         )
 
 
 def caution_of_aliases(training: Remarks, design: Design, fit: Basis) -> None:
-    """Name each aliased term with those that it repeats."""
+    """Warn of the aliased terms, naming the terms on which each one depends."""
     if aliased := alias_names(design, fit):
         kept = list(compress(term_names(design), fit.kept))
         causes = [
@@ -142,10 +144,10 @@ def caution_of_aliases(training: Remarks, design: Design, fit: Basis) -> None:
         ]
         if rest := listing(aliased[_MOST_ALIASES_EXPLAINED:]):
             causes.append(f"likewise {rest}")
-        shared = " What they repeat carries their effect too." * bool(fit.aliases.members.any())
-        training.caution(
-            f"Aliased terms have no estimate and contribute nothing: {'; '.join(causes)}.{shared}"
-        )
+        text = f"Aliased terms have no estimate and contribute nothing: {'; '.join(causes)}."
+        if fit.aliases.members.any():
+            text += " Their effect is included in the terms on which they depend."
+        training.caution(text)
 
 
 def _cause(members: list[str]) -> str:
@@ -159,22 +161,22 @@ def _cause(members: list[str]) -> str:
 def caution_of_covariance(
     training: Remarks, design: Design, fit: LeastSquares, covariance: Covariance
 ) -> None:
-    """Say where a robust covariance could not measure the noise."""
+    """Warn where a robust covariance could not estimate the residual variance."""
     if covariance.n_pooled:
         training.caution(
-            f"The fit passes through {counted(covariance.n_pooled, 'row')} of leverage 1, as it "
-            "does for a level seen once. Their noise is taken to be average, so standard errors "
-            "that depend on them are not robust."
+            f"The fit passes through {counted(covariance.n_pooled, 'row')} of leverage 1, as "
+            "happens when a level occurs only once. Such rows are assumed to have the average "
+            "residual variance, so standard errors that depend on them are not robust."
         )
     unmeasured = fit.kept & np.isnan(coefficient_table(fit, covariance).std_error)
     if unmeasured.any() and not fit.exact:
         names = listing(compress(term_names(design), unmeasured))
         training.caution(
-            f"There is no standard error for {names}: the rows or clusters concerned show no "
-            "scatter. Use covariance='classical'."
+            f"There is no standard error for {names}: the rows or clusters concerned have no "
+            "residual variance. Use covariance='classical'."
         )
 
 
 def term_names(design: Design) -> list[str]:
-    """Name all the coefficients, the intercept included."""
+    """Return the names of all the coefficients, including the intercept."""
     return ["(Intercept)"] * design.intercept + design.names

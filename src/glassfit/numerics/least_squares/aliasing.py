@@ -1,9 +1,9 @@
-"""Terms that are combinations of earlier terms, to within the rounding of the data.
+"""Find the aliased terms: linear combinations of earlier terms, to within rounding error.
 
-Let v be the coefficients that take from term j its projection on the terms before it, with
-vⱼ = 1, so that the pivot is |Rⱼⱼ| = ‖Av‖. If rounding can move each term k by a length noiseₖ,
-it can leave a pivot of Σ|vₖ| noiseₖ where the true one is zero. Since v / Rⱼⱼ is column j of R⁻¹,
-term j is aliased when Σ|R⁻¹ₖⱼ| noiseₖ ≥ 1. No choice of units changes that test.
+Let v hold the coefficients that subtract from term j its projection on the earlier terms, with vⱼ =
+1. The pivot is then |Rⱼⱼ| = ‖Av‖. If rounding can move each term k by a vector of length noiseₖ, it
+can produce a pivot of Σ|vₖ| noiseₖ where the true pivot is zero. Since v / Rⱼⱼ is column j of R⁻¹,
+term j is aliased when Σ|R⁻¹ₖⱼ| noiseₖ ≥ 1. This test does not depend on the columns' units.
 """
 
 from dataclasses import dataclass
@@ -17,19 +17,19 @@ from glassfit.numerics.least_squares.qr import invert_triangle, lengths
 
 @dataclass(frozen=True)
 class Aliases:
-    """The a aliased terms, each with the relation that makes it redundant.
+    """The aliased terms, each with the linear relation that makes it redundant.
 
     Attributes
     ----------
     terms : (a,)
-        Their positions, ascending.
+        The positions of the a aliased terms, ascending.
     combinations : (a, rank)
-        Each one's column of the centred basis, as a combination of the kept terms' columns.
+        The coefficients that express each aliased term, centred, in the kept terms.
     members : (a, rank)
-        The kept terms that each combination needs. The intercept is never marked, so a constant
-        column (or, with no intercept, a column of zeros) has none.
+        Which kept terms each combination needs. The intercept is never marked, so a constant
+        column (or a column of zeros, if there is no intercept) has no members.
     tolerance : (a,)
-        The weighted length of the misfit that rounding could account for.
+        The largest weighted norm of a relation's residual that rounding could explain.
     """
 
     saved_name = "Aliases"
@@ -45,8 +45,9 @@ def drop_aliased(
 ) -> tuple[Floats, Aliases]:
     """Remove aliased terms from left to right, as R does.
 
-    `triangle` (at most q + 1, q + 1) has the target last, and `noise` is (q,). Returns the
-    triangle (rank + 1, rank + 1) of the remaining terms and the target, and the aliases.
+    `triangle` (at most q + 1, q + 1) has the target in its last column, and `noise` (q,) has the
+    norm of each term's rounding error. Return the triangle (rank + 1, rank + 1) of the remaining
+    terms and the target, and the aliases.
     """
     count, first = len(noise), int(intercept)
     leading = _independent_inverse(triangle[:n_rows, :-1], noise)
@@ -55,8 +56,8 @@ def drop_aliased(
     combinations, members = np.zeros((count, most)), np.zeros((count, most), dtype=bool)
     if rank < count:
         triangle, inverse = triangle.copy(), np.pad(leading, (0, most - rank))
-        spread, inflation = lengths(triangle[first:, :-1]), lengths(inverse.T)
-    # From the first alias on, each term is judged against those kept before it, in one sweep.
+        norms, inflation = lengths(triangle[first:, :-1]), lengths(inverse.T)
+    # From the first aliased term onwards, compare each term with the terms kept before it.
     for j in range(rank, count):
         weights = inverse[:rank, :rank] @ triangle[:rank, j]
         tolerance[j] += np.abs(weights) @ noise[kept]
@@ -66,11 +67,12 @@ def drop_aliased(
             inflation = np.hypot(inflation, inverse[:, rank])
             kept[j], rank = True, rank + 1
             continue
-        # A kept term is needed if leaving it out would add more than the tolerance to the misfit.
-        # Near twins can stand in for each other; if that leaves none, go by each one's part.
+        # A kept term is needed if omitting it would add more than the tolerance to the residual.
+        # Nearly identical terms can replace each other, so none may seem needed. In that case,
+        # use the size of each term's part in the combination.
         needed = np.abs(weights) / inflation[:rank] > tolerance[j]
-        if not needed[first:].any() and spread[j] > tolerance[j]:
-            needed = np.abs(weights) * spread[kept] > tolerance[j]
+        if not needed[first:].any() and norms[j] > tolerance[j]:
+            needed = np.abs(weights) * norms[kept] > tolerance[j]
         combinations[j, :rank], members[j, first:rank] = weights, needed[first:]
 
     result = np.zeros((rank + 1, rank + 1))
@@ -83,11 +85,11 @@ def drop_aliased(
 
 
 def _reflect(block: Floats) -> float:
-    """Reflect the rows in place so that the first column has one entry, which is returned."""
+    """Apply a Householder reflection in place, and return the first column's only entry."""
     if len(block) > 1:
         _, tail, size = lapack.dlarfg(len(block), block[0, 0], block[1:, 0].copy())
-        mirror = np.append(1.0, tail)
-        block -= np.outer(size * mirror, mirror @ block)
+        reflector = np.append(1.0, tail)
+        block -= np.outer(size * reflector, reflector @ block)
     return float(block[0, 0])
 
 
@@ -96,10 +98,11 @@ def _independent_inverse(triangle: Floats, noise: Floats) -> Floats:
     pivots = np.abs(triangle.diagonal())
     size = _leading(pivots > noise[: len(pivots)])
     inverse = invert_triangle(triangle[:size, :size])
-    with np.errstate(over="ignore", invalid="ignore"):  # columns past the first alias may blow up
+    with np.errstate(over="ignore", invalid="ignore"):  # columns after the first alias may overflow
         size = _leading(noise[:size] @ np.abs(inverse) < 1)
     return inverse[:size, :size]
 
 
 def _leading(flags: Bools) -> int:
+    """Count the true values before the first false one."""
     return int(np.logical_and.accumulate(flags).sum())

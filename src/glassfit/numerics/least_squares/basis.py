@@ -1,8 +1,8 @@
-"""The terms of a linear fit: centred, with the aliased ones found, and made orthonormal.
+"""The terms of a linear fit: centred, checked for aliasing, and made orthonormal.
 
-There are q terms: the intercept, if there is one, and then the p columns. A fit is held in the
-centred basis [1, X − origin], where predictions and their variances involve no cancellation
-however far the data lie from zero. Without an intercept the basis is X itself.
+There are q terms: the intercept, if there is one, and then the p columns. A fit is stored in the
+centred basis [1, X − origin]. In that basis, predictions and their variances lose no digits to
+cancellation, however far the data lie from zero. Without an intercept the basis is X itself.
 """
 
 from dataclasses import dataclass, fields
@@ -18,14 +18,15 @@ from glassfit.numerics.least_squares.qr import invert_triangle, lengths
 
 @dataclass(frozen=True)
 class Basis:
-    """What the training rows say of the terms, whatever the target.
+    """The part of a least-squares fit that does not depend on the target.
 
     Attributes
     ----------
     triangle : (rank, rank)
-        R of the weighted, centred terms that are not aliased.
+        R from the QR decomposition of the weighted, centred terms that are not aliased.
     origin, rounding, magnitude : (p,)
-        Each column's shift, relative rounding error, and largest absolute value.
+        For each column: the value subtracted to centre it, its relative rounding error, and its
+        largest absolute value.
     """
 
     saved_name = "Basis"
@@ -48,7 +49,7 @@ class Basis:
 
     @cached_property
     def kept(self) -> Bools:
-        """Marks (q,) the terms that are not aliased."""
+        """A mask (q,) of the terms that are not aliased."""
         return ~np.isin(np.arange(self.intercept + len(self.origin)), self.aliases.terms)
 
     @cached_property
@@ -59,7 +60,7 @@ class Basis:
         return root
 
     def without_target(self) -> "Basis":
-        """Return the basis alone, of a fit that has one."""
+        """Return only the fields of `Basis`, without those that a subclass adds."""
         return Basis(*(getattr(self, field.name) for field in fields(Basis)))
 
     def centred(self, X: Floats) -> Floats:
@@ -69,17 +70,17 @@ class Basis:
         return terms
 
     def uncentre(self, centred: Floats) -> Floats:
-        """Turn a matrix (q, k) of the centred terms' weights into one of the plain terms'."""
+        """Convert coefficients (q, k) of the centred terms to those of the original terms."""
         if not self.intercept:
             return centred
         return np.vstack([centred[0] - self.origin @ centred[1:], centred[1:]])
 
     def broken_aliases(self, X: Floats) -> Bools:
-        """Mark (m, a) the alias relations that each row of columns (m, p) breaks.
+        """Return a mask (m, a) of the alias relations that each row of columns (m, p) breaks.
 
-        The prediction for such a row depends on which term was dropped, so it is not estimable.
-        The allowance is the row's own rounding, plus the error in the relation: at most its
-        tolerance times the square root of the row's leverage.
+        The prediction for such a row depends on which term was dropped, so it is not estimable. A
+        row may differ from a relation by its own rounding error plus the error in the relation,
+        which is at most the relation's tolerance times the square root of the row's leverage.
         """
         aliased, combinations = self.aliases.terms, self.aliases.combinations.T
         if len(aliased) == 0:

@@ -1,6 +1,6 @@
 """Double-double arithmetic: a number is an unevaluated sum (high, low) of two float64 values.
 
-That gives about 32 digits on every platform, which ``np.longdouble`` does not.
+That gives about 32 digits on every platform, which `np.longdouble` does not.
 """
 
 from typing import TypeAlias
@@ -36,7 +36,7 @@ def dot(matrix: Pair, vector: Pair) -> Pair:
     """Multiply a matrix (m, k) by a vector (k,), for k ≥ 1."""
     terms, lost = two_product(matrix[0], vector[0])
     low = lost.sum(axis=1) + matrix[0] @ vector[1] + matrix[1] @ vector[0]
-    # Fold the far half of the terms onto the near half until one is left.
+    # Pairwise summation: add the second half of the terms to the first until one is left.
     width = terms.shape[1]
     while width > 1:
         half = width // 2
@@ -48,6 +48,6 @@ def dot(matrix: Pair, vector: Pair) -> Pair:
 
 def _halves(a: Floats) -> Pair:
     """Split into two parts of 26 bits, whose products are exact."""
-    spread = np.multiply(a, 2.0**27 + 1)
-    high = spread - (spread - a)
+    scaled = np.multiply(a, 2.0**27 + 1)
+    high = scaled - (scaled - a)
     return high, a - high

@@ -1,4 +1,4 @@
-"""The triangular factor of a least-squares problem, built from chunks and merged in any order."""
+"""The R of a QR decomposition, computed from chunks of rows and merged in any order."""
 
 from dataclasses import dataclass
 
@@ -10,26 +10,26 @@ from glassfit.numerics.blas_threads import one_blas_thread
 from glassfit.numerics.least_squares.chunks import Source
 from glassfit.numerics.least_squares.precision import Digits, merge_digits, read_digits
 
-# The Gram route may lose this factor in accuracy: four digits of sixteen.
+# The largest condition number for the Cholesky method. It then loses four of sixteen digits.
 _GRAM_CONDITION = 1e4
 
 
 @dataclass(frozen=True)
-class Factor:
-    """All that least squares needs from some rows, with or without an intercept.
+class QRFactor:
+    """The sufficient statistics of some rows for least squares, with or without an intercept.
 
     Attributes
     ----------
     triangle : (at most p + 2, p + 2)
         Upper triangular R with R'R = A'WA, for A = [1, X − origin, y − origin].
     origin : (p + 1,)
-        Close to the weighted means of the columns and the target.
+        Approximately the weighted means of the columns and the target.
     digits
-        What the values of those p + 1 columns show of their rounding.
+        What the values of those p + 1 columns show about their precision.
     n_rows, log_weight_sum
-        Over the rows of positive weight.
+        The number of rows of positive weight, and the sum of the logarithms of their weights.
     by_gram
-        Whether every chunk was conditioned well enough for the faster route.
+        Whether every chunk was well enough conditioned for the faster Cholesky method.
     """
 
     triangle: Floats
@@ -42,16 +42,17 @@ class Factor:
     def about(self, origin: Floats) -> Floats:
         """Return the triangle for another origin (p + 1,).
 
-        A shift adds multiples of the column of ones, and in R that has one non-zero entry.
+        A change of origin adds multiples of the column of ones, which has only one non-zero entry
+        in the triangle.
         """
         triangle = self.triangle.copy()
         triangle[:1, 1:] += triangle[:1, :1] * (self.origin - origin)
         return triangle
 
 
-def factor_source(source: Source) -> Factor:
-    """Factor every chunk, in one pass."""
-    total: Factor | None = None
+def factor_source(source: Source) -> QRFactor:
+    """Factorise all the chunks, in one pass."""
+    total: QRFactor | None = None
     for X, y, weights in source():
         with one_blas_thread():
             part = factor_chunk(X, y, weights, try_gram=total is None or total.by_gram)
@@ -63,8 +64,8 @@ def factor_source(source: Source) -> Factor:
 
 def factor_chunk(
     X: Floats, y: Floats, weights: Floats | None = None, *, try_gram: bool = True
-) -> Factor:
-    """Factor columns (m, p), a target (m,) and weights (m,). There may be no rows."""
+) -> QRFactor:
+    """Factorise columns (m, p), a target (m,) and weights (m,). There may be no rows."""
     if weights is not None and not weights.all():
         X, y, weights = X[weights > 0], y[weights > 0], weights[weights > 0]
     n_rows, width = len(y), X.shape[1] + 2
@@ -73,7 +74,7 @@ def factor_chunk(
     values = block[:, 1:]
     if n_rows == 0:
         zeros = np.zeros(width - 1)
-        return Factor(block, zeros, read_digits(values, zeros), 0, 0.0, True)
+        return QRFactor(block, zeros, read_digits(values, zeros), 0, 0.0, True)
 
     low, high = values.min(axis=0), values.max(axis=0)
     digits = read_digits(values, np.maximum(-low, high))
@@ -89,16 +90,16 @@ def factor_chunk(
     tall = n_rows >= 4 * width
     quick = _gram_triangle(block, np.r_[True, low < high]) if tall and try_gram else None
     triangle = triangularise(block) if quick is None else quick
-    return Factor(triangle, origin, digits, n_rows, log_weight_sum, quick is not None or not tall)
+    return QRFactor(triangle, origin, digits, n_rows, log_weight_sum, quick is not None or not tall)
 
 
-def merge_factors(a: Factor, b: Factor) -> Factor:
-    """Return the factor of the rows of both."""
+def merge_factors(a: QRFactor, b: QRFactor) -> QRFactor:
+    """Return the factor for the rows of `a` and `b` together."""
     if a.n_rows == 0 or b.n_rows == 0:
         return a if a.n_rows else b
     root_a, root_b = a.triangle[0, 0], b.triangle[0, 0]  # ± the square root of the total weight
     origin = a.origin + (b.origin - a.origin) * (root_b / np.hypot(root_a, root_b)) ** 2
-    return Factor(
+    return QRFactor(
         triangularise(np.vstack([a.about(origin), b.about(origin)])),
         origin,
         merge_digits(a.digits, b.digits),

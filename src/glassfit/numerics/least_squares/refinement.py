@@ -1,8 +1,9 @@
-"""Iterative refinement of a least-squares solution, with residuals in double-double.
+"""Iterative refinement of a least-squares solution, with residuals in double-double precision.
 
-Each pass finds the gradient g = A'W(y − Ab) to about 32 digits and steps by R⁻¹R⁻ᵀg. R is the
-exact factor of a design within rounding of A, so a step shrinks the error by about ε × cond(A),
-however large the residuals are. The limit is the exact solution for the float64 input.
+Each pass computes the gradient g = A'W(y − Ab) to about 32 digits and adds the step R⁻¹R⁻ᵀg. R is
+the exact factor of a design within rounding error of A, so each step multiplies the error by about
+ε × cond(A), however large the residuals are. The steps converge to the exact solution for the
+float64 input.
 """
 
 from functools import partial
@@ -16,7 +17,7 @@ from glassfit.numerics.least_squares.compensated import Pair, add, dot, two_prod
 from glassfit.numerics.parts import Parts
 
 _MAX_PASSES = 6
-# Cells handled at once, so that the many temporaries stay in cache.
+# The number of cells handled at once. It keeps the many temporary arrays in the CPU's cache.
 _BLOCK_CELLS = 32_768
 
 
@@ -25,9 +26,9 @@ def refine(
 ) -> tuple[Floats, Floats, float]:
     """Improve a solution until no coefficient moves by more than `allowed` (p + 1,).
 
-    `origin` (p + 1,) ends with the target's. `solution` (p + 1,) and `root` (p + 1, rank) start
-    with the column of ones, and are zero for terms outside the model. Returns the solution, the
-    coefficients for unshifted columns, and the residual sum of squares.
+    `origin` (p + 1,) has the target's origin last. `solution` (p + 1,) and `root` (p + 1, rank)
+    start with the column of ones, and are zero for terms outside the model. Return the solution,
+    the coefficients of the uncentred columns, and the residual sum of squares.
     """
     current = (solution, np.zeros_like(solution))
     last_size = np.inf

@@ -1,4 +1,4 @@
-"""Weighted least squares by row chunks, for the q terms of a `Basis` of p columns."""
+"""Solve a weighted least-squares problem whose rows are read in chunks."""
 
 from dataclasses import dataclass, replace
 
@@ -11,7 +11,7 @@ from glassfit.numerics.least_squares.basis import Basis
 from glassfit.numerics.least_squares.chunks import Source
 from glassfit.numerics.least_squares.precision import EPS, relative_rounding
 from glassfit.numerics.least_squares.qr import (
-    Factor,
+    QRFactor,
     factor_source,
     lengths,
     merge_factors,
@@ -26,23 +26,23 @@ _SMALL_PROBLEM = 20_000
 
 @dataclass(frozen=True)
 class LeastSquares(Basis):
-    """A fitted least-squares problem.
+    """A least-squares fit.
 
     Attributes
     ----------
     coefficients : (q,)
-        For the unshifted columns; NaN for an aliased term. Refinement gives the intercept more
-        digits than `solution` could.
+        The coefficients of the uncentred columns, with NaN for an aliased term. After refinement
+        the intercept has more correct digits than could be recovered from `solution`.
     solution : (q,)
-        For the centred terms and the target less `target_origin`; zero for an aliased term. Its
-        covariance is σ² root root'.
+        The coefficients of the centred terms, for the target minus `target_origin`, with zero for
+        an aliased term. Their covariance is σ² root root'.
     n_rows, log_weight_sum
-        Over the rows of positive weight.
+        The number of rows of positive weight, and the sum of the logarithms of their weights.
     rss, explained
-        The weighted residual and model sums of squares; the second is about zero when there is no
-        intercept. Both are 0 for a constant target.
+        The weighted residual and model sums of squares. Without an intercept, the model sum of
+        squares is measured from zero instead of the mean. Both are 0 for a constant target.
     exact
-        The residuals are rounding noise, so nothing can be inferred from them.
+        Whether the residuals are only rounding error, so that no inference is possible.
     """
 
     saved_name = "LeastSquares"
@@ -63,7 +63,7 @@ class LeastSquares(Basis):
 
     @property
     def sigma(self) -> float:
-        """The noise deviation at weight 1, for use in inference: NaN for an exact fit."""
+        """The residual standard deviation for a row of weight 1. It is NaN for an exact fit."""
         return np.nan if self.exact else float(np.sqrt(self.rss / self.df_residual))
 
     def predict(self, X: Floats) -> Floats:
@@ -73,17 +73,17 @@ class LeastSquares(Basis):
 
 def fit_least_squares(
     sources: Parts[Source], *, intercept: bool = True, precision: Floats | float = EPS
-) -> tuple[LeastSquares, Factor]:
-    """Fit in one pass over the chunks, and in a few more if the solution needs refining.
+) -> tuple[LeastSquares, QRFactor]:
+    """Return the fit and its factor, after one pass, or a few more if refinement is needed.
 
-    `precision` (p,) has the epsilons of the types that the columns came in.
+    `precision` (p,) is the relative rounding error of each column's original data type.
     """
     factor = sources.fold(factor_source, merge_factors)
     return _refine_if_needed(solve_factor(factor, intercept, precision), sources), factor
 
 
 def solve_factor(
-    factor: Factor,
+    factor: QRFactor,
     intercept: bool = True,
     precision: Floats | float = EPS,
     target_precision: float = EPS,
@@ -97,7 +97,8 @@ def solve_factor(
     with one_blas_thread():
         triangle = factor.triangle if intercept else triangularise(unshifted)
 
-    # The data are rounded relative to their distance from zero, the factor to that from the origin.
+    # Rounding error in the data is relative to their distance from zero. In the factor, it is
+    # relative to their distance from the origin.
     declared = np.append(np.broadcast_to(precision, len(zeros) - 1), target_precision)
     rounding = relative_rounding(factor.digits, declared)
     noise = 4 * np.sqrt(factor.n_rows) * EPS * lengths(triangle)
@@ -135,20 +136,20 @@ def solve_factor(
 
 
 def _refine_if_needed(fit: LeastSquares, sources: Parts[Source]) -> LeastSquares:
-    """Refine a fit from `solve_factor` if its error bound is above the accuracy sought.
+    """Refine a fit from `solve_factor` if its error bound is larger than the accuracy required.
 
-    Factoring perturbs entry (j, k) of A'A by about ε‖aⱼ‖‖aₖ‖, which moves the solution by at most
-    ε |(A'A)⁻¹| ‖a‖ (‖y‖ + Σ|bₖ|‖aₖ‖). A small problem is held to 13 digits of every coefficient.
-    A large one, where extra passes are felt, is held to 11 digits of each slope or of ‖y‖ / ‖aⱼ‖,
-    so that a slope which merely happens to be near zero does not set them off.
+    Factorising perturbs entry (j, k) of A'A by about ε‖aⱼ‖‖aₖ‖, which moves the solution by at most
+    ε |(A'A)⁻¹| ‖a‖ (‖y‖ + Σ|bₖ|‖aₖ‖). A small problem requires 13 digits of every coefficient. In a
+    large problem extra passes are slow, so it requires 11 digits of each slope or of ‖y‖ / ‖aⱼ‖,
+    whichever is larger. A slope that happens to be near zero then does not cause extra passes.
     """
     target_length = np.sqrt(fit.rss + fit.explained)
     if fit.rank == 0 or target_length == 0:
         return fit
     norms = lengths(fit.triangle)
-    reach = target_length + np.abs(fit.solution[fit.kept]) @ norms
+    scale = target_length + np.abs(fit.solution[fit.kept]) @ norms
     sensitivity = fit.uncentre(fit.root) @ (fit.root[fit.kept].T * norms)
-    error = EPS * reach * np.abs(sensitivity[fit.kept]).sum(axis=1)
+    error = EPS * scale * np.abs(sensitivity[fit.kept]).sum(axis=1)
     size = np.abs(fit.coefficients[fit.kept])
     if fit.n_rows * fit.rank <= _SMALL_PROBLEM:
         error[0] += EPS * abs(fit.target_origin)

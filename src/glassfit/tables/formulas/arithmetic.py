@@ -25,7 +25,7 @@ _UFUNCS: dict[str, np.ufunc] = {
 
 @dataclass(frozen=True)
 class Step:
-    """One move of a stack machine: push a "column" or a "number", or apply a named function."""
+    """A step of a stack machine: push a "column" or a "number", or apply a named function."""
 
     saved_name = "Step"
 
@@ -70,7 +70,7 @@ def columns_in(steps: Steps) -> tuple[int, ...]:
 
 
 def run_steps(steps: Steps, cells: Callable[[int], Floats]) -> Floats:
-    """Compute the steps on the columns that `cells` gives; NaN where the result is not finite."""
+    """Run the steps on the columns that `cells` returns. A non-finite result becomes NaN."""
     if len(steps) == 1:
         return cells(steps[0].column)
     stack: list[Floats | float] = []

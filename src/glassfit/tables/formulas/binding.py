@@ -1,4 +1,4 @@
-"""Bind a formula to the training rows, which fix its levels, gap flags and polynomials."""
+"""Fix a formula's levels, missing-value indicators and polynomials from the training rows."""
 
 from dataclasses import replace
 from functools import partial
@@ -12,8 +12,8 @@ from glassfit.tables.conversion import Name, row_label
 from glassfit.tables.formulas.design import Design, Product
 from glassfit.tables.formulas.factors import (
     Factor,
-    Gap,
     Levels,
+    Missing,
     Number,
     orthonormal_polynomial,
     raw_polynomial,
@@ -26,26 +26,27 @@ MAX_TERMS = 5_000
 
 
 def check_width(count: int) -> None:
-    """Refuse a model with at least this many terms, if they are too many."""
+    """Raise an error if `count`, a lower bound on the number of terms, is over the limit."""
     if count > MAX_TERMS:
         raise GlassfitError(
             f"The model has at least {count:,} terms (numbers, levels and their products), and the "
-            f"limit is {MAX_TERMS:,}. Use fewer columns, levels or interactions. For an amount "
-            "and fewer rows than that, LassoRegression and RidgeRegression take more."
+            f"limit is {MAX_TERMS:,}. Use fewer columns, levels or interactions. If the target is "
+            "numeric and there are fewer rows than this limit, LassoRegression and RidgeRegression "
+            "accept more terms."
         )
 
 
 def compile_design(formula: Formula, training: TrainingParts, intercept: bool) -> Design:
-    """Fix a formula's terms for the training rows, coding categories as R does.
+    """Return the design of a formula for the training rows, coding categories as R does.
 
-    A category in a product loses its first level if the rest of that product is an earlier one, or
-    an earlier one but for some categories. R also lets those be numbers, as in x:g + g:h, and its
-    fit then depends on which level is first. Without an intercept, the first category that would
-    lose a level keeps it.
+    A category in a product loses its first level if the rest of the product is an earlier product,
+    or is an earlier product with some categories removed. R also allows numeric columns to be
+    removed, as in `x:g + g:h`, and its fit then depends on which level is first. Without an
+    intercept, the first category that would lose a level keeps it.
     """
     columns, factors = training.schema.columns, _factors(formula.variables, training)
-    unflagged = {j for j, c in enumerate(columns) if isinstance(c, Numeric) and c.gaps}
-    products, spanned, width = [], intercept, 0
+    need_indicator = {j for j, c in enumerate(columns) if isinstance(c, Numeric) and c.gaps}
+    products, spans_constant, width = [], intercept, 0
     categories = {variable for variable, factor in factors.items() if isinstance(factor, Levels)}
     earlier: list[set[Variable]] = []
     for variables in formula.products:
@@ -56,28 +57,28 @@ def compile_design(formula: Formula, training: TrainingParts, intercept: bool) -
                 rest = set(variables) - {variable}
                 if rest and not any(rest <= e and e - rest <= categories for e in earlier):
                     factor = replace(factor, keeps_first=True)
-                elif not spanned:
-                    factor, spanned = replace(factor, keeps_first=True), True
+                elif not spans_constant:
+                    factor, spans_constant = replace(factor, keeps_first=True), True
             coded.append(factor)
-        products.append(Product(tuple(coded)))
-        flagged = sorted(unflagged.intersection(products[-1].owners))
-        products += [Product((Gap(j),)) for j in flagged]
-        unflagged.difference_update(flagged)
+        product = Product(tuple(coded))
+        missing = sorted(need_indicator.intersection(product.owners))
+        need_indicator.difference_update(missing)
+        products += [product, *(Product((Missing(j),)) for j in missing)]
         earlier.append(set(variables))
-        check_width(width := width + products[-1 - len(flagged)].size(columns) + len(flagged))
+        check_width(width := width + product.size(columns) + len(missing))
     design = Design(columns, tuple(products), intercept)
     centre = dict(enumerate(training.schema.centre[:, None]))
     for number in design.computed:
         if np.isnan(number.evaluate(columns, centre)).any():
             raise GlassfitError(
-                f"{number.describe_undefined(columns, centre, 0)}, in the average row, from which "
-                "contributions are measured. Compute the term as a column of its own."
+                f"{number.describe_undefined(columns, centre, 0)}, in the reference row, from "
+                "which contributions are measured. Compute the term as a column of its own."
             )
     return design
 
 
 def _factors(variables: list[Variable], training: TrainingParts) -> dict[Variable, Factor]:
-    """Bind the variables, having checked in one pass that their arithmetic suits every row."""
+    """Return each variable's factor, after checking that it is defined in every row."""
     positions = {name: j for j, name in enumerate(training.schema.used)}
     factors = {variable: _bind(variable, training.schema, positions) for variable in variables}
     numbers = {v: factor for v, factor in factors.items() if isinstance(factor, Number)}
@@ -114,7 +115,7 @@ def _undefined_rows(number: Number, part: Part) -> Faults:
 
 
 def _bind(variable: Variable, schema: Schema, positions: dict[Name, int]) -> Factor:
-    """Bind a variable to the schema, in which the columns have these `positions`."""
+    """Return a variable's factor. `positions` locates each column in the schema."""
     steps = list(variable.steps)
     for i, step in enumerate(steps):
         if step.operation != "column":
@@ -128,7 +129,7 @@ def _bind(variable: Variable, schema: Schema, positions: dict[Name, int]) -> Fac
             if len(steps) == 1 and not variable.degree:
                 return Levels(j, keeps_first=False)
             raise GlassfitError(
-                f"{variable.name} needs numbers, but {name!r} is a category. To cross it with "
-                "another column, use : or * outside I()."
+                f"{variable.name} needs numbers, but {name!r} is a category. For an interaction "
+                "with another column, use : or * outside I()."
             )
     return Number(variable.name, tuple(steps))

@@ -19,7 +19,7 @@ from glassfit.numerics.arrays import Floats, Ints
 from glassfit.tables.columns import Column, Numeric
 from glassfit.tables.conversion import row_label
 from glassfit.tables.formulas.arithmetic import Step
-from glassfit.tables.formulas.factors import Cells, Factor, Gap, Levels, Number, Polynomial
+from glassfit.tables.formulas.factors import Cells, Factor, Levels, Missing, Number, Polynomial
 from glassfit.tables.row_notes import RowNote
 from glassfit.tables.schema import Table
 
@@ -32,7 +32,10 @@ _LARGEST_TERM = 1e140
 
 @dataclass(frozen=True)
 class Product:
-    """A term of the formula. Each choice of one part a factor makes a term of the design."""
+    """One summand of a formula, such as `a:g`.
+
+    It has a term of the design for each way of choosing one part from every factor.
+    """
 
     saved_name = "Product"
 
@@ -48,14 +51,14 @@ class Product:
         return prod(len(factor.labels(columns)) for factor in self.factors)
 
     def labels(self, columns: Sequence[Column]) -> list[str]:
-        """The first factor's parts change fastest, as in R."""
+        """Return the terms' names. The first factor's parts change fastest, as in R."""
         labels = self.factors[0].labels(columns)
         for factor in self.factors[1:]:
             labels = [f"{a}:{b}" for b in factor.labels(columns) for a in labels]
         return labels
 
     def evaluate(self, columns: Sequence[Column], cells: Cells) -> Floats:
-        """Return terms × rows. A column of one cell stands for that cell in every row."""
+        """Return terms × rows. A column with only one cell is broadcast to every row."""
         block = self.factors[0].evaluate(columns, cells)
         for factor in self.factors[1:]:
             pairs = factor.evaluate(columns, cells)[:, None, :] * block
@@ -65,9 +68,9 @@ class Product:
     def shares(self, columns: Sequence[Column], cells: Cells, origin: Cells) -> Floats:
         """Split the terms' change from `origin` to `cells` among the owners: owners × terms × rows.
 
-        Each column gets what it changes by itself, and an equal part of what it changes only
-        together with others. That is the Shapley value. Unlike an equal part of the whole, it does
-        not depend on the columns' origins or on which level comes first.
+        Each column gets the change that it causes alone, and an equal share of the change that it
+        causes only together with other columns. This is the Shapley value. Unlike an equal share of
+        the whole change, it does not depend on the columns' origins or on which level is first.
         """
         start, count = self.evaluate(columns, origin), len(self.owners)
         total = self.evaluate(columns, cells) - start
@@ -78,7 +81,8 @@ class Product:
                 change = (self.evaluate(columns, mixed) - start) / comb(count, size)
                 for share, j in zip(shares, self.owners, strict=True):
                     share += change / (size if j in chosen else size - count)
-        # A mixture of two rows can leave the domain of a term such as log(a − b).
+        # A term such as log(a − b) can be undefined for a mixture of two rows. Its change is then
+        # shared equally among the columns that differ.
         moved = np.array([cells[j] != origin[j] for j in self.owners])[:, None, :]
         equal = total / np.maximum(moved.sum(axis=0), 1)
         return np.where(moved, np.where(np.isnan(shares).any(axis=0), equal, shares), 0.0)
@@ -131,7 +135,7 @@ class Terms:
             first, *others = product.factors
             if others or isinstance(first, Polynomial):
                 uses += product.owners * 2
-            elif not isinstance(first, Gap):
+            elif not isinstance(first, Missing):
                 uses += first.owners
         return {j for j, count in Counter(uses).items() if count > 1}
 
@@ -254,7 +258,7 @@ class PlainTerms(Terms):
             if isinstance(column, Numeric):
                 factors.append(Number(str(column.name), (Step("column", j),)))
                 if column.gaps:
-                    factors.append(Gap(j))
+                    factors.append(Missing(j))
             else:
                 factors.append(Levels(j, keeps_first=False))
         return tuple(Product((factor,)) for factor in factors)

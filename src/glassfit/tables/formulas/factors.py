@@ -1,7 +1,9 @@
-"""What the terms of a design are products of: numbers, polynomials, levels and gap flags.
+"""The factors of a term: numbers, polynomials, levels and missing-value indicators.
 
-Each has the positions of its columns (`owners`) and a name for each of its k parts (`labels`).
-`evaluate` turns coded cells, by the position of their column, into a matrix k × rows.
+"Factor" here means one part of a product, not R's categorical type. Each factor has the positions
+of the columns that it reads (`owners`) and a name for each of its k parts (`labels`). Its
+`evaluate` takes coded cells, keyed by the position of their column, and returns a matrix of k ×
+rows.
 """
 
 from collections.abc import Mapping, Sequence
@@ -24,7 +26,7 @@ Cells: TypeAlias = Mapping[int, Floats]
 
 @dataclass(frozen=True)
 class Number:
-    """A numeric column, or arithmetic on some. A gap is first filled with its column's mean."""
+    """A numeric column, or arithmetic on several. Missing values are first set to the mean."""
 
     saved_name = "Number"
 
@@ -58,8 +60,9 @@ class Number:
 
 @dataclass(frozen=True)
 class Polynomial:
-    """Degrees 1 to k of a number x, by p₀ = `start` and sᵢ₊₁pᵢ₊₁ = (x − `centre` − aᵢ)pᵢ − bᵢpᵢ₋₁.
+    """The polynomials of degrees 1 to k in a number x, defined by a three-term recurrence.
 
+    The recurrence is p₀ = `start` and sᵢ₊₁pᵢ₊₁ = (x − `centre` − aᵢ)pᵢ − bᵢpᵢ₋₁. The array
     `recurrence` is k × 3, with (aᵢ, bᵢ, sᵢ₊₁) in each row.
     """
 
@@ -90,14 +93,15 @@ class Polynomial:
 
 
 def raw_polynomial(number: Number, degree: int) -> Polynomial:
-    """Return the plain powers."""
+    """Return the powers x, x² and so on, like R's `poly(x, raw=TRUE)`."""
     return Polynomial(number, 0.0, 1.0, np.tile([0.0, 0.0, 1.0], (degree, 1)))
 
 
 def orthonormal_polynomial(number: Number, degree: int, parts: Parts[Floats]) -> Polynomial:
     """Return R's basis: orthonormal over the number's values, and orthogonal to a constant.
 
-    It takes a pass for each degree, since sums of powers would lose the digits that it is for.
+    It makes one pass for each degree. One pass with sums of powers would lose the accuracy that
+    this basis is meant to provide.
     """
     sums = parts.defer(lambda x: (len(x), x.sum()), add_each)
     few = parts.fold(
@@ -113,7 +117,7 @@ def orthonormal_polynomial(number: Number, degree: int, parts: Parts[Floats]) ->
     recurrence = np.zeros((degree + 1, 3))
     recurrence[:, 2] = 1
     for i in range(degree + 1):
-        # Degree i is not yet scaled. Its length and its mean of x give the rest of its recurrence.
+        # Degree i is not yet scaled. Its norm and its weighted mean of x complete the recurrence.
         so_far = Polynomial(number, centre, start, recurrence[:i].copy())
         square, moment = parts.fold(partial(_last_degree, so_far), add_each)
         if not (1e-280 < square < 1e280 and np.isfinite(moment)):
@@ -134,7 +138,7 @@ def _last_degree(polynomial: Polynomial, x: Floats) -> tuple[float, float]:
 
 @dataclass(frozen=True)
 class Levels:
-    """A category's indicators: of every level, or of all but the first."""
+    """The indicators of a category: for every level, or for all except the first."""
 
     saved_name = "Levels"
 
@@ -155,8 +159,8 @@ class Levels:
 
 
 @dataclass(frozen=True)
-class Gap:
-    """One where a numeric column is missing."""
+class Missing:
+    """A term that is 1 where a numeric column is missing, and 0 elsewhere."""
 
     saved_name = "Gap"
 
@@ -173,4 +177,4 @@ class Gap:
         return np.isnan(cells[self.column]).astype(float)[None, :]
 
 
-Factor: TypeAlias = Number | Polynomial | Levels | Gap
+Factor: TypeAlias = Number | Polynomial | Levels | Missing

@@ -1,7 +1,7 @@
 """Read an R-style formula into variables and their products.
 
-formulaic supplies the syntax tree and nothing else: its own expansion has no bound on its size,
-and its transforms run `eval`.
+Only the syntax tree comes from formulaic, because its own expansion has no limit on size and its
+transforms call `eval`.
 """
 
 import ast
@@ -20,7 +20,8 @@ MAX_PRODUCTS = 2_000
 MAX_DEGREE = 20
 # Explaining a product visits every subset of its columns.
 MAX_COLUMNS_IN_A_PRODUCT = 10
-# Variables handled in expanding. Repeats and removals can take long without leaving many terms.
+# The most variables that the expansion may handle. Duplicates and subtractions can take a long
+# time and still leave few terms.
 _MOST_WORK = 2_000_000
 
 _WORD = re.compile(
@@ -32,7 +33,10 @@ _TRUTH = {"TRUE": True, "T": True, "True": True, "FALSE": False, "F": False, "Fa
 
 @dataclass(frozen=True)
 class Variable:
-    """A column or arithmetic on columns: as it is, as a `category`, or to some `degree`."""
+    """A column, or arithmetic on columns.
+
+    `category` is set for `C(x)`. `degree` and `raw` are set for `poly(x, degree, raw)`.
+    """
 
     name: str
     steps: Steps
@@ -43,7 +47,7 @@ class Variable:
 
 @dataclass(frozen=True)
 class Formula:
-    """The left side, if there is one, and the right side's products in R's order."""
+    """A formula's left side, if it has one, and its right side's products in R's order."""
 
     target: str | None
     intercept: bool
@@ -51,7 +55,7 @@ class Formula:
 
     @property
     def variables(self) -> list[Variable]:
-        """Each variable once."""
+        """The distinct variables, in order of first appearance."""
         return list(dict.fromkeys(variable for product in self.products for variable in product))
 
     @property
@@ -61,7 +65,10 @@ class Formula:
 
 
 def read_formula(text: Any, names: Sequence[Name], dot: Sequence[int]) -> Formula:
-    """Read a formula over a table's columns; `.`, or None, stands for those at positions `dot`."""
+    """Read a formula for a table whose columns have these `names`.
+
+    A `.` in the formula stands for the columns at the positions `dot`. None means the same as ".".
+    """
     if text is None:
         return Formula(None, True, tuple((_column(names, j),) for j in dot))
     if not isinstance(text, str) or len(text) > MAX_CHARACTERS:
@@ -79,8 +86,8 @@ def read_formula(text: Any, names: Sequence[Name], dot: Sequence[int]) -> Formul
     # Python's parser reports deep nesting as a MemoryError.
     except (FormulaicError, MemoryError, SyntaxError, ValueError, OverflowError, RecursionError):
         reason = (
-            "It cannot be read. Check its brackets, join terms by + - * : / ^, and put a name with "
-            "spaces or signs between backticks."
+            "It cannot be read. Check its brackets, join terms with + - * : / ^, and put backticks "
+            "around a name that contains spaces or symbols."
         )
     raise GlassfitError(f"In the formula {shorten(text, 60)!r}: {reason}")
 
@@ -93,7 +100,7 @@ _Products: TypeAlias = list[frozenset[Variable]]
 
 
 class _Reader:
-    """Names are swapped for v0, v1 and so on before parsing, so that any name will do."""
+    """A formula parser. It first replaces names by v0, v1 and so on, so any name is allowed."""
 
     def __init__(self, names: Sequence[Name], dot: Sequence[int]) -> None:
         self.names, self.dot = names, [_column(names, j) for j in dot]
@@ -117,7 +124,7 @@ class _Reader:
         self.dot = [column for column in self.dot if column.name != target]
         try:
             tree = DefaultFormulaParser(include_intercept=False).get_ast(right)
-        except AttributeError:  # formulaic's answer to unlike brackets, as in (a]
+        except AttributeError:  # formulaic raises this for mismatched brackets, as in (a]
             raise SyntaxError from None
         products = [] if tree is None else sorted(self._sum(tree, True), key=len)
         ordered = tuple(tuple(sorted(p, key=self.order.__getitem__)) for p in products)
@@ -142,7 +149,10 @@ class _Reader:
         return self.positions[word]
 
     def _sum(self, node: Any, sign: bool | None) -> _Products:
-        """Expand a run of + and −. `sign` is whether it is added; None inside a product."""
+        """Expand a sequence of additions and subtractions.
+
+        `sign` says whether the whole sequence is added or subtracted. It is None inside a product.
+        """
         parts = []
         while _symbol(node) in ("+", "-") and len(node.args) == 2:
             parts.append((_symbol(node) == "+", node.args[1]))
@@ -180,8 +190,8 @@ class _Reader:
                 raise GlassfitError("^ takes a whole number. For a power of a column, use I(x^2).")
             if len(left) == 1:
                 raise GlassfitError(
-                    "^ crosses terms, and does nothing to a single one. For a power of a column, "
-                    "use I(x^2) or poly(x, 2)."
+                    "^ makes interactions between terms, so it has no effect on a single term. For "
+                    "a power of a column, use I(x^2) or poly(x, 2)."
                 )
             products = left
             for _ in range(min(int(power), len(left)) - 1):
@@ -195,15 +205,15 @@ class _Reader:
         return crossed if symbol == ":" else self._distinct([*left, *right, *crossed])
 
     def _distinct(self, products: Iterable[frozenset[Variable]]) -> _Products:
-        """Drop repeats, and stop as soon as there are too many."""
+        """Drop duplicate products, and raise an error as soon as there are too many."""
         found: dict[frozenset[Variable], None] = {}
         for product in products:
             found[product] = None
             self.work += len(product)
             if len(found) > MAX_PRODUCTS or self.work > _MOST_WORK:
                 raise GlassfitError(
-                    f"It expands to over the limit of {MAX_PRODUCTS:,} terms, or to very many "
-                    "repeats of them. Use or cross fewer columns."
+                    f"It expands to more than the limit of {MAX_PRODUCTS:,} terms, or to very many "
+                    "duplicate terms. Use fewer columns or fewer interactions."
                 )
         return list(found)
 
@@ -257,7 +267,8 @@ class _Reader:
                 name = variable.name
                 raise GlassfitError(
                     f"Column {name!r} is used both inside C() and outside it. Use a copy of the "
-                    f"column for one, or with a dot write '. - {name} + C({name})'."
+                    f"column for one of them. If the formula has a dot, write "
+                    f"'. - {name} + C({name})'."
                 )
 
 
