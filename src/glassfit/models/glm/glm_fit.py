@@ -13,7 +13,7 @@ from glassfit.models.glm.glm_state import MEAN, GLMRegressorState, GoodnessOfFit
 from glassfit.models.glm.maximum_likelihood import Predictor, Solution, fit_maximum_likelihood
 from glassfit.models.glm.orthonormal_terms import OrthonormalTerms, offsets
 from glassfit.models.glm.separation_messages import warn_of_separated_classes, warn_of_zeros
-from glassfit.models.linear import ols_fit
+from glassfit.models.linear import fit_warnings, ols_fit
 from glassfit.numerics.arrays import Floats
 from glassfit.numerics.fit_statistics import gaussian_log_likelihood
 from glassfit.numerics.irls import RowSource
@@ -34,7 +34,7 @@ def fit_identity_link(training: TrainingParts, design: Design, level: float) -> 
     _describe_weights(training, estimate_dispersion=True)
     count = training.weighting.total
     fit, moments = ols_fit.solve(design, training.parts)
-    ols_fit.caution_of_fit(training, design, fit)
+    fit_warnings.warn_of_fit(training, design, fit)
     df = np.nan if fit.exact or count <= fit.rank else count - fit.rank
     goodness = GoodnessOfFit(
         count=count,
@@ -72,7 +72,7 @@ def fit_log_link(
     # Least squares on the logarithm finds the aliased terms, and gives starting values.
     guess, moments = ols_fit.solve(design, training.parts.map(log_target))
     basis, start = guess.without_target(), guess.triangle @ _centred_solution(guess)[guess.kept]
-    ols_fit.caution_of_aliases(training, design, basis)
+    fit_warnings.warn_of_aliases(training, design, basis)
     terms = OrthonormalTerms(design, basis, exposure)
     sources = terms.sources(training)
     solution = _solve(training, likelihood, sources, start)
@@ -99,7 +99,7 @@ def fit_logistic(
     zeros = training.parts.map(lambda part: replace(part, y=np.zeros(len(part.y))))
     fit, moments = ols_fit.solve(design, zeros)
     basis, start = fit.without_target(), np.zeros((classes - 1) * fit.rank)
-    ols_fit.caution_of_aliases(training, design, basis)
+    fit_warnings.warn_of_aliases(training, design, basis)
     likelihood, terms = Multinomial(classes), OrthonormalTerms(design, basis)
     solution = _solve(training, likelihood, terms.sources(training), start, firth)
     entropy = special.entr(training.target.shares).sum() if design.intercept else np.log(classes)

@@ -11,7 +11,7 @@ from glassfit.core.breakdown import Breakdown, Request
 from glassfit.core.explanation import interval_factor
 from glassfit.models.glm.maximum_likelihood import Predictor, undetermined
 from glassfit.models.linear.coefficients import Coefficients, linear_breakdown
-from glassfit.models.linear.ols_fit import alias_notes, term_names
+from glassfit.models.linear.fit_warnings import alias_notes
 from glassfit.numerics.arrays import Bools, Floats
 from glassfit.numerics.fit_statistics import fit_statistics
 from glassfit.numerics.least_squares.basis import Basis
@@ -96,7 +96,7 @@ class GLMState:
     level: float
 
     def __post_init__(self) -> None:
-        if self.predictors.solution.shape[1:] != (len(term_names(self.design)),):
+        if self.predictors.solution.shape[1:] != (len(self.design.coefficient_names),):
             raise ValueError("the coefficients do not match the terms")
 
     def terms(self, values: Floats) -> Floats:
@@ -127,7 +127,7 @@ class GLMState:
             "lower": estimate - half_width,
             "upper": estimate + half_width,
         }
-        return pd.DataFrame(columns, pd.Index(term_names(self.design), name="term"))
+        return pd.DataFrame(columns, pd.Index(self.design.coefficient_names, name="term"))
 
     def coefficients(self, contrast: Floats) -> Coefficients:
         """Return a contrast's coefficients in the user's units."""

@@ -10,7 +10,6 @@ import numpy as np
 from glassfit.errors import counted, listing
 from glassfit.models.glm.orthonormal_terms import OrthonormalTerms
 from glassfit.models.glm.separation import Marker
-from glassfit.models.linear.ols_fit import term_names
 from glassfit.numerics.arrays import Bools, Floats, Ints
 from glassfit.numerics.likelihoods import Multinomial
 from glassfit.numerics.parts import add_each
@@ -119,7 +118,7 @@ def _describe(
         causes.append(f"a combination of terms rules out an outcome in {counted(rest, 'row')}")
     consequence = (
         "The likelihood has no maximum, so there is no standard error, test or interval for "
-        f"{listing(compress(term_names(terms.design), unbounded))}. Their estimates are only "
+        f"{listing(compress(terms.design.coefficient_names, unbounded))}. Their estimates are only "
         "placeholders for infinite values, so predictions for such rows are overconfident."
     )
     return f"{'; '.join(causes)}. {consequence}", not undecided

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 import pandas as pd
 
 from glassfit.errors import counted
-from glassfit.models.linear import ols_fit
+from glassfit.models.linear import fit_warnings, ols_fit
 from glassfit.models.linear.assumption_checks import Check, run_checks
 from glassfit.models.linear.clustered_errors import check_clusters, covariance_by_cluster
 from glassfit.models.linear.coefficients import Coefficients
@@ -60,7 +60,7 @@ class LinearState:
     def table(self) -> pd.DataFrame:
         """Return the estimate, test and interval of each coefficient."""
         table = coefficient_table(self.fit, self.covariance, self.level)
-        return pd.DataFrame(asdict(table), pd.Index(ols_fit.term_names(self.design), name="term"))
+        return pd.DataFrame(asdict(table), pd.Index(self.design.coefficient_names, name="term"))
 
     def joint_tests(self, groups: dict[str, Ints]) -> pd.DataFrame:
         """Return an F test for each named group of positions in the design."""
@@ -80,7 +80,7 @@ def fit_linear(
     fit, moments = ols_fit.solve(design, training.parts)
     if check_labels:
         check_labels()
-    ols_fit.caution_of_fit(training, design, fit)
+    fit_warnings.warn_of_fit(training, design, fit)
 
     sources = training.parts.map(partial(ols_fit.chunks_of, design))
     if cluster is not None:
@@ -89,7 +89,7 @@ def fit_linear(
         covariance = classical_covariance(fit)
     else:
         covariance = robust_covariance(fit, sources, kind)
-    ols_fit.caution_of_covariance(training, design, fit, covariance)
+    fit_warnings.warn_of_covariance(training, design, fit, covariance)
 
     if weighted := training.weighting.uneven:
         training.remark(

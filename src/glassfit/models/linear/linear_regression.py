@@ -15,11 +15,11 @@ from glassfit.errors import GlassfitError, warn
 from glassfit.models.linear.coefficient_summary import joint_terms
 from glassfit.models.linear.coefficients import linear_breakdown
 from glassfit.models.linear.diagnosis import Diagnosis, diagnose_fit
+from glassfit.models.linear.fit_warnings import alias_notes
 from glassfit.models.linear.formula_options import FormulaOptions, column_option
 from glassfit.models.linear.inference import ols_statistics
 from glassfit.models.linear.linear_fit import LinearState, fit_linear
 from glassfit.models.linear.linear_summary import linear_blocks
-from glassfit.models.linear.ols_fit import alias_notes
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.tables.conversion import Name, as_target, as_weights
 from glassfit.tables.formatting import format_number

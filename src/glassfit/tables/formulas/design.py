@@ -238,6 +238,11 @@ class Design(Terms):
     products: tuple[Product, ...]
     intercept: bool
 
+    @property
+    def coefficient_names(self) -> list[str]:
+        """The names of all the coefficients, including the intercept."""
+        return ["(Intercept)"] * self.intercept + self.names
+
 
 @dataclass(frozen=True)
 class PlainTerms(Terms):
