@@ -32,7 +32,7 @@ CUTS = (0, 0, 1, 40, 170, 300)
 
 
 def make_table(n=300):
-    """Sorted, so that levels, classes and gaps are each confined to some partitions."""
+    """Sorted, so that levels, classes and missing values are each confined to some partitions."""
     rng = np.random.default_rng(0)
     x = np.sort(rng.normal(size=n))
     table = pd.DataFrame(

@@ -112,7 +112,9 @@ def test_generated_formulas_are_least_squares_on_their_terms(seed):
 def test_mutated_formulas_fit_or_are_refused(seed):
     rng = random.Random(seed)
     for _ in range(10):
-        valid = generate(rng)[0]
+        valid, columns = generate(rng)
+        if columns.shape[1] > 1:  # so that refusing everything does not pass
+            assert np.isfinite(fit(valid).predict(X)).all(), valid
         for _ in range(12):
             formula = valid
             for _ in range(rng.randint(1, 3)):
@@ -127,32 +129,39 @@ def test_mutated_formulas_fit_or_are_refused(seed):
 
 
 @pytest.mark.parametrize(
-    "formula",
+    ("formula", "said"),
     [
-        "v99(a)",
-        "(a + b]",
-        "I(2if a else b)",
-        "I(a + '\\d')",
-        "I(" + "-" * 20_000 + "a)",
-        "I(a" + "+a" * 4_000 + ")",
-        "exp(300 * a):exp(300 * b)",
-        "poly(exp(300 * a), 2)",
-        "poly(exp(-400 * a), 2)",
-        "poly(exp(100 * a), 9, raw=TRUE)",
-        "(" + "*".join(f"I(a + {i})" for i in range(10)) + ")^999",
+        ("v99(a)", "no function 'v99'"),
+        ("(a + b]", "cannot be read"),
+        ("I(2if a else b)", "cannot be read"),
+        ("I(a + '\\d')", "cannot be read"),
+        ("I(" + "-" * 20_000 + "a)", "cannot be read"),
+        ("I(a" + "+a" * 4_000 + ")", "cannot be read"),
+        ("exp(300 * a):exp(300 * b)", "too large to fit"),
+        ("poly(exp(300 * a), 2)", "too large or too small"),
+        ("poly(exp(-400 * a), 2)", "too large or too small"),
+        ("poly(exp(100 * a), 9, raw=TRUE)", r"\[2\] is too large to fit"),
+        ("(" + "*".join(f"I(a + {i})" for i in range(10)) + ")^999", "limit of 2,000 terms"),
     ],
     ids=lambda text: text[:16],
 )
-def test_formulas_that_once_crashed_or_hung_are_refused(formula):
+def test_formulas_that_once_crashed_or_hung_are_refused(formula, said):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        with pytest.raises(gf.GlassfitError):
+        with pytest.raises(gf.GlassfitError, match=said):
             fit(formula)
     assert not caught
 
 
-@pytest.mark.parametrize("wrapper", ["{}", "I({})", "{{{}}}", "C({})", "poly(a, {})"])
-def test_no_text_is_evaluated(wrapper, tmp_path):
-    with pytest.raises(gf.GlassfitError):
+@pytest.mark.parametrize(
+    ("wrapper", "said"),
+    [
+        *((wrapper, "no function 'open'") for wrapper in ("{}", "I({})", "{{{}}}")),
+        ("C({})", "must stand alone"),
+        ("poly(a, {})", "with a degree k"),
+    ],
+)
+def test_no_text_is_evaluated(wrapper, said, tmp_path):
+    with pytest.raises(gf.GlassfitError, match=said):
         fit(wrapper.format(f"open('{tmp_path}/made', 'w')"))
     assert not list(tmp_path.iterdir())

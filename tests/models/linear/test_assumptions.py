@@ -130,5 +130,13 @@ def test_an_exact_fit_cannot_be_diagnosed():
 @pytest.mark.parametrize("n", range(1, 7))
 def test_tiny_problems_give_probabilities_or_nan(n, p, intercept):
     X, y, _ = problem(n=n, p=p)
-    for test in diagnose(X, y, intercept=intercept)[1]:
+    tests = diagnose(X, y, intercept=intercept)[1]
+    for test in tests:
         assert np.isnan(test.p_value) or 0 <= test.p_value <= 1
+    # RESET, Breusch-Pagan, normality and Durbin-Watson are made whenever they are possible.
+    df = n - p - intercept
+    if df <= 0:
+        assert np.isnan([test.p_value for test in tests]).all()
+    elif df >= 2 and n >= 3:
+        made = [not np.isnan(test.p_value) for test in tests]
+        assert made == [p > 0 and df > 2, p > 0, True, True]

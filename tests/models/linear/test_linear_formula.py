@@ -104,7 +104,7 @@ def test_numbers_as_a_category_behave_as_one():
     assert explanation.output[1] == pytest.approx(model.predict(X.assign(a=0)).mean())
 
 
-def test_a_gap_is_filled_before_the_arithmetic_and_flagged():
+def test_a_missing_value_is_filled_before_the_arithmetic_and_gets_an_indicator():
     rows = X.assign(c=X["c"].mask(X.index < 9))
     by_hand = X.assign(c=rows["c"].fillna(rows["c"].mean()), gap=rows["c"].isna() * 1)
     model = fitted("log(c) * a", rows)
