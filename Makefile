@@ -28,7 +28,8 @@ lint: .venv/installed-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Build the manual and the API reference. Open site/index.html, or run `.venv/bin/mkdocs serve`.
+# Build the manual and the API reference. Open site/index.html, or run `.venv/bin/mkdocs serve`
+# to get the search box too, which browsers do not allow on pages opened from disk.
 docs: .venv/installed-docs
 	$(BIN)/mkdocs build --strict
 

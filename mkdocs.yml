@@ -8,7 +8,7 @@ theme:
   name: material
   font: false
   icon:
-    logo: material/magnify
+    logo: material/chart-bar
   palette:
     primary: blue grey
   features:

@@ -1,7 +1,7 @@
 """Which pixels make a handwritten digit a 5 to 9 rather than a 0 to 4?
 
-Fits the published GPX model to scikit-learn's digits as its authors did, and draws one test
-image's weights in digit_weights.png.
+This example fits the published GPX model to scikit-learn's digits, as its authors did. It prints
+the test error, and draws the weights of one test image in digit_weights.png.
 """
 
 import numpy as np
