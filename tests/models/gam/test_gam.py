@@ -107,13 +107,13 @@ def test_clusters_too_tight_for_knots_warn(rng):
         gf.GAMRegressor().fit(x[:, None], within + rng.normal(0, 0.1, 200))
 
 
-def test_one_wild_training_value_leaves_the_curve_alone(rng):
+def test_one_extreme_training_value_leaves_the_curve_alone(rng):
     x = rng.uniform(-2, 2, (200, 1))
     target = np.sin(2 * x[:, 0]) + rng.normal(0, 0.2, 200)
-    wild = gf.GAMRegressor().fit(np.vstack([x, [[1e9]]]), np.r_[target, 3])
-    assert_allclose(wild.predict(x), gf.GAMRegressor().fit(x, target).predict(x), atol=0.02)
-    assert abs(wild.explain(x).reference["x0"]) < 0.5
-    assert np.abs(wild.predict([[10], [1e5], [1e9], [1e12]])).max() < 3.5
+    extreme = gf.GAMRegressor().fit(np.vstack([x, [[1e9]]]), np.r_[target, 3])
+    assert_allclose(extreme.predict(x), gf.GAMRegressor().fit(x, target).predict(x), atol=0.02)
+    assert abs(extreme.explain(x).reference["x0"]) < 0.5
+    assert np.abs(extreme.predict([[10], [1e5], [1e9], [1e12]])).max() < 3.5
 
 
 def test_beyond_the_range_the_curve_levels_off_and_the_band_widens(model):
@@ -130,7 +130,7 @@ def test_beyond_the_range_the_curve_levels_off_and_the_band_widens(model):
         assert (np.diff(widths) > 0).all()
 
 
-def test_deviations_are_of_the_difference_from_any_reference(model):
+def test_standard_errors_are_of_the_difference_from_any_reference(model):
     rows = X[:6].assign(size=[30, 40, 50, 60, 200, 300])
     there = model.explain(rows, reference=rows.iloc[4], covariance=True)
     back = model.explain(rows, reference=rows.iloc[1])
@@ -159,7 +159,7 @@ def test_a_curve_at_an_unseen_level_warns_and_is_vague(model):
     assert pink > 5 * blue
 
 
-def test_copies_do_not_roughen_the_curves(model):
+def test_duplicate_rows_do_not_roughen_the_curves(model):
     order = np.r_[np.arange(len(X)), np.arange(80).repeat(3)]
     copied = gf.GAMRegressor().fit(X.iloc[order], y.iloc[order])
     assert_allclose(copied.predict_interval(X), model.predict_interval(X))

@@ -9,7 +9,7 @@ KNOTS = np.array([1.0, 1.5, 3, 3.2, 6, 11])
 SPLINE = Spline(KNOTS, np.array([]))
 
 
-def test_the_terms_are_natural_cubic_splines_with_one_bend_each():
+def test_the_terms_are_natural_cubic_splines_each_curved_at_one_knot():
     natural = CubicSpline(KNOTS, SPLINE.basis(KNOTS), bc_type="natural")
     x = np.linspace(1, 11, 50)
     assert_allclose(SPLINE.basis(x), natural(x), atol=1e-10)
@@ -27,11 +27,11 @@ def test_past_an_end_the_slope_carries_on_and_then_levels_off(end, side):
     assert_allclose(far, further)
 
 
-def test_far_values_get_ramps_and_no_knots():
+def test_outliers_get_ramps_and_no_knots():
     spline = place_spline(np.r_[-999, np.arange(5.0), 1e6], 20)
     assert_array_equal(spline.knots, np.arange(5))
     assert_allclose(spline.basis(np.array([-999, 2, 1e6]))[:, -2:], [[1, 0], [0, 0], [0, 1]])
-    assert_allclose(spline.overshoot(np.array([-999, -4, 2, 12, 1e6 + 4])), [0, -1, 0, 2, 1])
+    assert_allclose(spline.extrapolation(np.array([-999, -4, 2, 12, 1e6 + 4])), [0, -1, 0, 2, 1])
 
 
 @pytest.mark.parametrize("sign", [1, -1])

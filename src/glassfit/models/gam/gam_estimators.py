@@ -1,7 +1,5 @@
 """Generalised additive models: one smooth curve for each column, added up."""
 
-from abc import abstractmethod
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,110 +8,128 @@ from scipy import special
 
 from glassfit.core.breakdown import Breakdown, Request, by_class
 from glassfit.core.classifier import Classifier
-from glassfit.core.estimator import Estimator, Traits
+from glassfit.core.estimator import Traits
 from glassfit.core.explanation import Scale
-from glassfit.core.options import check_count
 from glassfit.core.regressor import Kind, Regressor
 from glassfit.core.summary import Block, Grid, Note, Picture
-from glassfit.errors import GlassfitError, did_you_mean, listing
-from glassfit.models.gam.gam_fit import BATCH_CELLS, Problem, fit_amounts, fit_classes, prepare
-from glassfit.models.gam.gam_state import GAMState, Score
+from glassfit.errors import GlassfitError, listing
+from glassfit.models.gam.gam_fit import fit_classifier, fit_regressor
+from glassfit.models.gam.gam_state import GAMState
 from glassfit.models.gam.gam_summary import Curves
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.tables.conversion import Name
-from glassfit.tables.row_notes import warn_of_guesses
-from glassfit.tables.schema import Schema
-from glassfit.tables.target import Classes
 from glassfit.tables.training import Training
 
+_TITLE = "Additive model"
+_TRAITS = Traits(False, False, False, "curved effects that can each be drawn")
+_METHOD = (
+    "An additive model adds up one curve for each column. A column's contribution is the height of "
+    "its curve at this row's value, minus the height at the reference row's value. So the "
+    "explanation is the model's own calculation, not an approximation."
+)
 
-class GAM(Estimator[GAMState]):
-    """What the additive regressor and classifier share."""
 
-    _title = "Additive model"
-    _traits = Traits(False, False, False, "curved effects that can each be drawn")
+class GAMRegressor(Regressor[GAMState]):
+    """A generalised additive model (GAM) for a numeric target with Gaussian noise.
+
+    The prediction is a sum of smooth curves, one for each column, with no interactions. A numeric
+    column gets a penalised cubic spline. Restricted maximum likelihood (REML) chooses how smooth it
+    is, and may make it a straight line. Each level of a categorical column gets an effect that is
+    shrunk slightly towards zero.
+
+    Parameters
+    ----------
+    n_knots : int, default=20
+        The largest number of knots in one curve. It limits how much detail a curve can show, but
+        does not set its smoothness. With 2, every curve is a straight line.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The number of columns given to `fit`.
+    feature_names_in_ : ndarray of str
+        The names of those columns, if they are all strings.
+
+    See Also
+    --------
+    GAMClassifier : The same model for a target with two or more classes.
+    LinearRegression : A straight line for each column, with tests of the coefficients.
+    GPXRegressor : Also fits interactions between columns.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> import glassfit as gf
+    >>> rng = np.random.default_rng(0)
+    >>> X = pd.DataFrame({"x": np.linspace(-3, 3, 201)})
+    >>> y = X["x"] ** 2 + rng.normal(0, 0.1, 201)
+    >>> model = gf.GAMRegressor().fit(X, y)
+    >>> model.predict(pd.DataFrame({"x": [-2, 1, 2]})).round()
+    array([4., 1., 4.])
+    """
+
+    _title = _TITLE
+    _traits = _TRAITS
+    _method = _METHOD
     _state_type = GAMState
     _takes_any_reference = True
-    _method = (
-        "The breakdown is the model itself: it adds up one curve for each column. A contribution "
-        "is the curve's height at this row's value less its height at the reference row's."
-    )
 
     def __init__(self, *, n_knots: int = 20) -> None:
         self.n_knots = n_knots
 
-    @abstractmethod
-    def _curves(self) -> Curves:
-        """Label the fit's scores."""
-
-    def _picture(self, name: Name | None) -> Picture:
-        """Any column's curve can be drawn, also one that the summary leaves out."""
-        return (
-            super()._picture(name) if name is None else self._curves().picture(self._position(name))
-        )
-
-    def _position(self, column: Name) -> int:
-        names = [str(name) for name in self._fitted.schema.used]
-        if str(column) not in names:
-            raise GlassfitError(
-                f"The model has no column {column!r}. {did_you_mean(column, names)}"
-            )
-        return names.index(str(column))
-
-    def _curve(self, score: Score, column: Name, values: Any, level: float) -> pd.DataFrame:
-        j = self._position(column)
-        if values is None:
-            return self._curves().frame(score, j, None, level)
-        series, known = pd.Series(values), self._fitted.schema.columns[j]
-        table = Schema((known.name,), True, (known,)).code(series.to_frame(known.name), "curve")
-        warn_of_guesses(table)
-        cells = table.values()[:, 0]
-        return self._curves().frame(score, j, cells, level).assign(value=series.array)
-
-    def _prepare(self, training: Training) -> Problem:
-        check_count("n_knots", self.n_knots, 2)
-        return prepare(training, int(self.n_knots))
-
-    def _reference(self) -> Floats:
-        return self._state.layout.centre
-
-    def _degrees_of_freedom(self) -> float:
-        return self._state.residual_freedom
-
-    def _batch_rows(self) -> int:
-        return BATCH_CELLS // max(self._state.layout.size, len(self._state.layout.columns))
-
-
-class GAMRegressor(GAM, Regressor[GAMState]):
-    """A sum of smooth curves, one for each column, with Gaussian noise.
-
-    Each number gets a penalised cubic spline and each level of a category a lightly shrunken
-    effect. REML chooses how smooth each curve is, down to a straight line.
-
-    Parameters
-    ----------
-    n_knots : int
-        The most knots of one curve. It limits the detail, and does not set the smoothness. With 2,
-        every curve is a line.
-    """
-
     def curve(self, column: Name, values: Any = None, *, level: float = 0.95) -> pd.DataFrame:
-        """Return a frame of `value`, `effect`, `lower` and `upper`, from the reference row.
+        """Return one column's effect on the prediction, with a confidence band.
+
+        The effect is measured from the reference row, so it is the column's contribution.
 
         Parameters
         ----------
         column : str or int
-            The column's name.
-        values : sequence, optional
-            Where to read the curve. By default at every level, or over the training range and, if
-            the column had gaps, last at a gap.
-        level : float
-            Of the band, which holds at each value separately.
+            The name of the column.
+        values : sequence, default=None
+            The values at which to evaluate the curve. The default is every level of a categorical
+            column, or a grid over the training range of a numeric one. If a numeric column had
+            missing values, the last row is for a missing value.
+        level : float, default=0.95
+            The confidence level of the band, which holds at each value separately (pointwise).
+
+        Returns
+        -------
+        DataFrame
+            One row for each value, with the columns `value`, `effect`, `lower` and `upper`.
+
+        See Also
+        --------
+        GAMRegressor.plot : Draws the curve and its band.
+        GAMRegressor.explain : Evaluates every curve for each row of a table.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import pandas as pd
+        >>> import glassfit as gf
+        >>> X = pd.DataFrame({"x": np.linspace(-3, 3, 201)})
+        >>> y = X["x"] ** 2 + np.random.default_rng(0).normal(0, 1, 201)
+        >>> gf.GAMRegressor().fit(X, y).curve("x", [-2, 0, 2]).round(1)
+           value  effect  lower  upper
+        0     -2     4.2    3.7    4.7
+        1      0     0.0    0.0    0.0
+        2      2     4.0    3.5    4.5
         """
-        return self._curve(self._state.scores[0], column, values, level)
+        return self._curves().frame(self._state.scores[0], column, values, level)
 
     def _fit(self, training: Training) -> GAMState:
-        return fit_amounts(self._prepare(training))
+        return fit_regressor(training, self.n_knots)
+
+    def _reference(self) -> Floats:
+        return self._state.layout.centre
+
+    def _batch_rows(self) -> int:
+        return self._state.layout.batch_rows
+
+    def _degrees_of_freedom(self) -> float:
+        return self._state.residual_freedom
 
     def _output(self, values: Floats) -> Floats:
         return self._state.outputs(values)[:, 0]
@@ -130,6 +146,9 @@ class GAMRegressor(GAM, Regressor[GAMState]):
         name = self._fitted.target.name
         return Curves(self._state, self._fitted.schema.columns, name, (name,))
 
+    def _picture(self, name: Name | None) -> Picture:
+        return super()._picture(name) if name is None else self._curves().picture_of(name)
+
     def _blocks(self) -> list[Block]:
         facts = (
             ("Noise standard deviation", self._state.noise),
@@ -138,54 +157,122 @@ class GAMRegressor(GAM, Regressor[GAMState]):
         return [Grid("Fit", (), facts), *self._curves().blocks()]
 
 
-class GAMClassifier(GAM, Classifier[GAMState]):
+class GAMClassifier(Classifier[GAMState]):
     """A logistic additive model: the log-odds are a sum of smooth curves, one for each column.
 
-    Beyond two classes, each is fitted against the rest. Those scores are scaled and shifted so that
-    their softmax is calibrated on approximate leave-one-out predictions.
+    The curves are built as in `GAMRegressor`. With more than two classes, each class is fitted
+    against the rest. Those scores are then scaled and shifted, so that their softmax is calibrated
+    on approximate leave-one-out predictions.
 
     Parameters
     ----------
-    n_knots : int
-        As for `GAMRegressor`.
+    n_knots : int, default=20
+        The largest number of knots in one curve. It limits how much detail a curve can show, but
+        does not set its smoothness. With 2, every curve is a straight line.
 
     Attributes
     ----------
-    classes_ : ndarray
+    classes_ : ndarray of shape (classes,)
+        The class labels, sorted. With two classes, the second is the positive one.
+    n_features_in_ : int
+        The number of columns given to `fit`.
+    feature_names_in_ : ndarray of str
+        The names of those columns, if they are all strings.
+
+    See Also
+    --------
+    GAMRegressor : The same model for a numeric target.
+    LogisticRegression : A straight line for each column, with odds ratios.
+    GPXClassifier : Also fits interactions between columns.
+
+    Examples
+    --------
+    The risk is high at both ends of the range, which a straight line could not fit.
+
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> import glassfit as gf
+    >>> X = pd.DataFrame({"x": np.linspace(-3, 3, 201)})
+    >>> ill = X["x"] ** 2 + np.random.default_rng(0).logistic(size=201) > 3
+    >>> model = gf.GAMClassifier().fit(X, ill)
+    >>> model.predict(pd.DataFrame({"x": [-2.5, 0, 2.5]}))
+    array([ True, False,  True])
     """
+
+    _title = _TITLE
+    _traits = _TRAITS
+    _method = _METHOD
+    _state_type = GAMState
+    _takes_any_reference = True
+
+    def __init__(self, *, n_knots: int = 20) -> None:
+        self.n_knots = n_knots
 
     def curve(
         self, column: Name, values: Any = None, *, level: float = 0.95, target_class: Any = None
     ) -> pd.DataFrame:
-        """Return a frame of `value`, `effect`, `lower` and `upper`, from the reference row.
+        """Return one column's effect on a class's log-odds or score, with a confidence band.
+
+        The effect is measured from the reference row, so it is the column's contribution.
 
         Parameters
         ----------
-        column, values, level
-            As for `GAMRegressor.curve`.
-        target_class : optional
-            Whose log-odds or score. By default the positive class of two; needed with more.
+        column : str or int
+            The name of the column.
+        values : sequence, default=None
+            The values at which to evaluate the curve. The default is every level of a categorical
+            column, or a grid over the training range of a numeric one. If a numeric column had
+            missing values, the last row is for a missing value.
+        level : float, default=0.95
+            The confidence level of the band, which holds at each value separately (pointwise).
+        target_class : class label, default=None
+            The class whose curve to return. With two classes, the default is the positive one. With
+            more, it must be given.
+
+        Returns
+        -------
+        DataFrame
+            One row for each value, with the columns `value`, `effect`, `lower` and `upper`.
+
+        See Also
+        --------
+        GAMClassifier.plot : Draws the curve and its band.
+        GAMClassifier.explain : Evaluates every curve for each row of a table.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import pandas as pd
+        >>> import glassfit as gf
+        >>> X = pd.DataFrame({"x": np.linspace(-3, 3, 201)})
+        >>> ill = X["x"] ** 2 + np.random.default_rng(0).logistic(size=201) > 3
+        >>> gf.GAMClassifier().fit(X, ill).curve("x", [-2, 0, 2]).round(1)
+           value  effect  lower  upper
+        0     -2     3.3    2.0    4.5
+        1      0     0.0    0.0    0.0
+        2      2     3.6    2.3    4.9
         """
         classes = self._classes
         if target_class is None and len(classes.labels) > 2:
             raise GlassfitError(
-                f"Each class has its own curve; choose one of {listing(classes.labels)} with "
-                "target_class.",
+                "Each class has its own curve. Set target_class to one of "
+                f"{listing(classes.labels)}.",
                 "target_class",
             )
         position = 1 if target_class is None else classes.position(target_class)
-        return self._curve(self._score(position), column, values, level)
+        return self._curves().frame(self._state.class_score(position), column, values, level)
 
     def _fit(self, training: Training) -> GAMState:
-        assert isinstance(training.target, Classes)
-        return fit_classes(self._prepare(training), training.target.labels)
+        return fit_classifier(training, self.n_knots)
 
-    def _score(self, position: int) -> Score:
-        """Return a class's score: of two classes, the first's is the second's negated."""
-        scores = self._state.scores
-        if len(scores) > 1:
-            return scores[position]
-        return replace(scores[0], coefficients=(2 * position - 1) * scores[0].coefficients)
+    def _reference(self) -> Floats:
+        return self._state.layout.centre
+
+    def _batch_rows(self) -> int:
+        return self._state.layout.batch_rows
+
+    def _scale(self) -> Scale:
+        return "log-odds" if len(self._state.scores) == 1 else "score"
 
     def _probabilities(self, values: Floats) -> Floats:
         outputs = self._state.outputs(values)
@@ -194,12 +281,10 @@ class GAMClassifier(GAM, Classifier[GAMState]):
         return special.softmax(outputs, axis=1)
 
     def _class_breakdown(self, values: Floats, classes: Ints, request: Request) -> Breakdown:
+        state = self._state
         return by_class(
-            lambda k, rows: self._state.breakdown(self._score(k), rows, request), values, classes
+            lambda k, rows: state.breakdown(state.class_score(k), rows, request), values, classes
         )
-
-    def _scale(self) -> Scale:
-        return "log-odds" if len(self._state.scores) == 1 else "score"
 
     def _curves(self) -> Curves:
         labels, name = tuple(map(str, self._classes.labels)), self._classes.name
@@ -208,9 +293,15 @@ class GAMClassifier(GAM, Classifier[GAMState]):
             return Curves(self._state, columns, f"log-odds of {name} = {labels[1]}", labels[1:])
         return Curves(self._state, columns, f"class scores of {name}", labels)
 
+    def _picture(self, name: Name | None) -> Picture:
+        return super()._picture(name) if name is None else self._curves().picture_of(name)
+
     def _blocks(self) -> list[Block]:
         blocks = self._curves().blocks()
         if len(self._state.scores) > 1:
-            text = "Each class is fitted against the rest; the scores' softmax is the probability."
+            text = (
+                "Each class is fitted against the rest, which gives it a score. The probabilities "
+                "are the softmax of the scores."
+            )
             blocks.append(Note(text))
         return blocks

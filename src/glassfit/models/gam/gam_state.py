@@ -1,6 +1,6 @@
-"""What a fitted additive model keeps, and the sums that turn it into predictions and curves."""
+"""What a fitted additive model keeps, and the predictions and explanations that follow from it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
@@ -13,10 +13,15 @@ from glassfit.numerics.arrays import Floats
 from glassfit.tables.columns import UNSEEN, Categorical
 from glassfit.tables.encoding import indicators
 
+_BATCH_CELLS = 2_000_000
+
 
 @dataclass(frozen=True)
 class NumberTerms:
-    """A number's spline, then a flag if it had gaps. A column that adds nothing has neither."""
+    """A numeric column's terms: its spline, then a missing-value indicator if it is `flagged`.
+
+    Missing values are filled with `centre`. A column that adds no information has no terms.
+    """
 
     saved_name = "NumberTerms"
 
@@ -33,22 +38,22 @@ class NumberTerms:
         return (self.spline.size if self.spline else 0) + self.flagged
 
     def basis(self, cells: Floats) -> Floats:
-        """Return rows × terms."""
-        gaps = np.isnan(cells)
-        filled = np.where(gaps, self.centre, cells)
+        """Return the terms' values, with shape (rows, terms)."""
+        missing = np.isnan(cells)
+        filled = np.where(missing, self.centre, cells)
         curve = self.spline.basis(filled) if self.spline else np.empty((len(cells), 0))
-        return np.column_stack([curve, gaps]) if self.flagged else curve
+        return np.column_stack([curve, missing]) if self.flagged else curve
 
-    def overshoot(self, cells: Floats) -> Floats:
-        """Return how far each cell is from anything seen in fitting."""
+    def extrapolation(self, cells: Floats) -> Floats:
+        """Return how far each value lies outside the training values."""
         if self.spline is None:
             return np.zeros(len(cells))
-        return np.nan_to_num(self.spline.overshoot(cells))
+        return np.nan_to_num(self.spline.extrapolation(cells))
 
 
 @dataclass(frozen=True)
 class LevelTerms:
-    """An indicator for every level of a category; the penalty makes them identifiable."""
+    """An indicator for every level of a categorical column. The penalty makes them identifiable."""
 
     saved_name = "LevelTerms"
 
@@ -63,57 +68,63 @@ class LevelTerms:
         return 0 if self.column.constant else len(self.column.levels)
 
     def basis(self, cells: Floats) -> Floats:
-        """Return rows × terms."""
+        """Return the terms' values, with shape (rows, terms)."""
         return indicators(self.column, cells)[:, : self.size]
 
-    def overshoot(self, cells: Floats) -> Floats:
-        """Return 1 for a level not seen in fitting."""
+    def extrapolation(self, cells: Floats) -> Floats:
+        """Return 1 for a level that was not in the training rows, and otherwise 0."""
         return (cells == UNSEEN).astype(float)
 
 
 @dataclass(frozen=True)
 class Layout:
-    """The terms of the design: the intercept, then each column's in turn."""
+    """The terms of the design matrix: the intercept, then the terms of each column in turn."""
 
     saved_name = "Layout"
 
     columns: tuple[NumberTerms | LevelTerms, ...]
 
     @cached_property
-    def stretches(self) -> list[slice]:
-        """Where each column's terms are."""
+    def slices(self) -> list[slice]:
+        """The positions of each column's terms."""
         edges = np.cumsum([1, *(terms.size for terms in self.columns)]).tolist()
         return [slice(start, stop) for start, stop in pairwise(edges)]
 
     @property
     def size(self) -> int:
-        return self.stretches[-1].stop
+        return self.slices[-1].stop
+
+    @property
+    def batch_rows(self) -> int:
+        """The number of rows whose design matrix is built at one time."""
+        return _BATCH_CELLS // max(self.size, len(self.columns))
 
     @property
     def centre(self) -> Floats:
-        """The coded row of medians and commonest levels."""
+        """The coded row of medians and most common levels."""
         return np.array([terms.centre for terms in self.columns])
 
     def design(self, values: Floats) -> Floats:
-        """Return rows × terms."""
+        """Return the terms' values, with shape (rows, terms)."""
         result = np.ones((len(values), self.size))
-        for terms, stretch, cells in zip(self.columns, self.stretches, values.T, strict=True):
-            result[:, stretch] = terms.basis(cells)
+        for terms, own, cells in zip(self.columns, self.slices, values.T, strict=True):
+            result[:, own] = terms.basis(cells)
         return result
 
-    def overshoot(self, values: Floats) -> Floats:
-        """Return rows × columns of distances from what fitting saw."""
+    def extrapolation(self, values: Floats) -> Floats:
+        """Return how far each value lies outside the training values, as (rows, columns)."""
         pairs = zip(self.columns, values.T, strict=True)
-        return np.column_stack([terms.overshoot(cells) for terms, cells in pairs])
+        return np.column_stack([terms.extrapolation(cells) for terms, cells in pairs])
 
 
 @dataclass(frozen=True)
 class Score:
     """One sum of curves: the target, the log-odds, or a class's score.
 
-    `coefficients` and `covariance` are by term, and the rest by column. `drift` is the standard
-    deviation that one unit of overshoot adds, and `importance` that of the column's effect over
-    the training rows.
+    `coefficients` and `covariance` have an entry for each term. The rest have one for each column.
+    `freedom` is the effective degrees of freedom. `importance` is the standard deviation of the
+    column's effect over the training rows. `drift` is the standard error that one unit of
+    extrapolation adds.
     """
 
     saved_name = "Score"
@@ -127,7 +138,11 @@ class Score:
 
 @dataclass(frozen=True)
 class GAMState:
-    """The terms and their scores. A classifier has no `noise`, and infinite `residual_freedom`."""
+    """A fitted additive model: its terms, and one score or one for each of three or more classes.
+
+    `noise` is the residual standard deviation, and `residual_freedom` the residual degrees of
+    freedom. A classifier keeps the defaults.
+    """
 
     saved_name = "GAMState"
 
@@ -147,50 +162,54 @@ class GAMState:
             if not all(np.isfinite(a).all() for a in arrays):
                 raise ValueError("the coefficients are not finite")
 
+    def class_score(self, position: int) -> Score:
+        """Return a class's score. With two classes, the first has minus the second's score."""
+        if len(self.scores) > 1:
+            return self.scores[position]
+        (score,) = self.scores
+        return score if position else replace(score, coefficients=-score.coefficients)
+
     def outputs(self, values: Floats) -> Floats:
-        """Return rows × scores."""
+        """Return the value of each score, with shape (rows, scores)."""
         return self.layout.design(values) @ np.array([s.coefficients for s in self.scores]).T
 
     def variance(self, score: Score, values: Floats) -> Floats:
         """Return the posterior variance of each row's output."""
-        beyond = ((self.layout.overshoot(values) * score.drift) ** 2).sum(axis=1)
+        beyond = ((self.layout.extrapolation(values) * score.drift) ** 2).sum(axis=1)
         return variances_of(self.layout.design(values), score.covariance) + beyond
 
     def effect(self, score: Score, j: int, cells: Floats, origin: float) -> tuple[Floats, Floats]:
-        """Return column j's effect at some cells less that at `origin`, with its deviation."""
-        terms, stretch, cells = (
-            self.layout.columns[j],
-            self.layout.stretches[j],
-            np.r_[origin, cells],
-        )
-        basis, overshoot = terms.basis(cells), terms.overshoot(cells)
+        """Return column j's curve at `cells` minus that at `origin`, with standard errors."""
+        terms, own = self.layout.columns[j], self.layout.slices[j]
+        cells = np.r_[origin, cells]
+        basis, extrapolation = terms.basis(cells), terms.extrapolation(cells)
         change = basis[1:] - basis[0]
-        within = np.sqrt(variances_of(change, score.covariance[stretch, stretch]))
-        beyond = score.drift[j] * (overshoot[1:] - overshoot[0])
-        return change @ score.coefficients[stretch] + 0.0, np.hypot(within, beyond)
+        within = np.sqrt(variances_of(change, score.covariance[own, own]))
+        beyond = score.drift[j] * (extrapolation[1:] - extrapolation[0])
+        return change @ score.coefficients[own] + 0.0, np.hypot(within, beyond)
 
     def breakdown(self, score: Score, values: Floats, request: Request) -> Breakdown:
-        """Read each column's curve at each row, measured from the reference row."""
-        stretches, origin = self.layout.stretches, self.layout.design(request.reference[None, :])
+        """Evaluate each column's curve for each row, relative to the reference row."""
+        slices, origin = self.layout.slices, self.layout.design(request.reference[None, :])
         change = self.layout.design(values) - origin
-        contributions = np.column_stack([change[:, s] @ score.coefficients[s] for s in stretches])
+        contributions = np.column_stack([change[:, s] @ score.coefficients[s] for s in slices])
         base = np.full(len(values), origin[0] @ score.coefficients)
         std = covariance = None
         if request.uncertainty != "none":
-            overshoot = self.layout.overshoot(np.vstack([request.reference, values]))
-            within = [variances_of(change[:, s], score.covariance[s, s]) for s in stretches]
-            std = np.hypot(np.sqrt(within).T, score.drift * (overshoot[1:] - overshoot[0]))
+            extrapolation = self.layout.extrapolation(np.vstack([request.reference, values]))
+            within = [variances_of(change[:, s], score.covariance[s, s]) for s in slices]
+            std = np.hypot(np.sqrt(within).T, score.drift * (extrapolation[1:] - extrapolation[0]))
             if request.uncertainty == "covariance":
                 covariance = self._covariances(score, change, std)
         output = base + contributions.sum(axis=1)
         return Breakdown(output, base, contributions + 0.0, std, covariance)
 
     def _covariances(self, score: Score, change: Floats, std: Floats) -> Floats:
-        stretches = self.layout.stretches
-        owners = np.zeros((self.layout.size, len(stretches)))
-        for j, stretch in enumerate(stretches):
-            owners[stretch, j] = 1
-        rows = [(change[:, s] @ score.covariance[s] * change) @ owners for s in stretches]
-        result, diagonal = np.stack(rows, axis=1), np.arange(len(stretches))
+        slices = self.layout.slices
+        owners = np.zeros((self.layout.size, len(slices)))
+        for j, own in enumerate(slices):
+            owners[own, j] = 1
+        rows = [(change[:, s] @ score.covariance[s] * change) @ owners for s in slices]
+        result, diagonal = np.stack(rows, axis=1), np.arange(len(slices))
         result[:, diagonal, diagonal] = std**2
         return result

@@ -1,4 +1,4 @@
-"""An additive model's curves as frames, as pictures and in words."""
+"""An additive model's curves as frames, plots and sentences."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -9,27 +9,39 @@ import pandas as pd
 
 from glassfit.core.explanation import interval_factor
 from glassfit.core.summary import Block, Curve, Grid, Intervals, Line, Note, Picture
-from glassfit.errors import counted
+from glassfit.errors import GlassfitError, counted, did_you_mean
 from glassfit.models.gam.gam_state import GAMState, NumberTerms, Score
 from glassfit.numerics.arrays import Floats
 from glassfit.tables.columns import Categorical, Column, Numeric, describe_cell
+from glassfit.tables.conversion import Name
 from glassfit.tables.formatting import format_number
+from glassfit.tables.row_notes import warn_of_guesses
+from glassfit.tables.schema import Schema
 
 _POINTS = 100
-_MOST_PICTURES = 12
-_MOST_LISTED = 50
-_MOST_CLASSES_DRAWN = 6
-_MOST_INTERVALS = 36
+_MAX_PICTURES = 12
+_MAX_LISTED = 50
+_MAX_CLASSES_DRAWN = 6
+_MAX_INTERVALS = 36
 
 
 @dataclass(frozen=True)
 class Curves:
-    """A fit with its columns, the `quantity` that its scores are of, and a label for each score."""
+    """A fitted model's curves. `quantity` says what the scores measure, and `labels` names each."""
 
     state: GAMState
     columns: tuple[Column, ...]
     quantity: str
     labels: tuple[str, ...]
+
+    def position(self, column: Name) -> int:
+        """Return the position of the column with this name."""
+        names = [str(each.name) for each in self.columns]
+        if str(column) not in names:
+            raise GlassfitError(
+                f"The model has no column {column!r}. {did_you_mean(column, names)}"
+            )
+        return names.index(str(column))
 
     def grid(self, j: int) -> Floats:
         """Return every level, or ascending values from the first knot to the last."""
@@ -41,7 +53,7 @@ class Curves:
         knots = terms.spline.knots
         places = np.linspace(0, len(knots) - 1, (len(knots) - 1) * (_POINTS // len(knots) + 1) + 1)
         points = np.interp(places, np.arange(len(knots)), knots)
-        # The reference value is among them, since the band closes there.
+        # Include the reference value, since the band narrows to zero width there.
         return np.union1d(points, [np.clip(terms.centre, knots[0], knots[-1])])
 
     def band(
@@ -49,52 +61,63 @@ class Curves:
     ) -> tuple[Floats, Floats, Floats]:
         """Return the effect at some cells, with its lower and upper bounds."""
         effect, std = self.state.effect(score, j, cells, self.state.layout.columns[j].centre)
-        reach = interval_factor(level, self.state.residual_freedom) * std
-        return effect, effect - reach, effect + reach
+        half_width = interval_factor(level, self.state.residual_freedom) * std
+        return effect, effect - half_width, effect + half_width
 
-    def frame(self, score: Score, j: int, cells: Floats | None, level: float) -> pd.DataFrame:
-        """Return a curve at some cells; by default at the grid, any far values and a gap."""
-        terms = self.state.layout.columns[j]
-        if cells is None:
+    def frame(self, score: Score, name: Name, values: Any, level: float) -> pd.DataFrame:
+        """Return a column's curve at `values`. The default is the grid, outliers and NaN."""
+        j = self.position(name)
+        column, terms = self.columns[j], self.state.layout.columns[j]
+        if values is None:
             cells = self.grid(j)
             if isinstance(terms, NumberTerms):
                 cells = np.union1d(cells, terms.spline.far if terms.spline else [])
                 cells = np.r_[cells, [np.nan] * terms.flagged]
+            values = [column.decode(cell) for cell in cells]
+        else:
+            series, schema = pd.Series(values), Schema((column.name,), True, (column,))
+            table = schema.code(series.to_frame(column.name), "curve")
+            warn_of_guesses(table)
+            cells, values = table.values()[:, 0], series.array
         effect, lower, upper = self.band(score, j, cells, level)
-        value = [self.columns[j].decode(cell) for cell in cells]
-        return pd.DataFrame({"value": value, "effect": effect, "lower": lower, "upper": upper})
+        return pd.DataFrame({"value": values, "effect": effect, "lower": lower, "upper": upper})
 
     def blocks(self) -> list[Block]:
-        """Return the table of columns, and pictures of the most important."""
+        """Return the table of columns, and plots of the most important ones."""
         scores, several = self.state.scores, len(self.state.scores) > 1
         importance = np.array([score.importance for score in scores])
         order = np.argsort(-importance.max(axis=0), kind="stable").tolist()
         rows: list[tuple[Any, ...]] = []
-        for j in order[:_MOST_LISTED]:
+        for j in order[:_MAX_LISTED]:
             k = int(importance[:, j].argmax())
             sizes = round(float(scores[k].freedom[j]), 1), float(importance[k, j])
             label = [self.labels[k]] * several
-            rows.append((str(self.columns[j].name), *label, *sizes, self._words(scores[k], j)))
-        header = ("column", *["class most moved"] * several, "effective df", "importance", "shape")
+            rows.append((str(self.columns[j].name), *label, *sizes, self._describe(scores[k], j)))
+        class_header = ["class most affected"] * several
+        header = ("column", *class_header, "effective df", "importance", "shape")
         text = (
             "Importance is the standard deviation, over the training rows, of a column's effect on "
             f"{self.quantity}. A straight line has 1 effective degree of freedom (df). Effects are "
-            "measured from the reference row, where their 95% bands close."
+            "measured from the reference row, so their 95% confidence bands have no width there."
         )
-        drawn = [j for j in order if self.state.layout.columns[j].size][:_MOST_PICTURES]
-        if len(order) > _MOST_PICTURES:
+        drawn = [j for j in order if self.state.layout.columns[j].size][:_MAX_PICTURES]
+        if len(order) > _MAX_PICTURES:
             text += (
                 f" Of {len(order):,} columns, {len(rows)} are listed and {len(drawn)} drawn; "
                 "plot(column) and curve(column) give any of them."
             )
         return [Grid("Curves", header, tuple(rows)), Note(text), *map(self.picture, drawn)]
 
+    def picture_of(self, name: Name) -> Picture:
+        """Return the plot of any column, even one that the summary leaves out."""
+        return self.picture(self.position(name))
+
     def picture(self, j: int) -> Picture:
-        """Return a column's effects, for the classes that it moves most."""
+        """Return the plot of a column's effect, for the classes that it affects most."""
         column, terms, cells = self.columns[j], self.state.layout.columns[j], self.grid(j)
         scores, name = self.state.scores, str(column.name)
-        moved = np.argsort([-score.importance[j] for score in scores], kind="stable")
-        shown = np.sort(moved[:_MOST_CLASSES_DRAWN])
+        ranked = np.argsort([-score.importance[j] for score in scores], kind="stable")
+        shown = np.sort(ranked[:_MAX_CLASSES_DRAWN])
         title = f"Effect of {name}, measured from {describe_cell(column, terms.centre)}"
         quantity = f"change in {self.quantity}"
         if len(shown) < len(scores):
@@ -102,22 +125,22 @@ class Curves:
         if isinstance(column, Numeric):
             assert isinstance(terms, NumberTerms)
             if terms.spline and len(terms.spline.far):
-                title += f" ({counted(len(terms.spline.far), 'far value')} not drawn)"
+                title += f" ({counted(len(terms.spline.far), 'outlier')} not drawn)"
             lines = tuple(Line(self.labels[k], *self.band(scores[k], j, cells)) for k in shown)
             label, x = _axis(column, cells)
             log_x = bool(terms.spline and terms.spline.warp and x[0] > 0)
             return Curve(name, title, label, quantity, x, lines, log_x=log_x)
-        commonest = np.argsort(np.negative(column.shares), kind="stable")
-        levels = np.sort(commonest[: _MOST_INTERVALS // len(shown)])
+        by_share = np.argsort(np.negative(column.shares), kind="stable")
+        levels = np.sort(by_share[: _MAX_INTERVALS // len(shown)])
         if len(levels) < len(cells):
-            title += f" (the {len(levels)} commonest of {len(cells):,} levels)"
+            title += f" (the {len(levels)} most common of {len(cells):,} levels)"
         names = [column.labels[level] for level in levels]
         if len(scores) > 1:
             names = [f"{self.labels[k]}: {each}" for k in shown for each in names]
         effect, lower, upper = np.hstack([self.band(scores[k], j, cells[levels]) for k in shown])
         return Intervals(name, title, quantity, tuple(names), effect, lower, upper)
 
-    def _words(self, score: Score, j: int) -> str:
+    def _describe(self, score: Score, j: int) -> str:
         column, terms = self.columns[j], self.state.layout.columns[j]
         if not terms.size:
             return "left out"
@@ -133,13 +156,13 @@ class Curves:
         else:
             words = _shape(self.grid(j), effect, float(np.median(upper - effect)))
         if isinstance(terms, NumberTerms) and terms.flagged:
-            gap = self.band(score, j, np.array([np.nan]))[0][0]
-            words += f"; {format_number(gap, 3, signed=True)} if missing"
+            missing = self.band(score, j, np.array([np.nan]))[0][0]
+            words += f"; {format_number(missing, 3, signed=True)} if missing"
         return words
 
 
 def _axis(column: Numeric, cells: Floats) -> tuple[str, Floats]:
-    """Return an axis's label and positions. Dates count from the first."""
+    """Return an axis's label and positions. Dates are shown as days since the earliest."""
     if column.unit == "number":
         return str(column.name), cells
     if column.unit == "duration":
@@ -147,23 +170,23 @@ def _axis(column: Numeric, cells: Floats) -> tuple[str, Floats]:
     return f"{column.name}, in days since {describe_cell(column, column.low)}", cells - column.low
 
 
-def _shape(x: Floats, effect: Floats, doubt: float) -> str:
-    """Describe a curve, ignoring turns that are small beside its height or its band."""
+def _shape(x: Floats, effect: Floats, half_width: float) -> str:
+    """Describe a curve, ignoring turns that are small compared with its height or its band."""
     height = float(np.ptp(effect))
     trend = "rises" if effect[-1] > effect[0] else "falls"
     if np.abs(effect - np.interp(x, x[[0, -1]], effect[[0, -1]])).max() < 0.03 * height:
         return f"{trend} in a straight line"
-    least = float(np.clip(doubt, 0.1 * height, 0.5 * height))
+    min_turn = float(np.clip(half_width, 0.1 * height, 0.5 * height))
     turns = [effect[0]]
     low = high = effect[0]
     for value in effect:
         low, high = min(low, value), max(high, value)
         if len(turns) == 1:
-            if high - low > least:
+            if high - low > min_turn:
                 turns = [low if value == high else high, value]
         elif (value - turns[-1]) * (turns[-1] - turns[-2]) > 0:
             turns[-1] = value
-        elif abs(value - turns[-1]) > least:
+        elif abs(value - turns[-1]) > min_turn:
             turns.append(value)
     moves = ["rises" if after > before else "falls" for before, after in pairwise(turns)]
     if len(moves) == 1:

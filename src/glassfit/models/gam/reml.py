@@ -1,12 +1,12 @@
-"""Ridge penalties for groups of terms, chosen by REML from cross-products alone.
+"""Ridge penalties for groups of terms, chosen by restricted maximum likelihood (REML).
 
-With H = XᵀX + diag(λ), β = H⁻¹Xᵀy and D = yᵀy − βᵀXᵀy, twice the negative restricted
-log-likelihood is, up to a constant,
+Only the cross-products are needed. With H = XᵀX + diag(λ), β = H⁻¹Xᵀy and D = yᵀy − βᵀXᵀy,
+twice the negative restricted log likelihood is, up to a constant,
 
     (n − 1) log D + log|H| − Σ log λ,
 
 with D in place of the first part if the noise variance is known to be 1. The first term of X is
-the intercept, which has no penalty. Newton's method works on ρ = log λ, one for each group.
+the intercept, which has no penalty. Each group has one λ, and Newton's method works on log λ.
 """
 
 from dataclasses import dataclass
@@ -18,10 +18,10 @@ from scipy import sparse
 from glassfit.numerics import dense
 from glassfit.numerics.arrays import Floats, Ints
 
-_LONGEST_STEP = 3.0
-_LEAST_CURVATURE = 1e-7
-_HALVINGS = 12
-# Changes in the criterion below this may be rounding, and mean nothing statistically.
+_MAX_STEP = 3.0
+_MIN_CURVATURE = 1e-7
+_MAX_HALVINGS = 12
+# A smaller change in the criterion may be rounding error, and has no statistical meaning.
 _ROUNDING = 1e-7
 
 
@@ -49,13 +49,13 @@ class Penalties:
         places = (self.groups, np.arange(1, count + 1))
         return sparse.csr_array((np.ones(count), places), shape=(len(self.lower), count + 1))
 
-    def spread(self, logs: Floats) -> Floats:
+    def by_term(self, logs: Floats) -> Floats:
         """Return each term's λ."""
         return np.concatenate([[0.0], np.exp(logs)[self.groups]])
 
-    def total(self, by_term: Floats) -> Floats:
-        """Add up the first axis within each group."""
-        return self._members @ by_term
+    def group_sums(self, array: Floats) -> Floats:
+        """Sum an array's first axis, which runs over the terms, within each group."""
+        return self._members @ array
 
 
 class Ridge:
@@ -63,7 +63,7 @@ class Ridge:
 
     def __init__(self, products: CrossProducts, penalties: Penalties, logs: Floats) -> None:
         self.products, self.penalties, self.logs = products, penalties, logs
-        self.ridge = penalties.spread(logs)
+        self.ridge = penalties.by_term(logs)
         self._factor = products.gram + np.diag(self.ridge)
         if not dense.factor(self._factor):
             raise np.linalg.LinAlgError("the penalised cross-products are not positive definite")
@@ -78,7 +78,7 @@ class Ridge:
 
     @cached_property
     def inverse(self) -> Floats:
-        """H⁻¹, which times the noise variance is the coefficients' posterior covariance."""
+        """H⁻¹. The coefficients' posterior covariance is this times the noise variance."""
         lower = self._factor.copy()
         dense.invert_factored(lower)
         return np.where(np.tri(len(lower), dtype=bool), lower, lower.T)
@@ -90,12 +90,12 @@ class Ridge:
 
     def derivatives(self) -> tuple[Floats, Floats]:
         """Return the criterion's gradient and Hessian in the log penalties."""
-        total, ridge, inverse = self.penalties.total, self.ridge, self.inverse
-        pull = ridge * self.coefficients
-        sizes = total(pull * self.coefficients) / self.variance
+        total, ridge, inverse = self.penalties.group_sums, self.ridge, self.inverse
+        shrinkage = ridge * self.coefficients
+        sizes = total(shrinkage * self.coefficients) / self.variance
         traces = total(ridge * inverse.diagonal())
         pairs = inverse * (
-            np.outer(pull, 2 * pull / self.variance) + np.outer(ridge, ridge) * inverse
+            np.outer(shrinkage, 2 * shrinkage / self.variance) + np.outer(ridge, ridge) * inverse
         )
         hessian = np.diag(sizes + traces) - total(total(pairs).T)
         if self.products.rows is not None:
@@ -103,24 +103,24 @@ class Ridge:
         return sizes + traces - np.bincount(self.penalties.groups, minlength=len(sizes)), hessian
 
     def newton_step(self) -> tuple["Ridge", float]:
-        """Take one Newton step within the bounds, and say how much it promised to gain."""
+        """Take one Newton step within the bounds, and return the new fit and the predicted gain."""
         lower, upper = self.penalties.lower, self.penalties.upper
         gradient, hessian = self.derivatives()
         free = np.where(gradient > 0, self.logs > lower, self.logs < upper)
         if not free.any():
             return self, 0.0
-        # Where the criterion is not convex, the curvature's size still gives a way down.
+        # Absolute eigenvalues give a descent direction even where the criterion is not convex.
         curvatures, axes = np.linalg.eigh(hessian[np.ix_(free, free)])
-        along = gradient[free] @ axes / np.maximum(np.abs(curvatures), _LEAST_CURVATURE)
+        along = gradient[free] @ axes / np.maximum(np.abs(curvatures), _MIN_CURVATURE)
         newton, downhill = np.zeros((2, len(free)))
-        newton[free] = -axes @ np.clip(along, -_LONGEST_STEP, _LONGEST_STEP)
-        promise = float(-gradient @ newton)
-        # A bound can cut Newton's step so that it leads uphill; it cannot do that to the gradient.
+        newton[free] = -axes @ np.clip(along, -_MAX_STEP, _MAX_STEP)
+        gain = float(-gradient @ newton)
+        # Clipping to the bounds can turn Newton's step uphill, so a gradient step is the fallback.
         downhill[free] = -gradient[free] / np.maximum(np.abs(hessian.diagonal()[free]), 1e-3)
         for step in (newton, np.clip(downhill, -1, 1)):
-            for halving in range(_HALVINGS):
+            for halving in range(_MAX_HALVINGS):
                 logs = np.clip(self.logs + step / 2**halving, lower, upper)
                 trial = Ridge(self.products, self.penalties, logs)
-                if trial.criterion < self.criterion or promise < _ROUNDING:
-                    return trial, promise
-        return self, promise
+                if trial.criterion < self.criterion or gain < _ROUNDING:
+                    return trial, gain
+        return self, gain

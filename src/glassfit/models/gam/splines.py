@@ -1,7 +1,7 @@
-"""A natural cubic spline for one column, written as a line plus independent bends.
+"""A natural cubic spline for one column, written as a linear term plus curvature terms.
 
-Each bend is a function whose second derivative is a hat on one inner knot. A ridge penalty on the
-bends' coefficients is therefore a penalty on curvature that leaves straight lines alone.
+Each curvature term is a function whose second derivative is a hat function at one inner knot. So a
+ridge penalty on their coefficients penalises curvature, and does not affect straight lines.
 """
 
 from dataclasses import dataclass
@@ -12,18 +12,19 @@ from scipy.interpolate import PPoly
 
 from glassfit.numerics.arrays import Floats
 
-# A value is far if the gap before it is this many times the width of the values inside it.
-_FAR_GAP = 5.0001
-# As a part of the knots' span. Closer knots would cost the cross-products too many digits.
+# A value is an outlier if its distance from the previous value is this many times the range of the
+# central values.
+_OUTLIER_DISTANCE = 5.0001
+# As a fraction of the knots' span. With closer knots, the cross-products lose too many digits.
 _CLOSEST_KNOTS = 1e-5
 _LARGEST_DISTANCE = 1e100
-# A column is warped if a tenth of its different values fit in this part of its span.
+# A column is warped if a tenth of its distinct values lie within this fraction of its range.
 _CROWDED = 1e-4
 
 
 @dataclass(frozen=True)
 class Warp:
-    """A scale that is even within a `unit` of the `origin`, and logarithmic beyond."""
+    """An asinh transform: linear within a `unit` of the `origin` and logarithmic beyond."""
 
     saved_name = "Warp"
 
@@ -32,11 +33,11 @@ class Warp:
 
     def __post_init__(self) -> None:
         if not (np.isfinite(self.origin) and 0 < self.unit < np.inf):
-            raise ValueError("a spline's scale is impossible")
+            raise ValueError("a spline's transform is not valid")
 
     def apply(self, x: Floats) -> Floats:
-        reach = _LARGEST_DISTANCE * self.unit
-        return np.arcsinh(np.clip(x - self.origin, -reach, reach) / self.unit)
+        limit = _LARGEST_DISTANCE * self.unit
+        return np.arcsinh(np.clip(x - self.origin, -limit, limit) / self.unit)
 
     def undo(self, warped: Floats) -> Floats:
         return self.origin + self.unit * np.sinh(warped)
@@ -44,11 +45,11 @@ class Warp:
 
 @dataclass(frozen=True)
 class Spline:
-    """Ascending `knots`, and the `far` training values that lie well outside them.
+    """A spline with ascending `knots`. `far` has the outliers, which lie well outside the knots.
 
-    Its terms are the line, the bends, and a ramp out to each side that has far values. A ramp lets
-    those values have their own effect, so that they have no leverage on the rest of the curve.
-    With a `warp` all those are on its scale, and one more term is a line on the column's own.
+    Its terms are the linear term, the curvature terms, and a ramp on each side that has outliers. A
+    ramp gives the outliers their own effect, so they have no leverage on the rest of the curve.
+    With a `warp`, those terms are on the transformed scale, and one more is linear in the column.
     """
 
     saved_name = "Spline"
@@ -77,8 +78,8 @@ class Spline:
         return len(self.knots) - 1 + len(self.ramps) + bool(self.warp)
 
     @cached_property
-    def _pieces(self) -> PPoly:
-        """The line and the bends, on a scale where the knots run from 0 to 1."""
+    def _polynomials(self) -> PPoly:
+        """The linear and curvature terms, on a scale where the knots run from 0 to 1."""
         knots = self._scaled(self.knots)
         widths = np.diff(knots)
         # Curvature is measured against the knots' own spacing, so the curve may turn quickly
@@ -86,40 +87,40 @@ class Spline:
         hats = np.eye(len(knots))[:, 1:-1] / ((widths[1:] + widths[:-1]) / 2) ** 2
         hats = np.column_stack([np.zeros(len(knots)), hats])
         curvature = np.array([np.diff(hats, axis=0) / widths[:, None], hats[:-1]])
-        pieces = PPoly(curvature, knots).antiderivative(2)
-        # Take each bend's own trend out, and make the first term the standardised line.
-        at_knots, centred = pieces(knots), knots - knots.mean()
+        polynomials = PPoly(curvature, knots).antiderivative(2)
+        # Remove each curvature term's linear trend, and make the first term the standardised line.
+        at_knots, centred = polynomials(knots), knots - knots.mean()
         slopes = centred @ at_knots / (centred @ centred)
         slopes[0] = -1 / knots.std()
-        pieces.c[2] -= slopes
-        pieces.c[3] -= at_knots.mean(axis=0) + centred[:-1, None] * slopes
-        return pieces
+        polynomials.c[2] -= slopes
+        polynomials.c[3] -= at_knots.mean(axis=0) + centred[:-1, None] * slopes
+        return polynomials
 
     def _scaled(self, x: Floats) -> Floats:
         return self._along(x, self.knots[0], self.knots[-1])
 
     def _along(self, x: Floats, start: float, end: float) -> Floats:
-        """Return what part of the way from `start` to `end` each value is."""
+        """Return each value's position, on a scale where `start` is 0 and `end` is 1."""
         if self.warp:
             x, (start, end) = self.warp.apply(x), self.warp.apply(np.array([start, end]))
         return (x - start) / (end - start)
 
     def basis(self, x: Floats) -> Floats:
-        """Return rows × terms. Past an end knot the curve keeps its slope, then levels off."""
-        pieces, scaled = self._pieces, self._scaled(x)
+        """Return (rows, terms). Past an end knot, a term keeps its slope and then flattens."""
+        polynomials, scaled = self._polynomials, self._scaled(x)
         inside = np.clip(scaled, 0, 1)
-        result = pieces(inside)
+        result = polynomials(inside)
         if len(rows := np.flatnonzero(scaled != inside)):
-            reach = np.minimum(2 * np.diff(pieces.x)[[0, -1]], 0.25)[inside[rows].astype(int)]
-            onward = reach * np.tanh((scaled - inside)[rows] / reach)
-            result[rows] += onward[:, None] * pieces(inside[rows], 1)
+            limit = np.minimum(2 * np.diff(polynomials.x)[[0, -1]], 0.25)[inside[rows].astype(int)]
+            onward = limit * np.tanh((scaled - inside)[rows] / limit)
+            result[rows] += onward[:, None] * polynomials(inside[rows], 1)
         singles = [np.clip(self._along(x, *ramp), 0, 1) for ramp in self.ramps]
         if self.warp:
             singles.append(np.interp(x, self.knots[[0, -1]], [0, 1]))
         return np.column_stack([result, *singles]) if singles else result
 
-    def overshoot(self, x: Floats) -> Floats:
-        """Return the signed distance from the knots or the nearest far value, in knot spans."""
+    def extrapolation(self, x: Floats) -> Floats:
+        """Return the signed distance from the knots or the nearest outlier, in knot spans."""
         seen = np.clip(x, self.knots[0], self.knots[-1])
         if len(self.far):
             nearest = self.far[np.searchsorted(self.far[:-1] + np.diff(self.far) / 2, x)]
@@ -130,25 +131,25 @@ class Spline:
             distance = np.where(np.abs(warped) > np.abs(distance), warped, distance)
         return np.clip(distance, -_LARGEST_DISTANCE, _LARGEST_DISTANCE)
 
-    def blurs(self, distinct: Floats) -> bool:
-        """Whether many of these ascending values are too close for any knots to tell apart."""
+    def too_crowded(self, distinct: Floats) -> bool:
+        """Return whether many of these ascending values are closer than knots can ever be."""
         return _tightest(self._scaled(distinct), 0.1)[1] < _CLOSEST_KNOTS
 
 
-def place_spline(distinct: Floats, most_knots: int) -> Spline:
-    """Lay a spline over two or more ascending values. Ties have no say in where the knots go."""
+def place_spline(distinct: Floats, max_knots: int) -> Spline:
+    """Place a spline on two or more distinct ascending values, so ties do not affect the knots."""
     stop = _bulk_end(distinct)
     start = stop - _bulk_end(-distinct[:stop][::-1])
     bulk = distinct[start:stop]
-    warp = _choose_warp(bulk) if most_knots > 2 else None
-    inner = _inner_knots(warp.apply(bulk) if warp else bulk, most_knots)
-    # Knots between values a few roundings apart may coincide.
+    warp = _choose_warp(bulk) if max_knots > 2 else None
+    inner = _inner_knots(warp.apply(bulk) if warp else bulk, max_knots)
+    # Knots may coincide if they lie between values that differ only by rounding error.
     knots = np.unique(np.r_[bulk[0], warp.undo(inner) if warp else inner, bulk[-1]])
     return Spline(knots, np.r_[distinct[:start], distinct[stop:]], warp)
 
 
 def _choose_warp(values: Floats) -> Warp | None:
-    """Spread out values that cover many orders of magnitude, from the place where they crowd."""
+    """If the values cover many orders of magnitude, return a warp centred where they are dense."""
     middle, width = _tightest(values, 0.1)
     if width >= _CROWDED * (values[-1] - values[0]):
         return None
@@ -158,8 +159,8 @@ def _choose_warp(values: Floats) -> Warp | None:
     return Warp(*_tightest(values, 0.02))
 
 
-def _inner_knots(values: Floats, most_knots: int) -> Floats:
-    knots = values if len(values) <= most_knots else _spread_knots(values, most_knots)
+def _inner_knots(values: Floats, max_knots: int) -> Floats:
+    knots = values if len(values) <= max_knots else _space_knots(values, max_knots)
     least = _CLOSEST_KNOTS * (values[-1] - values[0])
     kept = [values[0]]
     for knot in knots[1:-1]:
@@ -169,8 +170,8 @@ def _inner_knots(values: Floats, most_knots: int) -> Floats:
 
 
 def _tightest(values: Floats, share: float) -> tuple[float, float]:
-    """Return the middle and the width of the narrowest run of a share of some ascending values."""
-    # One value that was rounded in a few ways is no crowd.
+    """Return the middle and width of the shortest interval with a `share` of the sorted values."""
+    # Span at least four values, since a few may be one number rounded in different ways.
     steps = min(len(values) - 1, max(3, int(share * len(values))))
     widths = values[steps:] - values[:-steps]
     tied = np.flatnonzero(widths <= 1.0001 * widths.min())
@@ -179,28 +180,28 @@ def _tightest(values: Floats, share: float) -> tuple[float, float]:
 
 
 def _bulk_end(distinct: Floats) -> int:
-    """Return how many values come before the first huge gap among the top tenth."""
+    """Return the number of values before the first outlier in the top tenth, if there is one."""
     count = len(distinct)
     if count < 3:
         return count
     outer = max(1, count // 10)
     last = np.arange(count - 1 - outer, count - 1)
     widths = distinct[last] - distinct[outer if count > 4 else 0]
-    huge = last[distinct[last + 1] - distinct[last] > _FAR_GAP * widths]
+    huge = last[distinct[last + 1] - distinct[last] > _OUTLIER_DISTANCE * widths]
     return int(huge[0]) + 1 if len(huge) else count
 
 
-def _spread_knots(values: Floats, count: int) -> Floats:
+def _space_knots(values: Floats, count: int) -> Floats:
     """Space knots half by rank and half by value, on a scale that is logarithmic in the tails."""
     first, low, middle, high, last = np.quantile(values, [0.01, 0.25, 0.5, 0.75, 0.99])
-    tamed = np.arcsinh((values - middle) / (high - low))
-    # A skewed column crowds against one end, where a logarithmic effect turns most sharply.
+    warped = np.arcsinh((values - middle) / (high - low))
+    # A skewed column is dense at one end, where a logarithmic effect turns most sharply.
     skew = (first + last - 2 * middle) / (last - first)
     end, near = (values[0], first) if skew > 0 else (values[-1], last)
     logged = np.log1p((values - end) / (near - end))
-    ranks, tails, crowd = (
+    ranks, tails, dense = (
         (scale - scale[0]) / (scale[-1] - scale[0])
-        for scale in (np.arange(len(values)), tamed, logged)
+        for scale in (np.arange(len(values)), warped, logged)
     )
-    position = (ranks + tails + skew**2 * (2 * crowd - ranks - tails) / 2) / 2
-    return middle + (high - low) * np.sinh(np.interp(np.linspace(0, 1, count), position, tamed))
+    position = (ranks + tails + skew**2 * (2 * dense - ranks - tails) / 2) / 2
+    return middle + (high - low) * np.sinh(np.interp(np.linspace(0, 1, count), position, warped))
