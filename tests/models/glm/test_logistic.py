@@ -51,6 +51,9 @@ def test_statsmodels(count, intercept):
         assert_allclose(table[ours], theirs.T.ravel(), rtol=1e-7)
     assert_allclose(model.predict_proba(X), peer.predict(), rtol=1e-7)
     assert_allclose([model.statistics_[k] for k in ("aic", "bic")], [peer.aic, peer.bic])
+    if intercept:  # statsmodels' null model always has one
+        assert_allclose(model.statistics_["r2"], peer.prsquared, rtol=1e-6)
+        assert_allclose(model.statistics_["f_p_value"], peer.llr_pvalue, rtol=1e-4)
     assert_allclose(model.odds_ratios_, np.exp(table[["estimate", "lower", "upper"]]))
     assert table.index.names == ["class", "term"][count == 2 :]
     explanation = model.explain(X, target_class=1)

@@ -82,7 +82,7 @@ class _ScoringThenBFGS:
             self._update(at.parameters - before.parameters, before.quadratic.score - score)
         self._previous, self._steps = at, self._steps + 1
         change = self._inverse_hessian @ score
-        return Step(change, negligible=change @ score < 1e-18)
+        return Step(change, negligible=float(change @ score) < 1e-18)
 
     def _update(self, move: Floats, gradient_change: Floats) -> None:
         if (size := move @ gradient_change) > 0:

@@ -150,7 +150,8 @@ class _Newton(NamedTuple):
             change = root @ (score @ root)
             # Since the terms are orthonormal, this is the root mean square change in η.
             size = float(np.linalg.norm(change) / np.sqrt(self.total_weight))
-            return Step(change, size < 1e-10, last=change @ score < min_gain or size < 1e-8)
+            gain = float(change @ score)
+            return Step(change, negligible=size < 1e-10, last=gain < min_gain or size < 1e-8)
 
         rounding = 1e-14 * self.curvature * self.total_weight
         return irls.minimise(objective, at, rule, rounding, irls.MAX_STEPS)
