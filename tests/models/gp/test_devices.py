@@ -79,6 +79,22 @@ def test_a_matrix_that_cannot_be_factored_is_reported(device):
         assert not backend.factor(backend.put(np.array([[1.0, 0.0], [corner, 1.0]])))
 
 
+@pytest.mark.parametrize("size", [16, 17, 150])
+def test_the_blocked_inverses_equal_numpys(device, size):
+    backend = backend_for(device)
+    for seed in range(3):
+        factors = np.random.default_rng(seed).normal(size=(size, size))
+        matrix = factors @ factors.T + np.eye(size)
+        for invert, inverted in (
+            (backend.invert_triangle, np.linalg.cholesky(matrix)),
+            (backend.invert_factored, matrix),
+        ):
+            work = backend.put(np.tril(matrix))
+            assert backend.factor(work)
+            invert(work)
+            assert_allclose(backend.get(work), np.linalg.inv(inverted), atol=1e-12)
+
+
 def test_without_a_gpu(torch):
     if torch.cuda.is_available():
         pytest.skip("there is a GPU")
