@@ -1,10 +1,27 @@
 """Models that explain themselves.
 
-Names are imported on first use, so that the command line starts without the numerical stack.
+Every model is a scikit-learn estimator that fits a table as it is, with categories, dates and
+missing values. Its `explain` method breaks each prediction down exactly by column. Start with
+`GPXRegressor` or `GPXClassifier`, check the model with `evaluate` and `compare`, and share the
+results with `report` and `save`.
+
+Names are imported on first use, so that the command line starts without loading NumPy or pandas.
+
+Examples
+--------
+>>> import glassfit as gf
+>>> import pandas as pd
+>>> X = pd.DataFrame({"area": [50, 70, 90, 110, 130]})
+>>> model = gf.LinearRegression().fit(X, [152, 188, 230, 272, 308])
+>>> why = model.explain(pd.DataFrame({"area": [100]}))
+>>> print(f"{why.base[0]:.1f} + {why.contributions['area'][0]:.1f} = {why.output[0]:.1f}")
+230.0 + 19.8 = 249.8
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+from glassfit.models.registry import ENTRIES as _MODELS
 
 if TYPE_CHECKING:
     from glassfit.core.explanation import Explanation as Explanation
@@ -45,29 +62,12 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
-_HOMES = {
+# The module of each public name. Type checkers and mkdocstrings read the imports above instead.
+_MODULES = {
+    **{entry.class_name: f"models.{entry.module}" for entry in _MODELS},
     "Explanation": "core.explanation",
     "GlassfitError": "errors",
     "GlassfitWarning": "errors",
-    "GPRegressor": "models.gp.gp_regressor",
-    "GPXClassifier": "models.gp.gpx_classifier",
-    "GPXRegressor": "models.gp.gpx_regressor",
-    "LinearRegression": "models.linear.linear_regression",
-    "SubsetRegression": "models.linear.selection.subset_regression",
-    "LassoRegression": "models.linear.selection.lasso_regression",
-    "RidgeRegression": "models.linear.selection.ridge_regression",
-    "PrincipalComponentRegression": "models.linear.selection.pcr_regression",
-    "LogisticRegression": "models.glm.logistic_regression",
-    "GLMRegressor": "models.glm.glm_regressor",
-    "NaiveBayesClassifier": "models.bayes.naive_bayes",
-    "TreeRegressor": "models.trees.decision_tree",
-    "TreeClassifier": "models.trees.decision_tree",
-    "GAMRegressor": "models.gam.gam_estimators",
-    "GAMClassifier": "models.gam.gam_estimators",
-    "RuleFitRegressor": "models.trees.rulefit",
-    "RuleFitClassifier": "models.trees.rulefit",
-    "KNNRegressor": "models.neighbours.knn",
-    "KNNClassifier": "models.neighbours.knn",
     "compare": "evaluation.comparison",
     "evaluate": "evaluation.scores",
     "faithfulness": "evaluation.explanation_scores",
@@ -79,13 +79,13 @@ _HOMES = {
     "save": "io.saving",
 }
 
-__all__ = sorted(_HOMES)
+__all__ = sorted(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'glassfit' has no attribute {name!r}")
-    return getattr(import_module(f"glassfit.{_HOMES[name]}"), name)
+    return getattr(import_module(f"glassfit.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:
