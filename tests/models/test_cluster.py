@@ -3,6 +3,7 @@
 import io
 import os
 import signal
+from contextlib import closing
 
 import dask
 import numpy as np
@@ -111,7 +112,8 @@ def test_clients_that_are_closed_early_or_out_of_turn(client):
 
     with dask.config.set(scheduler="dask.distributed"):
         assert list(map_tasks(add, 1, [1])) == [2]
-    with Client(client.scheduler.address) as second:
+    # Closed inside its own `with` block, a Client would not restore Dask's scheduler setting.
+    with closing(Client(client.scheduler.address)) as second:
         results = map_tasks(add, 1, range(100))
         assert next(results) == 1
         second.close()
