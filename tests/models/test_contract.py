@@ -440,7 +440,7 @@ def test_notes_on_missing_and_extreme_values(model):
 
 
 def test_a_missing_value_where_fitting_had_none_warns(model):
-    with pytest.warns(gf.GlassfitWarning, match="gaps in 'size'"):
+    with pytest.warns(gf.GlassfitWarning, match="missing values in 'size'"):
         assert np.isfinite(predicted(model, NEW.assign(size=np.nan))).all()
 
 

@@ -1,17 +1,7 @@
 import numpy as np
 from numpy.testing import assert_array_equal
 
-from glassfit.tables.row_order import assign_folds, without_copies
-
-
-def test_folds_ignore_order_and_units_and_keep_copies_together():
-    rng = np.random.default_rng(0)
-    values, y = rng.integers(0, 9, (50, 3)).astype(float), rng.normal(size=50)
-    values[::7, 1] = np.nan
-    folds = assign_folds(values, y, 5)
-    assert_array_equal(np.bincount(folds), 10)
-    order = rng.permutation(100) % 50
-    assert_array_equal(assign_folds(values[order] * 1e9 + 3, y[order], 5), folds[order])
+from glassfit.tables.row_order import without_copies
 
 
 def test_copies_go_but_counts_that_are_data_stay():

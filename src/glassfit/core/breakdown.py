@@ -1,4 +1,4 @@
-"""What a model hands back for a batch of rows, and how batches become one `Explanation`."""
+"""A model's explanation of one batch of rows, and the joining of batches into an `Explanation`."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields, replace
@@ -15,13 +15,13 @@ from glassfit.tables.schema import Table
 Uncertainty: TypeAlias = Literal["none", "std", "covariance"]
 
 
-# One row's evidence: the lines of a small table, each a mapping from heading to cell.
+# One row's evidence: the rows of a small table, each a mapping from heading to value.
 Evidence: TypeAlias = tuple[dict[str, Any], ...]
 
 
 @dataclass(frozen=True)
 class Request:
-    """How to explain: from which coded row, with what error bars, and perhaps which class."""
+    """The options for an explanation: the coded reference row, the uncertainty and the class."""
 
     reference: Floats
     uncertainty: Uncertainty = "none"
@@ -48,7 +48,7 @@ class Breakdown:
     target_class: list[Any] | None = None
 
     def times(self, sign: float) -> "Breakdown":
-        """Return the breakdown of the output times +1 or −1, as for the other of two classes."""
+        """Multiply the output by +1 or −1. With −1 it explains the other of two classes."""
         return replace(
             self,
             output=sign * self.output,
@@ -61,25 +61,25 @@ class Breakdown:
 def by_class(
     explain: Callable[[int, Floats], Breakdown], values: Floats, classes: Ints
 ) -> Breakdown:
-    """Explain the rows of each class together, and put them back in their order."""
+    """Explain the rows of each class together, and restore the order of the rows."""
     present = np.unique(classes).tolist() or [0]
     parts = [explain(position, values[classes == position]) for position in present]
     back = np.argsort(classes, kind="stable").argsort()
     joined: dict[str, Any] = {}
     for field in fields(Breakdown):
-        pieces = [getattr(part, field.name) for part in parts]
-        if isinstance(pieces[0], list):
-            items = list(chain(*pieces))
+        chunks = [getattr(part, field.name) for part in parts]
+        if isinstance(chunks[0], list):
+            items = list(chain(*chunks))
             joined[field.name] = [items[i] for i in back]
-        elif pieces[0] is not None:
-            joined[field.name] = np.concatenate(pieces)[back]
+        elif chunks[0] is not None:
+            joined[field.name] = np.concatenate(chunks)[back]
     return Breakdown(**joined)
 
 
 def join_breakdowns(
     parts: Iterable[tuple[slice, Breakdown]], table: Table, explained: list[int]
 ) -> dict[str, Any]:
-    """Return the `Explanation` fields that the batches make up, writing each batch straight in."""
+    """Join the batches into the fields of an `Explanation`, holding one batch at a time."""
     columns = [table.schema.columns[j] for j in explained]
     numeric = [j for j, column in enumerate(columns) if isinstance(column, Numeric)]
     joined: dict[str, Any] = {}

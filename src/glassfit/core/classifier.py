@@ -1,4 +1,4 @@
-"""The base of the models whose target is a class."""
+"""The base class of the models whose target is a class."""
 
 from abc import abstractmethod
 from dataclasses import replace
@@ -17,30 +17,79 @@ from glassfit.tables.target import Classes, Task
 
 
 class Classifier(ClassifierMixin, Estimator[State]):  # type: ignore[misc]
-    """A model of two or more classes, which explains one class for each row."""
+    """The base class of models for two or more classes. It explains one class for each row."""
 
     _task: ClassVar[Task] = "classification"
     _target_type = Classes
 
     @abstractmethod
     def _probabilities(self, values: Floats) -> Floats:
-        """Give rows × classes for a batch of coded rows."""
+        """Return the probabilities, rows × classes, for a batch of coded rows."""
 
     @abstractmethod
     def _class_breakdown(self, values: Floats, classes: Ints, request: Request) -> Breakdown:
-        """Explain, for each row, the class at the given position."""
+        """Explain one class for each row. `classes` holds their positions."""
 
     @property
     def classes_(self) -> NDArray[Any]:
-        """The classes as they were written, sorted. Of two, the second is the positive one."""
+        """The class labels in sorted order. If there are two, the second is the positive class."""
         return self._classes.array
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """Return each row's most probable class."""
-        return self._likeliest(self.predict_proba(X))
+        """Predict the most probable class of each row.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_rows, n_columns)
+            The rows to predict. A frame's columns are matched by name, an array's by position.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The class labels, written as they were in the training target.
+
+        See Also
+        --------
+        predict_proba : The probability of every class.
+
+        Examples
+        --------
+        >>> import glassfit as gf
+        >>> from sklearn.datasets import load_iris
+        >>> iris = load_iris(as_frame=True)
+        >>> model = gf.NaiveBayesClassifier().fit(iris.data, iris.target_names[iris.target])
+        >>> model.predict(iris.data.iloc[[0, 100]]).tolist()
+        ['setosa', 'virginica']
+        """
+        return self._most_probable(self.predict_proba(X))
 
     def predict_proba(self, X: Any) -> Floats:
-        """Return rows × classes of probabilities, in the order of `classes_`."""
+        """Predict the probability of each class for each row.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_rows, n_columns)
+            The rows to predict. A frame's columns are matched by name, an array's by position.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The probabilities, with the classes in the order of `classes_`. Each row adds up to 1.
+
+        See Also
+        --------
+        predict : The most probable class.
+        explain : Split a class's probability or log-odds into the contributions of the columns.
+
+        Examples
+        --------
+        >>> import glassfit as gf
+        >>> from sklearn.datasets import load_iris
+        >>> iris = load_iris(as_frame=True)
+        >>> model = gf.NaiveBayesClassifier().fit(iris.data, iris.target_names[iris.target])
+        >>> model.predict_proba(iris.data.iloc[[50]]).round(1)
+        array([[0. , 0.8, 0.2]])
+        """
         return self._joined(self._code(X), lambda values, _: self._probabilities(values))
 
     @property
@@ -49,8 +98,8 @@ class Classifier(ClassifierMixin, Estimator[State]):  # type: ignore[misc]
         assert isinstance(target, Classes)
         return target
 
-    def _likeliest(self, probabilities: Floats) -> NDArray[Any]:
-        """Give each row's class, or NaN where it has no probabilities, as after log(0)."""
+    def _most_probable(self, probabilities: Floats) -> NDArray[Any]:
+        """Return each row's class, or NaN if its probabilities are undefined, as after log(0)."""
         labels, unknown = self.classes_[probabilities.argmax(axis=1)], np.isnan(probabilities[:, 0])
         return np.where(unknown, np.nan, labels.astype(object)) if unknown.any() else labels
 
@@ -70,9 +119,8 @@ class Classifier(ClassifierMixin, Estimator[State]):  # type: ignore[misc]
 
     def _explained_output(self, values: Floats, request: Request) -> Floats:
         assert request.target_class is not None
-        return self._class_breakdown(
-            values, np.full(len(values), request.target_class), request
-        ).output
+        classes = np.full(len(values), request.target_class)
+        return self._class_breakdown(values, classes, request).output
 
     def _prediction_table(self, X: Any, level: float, kind: Any) -> pd.DataFrame:
         table = self._code(X)
@@ -80,18 +128,13 @@ class Classifier(ClassifierMixin, Estimator[State]):  # type: ignore[misc]
         result = pd.DataFrame(
             probabilities, table.frame.index, [f"probability_{c}" for c in self.classes_]
         )
-        result.insert(0, "prediction", self._likeliest(probabilities))
+        result.insert(0, "prediction", self._most_probable(probabilities))
         return result
 
     def _target_blocks(self) -> list[Block]:
         labels, shares = self._classes.labels, self._classes.shares
-        blocks: list[Block] = [
-            Grid(
-                "Classes",
-                ("class", "share of rows"),
-                tuple(zip(map(str, labels), shares, strict=True)),
-            )
-        ]
+        rows = tuple(zip(map(str, labels), shares, strict=True))
+        blocks: list[Block] = [Grid("Classes", ("class", "share of rows"), rows)]
         if len(labels) == 2:
-            blocks.append(Note(f"The positive class, which explanations are of, is {labels[1]!r}."))
+            blocks.append(Note(f"Explanations are for the positive class, {labels[1]!r}."))
         return blocks

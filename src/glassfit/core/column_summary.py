@@ -1,4 +1,4 @@
-"""The part of every summary that says how the table's columns were understood."""
+"""The part of every summary that describes how each column was interpreted."""
 
 from glassfit.core.summary import Block, Grid, Note
 from glassfit.errors import counted, listing
@@ -10,22 +10,24 @@ _MOST_COLUMNS_LISTED = 100
 
 
 def data_blocks(schema: Schema, reference: Floats) -> list[Block]:
-    """Describe each column: its kind, its gaps, its reference and the values seen in fitting."""
+    """List each column's kind, number of missing values, reference value and training range."""
     rows = tuple(
         (str(column.name), _kind(column), column.gaps, describe_cell(column, cell), _seen(column))
         for column, cell in zip(schema.columns[:_MOST_COLUMNS_LISTED], reference, strict=False)
     )
     blocks: list[Block] = [
-        Grid("Columns", ("column", "kind", "gaps", "reference", "values seen"), rows)
+        Grid("Columns", ("column", "kind", "missing", "reference", "values seen"), rows)
     ]
     if rest := schema.columns[_MOST_COLUMNS_LISTED:]:
-        gaps = counted(sum(column.gaps for column in rest), "gap")
-        blocks.append(Note(f"There are {counted(len(rest), 'more column')}, with {gaps} in all."))
+        missing = counted(sum(column.gaps for column in rest), "missing value")
+        blocks.append(
+            Note(f"There are {counted(len(rest), 'more column')}, with {missing} in all.")
+        )
     if any(column.gaps for column in schema.columns):
         blocks.append(
             Note(
-                "Rows with missing values were kept. Unless said otherwise above, a missing "
-                "category is a level of its own, and a missing number has its own effect."
+                "Rows with missing values were kept. Unless stated otherwise above, being missing "
+                "has its own effect in a numeric column and is a level in a categorical one."
             )
         )
     return blocks

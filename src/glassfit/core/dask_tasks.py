@@ -1,4 +1,4 @@
-"""Run independent pieces of work on the user's Dask client if there is one, and here otherwise."""
+"""Run independent jobs on the user's Dask client if there is one, and otherwise in this process."""
 
 import sys
 import warnings
@@ -6,7 +6,6 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import suppress
-from functools import partial
 from typing import Any, TypeVar
 
 from glassfit.errors import GlassfitError, warn
@@ -16,7 +15,7 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 # Enough tasks in flight to keep every thread busy, and few enough to bound the scheduler's memory.
-_TASKS_A_THREAD, _FEWEST_TASKS = 4, 16
+_TASKS_PER_THREAD, _MIN_TASKS = 4, 16
 
 
 def map_tasks(
@@ -30,7 +29,7 @@ def map_tasks(
 
 
 def _current_client() -> Any:
-    """Return the client on which Dask itself would compute, unless this already is a task."""
+    """Return the client that Dask itself would use, or None if this code is already in a task."""
     if "distributed" not in sys.modules:
         return None
     from dask.base import get_scheduler
@@ -39,7 +38,8 @@ def _current_client() -> Any:
     with suppress(ValueError):
         get_worker()
         return None
-    # Clients closed in the order of their opening leave Dask asking for one that is gone.
+    # Dask may still ask for a client when there is none: one failed to connect, or several were
+    # closed in the order in which they were opened.
     with suppress(RuntimeError):
         client = getattr(get_scheduler(), "__self__", None)
         return client if isinstance(client, Client) else None
@@ -54,34 +54,30 @@ def _on_cluster(
     threads = sum(client.nthreads().values())
     if not threads:
         warn("The Dask cluster has no workers yet; waiting for one.")
-    # Scattered data die with their worker. The result of a task can be made again.
+    # Scattered data are lost if their worker dies, but Dask can recompute the result of a task.
     held = _submit(client, lambda: shared)
     waiting: deque[Any] = deque()
     try:
         for job in jobs:
-            waiting.append(_submit(client, partial(_do, work, job), held))
-            if len(waiting) >= max(_FEWEST_TASKS, _TASKS_A_THREAD * threads):
+            waiting.append(_submit(client, lambda data, job=job: work(data, job), held))
+            if len(waiting) >= max(_MIN_TASKS, _TASKS_PER_THREAD * threads):
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
     except KilledWorker as error:
         raise GlassfitError(
-            "One task killed several Dask workers in turn. Check that they have this version of "
-            "glassfit, and give them more memory."
+            "Several Dask workers died while running the same task. Check that they have this "
+            "version of glassfit, and give them more memory."
         ) from error
     except Exception as error:
         if client.status == "running" and not isinstance(error, CancelledError):
             raise
         raise GlassfitError(
-            "The Dask client was closed, or lost its scheduler, part-way."
+            "The Dask client was closed, or lost its scheduler, before the work was finished."
         ) from error
     finally:
         if client.status == "running":
             client.cancel([held, *waiting])
-
-
-def _do(work: Callable[[Shared, Job], Result], job: Job, shared: Shared) -> Result:
-    return work(shared, job)
 
 
 def _submit(client: Any, task: Callable[..., Any], *arguments: Any) -> Any:

@@ -1,14 +1,15 @@
-"""The base of every model. It owns validation, batching and the public methods.
+"""The base class of every model. It validates input, makes batches and has the public methods.
 
-A model supplies a fit that returns a frozen state of plain arrays (`_fit`), its output (see
-`Regressor` and `Classifier`), its breakdown (`_breakdown`) and its summary (`_blocks`). Except for
-the fit, these see a batch of coded rows and read the state alone, never the constructor's
-parameters, so changing a parameter has no effect until the next fit.
+A model supplies four things: a fit that returns a frozen state of plain arrays (`_fit`), its output
+(see `Regressor` and `Classifier`), its contributions (`_breakdown`) and its summary (`_blocks`).
+Apart from the fit, these methods read only the state and a batch of coded rows. They never read the
+constructor's parameters, so changing a parameter has no effect until the next fit.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, starmap
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
@@ -25,16 +26,16 @@ from glassfit.core.summary import Block, Note, Picture, Summary
 from glassfit.errors import GlassfitError, counted, did_you_mean
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.progress import report_progress
-from glassfit.tables.columns import as_category
+from glassfit.tables.columns import with_categories
 from glassfit.tables.conversion import Name, as_frame, as_weights
-from glassfit.tables.fingerprint import fingerprint, sample_hashes, usable_hashes
+from glassfit.tables.fingerprint import defer_fingerprint
 from glassfit.tables.formulas.design import Terms
 from glassfit.tables.partitions.sources import is_partitioned, open_partitions
 from glassfit.tables.partitions.training_parts import TrainingParts
 from glassfit.tables.row_notes import RowNote, row_notes, warn_of_guesses
 from glassfit.tables.schema import Schema, Table, batches
 from glassfit.tables.schema_inference import infer_table
-from glassfit.tables.size_limits import check_cells
+from glassfit.tables.size_limits import check_cells, check_rows
 from glassfit.tables.target import Classes, Target, Task
 from glassfit.tables.training import Training
 
@@ -45,12 +46,12 @@ State = TypeVar("State")
 Result = TypeVar("Result")
 
 _BATCH_CELLS = 500_000
-_FEWEST_BATCHES_TO_SPREAD = 4
+_MIN_BATCHES_FOR_CLUSTER = 4
 
 
 @dataclass(frozen=True)
 class Fitted(Generic[State]):
-    """Everything that a fit leaves behind, and all that is saved beside the parameters."""
+    """Everything that a fit produces. A saved model holds this and the parameters."""
 
     saved_name = "Fitted"
 
@@ -65,7 +66,7 @@ class Fitted(Generic[State]):
 
 @dataclass(frozen=True)
 class Traits:
-    """What a model declares of its shape, on the scale of its explanations, and when to use it."""
+    """What a model can represent, on the scale of its explanations, and when to use it."""
 
     linear: bool
     monotone: bool
@@ -74,7 +75,7 @@ class Traits:
 
 
 class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
-    """A model that fits a raw table and explains its predictions."""
+    """The base class of all models: it fits an unprocessed table and explains predictions."""
 
     _title: ClassVar[str]
     _method: ClassVar[str]
@@ -86,7 +87,7 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
     _holds_training_rows: ClassVar[bool] = False
     _fits_partitions: ClassVar[bool] = False
 
-    # ---- What a model supplies
+    # ---- What a model must supply
 
     def _fit(self, training: Training) -> State:
         """Check the parameters and fit a table in memory. By default it is one partition."""
@@ -102,44 +103,44 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
 
     @abstractmethod
     def _explained_output(self, values: Floats, request: Request) -> Floats:
-        """Give just the breakdown's output, which may be much quicker. The class is given."""
+        """Return only the breakdown's output, which may be much quicker. The class must be set."""
 
     @abstractmethod
     def _scale(self) -> Scale:
-        """Say what that output is."""
+        """Return the scale of that output."""
 
     @abstractmethod
     def _prediction_table(self, X: Any, level: float, kind: Any) -> pd.DataFrame:
-        """Give each row's prediction and its uncertainty, as the command line writes them."""
+        """Return each row's prediction and its uncertainty, as the command line writes them."""
 
     @abstractmethod
     def _blocks(self) -> list[Block]:
-        """Say what was learned."""
+        """Return the summary blocks that describe what the model learned."""
 
-    # ---- What a model may change
+    # ---- What a model may override
 
     def _wanted_columns(self, names: list[Name]) -> list[Name]:
-        """Choose the columns to fit on, in the table's order."""
+        """Return the columns to fit on, in the table's order."""
         return names
 
     def _categories(self, names: Sequence[Name], y: Any) -> list[Name]:
-        """Name the columns to treat as categories, whatever they hold."""
+        """Return the columns to treat as categorical, whatever their type."""
         return []
 
     def _explained_columns(self) -> list[int]:
-        """Give the positions in the schema of the columns that a breakdown covers."""
+        """Return the positions in the schema of the columns that have contributions."""
         return list(range(len(self._fitted.schema.columns)))
 
     def _reference(self) -> Floats:
-        """Give the coded row from which contributions are measured."""
+        """Return the coded reference row, from which contributions are measured."""
         return self._fitted.schema.centre
 
     def _degrees_of_freedom(self) -> float:
-        """Give those of the Student's t that turns standard deviations into intervals."""
+        """Return the degrees of freedom of the t distribution that intervals use."""
         return np.inf
 
     def _row_notes(self, values: Floats) -> Iterable[RowNote]:
-        """Add the model's own notes on a batch of coded rows."""
+        """Return the model's own notes on a batch of coded rows."""
         return ()
 
     def _design_terms(self) -> Terms | None:
@@ -150,33 +151,52 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
         return None
 
     def _row_groups(self, frame: pd.DataFrame) -> Ints | None:
-        """Number the groups of rows that belong together, and so in one fold, if there are any."""
+        """Return each row's group, if the model has groups that must each stay in one fold."""
         return None
 
     def _target_blocks(self) -> list[Block]:
-        """Describe the target in the summary."""
+        """Return the summary blocks that describe the target."""
         return []
 
     def _batch_rows(self) -> int:
-        """Say how many rows to work on at a time."""
+        """Return the number of rows in a batch."""
         terms, columns = self._design_terms(), len(self._fitted.schema.columns)
         return max(1, _BATCH_CELLS // max(columns, terms.width if terms else 0))
 
     def _spreads_own_work(self) -> bool:
-        """Say whether the work on one batch goes to the cluster, and so the batches must not."""
+        """Return whether the model sends tasks to the cluster itself. If so, batches run here."""
         return False
 
     # ---- Public
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Fit the model. If that fails, an earlier fit is kept whole.
+        """Fit the model to a table. If the fit fails, the model keeps its earlier fit.
 
         Parameters
         ----------
-        X : pandas or polars DataFrame, or array of shape (rows, columns)
-            Numbers, categories, booleans and dates as they are, gaps included.
-        y : array of shape (rows,)
-            The target, without gaps.
+        X : pandas or polars DataFrame, or array of shape (n_rows, n_columns)
+            The training rows. Columns may hold numbers, categories, booleans and dates, and may
+            have missing values. They need no scaling or encoding.
+        y : array-like of shape (n_rows,)
+            The target. It must have no missing values.
+
+        Returns
+        -------
+        self
+            The fitted model.
+
+        See Also
+        --------
+        explain : Split predictions into the contributions of the columns.
+        summary : Describe what the model learned.
+
+        Examples
+        --------
+        >>> import glassfit as gf
+        >>> from sklearn.datasets import load_iris
+        >>> X, y = load_iris(return_X_y=True, as_frame=True)
+        >>> gf.NaiveBayesClassifier().fit(X, y).n_features_in_
+        4
         """
         return self._fit_rows(X, y, None)
 
@@ -189,21 +209,46 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
         reference: Any = None,
         target_class: Any = None,
     ) -> Explanation:
-        """Break each row's prediction down by column.
+        """Split each row's prediction into a base value and one contribution for each column.
 
         Parameters
         ----------
-        X : DataFrame or array
-            Frames are matched by column name.
-        uncertainty : bool
-            Whether to compute standard deviations, which is most of the work.
-        covariance : bool
-            Whether to add each row's full covariance matrices.
-        reference : Series, mapping, or a frame or array of one row, optional
-            The row to measure from, to ask "why this one and not that one". By default it has a
-            central value of each number and each category's commonest level. GPX's is fixed.
-        target_class : optional
-            The class to explain. By default the positive one of two, or each row's predicted one.
+        X : DataFrame or array of shape (n_rows, n_columns)
+            The rows to explain. A frame's columns are matched by name, an array's by position.
+        uncertainty : bool, default=True
+            Whether to compute standard errors, which takes most of the time.
+        covariance : bool, default=False
+            Whether to add each row's covariance matrices of the contributions and the weights.
+        reference : Series, dict, or a frame or array of one row, default=None
+            The row from which contributions are measured. Set it to ask why a row's prediction
+            differs from that of another row. The default has a central value of each numeric column
+            and the most common level of each categorical one. GPX's reference cannot be changed.
+        target_class : str, int or bool, default=None
+            The class that a classifier explains. The default is the positive class if there are two
+            classes, and otherwise each row's predicted class.
+
+        Returns
+        -------
+        Explanation
+            The contributions, with their standard errors if the model gives them.
+
+        See Also
+        --------
+        glassfit.Explanation : The result, with its tables and plots.
+        summary : Describe the model as a whole.
+
+        Examples
+        --------
+        >>> import glassfit as gf
+        >>> import pandas as pd
+        >>> X = pd.DataFrame({"area": [50, 60, 70, 80, 90, 100], "garden": [False, True] * 3})
+        >>> model = gf.LinearRegression().fit(X, [151, 198, 208, 264, 271, 318])
+        >>> explanation = model.explain(X.tail(1))
+        >>> explanation.contributions.round(1)
+           area  garden
+        5  75.0    20.0
+        >>> print(explanation.base.round(1), explanation.output.round(1))
+        [225.] [320.]
         """
         table, explained, target = self._code(X), self._explained_columns(), self._fitted.target
         if covariance:
@@ -231,27 +276,97 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
         )
 
     def notes(self, X: Any) -> "pd.Series[str]":
-        """Return what to know about each row before trusting its prediction; mostly nothing."""
+        """Return, for each row, any reasons to trust its prediction less.
+
+        Notes name missing values, levels that the training data did not have, and numbers outside
+        the training range. Some models add notes of their own.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_rows, n_columns)
+            The rows to check. A frame's columns are matched by name, an array's by position.
+
+        Returns
+        -------
+        Series of str
+            The notes, with the index of `X`. A row without notes has an empty string.
+
+        See Also
+        --------
+        explain : Its result has the same notes.
+
+        Examples
+        --------
+        >>> import glassfit as gf
+        >>> import pandas as pd
+        >>> X = pd.DataFrame({"area": [50, 60, 70, 80, 90, 100], "garden": [False, True] * 3})
+        >>> model = gf.LinearRegression().fit(X, [151, 198, 208, 264, 271, 318])
+        >>> model.notes(pd.DataFrame({"area": [75, 400], "garden": True})).tolist()
+        ['', 'area = 400 is outside the training range (50 to 100)']
+        """
         return self._notes(self._fitted.schema.code(X, type(self).__name__))
 
     def summary(self) -> Summary:
-        """Return what the model learned and what was done to the data."""
+        """Describe what the model learned, how it treated the data, and any warnings from the fit.
+
+        Returns
+        -------
+        Summary
+            It prints as text, and shows as tables in a notebook.
+
+        See Also
+        --------
+        plot : Draw a part of the summary.
+        glassfit.report : Write an HTML report that also measures accuracy.
+
+        Examples
+        --------
+        >>> import glassfit as gf
+        >>> import pandas as pd
+        >>> X = pd.DataFrame({"area": [50, 60, 70, 80, 90, 100], "garden": [False, True] * 3})
+        >>> model = gf.LinearRegression().fit(X, [151, 198, 208, 264, 271, 318])
+        >>> print(model.summary())
+        Linear ... of y, fitted on 6 rows
+        ...
+        """
         fitted = self._fitted
         cautions = [note for note in fitted.remarks if note.caution]
         remarks = [note for note in fitted.remarks if not note.caution]
+        blocks = [*self._blocks(), *self._target_blocks(), *self._data_blocks()]
         return Summary(
             f"{self._title} of {fitted.target.name}, fitted on {counted(fitted.rows, 'row')}",
-            (
-                *cautions,
-                *self._blocks(),
-                *self._target_blocks(),
-                *self._data_blocks(),
-                *remarks,
-            ),
+            (*cautions, *blocks, *remarks),
         )
 
     def plot(self, name: Name | None = None) -> "Figure":
-        """Draw one of the summary's pictures; by default the first."""
+        """Draw what the model learned, such as its coefficients, its curves or its tree.
+
+        Parameters
+        ----------
+        name : str, default=None
+            The plot to draw, if the model has several. The default is the first in the summary.
+            An unknown name raises an error that suggests the valid ones.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The figure. Save it with its `savefig` method.
+
+        See Also
+        --------
+        summary : The same information as text.
+        glassfit.Explanation.plot : Draw the contributions to one prediction.
+
+        Examples
+        --------
+        >>> import glassfit as gf
+        >>> import pandas as pd
+        >>> X = pd.DataFrame({"area": [50, 60, 70, 80, 90, 100], "garden": [False, True] * 3})
+        >>> model = gf.LinearRegression().fit(X, [151, 198, 208, 264, 271, 318])
+        >>> figure = model.plot()
+        >>> len(figure.axes)
+        1
+        """
         from glassfit.display.summary_plots import plot_block
 
         return plot_block(self._picture(name))
@@ -259,9 +374,9 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
     def _picture(self, name: Name | None) -> Picture:
         pictures = {b.name: b for b in self._blocks() if isinstance(b, Picture)}
         if not pictures:
-            raise GlassfitError("This model's summary has no picture; plot an explanation instead.")
+            raise GlassfitError("This model has no plot of its own. Use explain(X).plot() instead.")
         if name is not None and name not in pictures:
-            raise GlassfitError(f"There is no picture {name!r}. {did_you_mean(name, pictures)}")
+            raise GlassfitError(f"There is no plot {name!r}. {did_you_mean(name, pictures)}")
         return pictures[next(iter(pictures)) if name is None else str(name)]
 
     @property
@@ -271,7 +386,7 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
 
     @property
     def feature_names_in_(self) -> Any:
-        """The names of the columns given to `fit`, if they were all text."""
+        """The names of the columns given to `fit`. It exists only if they were all strings."""
         schema = self._fitted.schema
         if not (schema.named and all(isinstance(name, str) for name in schema.names)):
             raise AttributeError("The model was fitted on columns without names.")
@@ -303,56 +418,46 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
         return data_blocks(self._fitted.schema, self._reference())
 
     def _fit_rows(self, X: Any, y: Any, sample_weight: Any) -> Self:
-        partitioned = self._fits_partitions and is_partitioned(X)
-        fit = self._fit_partitions if partitioned else self._fit_in_memory
-        self._result = fit(X, y, sample_weight)
-        return self
-
-    def _fit_in_memory(self, X: Any, y: Any, sample_weight: Any) -> Fitted[State]:
-        frame, named = as_frame(X)
-        if categories := self._categories(list(frame.columns), y):
-            frame = frame.copy(deep=False)
-            for name in categories:
-                frame[name] = as_category(frame[name])
-        weights = as_weights(sample_weight, frame.index)
-        if len(frame) < 2:
-            raise GlassfitError(
-                f"A model needs at least 2 rows, and the table has {counted(len(frame), 'sample')}."
-            )
-        target, values = self._target_type.learn(y, frame.index, weights)
-        wanted = self._wanted_columns(list(frame.columns))
-        table, doubts = infer_table(frame, named, wanted, values, weights)
-        training = Training(table, target, values, weights)
-        for doubt in doubts:
-            training.caution(doubt)
-        state = self._fit(training)
-        return Fitted(
-            table.schema,
-            target,
-            len(table),
-            weights is not None,
-            fingerprint(table, values),
+        if self._fits_partitions and is_partitioned(X):
+            training = self._read_partitions(X, y, sample_weight)
+            fit = partial(self._fit_parts, training)
+        else:
+            in_memory = self._read_table(X, y, sample_weight)
+            training, fit = TrainingParts.whole(in_memory), partial(self._fit, in_memory)
+        fingerprint = defer_fingerprint(training)  # it shares a pass over the rows with the fit
+        state = fit()
+        self._result = Fitted(
+            training.schema,
+            training.target,
+            training.rows,
+            sample_weight is not None,
+            fingerprint(),
             tuple(training.remarks),
             state,
         )
+        return self
 
-    def _fit_partitions(self, X: Any, y: Any, sample_weight: Any) -> Fitted[State]:
+    def _read_table(self, X: Any, y: Any, sample_weight: Any) -> Training:
+        frame, named = as_frame(X)
+        names = list(frame.columns)
+        frame = with_categories(frame, self._categories(names, y))
+        weights = as_weights(sample_weight, frame.index)
+        check_rows(len(frame), "sample")  # scikit-learn's checks look for "1 sample"
+        target, values = self._target_type.learn(y, frame.index, weights)
+        table, problems = infer_table(frame, named, self._wanted_columns(names), values, weights)
+        training = Training(table, target, values, weights)
+        for problem in problems:
+            training.caution(problem)
+        return training
+
+    def _read_partitions(self, X: Any, y: Any, sample_weight: Any) -> TrainingParts:
         source = open_partitions(X, y, sample_weight)
-        # This imports Dask, which is now known to be there.
-        from glassfit.tables.partitions.partition_schema import survey_partitions
+        # This imports Dask, which is now known to be installed.
+        from glassfit.tables.partitions.partition_schema import infer_partitions
 
         categories = self._categories(source.names, source.like_y)
         wanted = self._wanted_columns(source.names)
-        training = survey_partitions(source, wanted, categories, self._target_type)
-        schema, rows = training.schema, training.rows
-        hashes = training.parts.defer(
-            lambda part: sample_hashes(part.table, part.y, part.start, rows), np.append
-        )
-        state = self._fit_parts(training)
-        weighted, remarks = sample_weight is not None, tuple(training.remarks)
-        return Fitted(
-            schema, training.target, rows, weighted, usable_hashes(hashes()), remarks, state
-        )
+        return infer_partitions(source, wanted, categories, self._target_type)
 
     def _code(self, X: Any) -> Table:
         table = self._fitted.schema.code(X, type(self).__name__)
@@ -364,9 +469,9 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
     def _over_batches(
         self, table: Table, task: str, work: Callable[[Floats, slice], Result], heavy: bool = False
     ) -> Iterator[tuple[slice, Result]]:
-        """Do `work` on each batch of coded rows; a table without rows is one empty batch.
+        """Apply `work` to each batch of coded rows. A table without rows is one empty batch.
 
-        Many batches of `heavy` work go to the current Dask client, if there is one.
+        Many batches of `heavy` work are sent to the current Dask client, if there is one.
         """
         cuts = list(batches(len(table), self._batch_rows())) or [slice(0, 0)]
 
@@ -375,7 +480,7 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
                 report_progress(f"{task} row {rows.start:,} of {len(table):,}")
                 yield table.values(rows), rows
 
-        if heavy and len(cuts) >= _FEWEST_BATCHES_TO_SPREAD and not self._spreads_own_work():
+        if heavy and len(cuts) >= _MIN_BATCHES_FOR_CLUSTER and not self._spreads_own_work():
             return zip(cuts, map_tasks(lambda do, job: do(*job), work, jobs()), strict=True)
         return zip(cuts, starmap(work, jobs()), strict=True)
 
@@ -390,7 +495,9 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
             return self._reference()
         if not self._takes_any_reference:
             raise GlassfitError(
-                f"The reference row of a {type(self).__name__} is part of its fit.", "reference"
+                f"The reference row of a {type(self).__name__} is part of its fit and cannot be "
+                "changed.",
+                "reference",
             )
         if isinstance(reference, pd.Series | dict):
             reference = pd.DataFrame([dict(reference)])

@@ -1,4 +1,4 @@
-"""The one type in which every model breaks its predictions down."""
+"""The type in which every model returns its explanations."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
@@ -22,47 +22,81 @@ Scale: TypeAlias = Literal["target", "log-odds", "log", "probability", "score"]
 
 
 def interval_factor(level: float, degrees_of_freedom: float = np.inf) -> float:
-    """Return how many standard deviations to each side make an interval of this level."""
+    """Return the half-width of an interval at this level, in standard errors."""
     check_level(level)
     return critical_t(level, degrees_of_freedom)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Explanation(Summarised):
-    """Predictions broken down by column: ``base + contributions.sum(axis=1) == output``.
+    """Predictions split into a base value and one contribution for each column.
+
+    Every model's `explain` method returns one. For each row,
+    `base + contributions.sum(axis=1) == output`.
 
     Attributes
     ----------
-    output, base : ndarray
-        One value a row: what is explained, and where the contributions start from.
+    output : ndarray of shape (n_rows,)
+        The quantity that is explained: the prediction, on the scale that `scale` names.
+    base : ndarray of shape (n_rows,)
+        The value to which the contributions are added.
     contributions : DataFrame
-        Rows × the user's columns. A categorical, or a number with its gap flag, is one column.
+        One row for each explained row, and one column for each of your columns. All the levels of a
+        categorical column count as one column, as do a number and its missing-value indicator.
     contributions_std : DataFrame or None
-        Their standard deviations, where the model has an honest figure and it was asked for.
-    weights, weights_std : DataFrame or None
-        Output units per unit of each numeric column (per day for dates), so that
-        ``contribution = weight × (value − reference)``. NaN where the value is missing.
-    contributions_covariance, weights_covariance : ndarray or None
-        Rows × columns × columns, in the order of those frames; only on request.
+        The standard errors of the contributions. `None` if the model gives no standard errors, or
+        with `explain(uncertainty=False)`.
+    contributions_covariance : ndarray of shape (n_rows, n_columns, n_columns) or None
+        Each row's covariance matrix of the contributions, with `explain(covariance=True)`.
+    weights : DataFrame or None
+        The change in the output per unit of each numeric column (per day for dates), so that
+        `contribution = weight × (value − reference)`. It is NaN where the value is missing, and
+        `None` if the model has no weights.
+    weights_std : DataFrame or None
+        The standard errors of the weights.
+    weights_covariance : ndarray of shape (n_rows, n_numeric, n_numeric) or None
+        Each row's covariance matrix of the weights, with `explain(covariance=True)`.
     values : DataFrame
-        The cells that were explained.
+        The input values of the explained rows.
     reference : Series
-        The row from which contributions are measured. All its own contributions are zero.
+        The reference row, from which contributions are measured. Its own contributions are zero.
     target : str
-        The name of what is predicted.
-    scale : str
-        What `output` is: "target" (it equals `predict`), "log-odds", "log", "probability" or
-        "score".
+        The name of the target.
+    scale : {"target", "log-odds", "log", "probability", "score"}
+        The scale of `output`. On the "target" scale, `output` equals the result of `predict`.
     method : str
-        How the breakdown arises, and whether it is the model itself or computed after the fact.
+        How the contributions were computed, and whether they are part of the model itself or were
+        derived from it afterwards (post hoc).
     evidence : Series or None
-        For each row, a tuple of dictionaries: the rules that fired, the tree path, the neighbours.
-    target_class, probability : Series and ndarray, or None
-        For a classifier, the class that each row's `output` is about, and its probability.
+        For each row, a tuple of dictionaries: the rules that applied, the path through the tree or
+        the nearest neighbours. `None` for other models.
+    target_class : Series or None
+        For a classifier, the class that each row's `output` refers to.
+    probability : ndarray of shape (n_rows,) or None
+        For a classifier, the predicted probability of that class.
     notes : Series of str
-        For each row: an unseen category, a filled gap, a value outside the training range.
+        For each row, any missing values, unseen levels and values outside the training range.
     degrees_of_freedom : float
-        Of the Student's t that turns standard deviations into intervals; infinite for the normal.
+        The degrees of freedom of the t distribution that turns standard errors into intervals.
+        It is infinite if the normal distribution is used.
+
+    See Also
+    --------
+    glassfit.Summary : A description of the model as a whole.
+
+    Examples
+    --------
+    >>> import glassfit as gf
+    >>> import pandas as pd
+    >>> X = pd.DataFrame({"area": [50, 60, 70, 80, 90, 100], "garden": [False, True] * 3})
+    >>> model = gf.LinearRegression().fit(X, [151, 198, 208, 264, 271, 318])
+    >>> explanation = model.explain(X)
+    >>> explanation.contributions.head(2).round(1)
+       area  garden
+    0 -75.0     0.0
+    1 -45.0    20.0
+    >>> print(explanation.base[:2].round(1), explanation.output[:2].round(1))
+    [225. 225.] [150. 200.]
     """
 
     output: Floats
@@ -88,9 +122,34 @@ class Explanation(Summarised):
         return len(self.output)
 
     def to_frame(self, level: float = 0.95) -> pd.DataFrame:
-        """Return the long table: row, column, value, contribution, lower, upper.
+        """Return the contributions in long format, with one line for each row and column.
 
-        `row` is the label in the frame's index. The bounds are NaN without standard deviations.
+        Parameters
+        ----------
+        level : float, default=0.95
+            The confidence level of the intervals.
+
+        Returns
+        -------
+        DataFrame
+            The columns are `row` (the label in the index of `X`), `column`, `value`,
+            `contribution`, `lower` and `upper`. The bounds are NaN if there are no standard errors.
+
+        See Also
+        --------
+        largest : One row's contributions, sorted by size.
+
+        Examples
+        --------
+        >>> import glassfit as gf
+        >>> import pandas as pd
+        >>> X = pd.DataFrame({"area": [50, 60, 70, 80, 90, 100], "garden": [False, True] * 3})
+        >>> model = gf.LinearRegression().fit(X, [151, 198, 208, 264, 271, 318])
+        >>> explanation = model.explain(X)
+        >>> explanation.to_frame().tail(2).round(1)
+            row  column value  contribution  lower  upper
+        10    5    area   100          75.0   68.7   81.3
+        11    5  garden  True          20.0   11.4   28.6
         """
         return self._long(slice(None), level)
 
@@ -98,15 +157,15 @@ class Explanation(Summarised):
         part = self.contributions.iloc[rows]
         contribution = part.to_numpy().ravel()
         std = np.nan if self.contributions_std is None else self.contributions_std.to_numpy()[rows]
-        reach = interval_factor(level, self.degrees_of_freedom) * np.ravel(std)
+        half_width = interval_factor(level, self.degrees_of_freedom) * np.ravel(std)
         return pd.DataFrame(
             {
                 "row": part.index.to_flat_index().repeat(part.shape[1]),
                 "column": np.tile(part.columns.to_numpy(), len(part)),
                 "value": self.values.iloc[rows].to_numpy().ravel(),
                 "contribution": contribution,
-                "lower": contribution - reach,
-                "upper": contribution + reach,
+                "lower": contribution - half_width,
+                "upper": contribution + half_width,
             }
         )
 
@@ -118,7 +177,31 @@ class Explanation(Summarised):
         return row % len(self)
 
     def subject(self, row: int = 0) -> str:
-        """Say in words what one row's `output` is, such as "log-odds of sex = female"."""
+        """Describe what a row's `output` measures, such as "log-odds of sex = female".
+
+        Parameters
+        ----------
+        row : int, default=0
+            The position of the row, counted from 0.
+
+        Returns
+        -------
+        str
+            The target's name, with the scale and the class where they apply.
+
+        See Also
+        --------
+        largest : The contributions to that output.
+
+        Examples
+        --------
+        >>> import glassfit as gf
+        >>> import pandas as pd
+        >>> passed = pd.Series(["no", "no", "yes", "no", "yes", "yes"], name="passed")
+        >>> X = pd.DataFrame({"hours": [1, 2, 3, 4, 5, 6]})
+        >>> gf.NaiveBayesClassifier().fit(X, passed).explain(X).subject()
+        'log-odds of passed = yes'
+        """
         what = self.target
         if self.target_class is not None:
             what += f" = {self.target_class.iloc[self._position(row)]}"
@@ -136,21 +219,40 @@ class Explanation(Summarised):
         return [Grid(title, tuple(map(str, lines[0])), cells)]
 
     def largest(self, row: int = 0, *, top: int | None = None, level: float = 0.95) -> pd.DataFrame:
-        """Return one row's contributions, largest first, with all past the `top` added up last.
+        """Return one row's contributions, sorted from the largest absolute value to the smallest.
 
         Parameters
         ----------
-        row : int
-            The row's position, from 0.
-        top : int, optional
-            How many columns to show singly; all by default. The remainder has no interval.
-        level : float
-            Of the intervals.
+        row : int, default=0
+            The position of the row, counted from 0.
+        top : int, default=None
+            The number of columns to list. The others are added up in a last line, which has no
+            interval. The default lists every column.
+        level : float, default=0.95
+            The confidence level of the intervals.
 
         Returns
         -------
         DataFrame
-            With column, value, reference, contribution, lower and upper. The first three are text.
+            The columns are `column`, `value` and `reference`, which are text, and `contribution`,
+            `lower` and `upper`.
+
+        See Also
+        --------
+        plot : Draw the same table.
+        to_frame : The contributions of all rows.
+
+        Examples
+        --------
+        >>> import glassfit as gf
+        >>> import pandas as pd
+        >>> X = pd.DataFrame({"area": [50, 60, 70, 80, 90, 100], "garden": [False, True] * 3})
+        >>> model = gf.LinearRegression().fit(X, [151, 198, 208, 264, 271, 318])
+        >>> explanation = model.explain(X)
+        >>> explanation.largest(row=5, top=1).round(1)
+                   column value reference  contribution  lower  upper
+        0            area   100        75          75.0   68.7   81.3
+        1  1 other column                          20.0    NaN    NaN
         """
         row = self._position(row)
         table = self._long(slice(row, row + 1), level).drop(columns="row")
@@ -172,13 +274,72 @@ class Explanation(Summarised):
         return table
 
     def plot(self, row: int = 0, *, top: int | None = 12, level: float = 0.95) -> "Figure":
-        """Draw one row's contributions with error bars. The arguments are as for `largest`."""
+        """Draw one row's contributions as bars, with error bars if there are standard errors.
+
+        Parameters
+        ----------
+        row : int, default=0
+            The position of the row, counted from 0.
+        top : int or None, default=12
+            The number of columns to draw. The others are added up in a last bar. `None` draws all.
+        level : float, default=0.95
+            The confidence level of the error bars.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The figure. Save it with its `savefig` method.
+
+        See Also
+        --------
+        largest : The same numbers as a table.
+        plot_effects : The contributions of all rows.
+
+        Examples
+        --------
+        >>> import glassfit as gf
+        >>> import pandas as pd
+        >>> X = pd.DataFrame({"area": [50, 60, 70, 80, 90, 100], "garden": [False, True] * 3})
+        >>> model = gf.LinearRegression().fit(X, [151, 198, 208, 264, 271, 318])
+        >>> explanation = model.explain(X)
+        >>> figure = explanation.plot(row=5)
+        >>> [label.get_text() for label in figure.axes[0].get_yticklabels()]
+        ['area = 100', 'garden = True']
+        """
         from glassfit.display.contribution_plots import plot_contributions
 
         return plot_contributions(self, row, top, level)
 
     def plot_effects(self, row: int | None = None, *, top: int = 15) -> "Figure":
-        """Draw the spread of the `top` columns' contributions over all rows, and mark one `row`."""
+        """Draw the distribution of each column's contributions over all rows, as box plots.
+
+        Parameters
+        ----------
+        row : int, default=None
+            The position of a row to mark, counted from 0. By default no row is marked.
+        top : int, default=15
+            The number of columns to draw, starting from the most important.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The figure. Save it with its `savefig` method.
+
+        See Also
+        --------
+        plot : The contributions of one row.
+
+        Examples
+        --------
+        >>> import glassfit as gf
+        >>> import pandas as pd
+        >>> X = pd.DataFrame({"area": [50, 60, 70, 80, 90, 100], "garden": [False, True] * 3})
+        >>> model = gf.LinearRegression().fit(X, [151, 198, 208, 264, 271, 318])
+        >>> explanation = model.explain(X)
+        >>> figure = explanation.plot_effects(row=5)
+        >>> [label.get_text() for label in figure.axes[0].get_yticklabels()]
+        ['area', 'garden']
+        """
         from glassfit.display.effect_plots import plot_effects
 
         check_count("top", top)
@@ -186,21 +347,97 @@ class Explanation(Summarised):
         return plot_effects(self, row, top)
 
     def plot_weights(self, column: Name, *, level: float = 0.95) -> "Figure":
-        """Draw one numeric column's weight against its value over all rows, with a band."""
+        """Draw a numeric column's weight against its value for all rows, with a confidence band.
+
+        This shows how a GPX model's local slope changes. The explanation must have `weights`.
+
+        Parameters
+        ----------
+        column : str or int
+            The name of a numeric column.
+        level : float, default=0.95
+            The confidence level of the band.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The figure. Save it with its `savefig` method.
+
+        See Also
+        --------
+        plot_effects : The contributions of all columns.
+
+        Examples
+        --------
+        >>> import glassfit as gf
+        >>> import pandas as pd
+        >>> X = pd.DataFrame({"area": [50, 60, 70, 80, 90, 100], "garden": [False, True] * 3})
+        >>> model = gf.LinearRegression().fit(X, [151, 198, 208, 264, 271, 318])
+        >>> explanation = model.explain(X)
+        >>> explanation.plot_weights("area").axes[0].get_xlabel()
+        'area (the reference is 75)'
+        """
         from glassfit.display.weight_plots import plot_weights
 
         return plot_weights(self, column, level)
 
     def plot_image(self, row: int = 0, shape: tuple[int, int] | None = None) -> "Figure":
-        """Draw one row's values, weights and contributions as images, square by default."""
+        """Draw one row's values, weights and contributions as images, when the columns are pixels.
+
+        Parameters
+        ----------
+        row : int, default=0
+            The position of the row, counted from 0.
+        shape : tuple of (int, int), default=None
+            The height and width of the image. The default is a square.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The figure. Save it with its `savefig` method.
+
+        See Also
+        --------
+        plot : The same contributions as bars.
+
+        Examples
+        --------
+        >>> import glassfit as gf
+        >>> import numpy as np
+        >>> random = np.random.default_rng(0)
+        >>> pixels = random.random((100, 6))
+        >>> y = pixels[:, 0] + random.normal(0, 0.1, 100)
+        >>> explanation = gf.LinearRegression().fit(pixels, y).explain(pixels)
+        >>> explanation.plot_image(row=0, shape=(2, 3)).axes[0].images[0].get_array().shape
+        (2, 3)
+        """
         from glassfit.display.weight_plots import plot_image
 
         return plot_image(self, self._position(row), shape)
 
     def to_shap(self) -> Any:
-        """Return a `shap.Explanation`, so that shap's plots work. It needs the shap package.
+        """Convert to a `shap.Explanation`, for use with shap's plots. shap must be installed.
 
-        The numbers stay this model's contributions; they do not become Shapley values.
+        The numbers are still this model's contributions. They are not converted to Shapley values.
+
+        Returns
+        -------
+        shap.Explanation
+            The contributions, the base values and the input values.
+
+        See Also
+        --------
+        to_frame : The contributions as a pandas frame.
+
+        Examples
+        --------
+        >>> import glassfit as gf
+        >>> import pandas as pd
+        >>> X = pd.DataFrame({"area": [50, 60, 70, 80, 90, 100], "garden": [False, True] * 3})
+        >>> model = gf.LinearRegression().fit(X, [151, 198, 208, 264, 271, 318])
+        >>> explanation = model.explain(X)
+        >>> explanation.to_shap().feature_names  # doctest: +SKIP
+        ['area', 'garden']
         """
         return to_shap(self)
 
@@ -219,7 +456,7 @@ class Explanation(Summarised):
                 blocks.append(Note(self.notes.iloc[row], caution=True))
         if len(self) > rows:
             blocks.append(
-                Note(f"to_frame() has these and {counted(len(self) - rows, 'more row')}.")
+                Note(f"Use to_frame() to see the other {counted(len(self) - rows, 'row')}.")
             )
         return Summary(
             f"Explanation of {self.target} for {counted(len(self), 'row')}", tuple(blocks)

@@ -1,4 +1,4 @@
-"""Checks of the options that users set, with errors that say what is allowed."""
+"""Validation of the options that users set, with errors that say what is allowed."""
 
 import math
 from collections.abc import Collection
@@ -9,13 +9,13 @@ from glassfit.errors import GlassfitError, listing
 
 
 def check_choice(option: str, value: Any, choices: Collection[Any]) -> None:
-    """Refuse a value that is not one of `choices`."""
+    """Raise an error unless the value is one of `choices`."""
     if not isinstance(value, str | bool | None) or value not in choices:
         raise GlassfitError(f"{option} must be one of {listing(choices)}, not {value!r}.", option)
 
 
 def check_count(option: str, value: Any, least: int = 1) -> None:
-    """Refuse a value that is not a whole number of at least `least`."""
+    """Raise an error unless the value is a whole number of at least `least`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise GlassfitError(
             f"{option} must be a whole number of at least {least}, not {value!r}.", option
@@ -23,7 +23,7 @@ def check_count(option: str, value: Any, least: int = 1) -> None:
 
 
 def check_level(level: Any) -> None:
-    """Refuse an interval's level that is not a probability."""
+    """Raise an error unless an interval's level lies strictly between 0 and 1."""
     if not isinstance(level, Real) or not 0 < float(level) < 1:
         raise GlassfitError(
             f"level must lie between 0 and 1, such as 0.95, not {level!r}.", "level"
@@ -31,7 +31,7 @@ def check_level(level: Any) -> None:
 
 
 def checked_smoothing(value: Any, *, zero: bool) -> float:
-    """Return a finite number of rows imagined in each count, which may be none only with `zero`."""
+    """Return a valid pseudo-count for additive smoothing. `zero` says whether 0 is allowed."""
     number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
     if not (0 < number < math.inf or (zero and number == 0)):
         least = "of at least 0" if zero else "above 0"

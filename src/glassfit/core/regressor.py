@@ -1,4 +1,4 @@
-"""The bases of the models whose target is a number."""
+"""The base classes of the models whose target is numeric."""
 
 from abc import abstractmethod
 from typing import Any, ClassVar, Literal, TypeAlias
@@ -23,7 +23,7 @@ Kind: TypeAlias = Literal["prediction", "mean"]
 
 
 class Regressor(RegressorMixin, Estimator[State]):  # type: ignore[misc]
-    """A model of a numeric target, with intervals."""
+    """The base class of models that predict a numeric target, with intervals."""
 
     _task: ClassVar[Task] = "regression"
     _target_type = Amount
@@ -31,14 +31,14 @@ class Regressor(RegressorMixin, Estimator[State]):  # type: ignore[misc]
 
     @abstractmethod
     def _output(self, values: Floats) -> Floats:
-        """Give the output that is explained, for a batch of coded rows."""
+        """Return the output that is explained, for a batch of coded rows."""
 
     @abstractmethod
     def _std(self, values: Floats, kind: Kind, weights: Floats | None) -> Floats:
-        """Give the standard deviation of a new row about its prediction, or that of the mean."""
+        """Return the standard deviation of a new observation, or the mean's standard error."""
 
     def _prediction(self, values: Floats) -> Floats:
-        """Give the output in the target's units, if it is on another scale."""
+        """Return the output in the target's units. Override it if there is a link function."""
         return self._output(values)
 
     def _scale(self) -> Scale:
@@ -53,17 +53,41 @@ class Regressor(RegressorMixin, Estimator[State]):  # type: ignore[misc]
     def _bounds(
         self, values: Floats, level: float, kind: Kind, weights: Floats | None
     ) -> tuple[Floats, Floats, Floats]:
-        """Give the predictions with their lower and upper bounds."""
+        """Return the predictions with their lower and upper bounds."""
         output = self._prediction(values)
-        reach = interval_factor(level, self._degrees_of_freedom()) * self._std(
-            values, kind, weights
-        )
-        return output, output - reach, output + reach
+        factor = interval_factor(level, self._degrees_of_freedom())
+        half_width = factor * self._std(values, kind, weights)
+        return output, output - half_width, output + half_width
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
-        """Predict each row, in the target's units.
+        """Predict the target for each row.
 
-        With `return_std`, return also the standard deviation of a new row, noise included.
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_rows, n_columns)
+            The rows to predict. A frame's columns are matched by name, an array's by position.
+        return_std : bool, default=False
+            Whether to return also the standard deviation of a new observation, including noise.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,), or a pair of them
+            The predictions, in the target's units. With `return_std=True`, the pair of the
+            predictions and their standard deviations.
+
+        See Also
+        --------
+        predict_interval : Predict with lower and upper bounds.
+        explain : Split predictions into the contributions of the columns.
+
+        Examples
+        --------
+        >>> import glassfit as gf
+        >>> import pandas as pd
+        >>> X = pd.DataFrame({"area": [50, 60, 70, 80, 90, 100], "garden": [False, True] * 3})
+        >>> model = gf.LinearRegression().fit(X, [151, 198, 208, 264, 271, 318])
+        >>> model.predict(X.head(2)).round(1)
+        array([150., 200.])
         """
         table = self._code(X)
         output = self._joined(table, lambda values, _: self._prediction(values))
@@ -74,18 +98,40 @@ class Regressor(RegressorMixin, Estimator[State]):  # type: ignore[misc]
     def predict_interval(
         self, X: Any, level: float = 0.95, kind: Kind = "prediction", *, sample_weight: Any = None
     ) -> pd.DataFrame:
-        """Return a frame of `prediction`, `lower` and `upper`, with the index of X.
+        """Predict the target for each row, with a prediction interval or a confidence interval.
 
         Parameters
         ----------
-        X : DataFrame or array
-            Frames are matched by column name.
-        level : float
+        X : DataFrame or array of shape (n_rows, n_columns)
+            The rows to predict. A frame's columns are matched by name, an array's by position.
+        level : float, default=0.95
             The share of cases that the interval should cover.
-        kind : {"prediction", "mean"}
-            For a new row, noise included; or for the average of such rows.
-        sample_weight : array of shape (rows,), optional
-            The new rows' weights, for a model that was fitted with weights.
+        kind : {"prediction", "mean"}, default="prediction"
+            "prediction" is the interval for a new observation, including noise. "mean" is the
+            confidence interval for the average target of such rows; not every model has one.
+        sample_weight : array-like of shape (n_rows,), default=None
+            The weights of the new rows, for a model that was fitted with weights.
+
+        Returns
+        -------
+        DataFrame
+            The columns `prediction`, `lower` and `upper`, with the index of `X`.
+
+        See Also
+        --------
+        predict : The predictions alone.
+        glassfit.evaluate : Measure how often the intervals cover the actual values.
+
+        Examples
+        --------
+        >>> import glassfit as gf
+        >>> import pandas as pd
+        >>> X = pd.DataFrame({"area": [50, 60, 70, 80, 90, 100], "garden": [False, True] * 3})
+        >>> model = gf.LinearRegression().fit(X, [151, 198, 208, 264, 271, 318])
+        >>> model.predict_interval(X.head(2)).round(1)
+           prediction  lower  upper
+        0       150.0  137.3  162.7
+        1       200.0  187.3  212.7
         """
         check_level(level)
         check_choice("kind", kind, ("prediction", "mean"))
@@ -103,11 +149,11 @@ class Regressor(RegressorMixin, Estimator[State]):  # type: ignore[misc]
 
 
 class ConformalRegressor(Regressor[State]):
-    """A model without a theory of its own errors, whose intervals come from held-out residuals."""
+    """A regressor with no model of its errors. Its intervals come from held-out residuals."""
 
     @abstractmethod
     def _errors(self) -> Errors:
-        """Give the errors that the whole procedure made on rows left out of its fit."""
+        """Return the errors of the whole fitting procedure on held-out rows."""
 
     def _std(self, values: Floats, kind: Kind, weights: Floats | None) -> Floats:
         return np.full(len(values), self._errors().rms)
@@ -117,19 +163,19 @@ class ConformalRegressor(Regressor[State]):
     ) -> tuple[Floats, Floats, Floats]:
         if kind == "mean":
             raise GlassfitError(
-                f"A {type(self).__name__} has no honest interval for the mean, only for a new row.",
+                f"A {type(self).__name__} has no valid interval for the mean, only for a new row.",
                 "kind",
             )
-        output, reach = self._prediction(values), self._errors().reach(level)
-        return output, output - reach, output + reach
+        output, half_width = self._prediction(values), self._errors().reach(level)
+        return output, output - half_width, output + half_width
 
     def _target_blocks(self) -> list[Block]:
         errors = self._errors()
         return [
             Note(
-                "Prediction intervals are cross-conformal: they come from the errors on rows left "
-                f"out of the fit, whose RMSE is {format_number(errors.rms)}. At 95% they reach "
-                f"{format_number(errors.reach(0.95))} to each side for every row, so they hold on "
-                "average and not for each kind of row."
+                "Prediction intervals are cross-conformal: they come from the errors on held-out "
+                f"rows, whose RMSE is {format_number(errors.rms)}. The 95% interval is the "
+                f"prediction ± {format_number(errors.reach(0.95))} for every row, so its coverage "
+                "is right on average but may be too high or too low for some kinds of row."
             )
         ]

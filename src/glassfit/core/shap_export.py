@@ -1,4 +1,4 @@
-"""An explanation in the form that the shap package plots."""
+"""Convert an explanation to the type that the shap package plots."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def to_shap(explanation: "Explanation") -> Any:
-    """Return a `shap.Explanation`: numbers to colour by in `data`, the cells in `display_data`."""
+    """Return a `shap.Explanation`. Its `data` sets colours and its `display_data` sets labels."""
     try:
         import shap
     except ImportError as error:

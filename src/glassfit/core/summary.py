@@ -1,6 +1,6 @@
-"""A fitted model's account of itself, as blocks from a small closed set.
+"""The summary of a fitted model, and the few types of block that it is made of.
 
-Whatever shows a summary (the terminal, a notebook, the report) knows these blocks and no model.
+The terminal, notebooks and the report can show these blocks, so they need no code for each model.
 """
 
 from abc import ABC, abstractmethod
@@ -19,7 +19,7 @@ _CELL_WIDTH = 60
 
 
 def align(rows: list[list[str]], to_right: list[bool]) -> list[str]:
-    """Pad cells into columns as wide as a terminal shows them, and return the indented lines."""
+    """Pad the cells so that their columns line up in a terminal, and return indented lines."""
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     lines = []
     for row in rows:
@@ -72,7 +72,7 @@ class Grid:
 
 @dataclass(frozen=True)
 class Intervals:
-    """Labelled estimates of one `quantity` with their intervals. `plot(name)` draws them."""
+    """Labelled estimates of one `quantity`, with their intervals. `plot(name)` draws them."""
 
     name: str
     title: str
@@ -102,7 +102,7 @@ class Intervals:
 
 @dataclass(frozen=True)
 class Line:
-    """One line of a `Curve`, perhaps with a band."""
+    """One line of a `Curve`, with an optional confidence band."""
 
     label: str
     y: Floats
@@ -112,9 +112,9 @@ class Line:
 
 @dataclass(frozen=True)
 class Curve:
-    """Lines over a common x, the most important first. `plot(name)` draws them.
+    """Lines that share their x values, the most important first. `plot(name)` draws them.
 
-    `chosen` marks one x, and `discrete` says that x is a count.
+    `chosen` is an x value to mark, and `discrete` says that x takes whole numbers.
     """
 
     name: str
@@ -128,7 +128,7 @@ class Curve:
     discrete: bool = False
 
     def text_form(self) -> str:
-        """Return how to see the block."""
+        """Return a sentence that says how to draw the curve."""
         return f"{self.title}: see plot({self.name!r})."
 
     def html_form(self) -> str:
@@ -138,7 +138,7 @@ class Curve:
 
 @dataclass(frozen=True)
 class Node:
-    """A node of a `Tree`: the `condition` that leads to it from its parent, and what it says."""
+    """A node of a `Tree`. `condition` leads to it from its parent, and `text` describes it."""
 
     depth: int
     condition: str
@@ -173,7 +173,31 @@ Block: TypeAlias = Note | Grid | Picture
 
 @dataclass(frozen=True, repr=False)
 class Summary:
-    """A titled run of blocks, which prints as text and shows as tables in a notebook."""
+    """A description of a fitted model, which prints as text and shows as tables in a notebook.
+
+    Every model's `summary` method returns one. It lists the warnings from the fit, what the model
+    learned, and how each column was treated. It is meant for reading: to use the numbers in code,
+    take them from the model's attributes, such as `coefficients_`.
+
+    See Also
+    --------
+    glassfit.Explanation : The contributions to individual predictions.
+    glassfit.report : An HTML report that also measures accuracy.
+
+    Examples
+    --------
+    >>> import glassfit as gf
+    >>> import pandas as pd
+    >>> X = pd.DataFrame({"area": [50, 60, 70, 80, 90, 100], "garden": [False, True] * 3})
+    >>> model = gf.LinearRegression().fit(X, [151, 198, 208, 264, 271, 318])
+    >>> print(model.summary())
+    Linear ... of y, fitted on 6 rows
+    ...
+    Columns
+      column  kind      missing  reference  values seen
+      area    number          0  75         50 to 100
+      garden  category        0  False      'False', 'True'
+    """
 
     _title: str
     _blocks: tuple[Block, ...]
@@ -189,7 +213,7 @@ class Summary:
 
 
 class Summarised(ABC):
-    """A result that prints, and shows in a notebook, as its summary does."""
+    """A result that prints as its summary, and shows as its summary in a notebook."""
 
     @abstractmethod
     def _summary(self) -> Summary: ...

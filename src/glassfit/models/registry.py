@@ -1,6 +1,6 @@
-"""Every model by name. The layers above reach models only through here.
+"""The list of all models. The layers above `models` find a model only through this module.
 
-Nothing heavy is imported until a model is asked for, so the command line can list the names.
+A model is imported only when it is needed, so the command line can list the names quickly.
 """
 
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Entry:
-    """A model's name on the command line, its module and its class, which saved files name."""
+    """A model's name on the command line, its module, and its class name, used in saved files."""
 
     name: str
     module: str
@@ -28,7 +28,7 @@ class Entry:
         return getattr(import_module(f"glassfit.models.{self.module}"), self.class_name)
 
 
-# From the simplest to explain to the hardest, which is how `compare` chooses among ties.
+# Ordered from the simplest to explain to the hardest. `compare` breaks ties in this order.
 ENTRIES = (
     Entry("linear", "linear.linear_regression", "LinearRegression"),
     Entry("logistic", "glm.logistic_regression", "LogisticRegression", "classification"),
@@ -52,27 +52,27 @@ ENTRIES = (
 )
 NAMES = tuple(dict.fromkeys(entry.name for entry in ENTRIES))
 DEFAULT = "gpx"
-# What `glassfit compare` tries unless told.
+# The models that `glassfit compare` tries by default.
 COMPARED = {
     "regression": ("linear", "lasso", "tree", "gam", "gpx"),
     "classification": ("logistic", "tree", "gam", "gpx"),
 }
-# What a report tries as "a linear model". Ridge stays sound with many columns.
+# The linear model that a report compares with. Ridge regression is stable with many columns.
 LINEAR = {"regression": "ridge", "classification": "logistic"}
 
 
 def tasks_of(name: str) -> "list[Task]":
-    """Return what the model that the command line calls `name` can do."""
+    """Return the tasks (regression, classification) of the model with this command-line name."""
     if name not in NAMES:
         raise GlassfitError(f"There is no model called {name!r}. {did_you_mean(name, NAMES)}")
     return [entry.task for entry in ENTRIES if entry.name == name]
 
 
 def by_name(name: str, task: "Task") -> "type[Estimator[Any]]":
-    """Return that model's class for a task."""
+    """Return the class of the model with this command-line name, for a task."""
     if task not in tasks_of(name):
         others = ", ".join(entry.name for entry in ENTRIES if entry.task == task)
-        raise GlassfitError(f"The model {name} does not do {task}; these do: {others}.")
+        raise GlassfitError(f"The model {name} does not do {task}. These do: {others}.")
     return next(entry.load() for entry in ENTRIES if (entry.name, entry.task) == (name, task))
 
 
@@ -82,14 +82,14 @@ def by_class_name(class_name: str) -> "type[Estimator[Any]] | None":
 
 
 def complexity(model_type: type) -> int:
-    """Rank a model by how hard it is to explain. One from elsewhere comes last."""
+    """Rank a model by how hard it is to explain. A model from another library comes last."""
     names = [entry.class_name for entry in ENTRIES]
     own = model_type.__module__.startswith("glassfit.") and model_type.__name__ in names
     return names.index(model_type.__name__) if own else len(names)
 
 
 def catalogue() -> list[tuple[str, ...]]:
-    """Return a header and a row for each name, from what the models declare."""
+    """Return a table of the models and their traits: a header, then one row for each name."""
     from glassfit.core.fitted_model import ModelClass
 
     rows: list[tuple[str, ...]] = [

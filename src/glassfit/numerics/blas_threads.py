@@ -1,7 +1,7 @@
-"""Hold BLAS to one thread, safely from several Python threads at once.
+"""Limit BLAS to one thread, in a way that is safe to use from several Python threads at once.
 
-Its threads meet at every column of a factorisation. On a narrow matrix that costs more than they
-save, and on a busy machine it slows even a wide QR some thirtyfold.
+BLAS threads synchronise at every column of a factorisation. On a narrow matrix that costs more than
+it saves, and on a busy machine it makes even a wide QR factorisation about 30 times slower.
 """
 
 import threading
@@ -16,7 +16,7 @@ _lock, _limit, _holders = threading.Lock(), ExitStack(), 0
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """The setting is the whole process's, so the first in sets it and the last out restores it."""
+    """The limit is process-wide, so the first caller sets it and the last to leave lifts it."""
     global _holders
     with _lock:
         if not _holders:

@@ -1,4 +1,4 @@
-"""Prediction intervals from the errors that a procedure made on rows left out of its fit."""
+"""Cross-conformal prediction intervals, from a fitting procedure's errors on held-out rows."""
 
 from dataclasses import dataclass
 
@@ -12,9 +12,10 @@ _MOST_KEPT = 2_000
 
 @dataclass(frozen=True)
 class Errors:
-    """Absolute out-of-fold errors in ascending order, each with the share of all that it tops.
+    """The empirical distribution of the absolute held-out errors.
 
-    `distinct` counts the different rows behind them, and `rms` is their root mean square.
+    `sizes` holds errors in ascending order, and `shares` the cumulative share of errors up to each.
+    `distinct` is the number of distinct rows, and `rms` is the root mean square error.
     """
 
     saved_name = "Errors"
@@ -25,9 +26,9 @@ class Errors:
     rms: float
 
     def reach(self, level: float) -> float:
-        """Return the half-width that holds a new row at this level (cross-conformal prediction).
+        """Return the half-width of the prediction interval at this level.
 
-        A level too high for so few rows to show falls back on Student's t.
+        If there are too few rows to estimate so high a quantile, use the t distribution instead.
         """
         if not len(self.sizes):
             return np.nan
@@ -38,7 +39,7 @@ class Errors:
 
 
 def summarise_errors(residuals: Floats, distinct: int) -> Errors:
-    """Keep a bounded number of quantiles of the residuals' sizes, most finely in the upper tail."""
+    """Keep a limited number of quantiles of the absolute residuals, most of them in the tail."""
     sizes, count = np.sort(np.abs(residuals)), len(residuals)
     if count <= _MOST_KEPT:
         ranks = np.arange(1, count + 1)

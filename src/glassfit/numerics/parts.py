@@ -1,8 +1,8 @@
-"""Rows held in parts, of which a fit sees only merged summaries.
+"""Map and reduce over rows that are held in parts. A fit sees only the merged summaries.
 
-A table in memory is one part, so the same fitting code serves it and a table spread over machines.
-The functions given to these methods may be pickled and run more than once. So they change nothing
-that they are given, and refer to no rows but those of their own part.
+A table in memory is a single part, so the same code fits it and a table spread over many machines.
+The functions passed to these methods may be pickled, and may run more than once. So they must not
+modify their arguments, or refer to any rows outside their own part.
 """
 
 from abc import ABC, abstractmethod
@@ -19,26 +19,26 @@ class Parts(ABC, Generic[P]):
 
     @abstractmethod
     def map(self, change: Callable[[P], R]) -> "Parts[R]":
-        """Return the changed parts."""
+        """Apply a function to each part."""
 
     @abstractmethod
     def defer(self, work: Callable[[P], R], merge: Callable[[R, R], R]) -> Callable[[], R]:
-        """Promise a `fold`, which may share the next pass over the rows, whatever that is for."""
+        """Schedule a `fold` to share the next pass over the rows. Call the result for its value."""
 
     @abstractmethod
     def regroup(
         self, deal: Callable[[P, int], Sequence[R]], merge: Callable[[R, R], R]
     ) -> "Parts[R]":
-        """Deal each part into a given number of pieces. New part k merges every k-th piece."""
+        """Shuffle: `deal` splits each part into n chunks, and new part k merges every chunk k."""
 
     def fold(self, work: Callable[[P], R], merge: Callable[[R, R], R]) -> R:
-        """Summarise each part and merge the summaries, earlier with later, in one pass."""
+        """Summarise each part and merge the summaries in order, in one pass (map-reduce)."""
         return self.defer(work, merge)()
 
 
 @dataclass(frozen=True)
 class Whole(Parts[P]):
-    """A single part that is at hand."""
+    """A single part that is in memory."""
 
     part: P
 
@@ -56,5 +56,5 @@ class Whole(Parts[P]):
 
 
 def add_each(a: tuple[Any, ...], b: tuple[Any, ...]) -> tuple[Any, ...]:
-    """Merge tuples of sums. Boolean arrays merge by `or`."""
+    """Add two tuples element by element. Boolean arrays are combined with `or`."""
     return tuple(x + y for x, y in zip(a, b, strict=True))

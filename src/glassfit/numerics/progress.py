@@ -1,4 +1,4 @@
-"""How long work says where it has got to, without knowing who listens."""
+"""Progress messages from long computations, which need not know how they are displayed."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -28,7 +28,7 @@ def listening(listener: Listener) -> Iterator[None]:
 
 @contextmanager
 def stage(title: str) -> Iterator[None]:
-    """Put `title` before the progress of the enclosed work."""
+    """Prefix the progress messages of the enclosed work with `title`."""
     outer = _listener.get() or (lambda text: None)
     outer(title)
     with listening(lambda text: outer(f"{title}: {text}")):

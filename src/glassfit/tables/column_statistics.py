@@ -1,4 +1,4 @@
-"""What some rows show of each column, in a form that merges with what other rows show."""
+"""Statistics of each column, in a form that can be merged across partitions."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -19,8 +19,8 @@ _CELLS_IN_CACHE = 100_000
 
 
 @dataclass(frozen=True)
-class Amounts:
-    """A column of numbers or times. `total` is the weighted sum, over rows of weight `mass`."""
+class NumericStatistics:
+    """Statistics of a numeric or date column. The weighted mean is `total / mass`."""
 
     unit: Unit
     low: float
@@ -30,8 +30,8 @@ class Amounts:
     gaps: int
     precision: float
 
-    def merge(self, other: "Amounts") -> "Amounts":
-        return Amounts(
+    def merge(self, other: "NumericStatistics") -> "NumericStatistics":
+        return NumericStatistics(
             self.unit,
             float(np.fmin(self.low, other.low)),
             float(np.fmax(self.high, other.high)),
@@ -43,11 +43,12 @@ class Amounts:
 
 
 @dataclass(frozen=True)
-class Tally:
-    """A column of levels, with the `rows` and the weight (`mass`) of each and then of the gaps.
+class LevelCounts:
+    """The number of `rows` and the total weight (`mass`) of each level, then of the missing values.
 
-    `declared` has a pandas categorical's levels in their order, and is otherwise None. A tally
-    that is `cut` has lost some levels, being over the limit anyway, and its counts are too low.
+    `declared` holds a pandas categorical's levels in their order, and is None for other columns.
+    `cut` means that the column is over the limit on levels and some were dropped, so the counts are
+    too low.
     """
 
     levels: list[Level]
@@ -61,16 +62,16 @@ class Tally:
     def gaps(self) -> int:
         return int(self.rows[-1])
 
-    def bounded(self) -> "Tally":
-        """Return a tally that is small even if every row has a level of its own."""
+    def bounded(self) -> "LevelCounts":
+        """Drop the levels past the limit, so that the counts stay small for an identifier."""
         if len(self.levels) <= MAX_LEVELS + 1:
             return self
         kept = np.r_[: MAX_LEVELS + 1, -1]
         levels, declared = self.levels[: MAX_LEVELS + 1], self.declared and []
-        return Tally(levels, self.rows[kept], self.mass[kept], declared, True, cut=True)
+        return LevelCounts(levels, self.rows[kept], self.mass[kept], declared, True, cut=True)
 
-    def merge(self, other: "Tally") -> "Tally":
-        """Levels stay sorted, unless a part declares another order; then the earlier part rules."""
+    def merge(self, other: "LevelCounts") -> "LevelCounts":
+        """Add the counts. Levels are sorted, unless a part declares an order; the earlier wins."""
         levels, declared = [*self.levels, *other.levels], None
         if self.declared is not None or other.declared is not None:
             declared = list(dict.fromkeys([*(self.declared or ()), *(other.declared or ())]))
@@ -84,19 +85,19 @@ class Tally:
         rows = np.bincount(places, np.append(self.rows, other.rows)).astype(np.int64)
         mass = np.bincount(places, np.append(self.mass, other.mass)).astype(float)
         cut = self.cut or other.cut
-        return Tally(merged, rows, mass, declared, in_sorted_order, cut).bounded()
+        return LevelCounts(merged, rows, mass, declared, in_sorted_order, cut).bounded()
 
 
-Survey: TypeAlias = Amounts | Tally
+Statistics: TypeAlias = NumericStatistics | LevelCounts
 
 
-def tally(series: "pd.Series[Any]", weights: Floats | None) -> tuple[Tally, Cells]:
-    """Count a column's levels, and code it with the gaps after them."""
+def count_levels(series: "pd.Series[Any]", weights: Floats | None) -> tuple[LevelCounts, Cells]:
+    """Count a column's levels, and code it. Missing values get the code after the last level."""
     positions, levels = distinct_levels(series)
     codes = np.where(positions < 0, len(levels), positions).astype(np.int32)
     rows = np.bincount(codes, minlength=len(levels) + 1)
     mass = (rows if weights is None else np.bincount(codes, weights, len(rows))).astype(float)
-    found = Tally(levels, rows, mass, None, True)
+    found = LevelCounts(levels, rows, mass, None, True)
     if isinstance(series.dtype, pd.CategoricalDtype):
         # Levels without rows here may have some in another part, and need their place.
         every = series.dtype.categories
@@ -108,46 +109,48 @@ def tally(series: "pd.Series[Any]", weights: Floats | None) -> tuple[Tally, Cell
     return found, codes
 
 
-def survey_columns(
+def column_statistics(
     frame: pd.DataFrame,
     wanted: Sequence[Name],
     weights: Floats | None,
     as_levels: Collection[Name] = (),
-) -> tuple[dict[Name, Survey], dict[Name, Cells]]:
-    """Survey and code the `wanted` columns, taking those `as_levels` so whatever they hold."""
-    surveys: dict[Name, Survey] = {}
+) -> tuple[dict[Name, Statistics], dict[Name, Cells]]:
+    """Summarise and code the `wanted` columns. Those in `as_levels` are treated as categorical."""
+    statistics: dict[Name, Statistics] = {}
     cells: dict[Name, Cells] = {}
     units: dict[Name, Unit] = {}
     for name in wanted:
         if name not in as_levels and (measure := read_measure(frame[name])):
             units[name], cells[name] = measure
         else:
-            surveys[name], cells[name] = tally(frame[name], weights)
+            statistics[name], cells[name] = count_levels(frame[name], weights)
     if units:
-        surveys |= _amounts({name: cells[name] for name in units}, units, weights, frame.index)
-    return {name: surveys[name] for name in wanted}, cells
+        statistics |= _numeric_statistics(
+            {name: cells[name] for name in units}, units, weights, frame.index
+        )
+    return {name: statistics[name] for name in wanted}, cells
 
 
-def merge_surveys(a: Survey | None, b: Survey | None) -> Survey | None:
-    """Merge two surveys of a column; None if they disagree about what kind of column it is."""
-    if isinstance(a, Tally) and isinstance(b, Tally):
+def merge_statistics(a: Statistics | None, b: Statistics | None) -> Statistics | None:
+    """Merge two parts' statistics of a column. Return None if they disagree about its kind."""
+    if isinstance(a, LevelCounts) and isinstance(b, LevelCounts):
         return a.merge(b)
-    if isinstance(a, Amounts) and isinstance(b, Amounts) and a.unit == b.unit:
+    if isinstance(a, NumericStatistics) and isinstance(b, NumericStatistics) and a.unit == b.unit:
         return a.merge(b)
-    # Rows that are all gaps may have any type.
-    for empty, other in ((a, b), (b, a)):
-        if isinstance(empty, Tally) and not empty.levels and isinstance(other, Amounts):
-            return replace(other, gaps=other.gaps + empty.gaps)
+    # A part whose values are all missing is compatible with any kind of column.
+    counts, numbers = (a, b) if isinstance(a, LevelCounts) else (b, a)
+    if isinstance(counts, LevelCounts) and isinstance(numbers, NumericStatistics):
+        return None if counts.levels else replace(numbers, gaps=numbers.gaps + counts.gaps)
     return None
 
 
-def _amounts(
+def _numeric_statistics(
     cells: dict[Name, Cells],
     units: dict[Name, Unit],
     weights: Floats | None,
     index: "pd.Index[Any]",
-) -> dict[Name, Survey]:
-    """Survey all numeric columns in one pass by blocks of rows, copying none of them whole."""
+) -> dict[Name, Statistics]:
+    """Summarise all numeric columns in one pass over blocks of rows, without a full copy."""
     arrays = list(cells.values())
     low, high = np.full(len(arrays), np.nan), np.full(len(arrays), np.nan)
     total, mass, gaps = np.zeros((3, len(arrays)))
@@ -160,7 +163,7 @@ def _amounts(
                 refuse_infinity(name, column, index)
             raise GlassfitError(
                 f"Column {list(cells)[too_large.argmax()]!r} holds a number over {LARGEST_CELL:g} "
-                "in size. If that stands for a missing value, leave it empty."
+                "in absolute value. If it is a code for a missing value, replace it with NaN."
             )
         weight = np.ones(len(block)) if weights is None else weights[rows]
         mass += weight.sum()
@@ -170,16 +173,13 @@ def _amounts(
             gaps += empty.sum(axis=0)
             mass -= weight @ empty
         total += block.sum(axis=0) if weights is None else weight @ block
-    found: dict[Name, Survey] = {}
+    found: dict[Name, Statistics] = {}
     for j, (name, column) in enumerate(cells.items()):
         if gaps[j] == len(index):
-            all_weight = len(index) if weights is None else weights.sum()
-            found[name] = Tally(
-                [], np.array([len(index)]), np.array([all_weight], float), None, True
-            )
+            found[name] = count_levels(pd.Series(column), weights)[0]
             continue
         precision = float(np.finfo(column.dtype if column.dtype.kind == "f" else np.float64).eps)
-        found[name] = Amounts(
+        found[name] = NumericStatistics(
             units[name], float(low[j]), float(high[j]), total[j], mass[j], int(gaps[j]), precision
         )
     return found

@@ -1,11 +1,13 @@
-"""The two kinds of column, and how each turns the user's cells into numbers and back.
+"""Numeric and categorical columns, and the conversion of their values to numbers and back.
 
-A *coded* cell is a plain number: a numeric column's value (dates in days, a gap as NaN), or the
-position of a category among its levels (`UNSEEN` if it is none of them). Models see only these.
+Models see only *coded* values. In a numeric column, that is the number itself, with dates in days
+and missing values as NaN. In a categorical column, it is the position of the level, or `UNSEEN`
+for a level that the training data did not have.
 """
 
 import datetime
 import difflib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -23,7 +25,7 @@ Level: TypeAlias = str | bool | int | float
 Cells: TypeAlias = NDArray[Any]
 
 UNSEEN = -1
-_MICROSECONDS_A_DAY = 86_400_000_000
+_MICROSECONDS_PER_DAY = 86_400_000_000
 _NUMBERS = {"floating", "integer", "mixed-integer-float", "decimal"}
 _ISO_DATE = r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d.*)?"
 _ISO_ZONE = r":\d\d.*[Zz+-]"
@@ -33,7 +35,8 @@ _ISO_ZONE = r":\d\d.*[Zz+-]"
 class Numeric:
     """A column of numbers, or of dates or durations counted in days.
 
-    `precision` is the relative rounding error of the type in which the values came.
+    `gaps` is the number of missing values in the training rows. `precision` is the relative
+    rounding error of the column's original type, such as float32.
     """
 
     saved_name = "Numeric"
@@ -48,12 +51,12 @@ class Numeric:
 
     @property
     def centre(self) -> float:
-        """The coded cell of the average row."""
+        """The column's coded value in the average row: its mean."""
         return self.mean
 
     @property
     def constant(self) -> bool:
-        """Whether the values, gaps aside, differ by no more than their own rounding."""
+        """Whether the non-missing values differ only by rounding error."""
         return bool(self.high - self.low <= 4 * np.finfo(float).eps * abs(self.high))
 
     def code(self, series: "pd.Series[Any]") -> Cells:
@@ -65,25 +68,25 @@ class Numeric:
             return found[1]
         if series.isna().all():
             return np.full(len(series), np.nan)
-        culprit = int(series.notna().to_numpy().argmax())
+        first_bad = int(series.notna().to_numpy().argmax())
         if found is None and self.unit == "number":
             cells = series.astype(object)
             values = pd.to_numeric(cells, errors="coerce").to_numpy(np.float64, na_value=np.nan)
             unread = np.isnan(values) & cells.notna().to_numpy()
             if not unread.any():
                 return values
-            culprit = int(unread.argmax())
+            first_bad = int(unread.argmax())
         wanted = {"date": "dates without a time zone", "zoned date": "dates with a time zone"}
         raise GlassfitError(
             f"Column {self.name!r} held {wanted.get(self.unit, self.unit + 's')} in fitting, but "
-            f"{row_label(series.index, culprit)} has {str(series.iloc[culprit])!r}."
+            f"{row_label(series.index, first_bad)} has {str(series.iloc[first_bad])!r}."
         )
 
     def decode(self, cell: float) -> Any:
-        """Return the value that a coded cell stands for."""
+        """Convert a coded value back to a number, a date or a duration."""
         if self.unit == "number" or np.isnan(cell):
             return float(cell)
-        ticks = round(cell * _MICROSECONDS_A_DAY)
+        ticks = round(cell * _MICROSECONDS_PER_DAY)
         if self.unit == "duration":
             return pd.Timedelta(ticks, unit="us")
         return pd.Timestamp(np.datetime64(ticks, "us"), tz=None if self.unit == "date" else "UTC")
@@ -91,9 +94,9 @@ class Numeric:
 
 @dataclass(frozen=True)
 class Categorical:
-    """A column of levels. If it had gaps in fitting, they are one more level, None, at the end.
+    """A categorical column. If the training rows had missing values, the last level is None.
 
-    `shares` is each level's part of the training rows.
+    `shares` is each level's share of the training rows, and `gaps` the number of missing values.
     """
 
     saved_name = "Categorical"
@@ -109,7 +112,7 @@ class Categorical:
 
     @property
     def centre(self) -> float:
-        """The coded cell of the average row: the commonest level, which may be the gap."""
+        """The column's coded value in the average row: the most common level, even if missing."""
         return float(np.argmax(self.shares))
 
     @property
@@ -120,11 +123,11 @@ class Categorical:
     @property
     def labels(self) -> list[str]:
         """The levels as text."""
-        gap = "(missing)" if "missing" in self.levels else "missing"
-        return [gap if level is None else str(level) for level in self.levels]
+        missing = "(missing)" if "missing" in self.levels else "missing"
+        return [missing if level is None else str(level) for level in self.levels]
 
     def code(self, series: "pd.Series[Any]") -> Cells:
-        """Code a column of new rows. A level is also recognised in another case or type."""
+        """Code a column of new rows. A level also matches in another letter case or type."""
         positions, found = distinct_levels(series)
         exact = {level: code for code, level in enumerate(self.levels)}
         loose: dict[object, int] = {}
@@ -135,7 +138,7 @@ class Categorical:
         return np.array(codes, dtype=np.int32)[positions]
 
     def decode(self, cell: float) -> Any:
-        """Return the level that a coded cell stands for."""
+        """Convert a coded value back to its level."""
         return None if cell == UNSEEN else self.levels[int(cell)]
 
     def nearest_level(self, value: object) -> str:
@@ -150,12 +153,12 @@ Column: TypeAlias = Numeric | Categorical
 
 
 def describe_cell(column: Column, cell: float) -> str:
-    """Return a coded cell as short text in the user's terms."""
+    """Format a coded value as the user would write it."""
     return format_value(column.decode(cell))
 
 
 def read_measure(series: "pd.Series[Any]") -> tuple[Unit, Cells] | None:
-    """Return the unit and the coded cells of a column of numbers or times; None for any other."""
+    """Return the unit and coded values of a numeric or date column, and None for other columns."""
     dtype = series.dtype
     if dtype.kind in "iuf":
         if isinstance(dtype, np.dtype):
@@ -171,7 +174,7 @@ def read_measure(series: "pd.Series[Any]") -> tuple[Unit, Cells] | None:
         try:
             return "number", pd.to_numeric(series).to_numpy(np.float64, na_value=np.nan)
         except OverflowError as error:
-            raise GlassfitError(f"Column {series.name!r} holds a number beyond 1e308.") from error
+            raise GlassfitError(f"Column {series.name!r} holds a number over 1e308.") from error
     times = _as_times(series, content)
     if times is None:
         return None
@@ -192,7 +195,7 @@ def _as_times(
     if content in ("time", "timedelta", "timedelta64"):
         return pd.TimedeltaIndex(pd.to_timedelta(series))
     if content == "string":
-        # Only ISO 8601 is beyond doubt. Other spellings are for `read_table`, which can ask.
+        # Only ISO 8601 is unambiguous. `read_table` has options for other formats.
         written = series.dropna()
         if written.empty or not all(
             t.str.fullmatch(_ISO_DATE).all() for t in (written[:1], written)
@@ -212,7 +215,7 @@ def _as_times(
 
 
 def _zoned(series: "pd.Series[Any]", content: str) -> bool:
-    """Whether times have zones. Beside some that do, pandas would take the others for UTC."""
+    """Return whether the times have time zones. Refuse a mixture, which pandas reads as UTC."""
     times = series.dropna()
     if content == "string":
         zoned = times.str.contains(_ISO_ZONE).to_numpy(bool)
@@ -225,13 +228,13 @@ def _zoned(series: "pd.Series[Any]", content: str) -> bool:
 
 
 def _days(times: Cells) -> Cells:
-    return np.where(np.isnat(times), np.nan, times.astype(np.int64) / _MICROSECONDS_A_DAY)
+    return np.where(np.isnat(times), np.nan, times.astype(np.int64) / _MICROSECONDS_PER_DAY)
 
 
 def distinct_levels(series: "pd.Series[Any]") -> tuple[Ints, list[Level]]:
-    """Return each row's position among the distinct values (-1 for a gap), and those values.
+    """Return each row's position among the distinct values (-1 if missing), and those values.
 
-    They are sorted, or in a pandas categorical's own order.
+    The values are sorted, except that a pandas categorical keeps its own order.
     """
     if isinstance(series.dtype, pd.CategoricalDtype):
         used = series.cat.remove_unused_categories().cat
@@ -251,14 +254,19 @@ def level_order(level: Level) -> tuple[bool, Level]:
     return isinstance(level, str), level
 
 
-def as_category(series: "pd.Series[Any]") -> "pd.Series[Any]":
-    """Make a category of any column."""
-    # Whole numbers are often held as floats only because of gaps, and 4 reads better than 4.0.
-    if series.dtype.kind == "f":
-        numbers = series.dropna().to_numpy(float)
-        if (np.abs(numbers) < 2**53).all() and (numbers % 1 == 0).all():
-            series = series.astype("Int64")
-    return series.astype("category")
+def with_categories(frame: pd.DataFrame, names: Iterable[Name]) -> pd.DataFrame:
+    """Return the frame with the named columns made categorical, without copying the others."""
+    frame = frame.copy(deep=False)
+    for name in names:
+        series = frame[name]
+        # Integers are often stored as floats because of missing values, and 4 is a better label
+        # than 4.0.
+        if series.dtype.kind == "f":
+            numbers = series.dropna().to_numpy(float)
+            if (np.abs(numbers) < 2**53).all() and (numbers % 1 == 0).all():
+                series = series.astype("Int64")
+        frame[name] = series.astype("category")
+    return frame
 
 
 def _plain(value: Any) -> Level:
@@ -267,7 +275,7 @@ def _plain(value: Any) -> Level:
 
 
 def _loose_key(level: Level | None) -> object:
-    """Make 'Gentoo' and 'gentoo ' alike, and 4, 4.0 and '4', and True, 1 and 'TRUE'."""
+    """Return a key that is equal for 'Gentoo' and 'gentoo ', 4.0 and '4', or True and 'TRUE'."""
     if level is None:
         return None
     if not isinstance(level, str):

@@ -1,4 +1,4 @@
-"""Whatever the user passes as X, y or weights, turned into pandas and NumPy without copying."""
+"""Convert X, y and sample weights of any supported type to pandas and NumPy, avoiding copies."""
 
 import math
 import os
@@ -22,11 +22,11 @@ _FROM_PARTITIONS = "LinearRegression, RidgeRegression, GLMRegressor and Logistic
 
 
 class PartitionName(str):
-    """As the name of an index, it tells messages which partition the rows are in."""
+    """An index name that tells error messages which partition the rows are in."""
 
 
 def is_lazy(given: Any) -> bool:
-    """Whether this is a Dask collection, which NumPy would compute whole without a word."""
+    """Return whether this is a Dask collection, which NumPy would silently load into memory."""
     return hasattr(type(given), "__dask_graph__")
 
 
@@ -44,14 +44,14 @@ def as_frame(X: Any) -> tuple[pd.DataFrame, bool]:
     """
     if is_lazy(X):
         raise GlassfitError(
-            f"X is a Dask collection, which only the fit of {_FROM_PARTITIONS} takes. Call "
+            f"X is a Dask collection. Only the fit method of {_FROM_PARTITIONS} takes one. Call "
             "X.compute() if it fits in memory. To predict a partition at a time, use "
             "X.map_partitions(model.predict_interval, meta=model.predict_interval(X.head(0)))."
         )
     if isinstance(X, str | os.PathLike):
         raise GlassfitError(
-            f"X is a path, which only the fit of {_FROM_PARTITIONS} takes, for a Parquet folder. "
-            "Read the table with glassfit.read_table."
+            f"X is a path. Only the fit method of {_FROM_PARTITIONS} takes one, and it must be a "
+            "Parquet folder. Read the table with glassfit.read_table."
         )
     if isinstance(X, pd.Series):
         raise GlassfitError(
@@ -109,13 +109,13 @@ def _from_narwhals(series: nw.Series[Any]) -> Any:
 
 
 def row_label(index: "pd.Index[Any]", position: int) -> str:
-    """Name a row in a message as the user's frame does."""
+    """Name a row in a message by its label in the user's index."""
     where = f" of {index.name}" if isinstance(index.name, PartitionName) else ""
     return f"row {index[position]}{where}"
 
 
 def target_name(y: Any) -> str:
-    """Return what to call the target."""
+    """Return the target's name, or "y" if it has none."""
     name = y.columns[0] if isinstance(y, pd.DataFrame) and y.shape[1] else getattr(y, "name", None)
     return "y" if name is None or name == "" else str(name)
 
@@ -135,7 +135,7 @@ def as_weights(weights: Any, index: "pd.Index[Any]") -> Floats | None:
 
 
 def row_weights(weights: Any, index: "pd.Index[Any]") -> Floats | None:
-    """Do the same for some of a table's rows, whose weights may all be zero."""
+    """Return the validated weights of one part of a table. They may all be zero."""
     if weights is None:
         return None
     _refuse_lazy(weights, "sample_weight")
@@ -152,7 +152,7 @@ def row_weights(weights: Any, index: "pd.Index[Any]") -> Floats | None:
 
 
 def as_series(given: Any, index: "pd.Index[Any]", what: str) -> "pd.Series[Any]":
-    """Return one value without gaps for each row in `index`; `what` names it in messages."""
+    """Return one non-missing value for each row in `index`. `what` names them in messages."""
     if given is None:
         raise GlassfitError("The model requires y to be passed, but the target y is None.")
     _refuse_lazy(given, what)
@@ -168,14 +168,14 @@ def as_series(given: Any, index: "pd.Index[Any]", what: str) -> "pd.Series[Any]"
         _warn_if_reordered(given.index, index, what)
     if len(given) != len(index):
         raise GlassfitError(f"{what} has {counted(len(given), 'row')}, but X has {len(index):,}.")
-    gaps = given.isna().to_numpy()
-    if gaps.any():
-        raise missing_error(what, int(gaps.sum()), row_label(index, int(gaps.argmax())))
+    missing = given.isna().to_numpy()
+    if missing.any():
+        raise missing_error(what, int(missing.sum()), row_label(index, int(missing.argmax())))
     return given
 
 
 def missing_error(what: str, rows: int, first: str) -> GlassfitError:
-    """Return the refusal of a target or of weights with gaps."""
+    """Return the error for missing values in the target or the weights."""
     return GlassfitError(
         f"{what} is missing (NaN) in {counted(rows, 'row')}, first in {first}. "
         "Leave those rows out."

@@ -1,31 +1,37 @@
-"""Recognise training rows when they come back as a test set, without keeping them."""
+"""Hashes of training rows, to detect them in a test set without storing the rows."""
 
+from collections.abc import Callable
+from functools import partial
 from hashlib import blake2b
 
 import numpy as np
 
 from glassfit.numerics.arrays import Floats, Ints
+from glassfit.tables.partitions.training_parts import Part, TrainingParts
 from glassfit.tables.schema import Table, batches
 
 _MOST_ROWS, _MOST_CELLS = 512, 50_000
 
 
-def fingerprint(table: Table, y: Floats) -> Ints:
-    """Return hashes of rows spread over the table; none if a few kinds of row fill it."""
-    return usable_hashes(sample_hashes(table, y, 0, len(y)))
+def defer_fingerprint(training: TrainingParts) -> Callable[[], Ints]:
+    """Schedule the hashing of evenly spaced training rows. Call the result to get the hashes.
+
+    There are none if most of the rows are duplicates, because new rows would then match too.
+    """
+    sampled = training.parts.defer(partial(_sample_hashes, training.rows), np.append)
+
+    def fingerprint() -> Ints:
+        hashes = np.unique(sampled())
+        return hashes if len(hashes) > 0.3 * len(sampled()) else hashes[:0]
+
+    return fingerprint
 
 
-def sample_hashes(table: Table, y: Floats, start: int, total: int) -> Ints:
-    """Hash this part's share of those rows, if it follows `start` others among `total`."""
-    rows = np.linspace(0, total - 1, min(total, _rows_hashed(table))).astype(np.int64) - start
-    rows = rows[(rows >= 0) & (rows < len(y))]
-    return _hashes(table.values(rows), y[rows])
-
-
-def usable_hashes(sampled: Ints) -> Ints:
-    """Turn the hashes from all the parts into a fingerprint."""
-    hashes = np.unique(sampled)
-    return hashes if len(hashes) > 0.3 * len(sampled) else hashes[:0]
+def _sample_hashes(total: int, part: Part) -> Ints:
+    """Hash those of the sampled rows that lie in this part of a table of `total` rows."""
+    rows = np.linspace(0, total - 1, min(total, _rows_hashed(part.table))).astype(np.int64)
+    rows = rows[(rows >= part.start) & (rows < part.start + len(part.y))] - part.start
+    return _hashes(part.table.values(rows), part.y[rows])
 
 
 def share_seen(hashes: Ints, training_rows: int, table: Table, y: Floats) -> float:
@@ -38,7 +44,7 @@ def share_seen(hashes: Ints, training_rows: int, table: Table, y: Floats) -> flo
     if training_rows <= _rows_hashed(table):
         return float(np.isin(given, hashes).mean())
     found = int(np.isin(hashes, given).sum())
-    # Of a sample, one or two matches could be copies, and would stand for too many rows.
+    # One or two matches could be chance duplicates, and scaling them up would overstate the share.
     if found < 3:
         return 0.0
     return min(1.0, found / len(hashes) * training_rows / len(y))
@@ -50,7 +56,7 @@ def _rows_hashed(table: Table) -> int:
 
 def _hashes(values: Floats, y: Floats) -> Ints:
     cells = np.nan_to_num(np.column_stack([values, y]), nan=np.pi) + 0.0
-    # These are saved, so they come from a standard; pandas does not promise to keep its hashes.
+    # The hashes are saved, so the algorithm must be a standard one. pandas may change its own.
     rows = np.ascontiguousarray(cells, dtype="<f8")
     digests = b"".join(blake2b(row.data, digest_size=8).digest() for row in rows)
     return np.frombuffer(digests, "<i8").astype(np.int64)

@@ -1,4 +1,4 @@
-"""Numbers and cell values as short text."""
+"""Format numbers and table values as short text."""
 
 import math
 import re
@@ -11,7 +11,7 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 def format_number(number: float, digits: int = 4, *, signed: bool = False) -> str:
-    """Round to significant digits, with an exponent only for the very large and the very small."""
+    """Round to significant digits. Only very large and very small numbers get an exponent."""
     if math.isnan(number):
         return "NaN"
     if number == 0:
@@ -25,7 +25,7 @@ def format_number(number: float, digits: int = 4, *, signed: bool = False) -> st
 
 
 def format_value(value: Any, digits: int = 6) -> str:
-    """Show a cell of the user's table."""
+    """Format a value from the user's table."""
     if pd.isna(value) is True:
         return "missing"
     if isinstance(value, float | np.floating):
@@ -37,12 +37,12 @@ def format_value(value: Any, digits: int = 6) -> str:
 
 
 def format_percent(share: float) -> str:
-    """Show a share such as an interval's level: 0.95 is 95%, and 0.999 is 99.9%."""
+    """Format a share such as an interval's level: 0.95 is 95%, and 0.999 is 99.9%."""
     return f"{100 * share:.6g}%"
 
 
 def format_probability(probability: float) -> str:
-    """Show a probability in whole per cent, without ever claiming certainty."""
+    """Format a probability as a whole percentage, but never as 0% or 100%."""
     if 0.005 <= probability < 0.995:
         return f"{probability:.0%}"
     return "under 1%" if probability < 0.5 else "over 99%"
@@ -59,9 +59,9 @@ def shorten(text: str, width: int) -> str:
 
 
 def format_together(numbers: Any, yardstick: Any = None, *, signed: bool = False) -> list[str]:
-    """Show numbers of one unit to the same decimal place, so that they can be compared and added.
+    """Format numbers with the same unit to the same decimal place, so that they can be compared.
 
-    That place gives three digits to the largest of `yardstick`, by default of the numbers.
+    The largest number in `yardstick` (by default, in `numbers`) gets three significant digits.
     """
     sizes = np.abs(np.asarray(numbers if yardstick is None else yardstick, dtype=float))
     largest = sizes[np.isfinite(sizes)].max(initial=0)
@@ -72,5 +72,5 @@ def format_together(numbers: Any, yardstick: Any = None, *, signed: bool = False
 
 
 def blank_gaps(table: pd.DataFrame) -> pd.DataFrame:
-    """Return a table's cells for showing, with nothing in place of each gap."""
+    """Return the table for display, with empty strings in place of missing values."""
     return table.astype(object).where(table.notna(), "")

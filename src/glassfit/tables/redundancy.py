@@ -1,4 +1,4 @@
-"""Find columns that add nothing: a constant, or an earlier column again, perhaps in other units."""
+"""Find redundant columns: constants, and duplicates of an earlier column, in any units."""
 
 from collections.abc import Callable, Container, Iterator
 
@@ -11,13 +11,13 @@ from glassfit.tables.columns import Column, Numeric
 from glassfit.tables.training import Remarks, Training
 
 PERFECT_CORRELATION = 1 - 1e-10
-_SHADOWS = 4
+_PROJECTIONS = 4
 
 
 def informative_columns(training: Training, values: Floats, roles: Ints | None = None) -> Bools:
-    """Return which columns to keep, and name the others in a caution.
+    """Return a mask of the columns to keep, and warn about the others.
 
-    A column is redundant only beside another of the same role, if the model gives them roles.
+    If the model gives the columns `roles`, a column can only duplicate one with the same role.
     """
 
     def find(among: Ints, numbers: bool) -> dict[int, int]:
@@ -32,7 +32,10 @@ def without_repeats(
     find: Callable[[Ints, bool], dict[int, int]],
     roles: Ints | None = None,
 ) -> Bools:
-    """Do the same given `find`, which pairs later with earlier among some numbers or categories."""
+    """Return a mask of the columns to keep, using `find` to detect duplicates, and warn.
+
+    `find(positions, numeric)` maps each duplicate among those columns to the one that it repeats.
+    """
     varies = np.array([not column.constant for column in columns])
     useful = varies | [isinstance(column, Numeric) and column.gaps > 0 for column in columns]
     if constant := [columns[j].name for j in np.flatnonzero(~useful)]:
@@ -51,17 +54,17 @@ def without_repeats(
     if pairs:
         training.caution(
             "A column that repeats another, perhaps in other units, has no estimate and "
-            f"contributes nothing; the other stands for both: {listing(pairs)}."
+            f"contributes nothing. The earlier column carries the effect of both: {listing(pairs)}."
         )
     return useful
 
 
 def _repeated_categories(values: Floats) -> dict[int, int]:
-    """Map each column that groups the rows as an earlier one does to that one."""
+    """Map each categorical column that groups the rows like an earlier one to that column."""
     seen: dict[bytes, int] = {}
     repeats = {}
     for later, cells in enumerate(values.T):
-        # Numbering the levels as they appear forgets what they are called.
+        # Numbering the levels in order of appearance makes their labels irrelevant.
         earlier = seen.setdefault(pd.factorize(cells)[0].astype(np.int16).tobytes(), later)
         if earlier != later:
             repeats[later] = earlier
@@ -69,13 +72,12 @@ def _repeated_categories(values: Floats) -> dict[int, int]:
 
 
 def _repeated_numbers(values: Floats) -> dict[int, int]:
-    """Map each column that is an earlier one rescaled to that one. None may be constant."""
-    gaps = np.isnan(values)
-    centred = np.where(gaps, 0, values - np.nanmean(values, axis=0))
+    """Map each linear function of an earlier column to that column. None may be constant."""
+    centred = np.where(np.isnan(values), 0, values - np.nanmean(values, axis=0))
     centred /= np.abs(centred).max(axis=0)
     centred /= np.linalg.norm(centred, axis=0)
     repeats: dict[int, int] = {}
-    for earlier, candidates in _look_alikes(centred, repeats):
+    for earlier, candidates in _candidate_pairs(centred, repeats):
         for later in candidates:
             correlation = centred[:, earlier] @ centred[:, later]
             if abs(correlation) > PERFECT_CORRELATION and rise_together(
@@ -86,9 +88,9 @@ def _repeated_numbers(values: Floats) -> dict[int, int]:
 
 
 def rise_together(a: Floats, b: Floats) -> bool:
-    """Whether two columns have the same gaps and the same order.
+    """Return whether two columns are missing in the same rows and rank the other rows alike.
 
-    One wild value in both also makes their correlation perfect; the order tells.
+    A shared extreme outlier also makes the correlation perfect, but does not make the ranks agree.
     """
     known = ~np.isnan(a)
     if (known == np.isnan(b)).any():
@@ -97,19 +99,22 @@ def rise_together(a: Floats, b: Floats) -> bool:
     return bool((np.diff(b[np.lexsort((b, a))]) >= 0).all())
 
 
-def _look_alikes(unit: Floats, settled: Container[int]) -> Iterator[tuple[int, list[int]]]:
-    """Pair each unit column with the later ones that may be parallel to it, passing the `settled`.
+def _candidate_pairs(unit: Floats, skipped: Container[int]) -> Iterator[tuple[int, list[int]]]:
+    """Yield each unit-length column that is not `skipped`, with later ones that may be parallel.
 
-    Unit vectors of correlation ±r are √(2 − 2r) apart, up to sign, and their shadows on any
-    direction are no further. So sorting by one shadow and checking a few more misses no pair.
+    Unit vectors with correlation ±r are √(2 − 2r) apart, up to sign, and their projections on any
+    direction are no further apart. So sorting by one random projection, and checking a few more,
+    misses no pair.
     """
-    reach = 1.01 * np.sqrt(2 - 2 * PERFECT_CORRELATION)
-    directions = np.random.default_rng(0).normal(size=(_SHADOWS, len(unit)))
-    shadows = np.abs(directions @ unit).T / np.linalg.norm(directions, axis=1)
-    order = np.argsort(shadows[:, 0])
-    starts, stops = np.searchsorted(shadows[order, 0], shadows[:, 0] + [[-reach], [reach]])
+    radius = 1.01 * np.sqrt(2 - 2 * PERFECT_CORRELATION)
+    directions = np.random.default_rng(0).normal(size=(_PROJECTIONS, len(unit)))
+    projections = np.abs(directions @ unit).T / np.linalg.norm(directions, axis=1)
+    order = np.argsort(projections[:, 0])
+    starts, stops = np.searchsorted(
+        projections[order, 0], projections[:, 0] + [[-radius], [radius]]
+    )
     for earlier in np.flatnonzero(stops - starts > 1).tolist():
-        if earlier not in settled:
+        if earlier not in skipped:
             near = order[starts[earlier] : stops[earlier]]
-            alike = (np.abs(shadows[near] - shadows[earlier]) <= reach).all(axis=1)
-            yield earlier, [j for j in near[alike & (near > earlier)].tolist() if j not in settled]
+            alike = (np.abs(projections[near] - projections[earlier]) <= radius).all(axis=1)
+            yield earlier, [j for j in near[alike & (near > earlier)].tolist() if j not in skipped]

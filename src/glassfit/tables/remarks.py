@@ -1,4 +1,4 @@
-"""A remark about the data or the fit, which is kept with the model and shown in its summary."""
+"""A note about the data or the fit, which is saved with the model and shown in its summary."""
 
 import textwrap
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ _LINE_WIDTH = 88
 
 @dataclass(frozen=True)
 class Note:
-    """A paragraph. A `caution` is something that a reader must not miss."""
+    """A paragraph of a summary. With `caution`, it is shown as a warning."""
 
     saved_name = "Note"
 

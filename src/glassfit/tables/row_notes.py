@@ -1,4 +1,4 @@
-"""Notes on single rows: an unseen category, a filled gap, a value outside the training range."""
+"""Notes on individual rows: unseen levels, missing values and values outside the training range."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -15,15 +15,15 @@ from glassfit.tables.schema import Table
 
 RowNote: TypeAlias = tuple[int, str]
 
-# A value gets a note once it is past the training range by this part of the range's length.
+# A value gets a note if it is outside the training range by more than this share of the range.
 RANGE_MARGIN = 0.05
-_MOST_NOTES_A_ROW = 8
+_MOST_NOTES_PER_ROW = 8
 # A column of new identifiers would otherwise take hours to match with the known levels.
 _MOST_SPELLINGS_COMPARED = 100_000
 
 
 def row_notes(table: Table, extra: Iterable[RowNote]) -> "pd.Series[str]":
-    """Return each row's notes as one string, empty for most; `extra` are the model's own."""
+    """Return each row's notes as one string, usually empty. `extra` has the model's own notes."""
     found = [
         _category_notes(column, cells, table)
         if isinstance(column, Categorical)
@@ -35,8 +35,8 @@ def row_notes(table: Table, extra: Iterable[RowNote]) -> "pd.Series[str]":
         by_row[row].append(text)
     notes = np.full(len(table), "", dtype=object)
     for row, texts in by_row.items():
-        rest = len(texts) - _MOST_NOTES_A_ROW
-        notes[row] = "; ".join(texts[:_MOST_NOTES_A_ROW] + [f"and {rest} more"] * (rest > 0))
+        rest = len(texts) - _MOST_NOTES_PER_ROW
+        notes[row] = "; ".join(texts[:_MOST_NOTES_PER_ROW] + [f"and {rest} more"] * (rest > 0))
     return pd.Series(notes, index=table.frame.index, name="notes", dtype=object)
 
 
@@ -55,7 +55,7 @@ def _number_notes(column: Numeric, cells: Cells) -> Iterator[RowNote]:
         elif column.gaps:
             yield row, f"{column.name} is missing"
         else:
-            yield row, f"{column.name} is missing, which it never was in fitting"
+            yield row, f"{column.name} is missing, but was never missing in the training data"
 
 
 def _category_notes(column: Categorical, cells: Cells, table: Table) -> Iterator[RowNote]:
@@ -84,21 +84,23 @@ def _unseen(column: Categorical, cells: Cells, table: Table) -> list[tuple[int, 
 
 
 def warn_of_guesses(table: Table) -> None:
-    """Warn of cells about which the model learned nothing, and for which it must guess."""
-    new_gaps = []
+    """Warn about unseen levels, and about missing values in columns that had none in training."""
+    newly_missing = []
     for column, cells in zip(table.schema.columns, table.cells, strict=True):
         if isinstance(column, Numeric):
             if not column.gaps and np.isnan(cells).any():
-                new_gaps.append(column.name)
+                newly_missing.append(column.name)
         elif unseen := _unseen(column, cells, table):
             values = list(dict.fromkeys(format_value(value) for _, value in unseen))
+            nearest = column.nearest_level(values[0])
             warn(
                 f"Column {column.name!r} has a value not seen in fitting in "
-                f"{counted(len(unseen), 'row')}, treated as average: {listing(values, 3)} "
-                f"(nearest known level to the first: {column.nearest_level(values[0])!r})."
+                f"{counted(len(unseen), 'row')}. These are treated as average: "
+                f"{listing(values, 3)} (nearest known level to the first: {nearest!r})."
             )
-    if new_gaps:
+    if newly_missing:
         warn(
-            f"There are gaps in {listing(new_gaps)}, which had none in fitting. The model takes "
-            "them as ordinary values, and its intervals do not allow for that guess."
+            f"There are missing values in {listing(newly_missing)}, which had none in the training "
+            "data. The model treats them as typical values, and its intervals do not include the "
+            "uncertainty of that guess."
         )

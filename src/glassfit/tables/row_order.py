@@ -1,24 +1,25 @@
-"""Row order and repeated rows, so that a fit does not depend on how the table was put together."""
+"""Row order and duplicate rows, so that a fit does not depend on how the table was assembled."""
 
 import numpy as np
 
 from glassfit.numerics.arrays import Floats, Ints
 
-# A table is crowded if it has at most so many kinds of row, with so many rows of each.
-_MOST_KINDS_OF_ROW, _CROWDED = 32, 4
+# A table is treated as counts if it has at most this many distinct combinations of column values,
+# with at least this many rows for each on average.
+_MAX_COMBINATIONS, _MIN_ROWS_EACH = 32, 4
 
 
 def canonical_order(values: Floats, y: Floats) -> Ints:
-    """Return the order that sorts rows by each column in turn, then by the target.
+    """Return the order that sorts the rows by each column in turn, then by the target.
 
-    It is the same whatever order the rows came in and whatever their units, so a seeded step that
-    follows it is too.
+    The sorted rows do not depend on the original order or on the units, so neither does a seeded
+    random step that is applied to them.
     """
     return np.lexsort((y, *values.T[::-1]))
 
 
 def copy_groups(rows: Floats) -> Ints:
-    """Number the runs of equal rows in a sorted matrix from 0. A gap equals a gap."""
+    """Number the runs of equal rows in a sorted matrix, from 0. Missing values count as equal."""
     before, after = rows[:-1], rows[1:]
     differs = ((before != after) & ~(np.isnan(before) & np.isnan(after))).any(axis=1)
     return np.concatenate([[0], np.cumsum(differs)])
@@ -31,19 +32,19 @@ def distinct_ids(values: Floats) -> Ints:
 
 
 def copy_ids(values: Floats, y: Floats) -> Ints:
-    """Number the separate observations in canonical order, and return each row's number.
+    """Number the independent observations in canonical order, and return each row's number.
 
-    A copied row looks like a second measurement that agreed exactly, which persuades a flexible
-    model that there is no noise, so copies are one observation. But a table of few distinct values
-    repeats rows by chance, and there the counts are the data. A whole table repeated is still
-    undone, unless it is crowded with a few kinds of row.
+    A duplicate row looks like a second measurement that agrees exactly, so a flexible model would
+    conclude that there is no noise. Duplicates therefore count as one observation. But a table with
+    few distinct values has equal rows by chance, and then each row is an observation. Even so, a
+    table that was repeated as a whole counts once, unless it has very few distinct rows.
     """
     order = canonical_order(values, y)
     values = values[order]
     ids = copy_groups(np.column_stack([values, y[order]]))
     _, first, counts = np.unique(ids, return_index=True, return_counts=True)
     repetition = np.gcd.reduce(counts)
-    if copy_groups(values)[-1] < min(_MOST_KINDS_OF_ROW, len(y) // _CROWDED):
+    if copy_groups(values)[-1] < min(_MAX_COMBINATIONS, len(y) // _MIN_ROWS_EACH):
         ids = np.arange(len(y))
     elif _repeat_by_chance(counts // repetition - 1, values[first], y[order][first]):
         ids = np.arange(len(y)) // repetition
@@ -51,36 +52,21 @@ def copy_ids(values: Floats, y: Floats) -> Ints:
 
 
 def _repeat_by_chance(extra: Ints, values: Floats, y: Floats) -> bool:
-    """Judge from the distinct rows, sorted, and how many `extra` times each occurs."""
+    """Decide from the sorted distinct rows, and the number of `extra` times that each occurs."""
     if not extra.any():
         return False
     same_columns = copy_groups(values)
     if extra[np.bincount(same_columns)[same_columns] > 1].sum() > extra.sum() / 4:
-        return True  # rows with the same columns also disagree, so they are real replicates
+        return True  # equal column values also occur with different targets: these are replicates
     if values.shape[1] > 1 and any(len(np.unique(cells)) > 0.8 * len(y) for cells in values.T):
-        return False  # a column that nearly identifies the row does not repeat by chance
-    # Pasting makes two or three of a row; chance makes uneven heaps.
-    heaped = extra.max() >= 3 and extra.sum() > len(extra) / 3
-    # Where nearly every row has one target, as with a rare event, agreeing is no sign of copying.
+        return False  # a column with nearly unique values does not repeat by chance
+    # Accidental duplication gives two or three of a row. Chance gives larger, uneven counts.
+    uneven = extra.max() >= 3 and extra.sum() > len(extra) / 3
+    # If nearly all rows have the same target, as with a rare event, equal targets prove nothing.
     alike = np.unique(y, return_counts=True)[1].max() > 0.8 * len(y)
-    return bool(heaped or alike)
-
-
-def assign_folds(values: Floats, y: Floats, folds: int, *, by_class: bool = False) -> Ints:
-    """Deal the rows into folds at random, the same way in any order, with copies kept together.
-
-    With `by_class`, each class of y is spread evenly over the folds, whatever it is called.
-    """
-    ids = copy_ids(values, y)
-    turn = np.random.default_rng(0).permutation(ids.max() + 1)
-    if by_class:
-        _, first, classes = np.unique(
-            y[np.unique(ids, return_index=True)[1]], return_index=True, return_inverse=True
-        )
-        turn = np.lexsort((turn, first[classes])).argsort()
-    return (turn % folds)[ids]
+    return bool(uneven or alike)
 
 
 def without_copies(values: Floats, y: Floats) -> Ints:
-    """Return the position of one row for each separate observation, in canonical order."""
+    """Return the position of one row for each independent observation, in canonical order."""
     return np.unique(copy_ids(values, y), return_index=True)[1]

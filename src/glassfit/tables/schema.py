@@ -1,4 +1,4 @@
-"""What a model knows of its table's columns, and a table coded by that knowledge."""
+"""The schema, which describes a model's columns, and a table coded by a schema."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,9 +15,9 @@ from glassfit.tables.conversion import Name, as_frame, row_label
 
 @dataclass(frozen=True)
 class Schema:
-    """The columns that a model uses, among `names`, all those that it was given.
+    """The `columns` that a model uses, and the `names` of all the columns that it was given.
 
-    `named` is false if they came as an array, whose columns are known only by position.
+    `named` is false if the table was an array, whose columns are known only by position.
     """
 
     saved_name = "Schema"
@@ -33,11 +33,11 @@ class Schema:
 
     @property
     def centre(self) -> Floats:
-        """The coded average row: each number's mean and each category's commonest level."""
+        """The coded average row: the mean or the most common level of each column."""
         return np.array([column.centre for column in self.columns], dtype=float)
 
     def decode(self, row: Floats) -> "pd.Series[Any]":
-        """Return a coded row in the user's terms."""
+        """Convert a coded row back to the user's values."""
         cells = [column.decode(cell) for column, cell in zip(self.columns, row, strict=True)]
         numeric = all(type(cell) is float for cell in cells)
         return pd.Series(cells, index=self.used, dtype=float if numeric else object)
@@ -75,7 +75,7 @@ class Schema:
 
 @dataclass(frozen=True)
 class Table:
-    """Rows coded by a schema: one array of `cells` a column, sharing memory with `frame`."""
+    """Rows coded by a schema. `cells` has one array for each column, sharing `frame`'s memory."""
 
     schema: Schema
     cells: tuple[Cells, ...]
@@ -85,7 +85,7 @@ class Table:
         return len(self.frame)
 
     def values(self, rows: slice | Ints = slice(None)) -> Floats:
-        """Return some rows as a fresh matrix of coded cells, rows × columns."""
+        """Return some coded rows as a new matrix, rows × columns."""
         return gather(self.cells, rows)
 
 
@@ -95,7 +95,7 @@ def gather(cells: Sequence[Cells], rows: slice | Ints) -> Floats:
 
 
 def batches(count: int, size: int) -> Iterator[slice]:
-    """Cut `count` rows into slices of at most `size`."""
+    """Split `count` rows into slices of at most `size` rows."""
     return (slice(start, min(start + size, count)) for start in range(0, count, size))
 
 
@@ -123,7 +123,7 @@ def find_columns(wanted: Any, names: Sequence[Name], option: str) -> list[Name]:
             raise GlassfitError(
                 f"{option} names {item!r}, which is not a column. "
                 + (
-                    'Give several as a list: ["a", "b"].'
+                    'To name several, use a list: ["a", "b"].'
                     if "," in str(item)
                     else did_you_mean(item, names)
                 ),

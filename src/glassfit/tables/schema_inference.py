@@ -1,4 +1,4 @@
-"""Work out a table's schema from its training rows."""
+"""Infer a table's schema from its training rows."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
@@ -9,7 +9,13 @@ import pandas as pd
 
 from glassfit.errors import GlassfitError, listing
 from glassfit.numerics.arrays import Floats
-from glassfit.tables.column_statistics import MAX_LEVELS, Amounts, Survey, Tally, survey_columns
+from glassfit.tables.column_statistics import (
+    MAX_LEVELS,
+    LevelCounts,
+    NumericStatistics,
+    Statistics,
+    column_statistics,
+)
 from glassfit.tables.columns import Categorical, Column, Level, Numeric
 from glassfit.tables.conversion import Name
 from glassfit.tables.schema import Schema, Table
@@ -20,52 +26,52 @@ _FEW_LEVELS = 10
 def infer_table(
     frame: pd.DataFrame, named: bool, wanted: Sequence[Name], y: Floats, weights: Floats | None
 ) -> tuple[Table, list[str]]:
-    """Code the `wanted` columns of the training rows; return them with remarks on the doubtful."""
-    surveys, cells = survey_columns(frame, wanted, weights)
-    columns, remarks = infer_columns(surveys, lambda: len(distinct_hashes(frame, y.tolist())))
+    """Code the `wanted` columns of the training rows. Return the table and any warnings."""
+    statistics, cells = column_statistics(frame, wanted, weights)
+    columns, remarks = infer_columns(statistics, lambda: len(distinct_hashes(frame, y.tolist())))
     schema = Schema(tuple(frame.columns), named, columns)
     return Table(schema, tuple(cells[name] for name in schema.used), frame), remarks
 
 
 def distinct_hashes(frame: pd.DataFrame, y: list[Any]) -> Any:
-    """Return a sorted array with a hash of each different row, its target included."""
+    """Return the sorted hashes of the distinct rows, including their targets."""
     return np.unique(pd.util.hash_pandas_object(frame.astype(str).set_axis(y)))
 
 
 def infer_columns(
-    surveys: Mapping[Name, Survey], distinct_rows: Callable[[], int]
+    statistics: Mapping[Name, Statistics], distinct_rows: Callable[[], int]
 ) -> tuple[tuple[Column, ...], list[str]]:
-    """Describe the columns that can be fitted on, and remark on the others and the doubtful."""
+    """Return the columns that can be fitted on, and warnings about dropped or suspect ones."""
     columns: list[Column] = []
     remarks: list[str] = []
     distinct_rows = cache(distinct_rows)
-    for name, survey in surveys.items():
-        if isinstance(survey, Amounts):
-            columns.append(_numeric(name, survey))
+    for name, stats in statistics.items():
+        if isinstance(stats, NumericStatistics):
+            columns.append(_numeric(name, stats))
             continue
-        if flaw := _flaw(survey, distinct_rows):
-            remarks.append(f"Column {name!r} was left out: {flaw}.")
+        if reason := _reason_to_drop(stats, distinct_rows):
+            remarks.append(f"Column {name!r} was left out: {reason}.")
         else:
-            columns.append(_categorical(name, survey))
-        if survey.declared is None and (remark := _numbers_as_text(name, survey.levels)):
+            columns.append(_categorical(name, stats))
+        if stats.declared is None and (remark := _numbers_as_text(name, stats.levels)):
             remarks.append(remark)
     if not columns:
         raise GlassfitError(" ".join(["The table has no column to fit on.", *remarks]))
     return tuple(columns), remarks
 
 
-def _flaw(tally: Tally, distinct_rows: Callable[[], int]) -> str | None:
-    """Say why a column of levels cannot be fitted on, if it cannot."""
-    levels, filled = len(tally.levels), int(tally.rows[:-1].sum())
+def _reason_to_drop(counts: LevelCounts, distinct_rows: Callable[[], int]) -> str | None:
+    """Return the reason why a categorical column cannot be fitted on, or None if it can."""
+    levels, filled = len(counts.levels), int(counts.rows[:-1].sum())
     limit = f"a category may have at most {MAX_LEVELS:,}"
     if not levels:
         return "it is empty"
-    if tally.cut:
+    if counts.cut:
         return f"it has over {MAX_LEVELS:,} different values, and {limit}"
-    # Each level of an identifier has about one row, not counting copies of whole rows.
-    identifies = tally.declared is None and (
+    # Each level of an identifier has about one row, not counting duplicate rows.
+    identifies = counts.declared is None and (
         2 < levels == filled
-        or _is_prose(tally)
+        or _is_free_text(counts)
         or (levels > max(_FEW_LEVELS, filled / 5) and levels > distinct_rows() / 2)
     )
     if not identifies and levels <= MAX_LEVELS:
@@ -74,17 +80,17 @@ def _flaw(tally: Tally, distinct_rows: Callable[[], int]) -> str | None:
     return f"it has {levels:,} different values in {filled:,} rows, and {why}"
 
 
-def _is_prose(tally: Tally) -> bool:
-    """Tell comments from the wordy answers of a questionnaire, each of which many rows share."""
-    if len(tally.levels) < 5 or np.median(tally.rows[:-1]) > 2:
+def _is_free_text(counts: LevelCounts) -> bool:
+    """Distinguish free text from a questionnaire's long answers, which many rows share."""
+    if len(counts.levels) < 5 or np.median(counts.rows[:-1]) > 2:
         return False
-    return bool(np.mean([len(str(level).split()) for level in tally.levels[:MAX_LEVELS]]) >= 4)
+    return bool(np.mean([len(str(level).split()) for level in counts.levels[:MAX_LEVELS]]) >= 4)
 
 
-def _categorical(name: Name, tally: Tally) -> Categorical:
-    levels = (*tally.levels, None) if tally.gaps else tuple(tally.levels)
-    totals = tally.mass[: len(levels)]
-    return Categorical(name, levels, tuple((totals / totals.sum()).tolist()), tally.gaps)
+def _categorical(name: Name, counts: LevelCounts) -> Categorical:
+    levels = (*counts.levels, None) if counts.gaps else tuple(counts.levels)
+    totals = counts.mass[: len(levels)]
+    return Categorical(name, levels, tuple((totals / totals.sum()).tolist()), counts.gaps)
 
 
 def _numbers_as_text(name: Name, levels: list[Level]) -> str | None:
@@ -95,15 +101,15 @@ def _numbers_as_text(name: Name, levels: list[Level]) -> str | None:
     if len(words) > len(sample) / 5 or sample.astype(str).str.match(r"0\d").any():
         return None
     among = f", among words such as {listing(words[:3])}" if len(words) else ""
-    return f"Column {name!r} holds numbers as text{among}. Convert it if they are amounts."
+    return f"Column {name!r} holds numbers as text{among}. Convert it if it is a numeric column."
 
 
-def _numeric(name: Name, found: Amounts) -> Numeric:
+def _numeric(name: Name, found: NumericStatistics) -> Numeric:
     mean = found.total / found.mass if found.mass > 0 else found.low
     mean = min(max(mean, found.low), found.high)
     if found.unit != "number":
-        # Whole seconds, or microseconds where those are too coarse, survive the trip from days to
-        # a timestamp and back.
+        # Round to whole seconds, or to microseconds if the range is short, so that the mean does
+        # not change when it is converted to a timestamp and back.
         ticks = 86_400 * (1 if found.high - found.low > 0.01 else 1_000_000)
         mean = np.round(mean * ticks) / ticks
     return Numeric(

@@ -1,4 +1,4 @@
-"""What a model knows of its target: a number's mean, or the classes as the user wrote them."""
+"""The description of a target: the mean of a numeric target, or the labels of the classes."""
 
 from dataclasses import dataclass
 from typing import Any, Literal, Self, TypeAlias
@@ -34,8 +34,8 @@ class Amount:
         largest = np.abs(values).max()
         if largest and not SMALLEST_TARGET <= largest <= LARGEST_TARGET:
             raise GlassfitError(
-                f"The target {name!r} reaches {largest:.3g}, whose square is beyond safe "
-                "arithmetic. Change its units, or correct the value."
+                f"The target {name!r} reaches {largest:.3g}, which is too large or too small to "
+                "square accurately. Change its units, or correct the value."
             )
         return cls(name, float(np.average(values, weights=weights))), values
 
@@ -46,9 +46,9 @@ class Amount:
 
 @dataclass(frozen=True)
 class Classes:
-    """A target of classes, in sorted order, each with its share of the training rows.
+    """A target's classes in sorted order, each with its share of the training rows.
 
-    Models see a class as its position. Of two classes the second is the positive one.
+    Models see a class as its position. If there are two classes, the second is the positive one.
     """
 
     saved_name = "Classes"
@@ -71,7 +71,7 @@ class Classes:
 
     @classmethod
     def of(cls, name: str, labels: list[Level], totals: NDArray[Any], more: bool = False) -> Self:
-        """Describe classes with these total weights; `more` says that there are others too."""
+        """Describe classes with these total weights. `more` means that the list was truncated."""
         if any(isinstance(label, float) and not label.is_integer() for label in labels):
             raise GlassfitError(
                 f"Unknown label type: the target {name!r} is continuous, and a classifier needs "
@@ -79,26 +79,26 @@ class Classes:
             )
         if np.count_nonzero(totals) < 2:
             raise GlassfitError(
-                f"The target {name!r} has only one class, {labels[totals.argmax()]!r}, so there is "
-                "nothing to tell apart."
+                f"The target {name!r} has only one class, {labels[totals.argmax()]!r}, but a "
+                "classifier needs at least two."
             )
         if len(labels) > MAX_CLASSES:
             raise GlassfitError(
                 f"The target {name!r} has {'over ' * more}{len(labels):,} classes, and the limit "
-                f"is {MAX_CLASSES}. Group them, or use a regression model if they are amounts."
+                f"is {MAX_CLASSES}. Group them, or use a regression model if the target is numeric."
             )
         return cls(name, tuple(labels), tuple((totals / totals.sum()).tolist()))
 
     @property
     def array(self) -> NDArray[Any]:
-        """The labels in their own type."""
+        """The labels as an array that keeps their type."""
         plain = len({type(label) for label in self.labels}) == 1 and not isinstance(
             self.labels[0], str
         )
         return np.array(self.labels, dtype=None if plain else object)
 
     def code(self, y: Any, index: "pd.Index[Any]") -> Floats:
-        """Return other rows' classes by position, refusing a class that fitting did not see."""
+        """Return the class positions of other rows. A class not seen in training is an error."""
         series = as_series(y, index, f"The target {self.name!r}")
         positions = self._positions(series)
         if len(unseen := np.flatnonzero(positions == UNSEEN)):

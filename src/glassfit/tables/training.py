@@ -1,4 +1,4 @@
-"""What a model's `_fit` is given: the checked rows, and a place for its remarks on them."""
+"""The input to a model's `_fit`: the validated rows, and a list for its notes and warnings."""
 
 from dataclasses import dataclass, field
 
@@ -12,16 +12,16 @@ from glassfit.tables.schema import Table
 from glassfit.tables.size_limits import check_cells
 from glassfit.tables.target import Classes, Target
 
-_WILD_DEVIATIONS = 20
+_OUTLIER_STANDARD_DEVIATIONS = 20
 
 
 class Remarks:
-    """What a model has to say about its training rows, wherever they are."""
+    """The notes and warnings from a fit, whether the rows are in memory or in partitions."""
 
     remarks: list[Note]
 
     def remark(self, text: str) -> None:
-        """Record in the summary something harmless that was done to the data."""
+        """Add a note to the summary about something harmless that was done to the data."""
         self.remarks.append(Note(text))
 
     def caution(self, text: str, category: type[Warning] = GlassfitWarning) -> None:
@@ -31,32 +31,33 @@ class Remarks:
             warn(text, category)
 
     def standardisation(self, y: Floats) -> tuple[float, float]:
-        """Return these targets' mean and deviation, with a caution if either means little.
+        """Return the target's mean and standard deviation, which is zero for a constant target.
 
-        A constant's deviation is zero.
+        Warn if the target is constant or has one extreme outlier.
         """
         if np.ptp(y) > 4 * np.finfo(float).eps * np.abs(y).max():
-            self._caution_if_wild(y)
+            self._warn_of_outlier(y)
             return float(y.mean()), float(y.std())
         self.caution("The target is constant, so there is nothing to learn or to explain.")
         return float(y[0]), 0.0
 
-    def _caution_if_wild(self, y: Floats) -> None:
-        """Name a target that has more of the variance than all the others together."""
+    def _warn_of_outlier(self, y: Floats) -> None:
+        """Warn if one target value has more of the variance than all the others together."""
         row = np.abs(y - np.median(y)).argmax()
-        rest, deviations = np.delete(y, row), max(_WILD_DEVIATIONS, np.sqrt(len(y)))
-        if len(rest) > 10 and np.ptp(rest) and abs(y[row] - rest.mean()) > deviations * rest.std():
+        rest, limit = np.delete(y, row), max(_OUTLIER_STANDARD_DEVIATIONS, np.sqrt(len(y)))
+        if len(rest) > 10 and np.ptp(rest) and abs(y[row] - rest.mean()) > limit * rest.std():
             self.caution(
-                f"One target, {format_number(y[row])}, is so far from the rest that it sways the "
-                "whole fit and its intervals. Correct it, leave it out, or fit the logarithm."
+                f"One target, {format_number(y[row])}, is so far from the rest that it strongly "
+                "influences the whole fit and its intervals. Correct this outlier, leave it out, "
+                "or model the logarithm of the target."
             )
 
 
 @dataclass(frozen=True)
 class Training(Remarks):
-    """The checked rows that a model is fitted on, and what it has to say about them.
+    """The validated training rows, with the fit's notes and warnings.
 
-    For a classifier, `y` holds each row's position among `target.labels`.
+    For a classifier, `y` holds the position of each row's class in `target.labels`.
     """
 
     table: Table
@@ -66,12 +67,13 @@ class Training(Remarks):
     remarks: list[Note] = field(default_factory=list)
 
     def values(self, width: int | None = None) -> Floats:
-        """Return all the coded rows, if the `width` numbers that the fit holds for each will fit.
+        """Return all the coded rows, or raise an error if the fit would need too much memory.
 
-        That is one for each column by default, and always one more for each class.
+        `width` is how many numbers the fit holds for each row; by default, one for each column. One
+        more is always added for each class.
         """
         classes = len(self.target.labels) if isinstance(self.target, Classes) else 0
         width = (len(self.table.cells) if width is None else width) + classes
-        cure = "Fit on a sample of the rows, leave out columns, or group rare levels."
-        check_cells(len(self.y), width, "This model's fit", cure)
+        remedy = "Fit on a sample of the rows, leave out columns, or group rare levels."
+        check_cells(len(self.y), width, "This model's fit", remedy)
         return self.table.values()

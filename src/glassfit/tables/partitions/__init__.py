@@ -1,1 +1,1 @@
-"""Tables that are held in partitions: a Dask frame or a Parquet folder."""
+"""Tables that are read one partition at a time: a Dask frame or a folder of Parquet files."""

@@ -1,7 +1,7 @@
-"""The partitions of a Dask collection as `Parts`, worked on by whichever scheduler is current.
+"""The partitions of a Dask collection as `Parts`, computed by the current Dask scheduler.
 
-Every pass computes the partitions afresh and keeps none, so Dask can redo the work of a worker
-that dies, and its own threads hold only the few partitions that they are working on.
+Every pass recomputes the partitions and caches none. So Dask can redo the work of a worker that
+dies, and only the partitions that are being worked on are in memory.
 """
 
 import operator
@@ -25,7 +25,7 @@ _MOST_GROUPS = 16
 
 @dataclass
 class _Passes:
-    """The folds that wait for the next pass, each with a list to take its result."""
+    """The reductions that wait for the next pass, each with a list that receives its result."""
 
     waiting: list[tuple[Any, list[Any]]] = field(default_factory=list)
     done: int = 0
@@ -33,8 +33,8 @@ class _Passes:
     def run(self, partitions: int) -> None:
         waiting, self.waiting, self.done = self.waiting, [], self.done + 1
         report_progress(f"pass {self.done} over {counted(partitions, 'partition')}")
-        # Tasks in this process's threads already fill the cores. They also inherit the listener,
-        # to whom one partition's progress would mean nothing.
+        # Tasks in this process's threads already use all the cores. They also inherit the progress
+        # listener, which should not be told about the progress within one partition.
         with one_blas_thread(), listening(lambda text: None):
             results = compute(*(task for task, _ in waiting))
         for (_, box), result in zip(waiting, results, strict=True):
@@ -43,7 +43,7 @@ class _Passes:
 
 @dataclass(frozen=True)
 class DaskParts(Parts[P]):
-    """Each part is a delayed value, put through the `steps` in the task that summarises it."""
+    """Parts that are delayed values. The `steps` run in the task that summarises each part."""
 
     tasks: Sequence[Any]
     steps: tuple[Callable[[Any], Any], ...] = ()
@@ -71,16 +71,16 @@ class DaskParts(Parts[P]):
     ) -> Parts[R]:
         count = min(len(self.tasks), _MOST_GROUPS)
         step = delayed(partial(_attempt, (*self.steps, lambda part: deal(part, count))), pure=False)
-        hands = [step(task) for task in self.tasks]
+        chunks = [step(task) for task in self.tasks]
         picks = (
             delayed(partial(_attempt, (operator.itemgetter(k),)), pure=False) for k in range(count)
         )
-        groups = [_merged([pick(hand) for hand in hands], merge) for pick in picks]
+        groups = [_merged([pick(chunk) for chunk in chunks], merge) for pick in picks]
         return DaskParts(groups, (), self.passes)
 
 
 def _attempt(steps: Sequence[Callable[[Any], Any]], value: Any) -> Any:
-    """Return a refusal as a value, so that the first partition's is raised, not the quickest."""
+    """Return an error as a value, so that the same one is raised whichever task ends first."""
     if isinstance(value, GlassfitError):
         return value
     try:
@@ -99,5 +99,5 @@ def _merged(tasks: list[Any], merge: Callable[[R, R], R]) -> Any:
 
 
 def _merge_all(merge: Callable[[Any, Any], Any], *results: Any) -> Any:
-    refusals = [result for result in results if isinstance(result, GlassfitError)]
-    return refusals[0] if refusals else reduce(merge, results)
+    errors = [result for result in results if isinstance(result, GlassfitError)]
+    return errors[0] if errors else reduce(merge, results)

@@ -1,7 +1,7 @@
 """A folder of Parquet files as a Dask frame, with the columns that `read_table` would give.
 
-Dask's own reader takes the columns from the first file alone, makes categories of the numbers in
-paths such as year=2024, and makes text of decimals; each would change the model without a word.
+Dask's own reader takes the columns from the first file only, turns numbers in paths such as
+year=2024 into categories, and turns decimals into text. Each would silently change the model.
 """
 
 import os
@@ -21,7 +21,7 @@ _NAMELESS_INDEX = r"__index_level_\d+__|__null_dask_index__"
 
 
 class ParquetFolder:
-    """The files' footers, which are read at once. `like` has the columns and no rows."""
+    """A folder whose file metadata has been read. `like` is an empty frame with its columns."""
 
     def __init__(self, path: "str | os.PathLike[str]") -> None:
         try:
@@ -49,7 +49,7 @@ class ParquetFolder:
                     )
             schemas = [dataset.schema, *(file.physical_schema for file in files)]
             self._schema = pyarrow.unify_schemas(schemas, promote_options="permissive")
-            self._pieces = [piece for file in files for piece in _pieces(file)]
+            self._chunks = [chunk for file in files for chunk in _chunks(file)]
         index = (self._schema.pandas_metadata or {}).get("index_columns", [])
         names = sorted(self._schema.names, key=lambda name: name not in index)
         names = [name for name in names if not re.fullmatch(_NAMELESS_INDEX, name)]
@@ -65,7 +65,7 @@ class ParquetFolder:
         read = partial(_read, self._schema, [self._stored[name] for name in columns])
         with dask.config.set({"dataframe.convert-string": False}):
             return dask.dataframe.from_map(
-                read, self._pieces, meta=self.like[list(columns)], enforce_metadata=False
+                read, self._chunks, meta=self.like[list(columns)], enforce_metadata=False
             )
 
 
@@ -95,15 +95,15 @@ def _reading(path: str) -> Iterator[None]:
         raise GlassfitError(f"Cannot read {path!r} as Parquet: {error}") from error
 
 
-def _pieces(file: Any) -> list[Any]:
-    """Cut a large file between its row groups."""
+def _chunks(file: Any) -> list[Any]:
+    """Split a large file into chunks of whole row groups."""
     starts = accumulate((group.total_byte_size for group in file.row_groups), initial=0)
     runs = groupby(zip(file.row_groups, starts, strict=False), lambda g: g[1] // _PARTITION_BYTES)
     return [(file, [group.id for group, _ in run]) for _, run in runs] or [(file, [])]
 
 
-def _read(schema: Any, stored: list[str], piece: tuple[Any, list[int]]) -> pd.DataFrame:
-    file, row_groups = piece
+def _read(schema: Any, stored: list[str], chunk: tuple[Any, list[int]]) -> pd.DataFrame:
+    file, row_groups = chunk
     with _reading(file.path):
         return _as_frame(file.subset(row_group_ids=row_groups).to_table(schema, columns=stored))
 

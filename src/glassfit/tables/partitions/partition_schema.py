@@ -1,4 +1,4 @@
-"""Learn the schema and the target from partitions in one pass, and code the partitions by them."""
+"""Infer the schema and the target from partitions in one pass, then code the partitions."""
 
 from collections.abc import Collection, Sequence
 from functools import partial
@@ -9,18 +9,18 @@ import numpy as np
 import pandas as pd
 from dask.delayed import delayed
 
-from glassfit.errors import GlassfitError, counted
+from glassfit.errors import GlassfitError
 from glassfit.numerics.arrays import Floats
 from glassfit.numerics.parts import Parts
 from glassfit.tables.column_statistics import (
     MAX_LEVELS,
-    Survey,
-    Tally,
-    merge_surveys,
-    survey_columns,
-    tally,
+    LevelCounts,
+    Statistics,
+    column_statistics,
+    count_levels,
+    merge_statistics,
 )
-from glassfit.tables.columns import UNSEEN, Categorical, as_category
+from glassfit.tables.columns import UNSEEN, Categorical, with_categories
 from glassfit.tables.conversion import (
     NO_WEIGHT,
     Name,
@@ -36,74 +36,77 @@ from glassfit.tables.partitions.sources import Partitions, Raw
 from glassfit.tables.partitions.training_parts import Faults, Part, TrainingParts, Weighting
 from glassfit.tables.schema import Schema
 from glassfit.tables.schema_inference import distinct_hashes, infer_columns
+from glassfit.tables.size_limits import check_rows
 from glassfit.tables.target import Amount, Classes, Target
 
 
-class _Found(NamedTuple):
-    """Of one or more partitions. `target` is a weighted sum of amounts, or a tally of classes."""
+class _PartStats(NamedTuple):
+    """Statistics of one or more partitions. `target` is a weighted sum, or the class counts."""
 
     sizes: list[int]
     weighting: Weighting
     target: Any
-    columns: dict[Name, Survey | None]
+    columns: dict[Name, Statistics | None]
 
-    def merge(self, later: "_Found") -> "_Found":
+    def merge(self, later: "_PartStats") -> "_PartStats":
         if not (self.columns and later.columns):
             return (self if self.columns else later)._replace(sizes=self.sizes + later.sizes)
         a, b = self.target, later.target
-        return _Found(
+        return _PartStats(
             self.sizes + later.sizes,
             self.weighting.merge(later.weighting),
-            a.merge(b) if isinstance(a, Tally) else a + b,
-            {name: merge_surveys(own, later.columns[name]) for name, own in self.columns.items()},
+            a.merge(b) if isinstance(a, LevelCounts) else a + b,
+            {
+                name: merge_statistics(own, later.columns[name])
+                for name, own in self.columns.items()
+            },
         )
 
 
-def survey_partitions(
+def infer_partitions(
     source: Partitions, wanted: Sequence[Name], categories: Sequence[Name], kind: type[Target]
 ) -> TrainingParts:
-    """Check and describe the `wanted` columns, taking the `categories` as such."""
+    """Validate and describe the `wanted` columns, treating `categories` as categorical."""
     raw: Parts[Raw] = DaskParts(source.tasks)
     name = target_name(source.like_y)
-    gaps = {
-        f"The target {name!r}": raw.defer(lambda part: _gaps(part.y, part), Faults.merge),
-        "sample_weight": raw.defer(lambda part: _gaps(part.weights, part), Faults.merge),
+    missing = {
+        f"The target {name!r}": raw.defer(lambda part: _missing_rows(part.y, part), Faults.merge),
+        "sample_weight": raw.defer(lambda part: _missing_rows(part.weights, part), Faults.merge),
     }
-    survey = partial(_survey, wanted, categories, kind is Classes)
-    surveyed = raw.defer(partial(survey, ()), _Found.merge)
-    for what, faults in gaps.items():
+    summarise = partial(_part_stats, wanted, categories, kind is Classes)
+    first_pass = raw.defer(partial(summarise, ()), _PartStats.merge)
+    for what, faults in missing.items():
         if faults().rows:
             raise missing_error(what, *faults())
-    found = surveyed()
-    if (rows := sum(found.sizes)) < 2:
-        raise GlassfitError(
-            f"A model needs at least 2 rows, and the table has {counted(rows, 'row')}."
-        )
+    found = first_pass()
+    rows = sum(found.sizes)
+    check_rows(rows)
     if not found.weighting.total:
         raise GlassfitError(NO_WEIGHT)
-    if mixed := [column for column, survey in found.columns.items() if survey is None]:
-        # Numbers or dates in some partitions and words in others are levels, as in one table.
-        found = raw.fold(partial(survey, mixed), _Found.merge)
+    if mixed := [column for column, stats in found.columns.items() if stats is None]:
+        # A column with numbers or dates in some partitions and text in others is categorical, as it
+        # would be in a single table.
+        found = raw.fold(partial(summarise, mixed), _PartStats.merge)
     target: Target
-    if isinstance(classes := found.target, Tally):
+    if isinstance(classes := found.target, LevelCounts):
         target = Classes.of(name, classes.levels, classes.mass[:-1], more=classes.cut)
     else:
         target = Amount(name, found.target / found.weighting.total)
-    surveys = {column: survey for column, survey in found.columns.items() if survey is not None}
-    columns, doubts = infer_columns(surveys, partial(_distinct_rows, raw))
+    statistics = {column: stats for column, stats in found.columns.items() if stats is not None}
+    columns, problems = infer_columns(statistics, partial(_distinct_rows, raw))
     schema = Schema(tuple(source.names), True, columns)
 
-    # Each task is told its own place and size, and empty partitions are read no more.
+    # Each task is given its first row's position and its size. Empty partitions are not read again.
     places = zip(source.tasks, accumulate(found.sizes, initial=0), found.sizes, strict=False)
     tasks = [delayed(_placed, pure=False)(*place) for place in places if place[-1]]
     parts: Parts[Part] = DaskParts(tasks).map(partial(_code, schema, target))
     training = TrainingParts(schema, target, rows, found.weighting, parts, [])
-    for doubt in doubts:
-        training.caution(doubt)
+    for problem in problems:
+        training.caution(problem)
     return training
 
 
-def _gaps(given: Any, part: Raw) -> Faults:
+def _missing_rows(given: Any, part: Raw) -> Faults:
     if not isinstance(given, pd.Series):
         return Faults()
     return Faults.among(given.isna().to_numpy(), partial(row_label, part.frame.index))
@@ -113,33 +116,33 @@ def _weights(part: Raw) -> Floats | None:
     return row_weights(part.weights, part.frame.index)
 
 
-def _survey(
+def _part_stats(
     wanted: Sequence[Name],
     categories: Sequence[Name],
     classes: bool,
     as_levels: Collection[Name],
     part: Raw,
-) -> _Found:
-    frame, weights = part.frame.copy(deep=False), _weights(part)
+) -> _PartStats:
+    frame, weights = with_categories(part.frame, categories), _weights(part)
     weighting = Weighting.of(weights, len(frame))
     if not len(frame):
-        return _Found([0], weighting, None, {})
-    target: Tally | float
+        return _PartStats([0], weighting, None, {})
+    target: LevelCounts | float
     if classes:
         labels = as_series(part.y, frame.index, "The target").astype(object)
-        target = tally(labels, weights)[0].bounded()
+        target = count_levels(labels, weights)[0].bounded()
     else:
         y = as_target(part.y, frame.index)[1]
         target = float(y.sum() if weights is None else weights @ y)
-    for name in categories:
-        frame[name] = as_category(frame[name])
-    surveys = survey_columns(frame, wanted, weights, as_levels)[0]
-    small = {name: s.bounded() if isinstance(s, Tally) else s for name, s in surveys.items()}
-    return _Found([len(frame)], weighting, target, dict(small))
+    statistics = column_statistics(frame, wanted, weights, as_levels)[0]
+    small = {
+        name: s.bounded() if isinstance(s, LevelCounts) else s for name, s in statistics.items()
+    }
+    return _PartStats([len(frame)], weighting, target, dict(small))
 
 
 def _distinct_rows(raw: Parts[Raw]) -> int:
-    """Count the different rows, but only as far as could make a category an identifier."""
+    """Count the distinct rows, up to the most that the test for identifiers needs."""
     enough = 2 * MAX_LEVELS + 2
 
     def hashes(part: Raw) -> Any:

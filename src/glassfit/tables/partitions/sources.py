@@ -1,4 +1,4 @@
-"""A Dask frame or a Parquet folder, with its target and weights, as parts of raw rows."""
+"""Pair the partitions of a Dask frame or a Parquet folder with their targets and weights."""
 
 import os
 from dataclasses import dataclass
@@ -12,11 +12,11 @@ from glassfit.errors import GlassfitError, counted, did_you_mean
 from glassfit.tables.conversion import Name, PartitionName, as_frame, is_lazy
 from glassfit.tables.partitions.parquet_folder import ParquetFolder
 
-_PAIRING = "Keep it in the same Dask frame as X, and give its column's name."
+_PAIRING = "Keep it in the same Dask frame as X, and pass the name of its column."
 
 
 class Raw(NamedTuple):
-    """One partition as the user has it. `weights` may also be one number, or None."""
+    """One partition before it is coded. `weights` may also be a single number, or None."""
 
     frame: pd.DataFrame
     y: "pd.Series[Any]"
@@ -25,7 +25,7 @@ class Raw(NamedTuple):
 
 @dataclass(frozen=True)
 class Partitions:
-    """The names of the columns, an empty Series like the target, and a delayed `Raw` for each."""
+    """The column names, an empty Series like the target, and each partition's delayed `Raw`."""
 
     names: list[Name]
     like_y: "pd.Series[Any]"
@@ -33,12 +33,12 @@ class Partitions:
 
 
 def is_partitioned(X: Any) -> bool:
-    """Whether X is a Dask collection or a path, and so not rows in memory."""
+    """Return whether X is a Dask collection or a path, and not a table in memory."""
     return isinstance(X, str | os.PathLike) or is_lazy(X)
 
 
 def open_partitions(X: Any, y: Any, sample_weight: Any) -> Partitions:
-    """Pair the partitions of X with the target and the weights, having read no rows."""
+    """Pair the partitions of X with the target and the weights, without reading any rows."""
     if not is_lazy(X):
         folder = ParquetFolder(X)
         X = folder.frame(list(folder.like.columns))
@@ -54,7 +54,7 @@ def open_partitions(X: Any, y: Any, sample_weight: Any) -> Partitions:
     for what, name in named.items():
         if name not in like.columns:
             hint = did_you_mean(name, like.columns)
-            raise GlassfitError(f"{what} is to be the column {name!r}, but there is none. {hint}")
+            raise GlassfitError(f"{what} names the column {name!r}, which X does not have. {hint}")
     if not isinstance(y, str):
         y = _series_tasks(y, "The target", X.npartitions)
     if not isinstance(sample_weight, str | Real | None):

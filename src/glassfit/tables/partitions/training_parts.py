@@ -1,4 +1,4 @@
-"""Training rows as parts, so that one fit serves a table in memory and one in partitions."""
+"""Training rows as parts, so that the same code fits a table in memory and one in partitions."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from glassfit.tables.training import Remarks, Training
 
 @dataclass(frozen=True)
 class Part:
-    """One or more coded rows, which follow `start` others."""
+    """One or more coded rows. `start` is the position of the first in the whole table."""
 
     table: Table
     y: Floats
@@ -25,12 +25,16 @@ class Part:
 
     @property
     def counts(self) -> Floats:
-        """The weights, or ones."""
+        """The sample weights, or ones if there are none."""
         return np.ones(len(self.y)) if self.weights is None else self.weights
 
 
 class Weighting(NamedTuple):
-    """The sum, number and least of the positive weights, and whether any is not 1, or not whole."""
+    """A summary of the sample weights.
+
+    `total`, `rows` and `least` are the sum, the count and the minimum of the positive weights.
+    `uneven` says that some weight is not 1, and `fractional` that some weight is not an integer.
+    """
 
     total: float
     rows: int
@@ -62,7 +66,7 @@ class Weighting(NamedTuple):
 
 @dataclass(frozen=True)
 class TrainingParts(Remarks):
-    """What is known of all the training rows, and the way to learn more."""
+    """The description of the whole training table, and its rows in `parts`."""
 
     schema: Schema
     target: Target
@@ -73,7 +77,7 @@ class TrainingParts(Remarks):
 
     @classmethod
     def whole(cls, training: Training) -> Self:
-        """Take a table in memory as a single part."""
+        """Treat a table in memory as a single part."""
         table, weights = training.table, training.weights
         part, weighting = Part(table, training.y, weights), Weighting.of(weights, len(table))
         return cls(
@@ -82,7 +86,7 @@ class TrainingParts(Remarks):
 
 
 class Faults(NamedTuple):
-    """How many rows have some fault, and the first of them in words."""
+    """The number of rows that fail a check, and a description of the first."""
 
     rows: int = 0
     first: str = ""
