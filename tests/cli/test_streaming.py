@@ -85,7 +85,7 @@ def test_a_folder_of_parquet_files_is_predicted_and_never_written_into():
 def test_a_remark_is_made_once_and_then_added_up():
     text = "A title\n\n" + TEXT.replace("Oslo", "Bern").replace("\n3.5,", "\n-,")
     said = run("predict m -", text).stderr
-    assert said.count("above the table") == said.count("There are gaps") == 1
+    assert said.count("above the table") == said.count("There are missing values") == 1
     assert said.count("not seen in fitting") == said.count("without a number") == 2
     assert "not seen in fitting in 300 rows, over the whole file" in said
     assert "read 36 cells without a number as missing, over the whole file" in said

@@ -64,7 +64,7 @@ def test_a_class_without_spread_gives_no_certainty(rows):
 def test_a_gap_is_left_out_and_only_its_frequency_counts():
     X, _, y = table()
     without = gf.NaiveBayesClassifier().fit(X[["b"]], y).explain(X).output
-    with pytest.warns(gf.GlassfitWarning, match="gaps in 'a'"):
+    with pytest.warns(gf.GlassfitWarning, match="missing values in 'a'"):
         found = gf.NaiveBayesClassifier().fit(X, y).explain(X.assign(a=np.nan)).output
     assert_allclose(found, without)
     gaps = np.random.default_rng(1).random(len(y)) < 0.1 + 0.4 * y
