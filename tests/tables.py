@@ -5,7 +5,7 @@ import pandas as pd
 
 
 def mixed_table(rows=120, seed=0):
-    """Return X with every kind of column and missing values, and a y that depends on most of them."""
+    """Return X with every kind of column and missing values, and a y that depends on most of X."""
     rng = np.random.default_rng(seed)
     X = pd.DataFrame(
         {
