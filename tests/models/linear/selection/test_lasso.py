@@ -1,6 +1,8 @@
+from itertools import product
+
 import numpy as np
 import pytest
-from sklearn.linear_model import Lasso
+from sklearn.linear_model import Lasso, lars_path, lars_path_gram
 
 from glassfit.models.linear.selection.lasso_path import coef_at, fit_lasso, lasso_path
 from glassfit.models.linear.selection.row_blocks import make_sample
@@ -45,6 +47,25 @@ def test_the_path_is_optimal_through_ties_in_wide_binary_tables():
         assert_optimal(1.0 * rng.integers(2, size=(8, 30)), 1.0 * rng.integers(2, size=8))
 
 
+@pytest.mark.parametrize("form", ["rows", "gram"])
+def test_scikit_learns_lars_is_wrong_when_columns_tie(form):
+    """This is why `lars.py` exists. If scikit-learn's path becomes right, try it again."""
+    X = np.array(list(product([-1.0, 1.0], repeat=3)))  # a balanced experiment: z-scored already
+    y = X[:, 0] + X[:, 1]
+    if form == "rows":
+        alphas, _, coef = lars_path(X, y, method="lasso")
+    else:
+        alphas, _, coef = lars_path_gram(X.T @ y, X.T @ X, n_samples=8, method="lasso")
+    # Without a penalty the lasso is least squares, whose coefficients are (1, 1, 0).
+    assert alphas[-1] == pytest.approx(0, abs=1e-12)
+    np.testing.assert_allclose(sorted(coef[:, -1]), [0, 1, 2], atol=1e-12)
+
+    # For orthogonal columns the lasso is soft thresholding: both coefficients are 1 - alpha.
+    alphas = np.array([1.0, 0.75, 0.25, 0.0])
+    ours = coef_at(path_of(X, y), alphas * np.sqrt(8))
+    np.testing.assert_allclose(ours, np.outer(1 - alphas, [1, 1, 0]), atol=1e-12)
+
+
 def test_actions_replay_the_path_with_its_drops():
     path = path_of(*awkward("correlated", 1, p=20))
     assert (path.actions < 0).any()
@@ -58,7 +79,7 @@ def test_actions_replay_the_path_with_its_drops():
 @pytest.mark.parametrize("penalty", [0.5, 3.0, 1e3])
 def test_a_given_penalty_matches_coordinate_descent(penalty):
     X, y = awkward("correlated", 0)
-    fit = fit_lasso(make_sample(X, y), np.arange(8), penalty=penalty, trace=False)
+    fit = fit_lasso(make_sample(X, y), np.arange(8), penalty=penalty, full_path=False)
     intercept, coef = descent(X, y, penalty / np.sqrt(len(y)))
     np.testing.assert_allclose([fit.intercept, *fit.coef], [intercept, *coef], atol=1e-8)
 
@@ -88,7 +109,7 @@ def test_nested_cross_validations_share_their_paths_without_changing_them():
         alone = list(make_sample(X, y).splits(3))[k][0]
         errors = (fit_lasso(s, np.arange(8), folds=3).cv_error for s in (part, alone))
         np.testing.assert_array_equal(*errors)
-    assert not shared.solved
+    assert not shared.cache
 
 
 @pytest.mark.parametrize("most", range(6))
@@ -96,7 +117,7 @@ def test_a_sparsity_level_counts_groups(most):
     groups = np.array([0, 0, 0, 1, 2, 2, 3, 4])
     sample = make_sample(*awkward("plain", 1))
     fit = fit_lasso(sample, groups, max_groups=most)
-    assert fit_lasso(sample, groups, max_groups=most, trace=False).penalty == fit.penalty
+    assert fit_lasso(sample, groups, max_groups=most, full_path=False).penalty == fit.penalty
     assert len(set(groups[fit.coef != 0])) == most
 
 

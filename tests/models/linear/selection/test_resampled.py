@@ -13,7 +13,7 @@ from sklearn.linear_model import RidgeCV
 
 import glassfit as gf
 from glassfit.core.summary import Curve, Intervals
-from glassfit.models.linear.selection import selection_fit as resampled_fit
+from glassfit.models.linear.selection import preparation
 from glassfit.numerics.progress import listening
 from tests.tables import mixed_table
 
@@ -95,7 +95,10 @@ def test_there_are_intervals_but_no_p_values(kind):
 def test_the_pictures_mark_what_was_chosen(kind):
     blocks = [b for b in fitted(kind).summary()._blocks if isinstance(b, Curve | Intervals)]
     assert [block.name for block in blocks] == PICTURES[kind]
+    tuned = {Subset: "selected_", Components: "n_components_"}.get(kind, "penalty_")
+    chosen = getattr(fitted(kind), tuned)
     for curve in blocks[1:]:
+        assert curve.chosen == (len(chosen) if kind is Subset else chosen)
         assert curve.x.min() <= curve.chosen <= curve.x.max()
         assert all(line.y.shape == curve.x.shape for line in curve.lines)
 
@@ -105,13 +108,13 @@ def test_every_row_twice_leaves_the_prediction_intervals_as_wide(kind):
     twice = kind(resamples=0).fit(pd.concat([X, X]), pd.concat([y, y]))
     once, doubled = (m.predict_interval(X).eval("upper - lower") for m in (fitted(kind), twice))
     assert_allclose(doubled, once, rtol=0.1)
-    assert "120 exact repeats" in words(twice)
+    assert "120 duplicate rows" in words(twice)
 
 
 @pytest.mark.parametrize(
     "model", [Subset(method="forward"), Lasso(), Ridge(), Components()], ids=str
 )
-def test_a_wide_table_has_no_figure_that_is_not_honest(model):
+def test_a_wide_table_has_only_prediction_intervals(model):
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(425, 30))
     target = 2 * rows[:, 0] + rng.normal(size=425)
@@ -126,7 +129,7 @@ def test_a_wide_table_has_no_figure_that_is_not_honest(model):
     assert "have no intervals" in words(model)
 
 
-def test_redundant_terms_have_no_estimate_and_tangled_ones_no_interval():
+def test_redundant_terms_have_no_estimate_and_collinear_ones_no_interval():
     rows = X[["size", "rooms", "income"]].assign(
         total=X["size"] + X["rooms"], again=X["size"], gappy=X["income"].shift() * 0, flat="a"
     )
@@ -147,12 +150,12 @@ def test_redundant_terms_have_no_estimate_and_tangled_ones_no_interval():
 
 @each_model
 @pytest.mark.parametrize("case", ["flat target", "flat columns", "two rows", "exact"])
-def test_a_degenerate_table_is_a_caution_with_a_summary(kind, case):
+def test_a_degenerate_table_is_a_warning_with_a_summary(kind, case):
     rows, target, message = {
         "flat target": (NUMBERS, 0 * TARGET + 0.1, "constant"),
         "flat columns": (0 * NUMBERS, TARGET, "Constant"),
         "two rows": (NUMBERS[:2], TARGET[:2], "only 2"),
-        "exact": (NUMBERS, NUMBERS[:, 0], "gives it away"),
+        "exact": (NUMBERS, NUMBERS[:, 0], "target leakage"),
     }[case]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", gf.GlassfitWarning)
@@ -188,7 +191,7 @@ def test_a_bad_option_is_named(kind, options):
     [("MAX_CELLS", "0 rows"), ("MAX_TERMS", "3 terms"), ("MAX_FACTOR_CELLS", "1 terms")],
 )
 def test_too_large_a_table_is_refused_with_the_limit(monkeypatch, limit, message):
-    monkeypatch.setattr(resampled_fit, limit, 3)
+    monkeypatch.setattr(preparation, limit, 3)
     with pytest.raises(gf.GlassfitError, match=f"at most {message}"):
         Ridge().fit(NUMBERS, TARGET)
 

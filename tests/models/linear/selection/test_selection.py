@@ -117,7 +117,7 @@ def test_a_size_that_cannot_be_reached_is_said():
         Subset(size=9).fit(X, y)
 
 
-def test_the_cautious_rule_shrinks_more():
+def test_the_one_standard_error_rule_shrinks_more():
     rows, target = noisy(60, 6, [1, 0.5])
     assert Lasso(rule="1se").fit(rows, target).penalty_ > Lasso().fit(rows, target).penalty_
 
@@ -133,7 +133,7 @@ def test_a_hopeless_search_names_the_greedy_ones():
     assert np.argmin(charged.get_ydata()) == 2 < np.argmin(plain.get_ydata())
 
 
-def test_shortened_searches_are_owned_up_to(monkeypatch):
+def test_shortened_searches_are_reported(monkeypatch):
     rows, target = noisy(100, 16, np.r_[9, np.ones(15)])
     monkeypatch.setattr(subset_regression, "_REFIT_BUDGET", 1)
     model = Subset(size=8).fit(rows, target)
@@ -141,6 +141,6 @@ def test_shortened_searches_are_owned_up_to(monkeypatch):
     assert len(model.selected_) == 8
 
 
-def test_barely_more_rows_than_terms_is_a_caution():
+def test_barely_more_rows_than_terms_is_a_warning():
     with pytest.warns(gf.GlassfitWarning, match="few more rows than terms"):
         Subset(method="forward").fit(*noisy(24, 20, [1]))

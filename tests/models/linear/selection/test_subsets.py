@@ -6,9 +6,10 @@ import pytest
 import statsmodels.api as sm
 
 from glassfit.models.linear.selection import branch_and_bound
-from glassfit.models.linear.selection.best_subsets import SearchTooLargeError, fit_subset
+from glassfit.models.linear.selection.best_subsets import fit_subset
+from glassfit.models.linear.selection.branch_and_bound import SearchTooLargeError
 from glassfit.models.linear.selection.row_blocks import make_sample
-from glassfit.models.linear.selection.rss_bounds import best_ratio, compress
+from glassfit.models.linear.selection.rss_bounds import rss_ratio_bound, triangularise
 from tests.numerics.least_squares.awkward_designs import KINDS, awkward, z_scores
 
 METHODS = ["exhaustive", "forward", "backward"]
@@ -57,7 +58,7 @@ def test_exhaustive_search_matches_brute_force(kind, grouping, bounded, monkeypa
     )
     sample = make_sample(X, y)
     for criterion in ["aic", "bic", "adj_r2"]:
-        fit = fit_subset(sample, groups, criterion=criterion, trace=False)
+        fit = fit_subset(sample, groups, criterion=criterion, all_sizes=False)
         found = fits[tuple(fit.selected)]
         assert found[criterion] == pytest.approx(min(f[criterion] for f in fits.values()))
         assert np.sum((y - fit.intercept - X @ fit.coef) ** 2) == pytest.approx(found["rss"])
@@ -68,7 +69,7 @@ def test_exhaustive_search_matches_brute_force(kind, grouping, bounded, monkeypa
         assert table.rss[table.members.sum(axis=1) <= size].min() == pytest.approx(least)
     for size in (2, 4):
         least = min(fit["rss"] for s, fit in sized.items() if len(s) <= size)
-        assert fit_subset(sample, groups, size=size, trace=False).rss[0] == pytest.approx(least)
+        assert fit_subset(sample, groups, size=size, all_sizes=False).rss[0] == pytest.approx(least)
 
 
 @pytest.mark.parametrize("effect", [0.0, 0.1, 1.0])
@@ -85,11 +86,11 @@ def test_pruning_loses_nothing_in_a_search_of_many_batches(effect, monkeypatch):
 @pytest.mark.parametrize("kind", KINDS)
 def test_bounds_never_exceed_the_least_rss_of_a_size(kind):
     (X, y), groups = awkward(kind, 0), GROUPINGS["grouped"]
-    vectors = compress(np.vstack([z_scores(X).T, y - y.mean()])[None])
+    vectors = triangularise(np.vstack([z_scores(X).T, y - y.mean()])[None])
     for size in range(1, 6):
         least = min(every_subset(kind, "grouped")[s]["rss"] for s in combinations(range(5), size))
         needed = (least + 1e-9) * (np.arange(1, 6) == size)
-        assert best_ratio(vectors, np.bincount(groups), needed[None])[0] <= 1 + 1e-9
+        assert rss_ratio_bound(vectors, np.bincount(groups), needed[None])[0] <= 1 + 1e-9
 
 
 @pytest.mark.parametrize("method", ["forward", "backward"])
@@ -184,12 +185,12 @@ def test_a_hopeless_search_is_refused(n, p):
         )
 
 
-def test_a_search_that_may_settle_is_no_worse_than_the_greedy_ones():
+def test_a_search_that_stops_early_is_no_worse_than_the_greedy_ones():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(100, 20)) + rng.normal(size=(100, 1))
     sample, groups = make_sample(X, X.sum(axis=1) + rng.normal(size=100)), np.arange(20)
-    fit = fit_subset(sample, groups, size=8, trace=False, budget=5_000, settle=True)
+    fit = fit_subset(sample, groups, size=8, all_sizes=False, budget=5_000, may_stop_early=True)
     assert not fit.proven
     for method in METHODS[1:]:
-        greedy = fit_subset(sample, groups, size=8, trace=False, method=method)
+        greedy = fit_subset(sample, groups, size=8, all_sizes=False, method=method)
         assert fit.rss[0] <= greedy.rss[0] * (1 + 1e-12)

@@ -1,7 +1,8 @@
-"""Exhaustive search over subsets of groups, by branch and bound on whole batches of nodes.
+"""Exhaustive best-subset search by branch and bound, vectorised over batches of nodes.
 
-Groups are decided in a fixed order, the strongest first. A node holds the undecided vectors and
-the target, with its chosen groups projected out, so all nodes at one depth have the same shape.
+Each level of the tree includes or excludes one group of terms, the strongest group first. A node
+holds the vectors of the undecided groups and the target, with its included groups projected out.
+So all the nodes at one depth have the same shape.
 """
 
 from dataclasses import dataclass, replace
@@ -10,39 +11,48 @@ from typing import Literal
 
 import numpy as np
 
-from glassfit.models.linear.selection.rss_bounds import best_ratio, compress
-from glassfit.models.linear.selection.standardise import absorb
+from glassfit.errors import GlassfitError
+from glassfit.models.linear.selection.rss_bounds import rss_ratio_bound, triangularise
+from glassfit.models.linear.selection.standardise import gram_schmidt_step
 from glassfit.models.linear.selection.stepwise import TIE, Candidates, Subset, backward, forward
 from glassfit.numerics.arrays import Bools, Floats, Ints
 
-# Work is counted in numbers held by the nodes visited, so that every machine agrees on it.
+# Work is the total size of the arrays in the visited nodes, so it is the same on every machine.
 BUDGET = 50_000_000
 _BATCH = 400_000
 _ENUMERATE = 2**16
 
 
-class SearchTooLargeError(Exception):
+class SearchTooLargeError(GlassfitError):
     """An exhaustive search would exceed its work budget."""
 
-    def __init__(self, columns: int) -> None:
-        super().__init__(f"an exhaustive search over {columns:,} columns is too large")
+
+def check_feasible(pool: Candidates, budget: float) -> None:
+    """Refuse a search before it starts, if the budget would not cover 25 descents of the tree."""
+    _check_budget(pool, 25 * _descent_work(pool), budget)
 
 
-def refuse_if_hopeless(pool: Candidates, budget: float) -> None:
-    """Raise, before any work is done, if the budget would not cover a few descents of the tree."""
-    if 25 * _one_descent(pool) > budget:
-        raise SearchTooLargeError(len(pool.blocks))
+def _check_budget(pool: Candidates, work: float, budget: float) -> None:
+    if work > budget:
+        raise SearchTooLargeError(
+            f"An exhaustive search over {len(pool.bases):,} columns would take too long. Set "
+            "method='forward' or method='backward' for a stepwise search, or use the lasso.",
+            "method",
+        )
 
 
-def _one_descent(pool: Candidates) -> int:
-    return len(pool.blocks) * int(pool.widths.sum()) ** 2 // 3 + 1
+def _descent_work(pool: Candidates) -> int:
+    """Return the work needed to go once from the root of the tree to a leaf."""
+    return len(pool.bases) * int(pool.widths.sum()) ** 2 // 3 + 1
 
 
 @dataclass(frozen=True)
 class _Nodes:
+    """N nodes at the same depth of the tree."""
+
     vectors: Floats  # (N, undecided + 1, m)
-    noise: Floats  # (N, undecided + 1)
-    chosen: Bools  # (N, G) by depth
+    rounding: Floats  # (N, undecided + 1)
+    chosen: Bools  # (N, G) the included groups, in the order of the search
     terms: Ints  # (N,)
 
     @property
@@ -52,49 +62,51 @@ class _Nodes:
     def __len__(self) -> int:
         return len(self.terms)
 
-    def __getitem__(self, index: Bools | Ints | slice) -> "_Nodes":
-        return _Nodes(self.vectors[index], self.noise[index], self.chosen[index], self.terms[index])
+    def __getitem__(self, rows: Bools | Ints | slice) -> "_Nodes":
+        return _Nodes(self.vectors[rows], self.rounding[rows], self.chosen[rows], self.terms[rows])
 
 
-class Search:
-    """Finds the subsets with the least log RSS + cost[terms].
+class BranchAndBound:
+    """A search for the subsets with the least log RSS + cost[terms].
 
-    The greedy paths supply the first subsets to beat, and the order. ``floor`` is the RSS below
-    which a fit is exact. ``budget`` limits each call of `best`. ``proven`` turns false once a call
-    has settled for less than a complete search.
+    The stepwise paths supply the first subsets to beat (`seeds`) and the order of the groups.
+    `floor` is the RSS below which a fit is exact. `budget` limits the work in each call of `best`.
+    `proven` becomes false once a call has stopped early.
     """
 
     def __init__(self, pool: Candidates, floor: float, budget: float) -> None:
         self.pool, self.floor, self.budget, self.proven = pool, floor, budget, True
-        count, total = len(pool.blocks), int(pool.widths.sum())
-        # Visiting every subset of a small problem is quicker than bounding any.
+        count, total = len(pool.bases), int(pool.widths.sum())
+        # For a small problem, visiting every subset is faster than computing bounds.
         self.small = 2**count * int(pool.widths.max(initial=0)) * len(pool.target) <= _ENUMERATE
-        self.probe_nodes = int(np.clip(budget / (80 * _one_descent(pool)), 4, 64))
-        self.seeds = [] if self.small else list(forward(pool, pool.plain_cost))
+        self.probe_nodes = int(np.clip(budget / (80 * _descent_work(pool)), 4, 64))
+        self.seeds = [] if self.small else list(forward(pool, pool.limit_cost))
         order = list(
             dict.fromkeys([*(self.seeds[-1].members if self.seeds else ()), *range(count)])
         )
-        shortfall = total
+        rank_deficiency = total
         if not self.small and not pool.saturated:
-            descent = list(backward(pool, pool.plain_cost, order, floor))
-            ranked = [g for subset in reversed(descent) for g in subset.members]
-            order, shortfall = list(dict.fromkeys(ranked + order)), total - descent[0].terms
-            self.seeds += descent
+            path = list(backward(pool, pool.limit_cost, order, floor))
+            ranked = [g for subset in reversed(path) for g in subset.members]
+            order, rank_deficiency = list(dict.fromkeys(ranked + order)), total - path[0].terms
+            self.seeds += path
         self.order = np.array(order, dtype=np.int64)
         self.widths = pool.widths[self.order]
-        self.least_terms = np.maximum(self.widths - shortfall, 1)
-        # A slight charge for each group, rising with its position, settles ties.
-        self.charge = TIE * (1 + self.order / max(count, 1))
-        vectors, noise = pool.stack(order)
-        self.root = _Nodes(vectors[None], noise[None], np.zeros((1, count), bool), np.zeros(1, int))
+        self.min_terms = np.maximum(self.widths - rank_deficiency, 1)
+        # A tiny cost for each group, which grows with its position, breaks ties.
+        self.tie_break = TIE * (1 + self.order / max(count, 1))
+        vectors, rounding = pool.stack(order)
+        nothing = np.zeros((1, count), bool)
+        self.root = _Nodes(vectors[None], rounding[None], nothing, np.zeros(1, int))
 
     def best(
-        self, cost: Floats, goal: int | Literal["each", "overall"], settle: bool
+        self, cost: Floats, goal: int | Literal["each", "overall"], may_stop_early: bool
     ) -> list[Subset]:
-        """The best subset found of each size, ascending, of which those asked for are optimal.
+        """Return the best subset found of each size, in ascending order, up to an exact fit.
 
-        ``goal`` is one size, each size, or the overall optimum. Sizes stop at an exact fit. With
-        ``settle``, a search that is over budget returns what it has found instead of raising.
+        `goal` says which of them must be optimal: that of one size, that of each size, or only the
+        best overall. With `may_stop_early`, a search that exceeds its budget returns what it has
+        found instead of raising an error.
         """
         count = len(self.order)
         self.cost, self.goal, self.work = cost, goal, 0.0
@@ -108,25 +120,25 @@ class Search:
                 self._record_nodes(reduce(self._branch, range(count), self.root))
             elif not self._probe(sample=False):
                 self._probe(sample=True)
-                self._complete(self.root, 0)
+                self._search_all(self.root, 0)
         except SearchTooLargeError:
-            if not settle:
+            if not may_stop_early:
                 raise
             self.proven = False
         return [self.found[size] for size in sorted(self.found) if size <= self._last_size()]
 
     def _probe(self, sample: bool) -> bool:
-        """Descend with few nodes, and say whether that happened to be all of them.
+        """Descend the tree with a few nodes at each depth. Return whether no node was skipped.
 
-        Keeping the most promising nodes finds good subsets early. Keeping an even sample, each
-        standing for those passed over, estimates the work of the whole search.
+        By default the nodes with the lowest bounds are kept, which finds good subsets early (beam
+        search). With `sample`, evenly spaced nodes are kept, to estimate the total work.
         """
         nodes, weight, estimate = self.root, 1.0, 0.0
         for depth in range(len(self.order)):
             estimate += weight * nodes.vectors.size
             if sample:
-                # Later finds will prune more than the sample can, so the estimate runs high.
-                self._afford(estimate / 2)
+                # Subsets found later will prune more nodes, so the estimate is too high.
+                _check_budget(self.pool, estimate / 2, self.budget)
             nodes = self._prune(self._branch(nodes, depth), depth + 1)
             if len(nodes) > self.probe_nodes:
                 weight *= len(nodes) / self.probe_nodes
@@ -136,37 +148,35 @@ class Search:
                 break
         return weight == 1
 
-    def _complete(self, nodes: _Nodes, depth: int) -> None:
+    def _search_all(self, nodes: _Nodes, depth: int) -> None:
+        """BranchAndBound the whole tree below these nodes, depth first and in batches."""
         nodes = self._branch(nodes, depth)
         if depth + 1 < len(self.order):
             nodes = self._prune(nodes, depth + 1)
             step = max(_BATCH // (nodes.vectors.shape[1] * nodes.vectors.shape[2]), 1)
             for start in range(0, len(nodes), step):
-                self._complete(nodes[start : start + step], depth + 1)
-
-    def _afford(self, work: float) -> None:
-        if work > self.budget:
-            raise SearchTooLargeError(len(self.pool.blocks))
+                self._search_all(nodes[start : start + step], depth + 1)
 
     def _branch(self, nodes: _Nodes, depth: int) -> _Nodes:
-        """The children without the next group, and those with it where it adds to the rank."""
+        """Return the children without the next group, and those with it if it adds to the rank."""
         if not self.small:
             self.work += nodes.vectors.size
-            self._afford(self.work)
-        width, vectors, noise, terms = self.widths[depth], nodes.vectors, nodes.noise, nodes.terms
+            _check_budget(self.pool, self.work, self.budget)
+        width = self.widths[depth]
+        vectors, rounding, terms = nodes.vectors, nodes.rounding, nodes.terms
         for _ in range(width):
-            vectors, noise, real = absorb(vectors, noise)
-            terms = terms + real
+            vectors, rounding, nonzero = gram_schmidt_step(vectors, rounding)
+            terms = terms + nonzero
         chosen = nodes.chosen.copy()
         chosen[:, depth] = True
-        grown = _Nodes(vectors, noise, chosen, terms)
+        grown = _Nodes(vectors, rounding, chosen, terms)
         if not (useful := (terms > nodes.terms) & (terms <= self.pool.max_terms)).all():
             grown = grown[useful]
         if not self.small:
             self._record_nodes(grown)
         return _Nodes(
             np.concatenate([nodes.vectors[:, width:], grown.vectors]),
-            np.concatenate([nodes.noise[:, width:], grown.noise]),
+            np.concatenate([nodes.rounding[:, width:], grown.rounding]),
             np.concatenate([nodes.chosen, grown.chosen]),
             np.concatenate([nodes.terms, grown.terms]),
         )
@@ -175,7 +185,8 @@ class Search:
         self._record(nodes.chosen, nodes.terms, nodes.rss)
 
     def _record(self, chosen: Bools, terms: Ints, rss: Floats) -> None:
-        scores = np.log(np.maximum(rss, self.floor)) + self.cost[terms] + chosen @ self.charge
+        """Keep each subset that beats the best one found so far of its size."""
+        scores = np.log(np.maximum(rss, self.floor)) + self.cost[terms] + chosen @ self.tie_break
         sizes = chosen.sum(axis=1)
         better = np.flatnonzero(scores < self.scores[sizes])
         np.minimum.at(self.scores, sizes[better], scores[better])
@@ -184,35 +195,33 @@ class Search:
             self.found[len(members)] = Subset(members, int(terms[i]), float(rss[i]))
 
     def _last_size(self) -> int:
-        """The largest size still of interest."""
+        """Return the largest size that still has to be searched."""
         if self.goal == "overall":
             return len(self.order)
         exact = [size for size, subset in self.found.items() if subset.rss <= self.floor]
         return min([*exact, len(self.order) if self.goal == "each" else self.goal])
 
     def _prune(self, nodes: _Nodes, depth: int) -> _Nodes:
-        """The nodes that might yet lead to a better subset, the most promising first."""
+        """Return the nodes that might still lead to a better subset, the most promising first."""
         if depth == len(self.order):
             return nodes[:0]
-        bars = np.minimum(self.scores, self.scores.min() if self.goal == "overall" else np.inf)
-        bars[self._last_size() + 1 :] = -np.inf
+        to_beat = np.minimum(self.scores, self.scores.min() if self.goal == "overall" else np.inf)
+        to_beat[self._last_size() + 1 :] = -np.inf
         # Column k is for the descendants with k + 1 more groups.
         sizes = nodes.chosen.sum(axis=1)[:, None] + np.arange(1, len(self.order) - depth + 1)
-        terms = nodes.terms[:, None] + np.cumsum(np.sort(self.least_terms[depth:]))
-        charge = (nodes.chosen @ self.charge)[:, None] + np.cumsum(np.sort(self.charge[depth:]))
+        terms = nodes.terms[:, None] + np.cumsum(np.sort(self.min_terms[depth:]))
+        ties = (nodes.chosen @ self.tie_break)[:, None] + np.cumsum(np.sort(self.tie_break[depth:]))
         # The RSS that such a descendant would have to beat; zero if it is not wanted.
-        fixed = self.cost[terms] + charge
-        room = np.subtract(
-            bars[sizes], fixed, out=np.full_like(fixed, -np.inf), where=fixed < np.inf
-        )
-        needed = np.exp(room)
+        cost = self.cost[terms] + ties
+        log_needed = np.full_like(cost, -np.inf)
+        needed = np.exp(np.subtract(to_beat[sizes], cost, out=log_needed, where=cost < np.inf))
         needed[needed <= self.floor] = 0.0
         wanted = needed.any(axis=1)
         nodes = nodes[wanted]
         if self.pool.saturated:
-            # The undecided groups could mostly fit anything, so a bound would only cost time.
+            # The undecided groups can usually fit any target, so bounds would prune nothing.
             return nodes[np.argsort(nodes.rss, kind="stable")]
-        vectors = compress(nodes.vectors)
-        promise = best_ratio(vectors, self.widths[depth:], needed[wanted])
-        order = np.argsort(promise, kind="stable")[: np.count_nonzero(promise < 1)]
+        vectors = triangularise(nodes.vectors)
+        bound = rss_ratio_bound(vectors, self.widths[depth:], needed[wanted])
+        order = np.argsort(bound, kind="stable")[: np.count_nonzero(bound < 1)]
         return replace(nodes, vectors=vectors)[order]

@@ -1,6 +1,6 @@
-"""Ridge regression in closed form, tuned by exact leave-one-out.
+"""Ridge regression in closed form, tuned by exact leave-one-out cross-validation.
 
-The penalty λ minimises ‖y − Xβ‖² + λ‖β‖² over z-scored columns, with a free intercept.
+It minimises ‖y − Xβ‖² + λ‖β‖² over z-scored columns. The intercept is not penalised.
 """
 
 import operator
@@ -8,28 +8,30 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from glassfit.models.linear.selection.cross_validation import choose
-from glassfit.models.linear.selection.row_blocks import Dealt, Sample
+from glassfit.models.linear.selection.cross_validation import best_candidate
+from glassfit.models.linear.selection.row_blocks import Rows, Sample
 from glassfit.models.linear.selection.standardise import (
+    SVD,
     LinearFit,
-    Problem,
-    Spectrum,
-    spectrum,
+    Standardised,
     standardise,
+    truncated_svd,
 )
 from glassfit.numerics.arrays import Floats
 
-# λ / n, from a fit that is all but flat to one that is all but least squares.
+# The values of λ / n to try, from an almost constant fit to almost ordinary least squares.
 _GRID = np.logspace(4, -14, 109)
-_CHUNK = 4096
+_CHUNK_ROWS = 4096
 
 
 @dataclass(frozen=True)
 class RidgeFit(LinearFit):
+    """Ridge regression at the chosen penalty, with its path over a grid of g penalties."""
+
     saved_name = "RidgeFit"
 
     penalty: float
-    df: float  # effective degrees of freedom, the intercept not counted
+    df: float  # effective degrees of freedom, without the intercept
     penalties: Floats  # (g,) descending
     path_coef: Floats  # (g, p)
     path_df: Floats  # (g,)
@@ -37,63 +39,64 @@ class RidgeFit(LinearFit):
 
 
 def fit_ridge(sample: Sample, *, penalty: float | None = None) -> RidgeFit:
-    """Fit at a given λ, or at the one with the least leave-one-out error.
+    """Fit at the given λ, or else at the λ with the least leave-one-out error.
 
-    ``penalty`` is for the whole table, and is scaled to suit a part of it.
+    `penalty` refers to the whole table, and is rescaled for a subsample.
     """
-    problem = standardise(sample)
-    axes = spectrum(problem)
-    grid = _GRID[1e-6 * axes.values.min(initial=1.0) ** 2 <= _GRID * 1.01]
+    data = standardise(sample)
+    svd = truncated_svd(data)
+    grid = _GRID[1e-6 * svd.values.min(initial=1.0) ** 2 <= _GRID * 1.01]
     if penalty is None:
-        error = _leave_one_out(sample, problem, axes, grid)
-        ridge = grid[choose(problem, error)]
+        error = _leave_one_out(sample, data, svd, grid)
+        chosen = grid[best_candidate(data, error)]
     else:
-        error, ridge = np.empty(0), penalty * sample.share / sample.n
-    kept = axes.values**2 / (axes.values**2 + np.append(grid, ridge)[:, None])
-    coef = problem.unscale((kept * axes.target / axes.values) @ axes.directions)
-    df = kept.sum(axis=1)
+        error, chosen = np.empty(0), penalty * sample.share / sample.n
+    shrinkage = svd.values**2 / (svd.values**2 + np.append(grid, chosen)[:, None])
+    coef = data.unscale((shrinkage * svd.target / svd.values) @ svd.directions)
+    df = shrinkage.sum(axis=1)
     return RidgeFit(
-        intercept=float(problem.intercepts(coef[-1])),
+        intercept=float(data.intercepts(coef[-1])),
         coef=coef[-1],
-        penalty=float(ridge * problem.n),
+        penalty=float(chosen * data.n),
         df=float(df[-1]),
-        penalties=grid * problem.n,
+        penalties=grid * data.n,
         path_coef=coef[:-1],
         path_df=df[:-1],
         loo_error=error,
     )
 
 
-def _leave_one_out(sample: Sample, problem: Problem, axes: Spectrum, grid: Floats) -> Floats:
-    """The mean squared error (g,) when each row is predicted without itself or its copies.
+def _leave_one_out(sample: Sample, data: Standardised, svd: SVD, grid: Floats) -> Floats:
+    """Return the mean squared error (g,) when each row is held out together with its duplicates.
 
-    Leaving out the m copies of a row with leverage h turns its residual e into e / (1 − mh). With
-    u the row of the left singular vectors, z the target's coordinates, and f = λ / (s² + λ),
+    Holding out m identical rows with leverage h turns their residual e into e / (1 − mh). Let u be
+    the row of the left singular vectors, z the target's coordinates, and f = λ / (s² + λ). Then
 
         e = e₀ + Σ f u z,    1 − mh = (1 − m/n − m Σ u²) + m Σ f u².
 
-    The first terms are those of least squares. Both vanish for a row that it would fit whatever
-    the target, and setting them to zero there keeps the ratio exact for the smallest λ.
+    The first term of each is that of least squares. Both are zero for a row that least squares
+    fits exactly whatever the target. Setting them to exactly zero for such a row keeps the ratio
+    accurate for the smallest λ.
     """
-    if problem.distinct < 2:
+    if data.distinct < 2:
         return np.full(len(grid), np.nan)
-    to_left = (axes.directions * problem.varies[:-1] / problem.scale[:-1]).T / axes.values
-    lost = grid / (axes.values[:, None] ** 2 + grid)
+    to_left = (svd.directions * data.varies[:-1] / data.scale[:-1]).T / svd.values
+    f = grid / (svd.values[:, None] ** 2 + grid)
     chosen = sample.chosen
 
-    def squares(part: Dealt) -> Floats:
+    def sum_of_squares(part: Rows) -> Floats:
         rows = np.flatnonzero(chosen[part.block])
-        _, first, counts = np.unique(part.copies[rows], return_index=True, return_counts=True)
+        _, first, counts = np.unique(part.ids[rows], return_index=True, return_counts=True)
         total = np.zeros(len(grid))
-        for start in range(0, len(first), _CHUNK):
-            chunk, m = rows[first[start : start + _CHUNK]], counts[start : start + _CHUNK]
-            left = (part.X[chunk] - problem.mean[:-1]) @ to_left
-            residual = (part.y[chunk] - problem.mean[-1]) / problem.scale[-1] - left @ axes.target
-            leverage = m[:, None] * left**2
-            slack = 1 - m / problem.n - leverage.sum(axis=1)
-            free = slack > 1e-10 + np.abs(m[:, None] * left) @ (axes.noise / axes.values)
-            errors = (residual * free)[:, None] + (left * axes.target) @ lost
-            total += m @ (errors / ((slack * free)[:, None] + leverage @ lost)) ** 2
+        for start in range(0, len(first), _CHUNK_ROWS):
+            chunk, m = rows[first[start : start + _CHUNK_ROWS]], counts[start : start + _CHUNK_ROWS]
+            u = (part.X[chunk] - data.mean[:-1]) @ to_left
+            residual = (part.y[chunk] - data.mean[-1]) / data.scale[-1] - u @ svd.target
+            leverage = m[:, None] * u**2
+            slack = 1 - m / data.n - leverage.sum(axis=1)
+            inexact = slack > 1e-10 + np.abs(m[:, None] * u) @ (svd.rounding / svd.values)
+            errors = (residual * inexact)[:, None] + (u * svd.target) @ f
+            total += m @ (errors / ((slack * inexact)[:, None] + leverage @ f)) ** 2
         return total
 
-    return sample.parts.fold(squares, operator.add) * problem.scale[-1] ** 2 / problem.n
+    return sample.parts.fold(sum_of_squares, operator.add) * data.scale[-1] ** 2 / data.n

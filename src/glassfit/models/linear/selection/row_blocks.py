@@ -1,8 +1,8 @@
-"""A table dealt into blocks, so that it can be refitted on parts of itself at little cost.
+"""A table divided at random into blocks of rows, so that it is cheap to refit on a subsample.
 
-A linear fit sees its rows only through their cross-product, which the triangular factor of the
-rows shares. Each tall block is therefore factored once, and a fold or a subsample is a stack of
-those factors: at most 100 (p + 2) rows, however long the table is.
+A linear fit depends on its rows only through their cross-product, and the R factor of their QR
+decomposition has the same cross-product. So each block is factorised once, and a fold or a
+subsample is a stack of those factors. It has at most 100 (p + 2) rows, however long the table is.
 """
 
 from collections.abc import Iterator
@@ -12,42 +12,39 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from glassfit.core.folds import Folds
 from glassfit.numerics.arrays import Bools, Floats, Ints
-from glassfit.numerics.least_squares.precision import (
-    EPS,
-    EPS32,
-    Digits,
-    merge_digits,
-    read_digits,
-    relative_rounding,
-)
+from glassfit.numerics.least_squares import precision
 from glassfit.numerics.parts import Parts, Whole
 
 BLOCKS = 100
 
+# The factor of each block, the row counts of each block, and the precision of each column.
+_Packed: TypeAlias = tuple[list[Floats], Ints, precision.Digits]
 
-class Dealt(NamedTuple):
-    """One part of a table. The copies of a row are in the same part and block."""
+
+class Rows(NamedTuple):
+    """The rows in one part of a table. Duplicate rows are in the same part and the same block."""
 
     X: Floats  # (m, p)
     y: Floats  # (m,)
-    copies: Ints  # (m,) equal for exact repeats of a row
+    ids: Ints  # (m,) equal for duplicate rows
     block: Ints  # (m,) the block of each row
-    watched: Bools  # (m,) the rows whose single errors are kept, for their quantiles
+    keep_error: Bools  # (m,) the rows whose held-out errors are kept, to compute quantiles
 
 
 @dataclass(frozen=True)
 class Sample:
-    """Some of a table's blocks. This is working data, not a result to be saved."""
+    """Some or all of a table's blocks. This is working data, and is never saved."""
 
-    parts: Parts[Dealt]  # the whole table
-    origin: Floats  # (p + 1,) close to the whole table's means of [X, y]
-    single: Bools  # (p + 1,) columns that were rounded to float32
-    packed: Floats  # (r, p + 2) rows with the cross-product of [1, [X, y] - origin], by block
-    packed_block: Ints  # (r,)
-    counts: Ints  # (blocks, 2) rows, and distinct rows, in each block
+    parts: Parts[Rows]  # the whole table
+    origin: Floats  # (p + 1,) close to the means of [X, y] in the whole table
+    is_float32: Bools  # (p + 1,) the columns that were once rounded to float32
+    packed: Floats  # (r, p + 2) each block's factor of [1, [X, y] - origin], stacked
+    packed_block: Ints  # (r,) the block of each row of `packed`
+    counts: Ints  # (blocks, 2) the number of rows, and of distinct rows, in each block
     chosen: Bools  # (blocks,) the blocks in this sample
-    solved: dict[Any, Any] = field(default_factory=dict)  # work that the table's parts share
+    cache: dict[Any, Any] = field(default_factory=dict)  # shared by all samples of the table
 
     @property
     def n(self) -> int:
@@ -59,20 +56,21 @@ class Sample:
 
     @property
     def share(self) -> float:
-        """This sample's part of the table's rows."""
+        """The fraction of the table's rows that are in this sample."""
         return self.n / int(self.counts[:, 0].sum())
 
     def stack(self) -> Floats:
-        """The packed rows of this sample, in a new array."""
+        """Return the factors of this sample's blocks, stacked in a new array."""
         return self.packed[self.chosen[self.packed_block]]
 
-    def only(self, blocks: Ints) -> "Sample":
+    def subsample(self, blocks: Ints) -> "Sample":
+        """Return the sample that consists of these blocks."""
         chosen = np.zeros_like(self.chosen)
         chosen[blocks] = True
         return replace(self, chosen=chosen)
 
-    def blanking(self, columns: Bools) -> "Sample":
-        """Return the sample with some columns (p,) set to zero."""
+    def zero_columns(self, columns: Bools) -> "Sample":
+        """Return the sample with the marked columns (p,) set to zero."""
         keep = np.append(~columns, True)
         return replace(
             self,
@@ -82,59 +80,58 @@ class Sample:
         )
 
     def splits(self, folds: int) -> Iterator[tuple["Sample", "Sample"]]:
-        """Training and test parts for each fold; none if every row is the same.
+        """Yield the training and test sample of each fold; nothing if all rows are identical.
 
-        A block is always in the same fold, so a training part splits into the remaining folds.
+        A block is always in the same fold, so a training sample splits into the remaining folds.
         """
         blocks = np.flatnonzero(self.chosen)
-        fold = blocks % folds
-        for k in np.unique(fold) if np.ptp(fold) else ():
-            yield self.only(blocks[fold != k]), self.only(blocks[fold == k])
+        for train, test in Folds.round_robin(blocks, folds):
+            yield self.subsample(blocks[train]), self.subsample(blocks[test])
 
 
-def make_sample(X: Floats, y: Floats, copies: Ints | None = None) -> Sample:
-    """Deal the rows of X (n, p) and y (n,) into blocks at random, copies (n,) together."""
-    copies = np.arange(len(y)) if copies is None else np.unique(copies, return_inverse=True)[1]
-    dealt = np.random.default_rng(0).permutation(int(copies.max()) + 1) % BLOCKS
-    whole = Dealt(X, y, copies, dealt[copies], np.ones(len(y), dtype=bool))
-    return pack_sample(Whole(whole), np.append(X.mean(axis=0), y.mean()))
+def make_sample(X: Floats, y: Floats, ids: Ints | None = None) -> Sample:
+    """Assign the rows of X (n, p) and y to random blocks. Rows with equal `ids` stay together."""
+    ids = np.arange(len(y)) if ids is None else np.unique(ids, return_inverse=True)[1]
+    blocks = np.random.default_rng(0).permutation(int(ids.max()) + 1) % BLOCKS
+    rows = Rows(X, y, ids, blocks[ids], np.ones(len(y), dtype=bool))
+    return pack_sample(Whole(rows), np.append(X.mean(axis=0), y.mean()))
 
 
-_Packed: TypeAlias = tuple[list[Floats], Ints, Digits]
-
-
-def pack_sample(parts: Parts[Dealt], origin: Floats) -> Sample:
-    """Factor each block, in one pass. The blocks that have rows must be the first ones."""
-    pieces, counts, digits = parts.fold(partial(_pack, origin), _merge_packed)
+def pack_sample(parts: Parts[Rows], origin: Floats) -> Sample:
+    """Factorise each block, in one pass over the rows. Any empty blocks must be the last ones."""
+    factors, counts, digits = parts.fold(partial(_pack, origin), _merge_packed)
+    rounding = precision.relative_rounding(digits, np.full(len(origin), precision.EPS))
     blocks = np.count_nonzero(counts[:, 0])
     return Sample(
         parts=parts,
         origin=origin,
-        single=relative_rounding(digits, np.full(len(origin), EPS)) >= EPS32,
-        packed=np.vstack(pieces),
-        packed_block=np.repeat(np.arange(BLOCKS), [len(piece) for piece in pieces]),
+        is_float32=rounding >= precision.EPS32,
+        packed=np.vstack(factors),
+        packed_block=np.repeat(np.arange(BLOCKS), [len(factor) for factor in factors]),
         counts=counts[:blocks],
         chosen=np.ones(blocks, dtype=bool),
     )
 
 
-def _pack(origin: Floats, part: Dealt) -> _Packed:
-    distinct = part.block[np.unique(part.copies, return_index=True)[1]]
+def compress(matrix: Floats) -> Floats:
+    """Return a matrix with the same cross-product and no more rows than columns."""
+    return np.asarray(np.linalg.qr(matrix, mode="r")) if len(matrix) > matrix.shape[1] else matrix
+
+
+def _pack(origin: Floats, part: Rows) -> _Packed:
+    distinct = part.block[np.unique(part.ids, return_index=True)[1]]
     counts = np.column_stack([np.bincount(b, minlength=BLOCKS) for b in (part.block, distinct)])
-    pieces, digits = [], []
+    factors, digits = [], []
     for rows in np.split(np.argsort(part.block, kind="stable"), np.cumsum(counts[:-1, 0])):
-        piece = np.ones((len(rows), len(origin) + 1))
-        piece[:, 1:-1], piece[:, -1] = part.X[rows], part.y[rows]
-        digits.append(read_digits(piece[:, 1:], np.abs(piece[:, 1:]).max(axis=0, initial=0.0)))
-        piece[:, 1:] -= origin
-        pieces.append(_shortened(piece))
-    return pieces, counts, merge_digits(*digits)
+        block = np.ones((len(rows), len(origin) + 1))
+        block[:, 1:-1], block[:, -1] = part.X[rows], part.y[rows]
+        values = block[:, 1:]
+        digits.append(precision.read_digits(values, np.abs(values).max(axis=0, initial=0.0)))
+        values -= origin
+        factors.append(compress(block))
+    return factors, counts, precision.merge_digits(*digits)
 
 
 def _merge_packed(a: _Packed, b: _Packed) -> _Packed:
-    pieces = [_shortened(np.vstack(pair)) for pair in zip(a[0], b[0], strict=True)]
-    return pieces, a[1] + b[1], merge_digits(a[2], b[2])
-
-
-def _shortened(piece: Floats) -> Floats:
-    return np.asarray(np.linalg.qr(piece, mode="r")) if len(piece) > piece.shape[1] else piece
+    factors = [compress(np.vstack(pair)) for pair in zip(a[0], b[0], strict=True)]
+    return factors, a[1] + b[1], precision.merge_digits(a[2], b[2])

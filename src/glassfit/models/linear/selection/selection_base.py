@@ -1,4 +1,4 @@
-"""The base of the linear models that select or shrink, and so need resampling to be honest."""
+"""The base classes of the linear models with variable selection or shrinkage."""
 
 from abc import abstractmethod
 from dataclasses import dataclass
@@ -8,29 +8,28 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
+from glassfit.core.breakdown import Breakdown, Request
 from glassfit.core.regressor import Kind, Regressor
-from glassfit.core.summary import Block, Curve, Grid
+from glassfit.core.summary import Block
 from glassfit.errors import GlassfitError, warn
-from glassfit.models.linear.coefficients import Coefficients, LinearModel
-from glassfit.models.linear.selection import resampling
-from glassfit.models.linear.selection import selection_summary as resampled_blocks
-from glassfit.models.linear.selection.selection_fit import Assessment
+from glassfit.models.linear.coefficients import Coefficients, linear_breakdown
+from glassfit.models.linear.selection import fit_assessment, resampling
+from glassfit.models.linear.selection import selection_summary as summary
 from glassfit.models.linear.selection.standardise import LinearFit
 from glassfit.numerics.arrays import Floats
 from glassfit.tables.conversion import Name
-
-RESAMPLES = 30
+from glassfit.tables.formulas.design import Terms
 
 
 @dataclass(frozen=True)
-class ResampledState:
-    """A fit and what refits say about it. Each model narrows the type of `fit`."""
+class RegularisedState:
+    """A fit and its assessment. The state of each model narrows the type of `fit`."""
 
     fit: LinearFit
-    assessment: Assessment
+    assessment: fit_assessment.Assessment
 
 
-State = TypeVar("State", bound=ResampledState)
+State = TypeVar("State", bound=RegularisedState)
 
 
 def check_penalty(penalty: Any) -> None:
@@ -43,161 +42,149 @@ def check_penalty(penalty: Any) -> None:
         )
 
 
-class ResampledModel(LinearModel[State], Regressor[State]):
-    """A linear model whose coefficients are biased on purpose.
+class RegularisedRegressor(Regressor[State]):
+    """A linear model that accepts some bias in its coefficients to reduce their variance.
 
-    A subclass supplies `_fit`, `_complexity` and `_tuning`.
+    A subclass supplies `_fit`, `_model_df` and `_tuning_summary`.
     """
 
     _method = (
-        "The model is a weighted sum of the columns. Each contribution is a weight times the "
-        "column's distance from the reference row, so the breakdown is the model itself and is not "
-        "computed after the fact. A weight is not a cause. The weights were selected or shrunk, so "
-        "the error bars allow for their distance from least squares on every column; a column "
-        "that contributes nothing here may still matter."
+        "The model is a weighted sum of the columns. Each contribution is a coefficient times the "
+        "difference between the row's value and the reference row's value. So the explanation is "
+        "the model itself, not an approximation to it. A coefficient shows an association, which "
+        "need not be a cause. The coefficients were selected or shrunk, so the error bars include "
+        "their distance from least squares on all columns. A column that contributes nothing here "
+        "may still matter."
     )
+    _takes_any_reference = True
 
     @abstractmethod
-    def _complexity(self) -> float:
-        """Give the effective number of coefficients, the intercept not counted."""
+    def _model_df(self) -> float:
+        """Return the effective number of coefficients, without the intercept."""
 
     @abstractmethod
-    def _tuning(self) -> tuple[str, list[Grid | Curve]]:
-        """Say in words how the model was tuned, and show it."""
+    def _tuning_summary(self) -> tuple[str, list[Block]]:
+        """Return a sentence on how the model was tuned, and the tables and plots that show it."""
 
-    def _frequency(self) -> Floats | None:
-        """Give, for each term, the share of refits that used its column, if the model selects."""
+    def _term_frequency(self) -> Floats | None:
+        """Return the selection frequency of each term's column, if the model selects columns."""
         return None
+
+    @property
+    def coef_(self) -> Floats:
+        """The coefficient of each term, in the table's units. It is 0 for an unused term."""
+        return self._coefficients().coef
+
+    @property
+    def intercept_(self) -> float:
+        """The prediction when every term is zero."""
+        return self._state.fit.intercept
 
     @property
     def coefficients_(self) -> pd.DataFrame:
         """Each term's `estimate`, its `std_error`, and a 95% interval from `lower` to `upper`.
 
-        The interval is that of least squares on every column, stretched to hold the estimate, and
-        `std_error` adds the distance between the two fits as a bias. `statistic` and `p_value` are
-        always NaN. A term that was not selected has an estimate of 0; a redundant one has NaN.
+        The interval is that of least squares on all columns, extended to contain the estimate.
+        `std_error` includes the distance between the two fits as a bias. `statistic` and `p_value`
+        are always NaN. The estimate is 0 for a term that was not selected, and NaN for a constant
+        or duplicate term.
         """
-        fit, assessment = self._state.fit, self._state.assessment
-        uncertainty, origin = assessment.uncertainty, np.zeros((1, len(fit.coef)))
-        at_origin = [
-            resampling.mean_std(fit, uncertainty, origin),
-            *resampling.mean_interval(fit, uncertainty, origin, 0.95),
-        ]
-        of_terms = [
-            np.linalg.norm(resampling.coef_error_root(fit, uncertainty), axis=1),
-            *resampling.coef_interval(fit, uncertainty, 0.95),
-        ]
-        std_error, lower, upper = np.hstack([at_origin, of_terms])
-        if (assessment.estimated & ~uncertainty.estimable).any():
-            std_error[0] = lower[0] = upper[0] = np.nan
-        table = {
-            "estimate": np.append(fit.intercept, self._coefficients().estimates),
-            "std_error": std_error,
-            "statistic": np.nan,
-            "p_value": np.nan,
-            "lower": lower,
-            "upper": upper,
-        }
-        return pd.DataFrame(table, pd.Index(["(Intercept)", *assessment.terms.names], name="term"))
+        return fit_assessment.coefficient_table(self._state.fit, self._state.assessment)
 
     @property
     def statistics_(self) -> dict[str, float]:
-        """R's figures for a linear model, by the effective degrees of freedom, and `cv_rmse`.
+        """R's statistics for a linear model, and the cross-validated error `cv_rmse`.
 
-        All but `cv_rmse` are measured on the training rows and ignore the tuning. `f` is NaN.
+        `sigma`, `r2`, `adj_r2`, `log_likelihood`, `aic`, `bic` and `df_residual` use the effective
+        degrees of freedom. They are measured on the training rows and ignore the tuning, so they
+        are optimistic. `f` is always NaN.
         """
-        assessment, n, used = self._state.assessment, self._fitted.rows, self._complexity()
-        left = n - 1 - used
-        noise = assessment.rss / left if left >= 1 else np.nan
-        total = assessment.total_squares or np.nan
-        deviance = n * (np.log(2 * np.pi * assessment.rss / n) + 1) if noise > 0 else np.nan
-        figures = {
-            "sigma": np.sqrt(noise),
-            "r2": 1 - assessment.rss / total,
-            "adj_r2": 1 - noise * (n - 1) / total,
-            "f": np.nan,
-            "log_likelihood": -deviance / 2,
-            "aic": deviance + 2 * (used + 2),
-            "bic": deviance + np.log(n) * (used + 2),
-            "df_residual": left,
-            "cv_rmse": assessment.uncertainty.errors.rms,
-        }
-        return {name: float(figure) for name, figure in figures.items()}
+        return fit_assessment.statistics(
+            self._state.assessment, self._fitted.rows, self._model_df()
+        )
 
     @property
     def sign_agreement_(self) -> "pd.Series[float]":
-        """For each term, the share of resampled refits with the estimate's sign, or like it 0."""
+        """For each term, the share of refits in which the coefficient had the estimate's sign.
+
+        For an estimate of 0, it is the share of refits in which the coefficient was also 0.
+        """
         assessment = self._state.assessment
-        shares = np.where(assessment.estimated, assessment.uncertainty.agreement, np.nan)
+        shares = assessment.mask_redundant(assessment.uncertainty.agreement)
         return pd.Series(shares, assessment.terms.names, name="sign_agreement")
 
+    def _design_terms(self) -> Terms:
+        return self._state.assessment.terms
+
     def _coefficients(self) -> Coefficients:
-        fit, assessment = self._state.fit, self._state.assessment
-        estimated, root = assessment.estimated, None
+        fit, assessment, root = self._state.fit, self._state.assessment, None
         if assessment.uncertainty.df:
-            root = np.where(
-                estimated[:, None], resampling.coef_error_root(fit, assessment.uncertainty), 0
-            )
-        estimates = np.where(estimated, fit.coef + 0.0, np.nan)
+            root = resampling.coef_error_root(fit, assessment.uncertainty)
+            root[~assessment.estimated] = 0.0
+        estimates = assessment.mask_redundant(fit.coef)
         return Coefficients(assessment.terms, fit.intercept, estimates, root)
+
+    def _breakdown(self, values: Floats, request: Request) -> Breakdown:
+        base = self._output(request.reference[None, :])[0]
+        return linear_breakdown(self._coefficients(), base, values, request)
 
     def _degrees_of_freedom(self) -> float:
         return self._state.assessment.uncertainty.df or np.inf
 
-    def _at(self, values: Floats) -> tuple[LinearFit, resampling.Uncertainty, Floats]:
+    def _fit_and_design(self, values: Floats) -> tuple[LinearFit, resampling.Uncertainty, Floats]:
+        """Return the arguments that the prediction functions in `resampling` take."""
         assessment = self._state.assessment
         return self._state.fit, assessment.uncertainty, assessment.terms.design(values)
 
     def _output(self, values: Floats) -> Floats:
-        return resampling.predict(*self._at(values))
+        return resampling.predict(*self._fit_and_design(values))
 
     def _std(self, values: Floats, kind: Kind, weights: Floats | None) -> Floats:
-        of_mean = resampling.mean_std(*self._at(values))
-        if kind == "mean":
-            return of_mean
-        return np.fmax(of_mean, self._state.assessment.uncertainty.errors.rms)
+        fit, uncertainty, X = self._fit_and_design(values)
+        std = resampling.mean_std(fit, uncertainty, X)
+        return std if kind == "mean" else np.fmax(std, uncertainty.errors.rms)
 
     def _bounds(
         self, values: Floats, level: float, kind: Kind, weights: Floats | None
     ) -> tuple[Floats, Floats, Floats]:
-        if kind == "mean" and not self._state.assessment.uncertainty.df:
+        fit, uncertainty, X = self._fit_and_design(values)
+        if kind == "mean" and not uncertainty.df:
             warn(
-                "The model had too few rows for its columns to give the mean an honest interval, "
-                "so the bounds are NaN. kind='prediction' has one."
+                "The training table had too few rows for its columns to give a valid interval for "
+                "the mean, so the bounds are NaN. Use kind='prediction' for a new row's interval."
             )
         interval = resampling.mean_interval if kind == "mean" else resampling.prediction_interval
-        at = self._at(values)
-        return resampling.predict(*at), *interval(*at, level)
+        return resampling.predict(fit, uncertainty, X), *interval(fit, uncertainty, X, level)
 
     def _blocks(self) -> list[Block]:
-        assessment, (how, shown) = self._state.assessment, self._tuning()
+        assessment, frequency = self._state.assessment, self._term_frequency()
+        tuning, tuning_blocks = self._tuning_summary()
+        target = self._fitted.target.name
         return [
-            *resampled_blocks.fit_blocks(how, self.statistics_, self._complexity()),
-            *resampled_blocks.weight_blocks(
-                assessment, self.coefficients_, self._frequency(), self._fitted.target.name
-            ),
-            *shown,
-            *resampled_blocks.method_notes(assessment, self._frequency() is not None),
+            *summary.fit_blocks(tuning, self.statistics_, self._model_df()),
+            *summary.coefficient_blocks(assessment, self.coefficients_, frequency, target),
+            *tuning_blocks,
+            *summary.method_notes(assessment, frequency is not None),
         ]
 
 
-class SelectingModel(ResampledModel[State]):
-    """A model that leaves some columns out altogether."""
+class SparseRegressor(RegularisedRegressor[State]):
+    """A regularised linear model that leaves some columns out completely."""
 
     @property
     def selected_(self) -> list[Name]:
-        """The columns that the model uses, in the table's order."""
+        """The names of the columns that the model uses, in the table's order."""
         used = np.unique(self._state.assessment.terms.groups[self._state.fit.coef != 0])
         return [self._fitted.schema.columns[j].name for j in used]
 
     @property
     def selection_frequency_(self) -> "pd.Series[float]":
-        """For each column, the share of refits on two-thirds of the rows that selected it."""
+        """For each column, the share of refits on random two-thirds of the rows that used it."""
         names, shares = self._fitted.schema.used, self._state.assessment.uncertainty.frequency
-        # A last column of one level has no terms, and so is never counted.
+        # A categorical column with one level has no terms. If it is last, it has no entry yet.
         shares = np.pad(shares, (0, len(names) - len(shares)))
         return pd.Series(shares, names, name="selection_frequency")
 
-    def _frequency(self) -> Floats:
+    def _term_frequency(self) -> Floats:
         assessment = self._state.assessment
         return assessment.uncertainty.frequency[assessment.terms.groups]

@@ -1,4 +1,7 @@
-"""Greedy paths through the subsets of groups of columns, and what all subset searches share."""
+"""Forward and backward stepwise selection, and the types that all subset searches share.
+
+A search minimises log RSS + cost[terms], where `cost` has one entry for each number of terms.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,11 +10,11 @@ from functools import cached_property
 import numpy as np
 
 from glassfit.models.linear.selection.standardise import (
-    Problem,
-    absorb,
-    independent,
+    Standardised,
+    duplicate_columns,
+    gram_schmidt_step,
+    independent_columns,
     is_saturated,
-    repeats,
 )
 from glassfit.numerics.arrays import Bools, Floats, Ints
 
@@ -21,145 +24,152 @@ TIE = 1e-10
 
 @dataclass(frozen=True)
 class Candidates:
-    """The groups that a search may use, as vectors in the reduced problem."""
+    """The G groups of terms that a search may use, as vectors in the standardised data."""
 
     labels: Ints  # (G,) the caller's group numbers
-    blocks: list[Floats]  # G arrays (width, m), each an orthonormal basis of its group
-    noise: list[Floats]  # G arrays (width,)
+    bases: list[Floats]  # G arrays (width, m), each an orthonormal basis of its group
+    rounding: list[Floats]  # G arrays (width,)
     target: Floats  # (m,)
-    target_noise: float
-    max_terms: int
-    saturated: bool
+    target_rounding: float
+    max_terms: int  # the most terms that a subset may have
+    saturated: bool  # whether all the groups together could fit any target
 
-    def stack(self, members: list[int] | tuple[int, ...]) -> tuple[Floats, Floats]:
-        """The vectors of these groups and then the target (k + 1, m), and their noise (k + 1,)."""
-        vectors = np.vstack([*(self.blocks[g] for g in members), self.target])
-        return vectors, np.concatenate([*(self.noise[g] for g in members), [self.target_noise]])
+    def stack(self, members: list[int]) -> tuple[Floats, Floats]:
+        """Return the vectors of these groups and the target (k + 1, m), and their rounding."""
+        vectors = np.vstack([*(self.bases[g] for g in members), self.target])
+        return vectors, np.hstack([*(self.rounding[g] for g in members), self.target_rounding])
 
     @cached_property
-    def plain_cost(self) -> Floats:
-        """By number of terms, the cost that leaves a search to go by RSS alone."""
+    def limit_cost(self) -> Floats:
+        """The cost for a search by RSS alone: 0 up to `max_terms` terms, and infinite beyond."""
         return np.where(np.arange(self.widths.sum() + 1) <= self.max_terms, 0.0, np.inf)
 
     @cached_property
     def widths(self) -> Ints:
-        return np.array([len(block) for block in self.blocks], dtype=np.int64)
+        """The rank of each group."""
+        return np.array([len(vectors) for vectors in self.bases], dtype=np.int64)
 
 
 @dataclass(frozen=True)
 class Subset:
+    """One model that a search has visited."""
+
     members: tuple[int, ...]  # positions among the candidates
     terms: int  # the rank of their columns
     rss: float  # as a share of the total sum of squares
     floor: float = 0.0  # an RSS this small is rounding error
 
 
-def candidates(problem: Problem, groups: Ints) -> Candidates:
-    """Gather the groups (p,), without constants and without columns that repeat a lone column.
+def make_candidates(data: Standardised, groups: Ints) -> Candidates:
+    """Collect the groups (p,), leaving out constants and duplicates among the one-term groups.
 
-    When the columns could fit any target, every criterion would run on to that exact fit. Subsets
-    are then held to half as many terms as rows, beyond which an exact fit need not be unique.
+    If the columns could fit any target, every criterion would prefer that exact fit. A subset is
+    then limited to half as many terms as rows, beyond which an exact fit need not be unique.
     """
-    design, noise, usable = problem.design, problem.noise[:-1], problem.varies[:-1].copy()
-    lone = usable & (np.bincount(groups, weights=usable)[groups] == 1)
-    usable[lone] = ~repeats(design[:, lone], noise[lone])
-    labels, blocks, errors = np.unique(groups[usable]), [], []
+    design, rounding, usable = data.design, data.rounding[:-1], data.varies[:-1].copy()
+    single = usable & (np.bincount(groups, weights=usable)[groups] == 1)
+    usable[single] = ~duplicate_columns(design[:, single], rounding[single])
+    labels, bases, errors = np.unique(groups[usable]), [], []
     for label in labels:
         columns = np.flatnonzero(usable & (groups == label))
-        block, error = design.T[columns], noise[columns]
+        vectors, error = design.T[columns], rounding[columns]
         if len(columns) > 1:
-            kept = independent(block.T, error)
-            basis, triangle = np.linalg.qr(block[kept].T)
-            block, error = basis.T, np.sqrt(error[kept] ** 2 @ np.linalg.inv(triangle) ** 2)
-        blocks.append(block)
+            kept = independent_columns(vectors.T, error)
+            basis, triangle = np.linalg.qr(vectors[kept].T)
+            vectors, error = basis.T, np.sqrt(error[kept] ** 2 @ np.linalg.inv(triangle) ** 2)
+        bases.append(vectors)
         errors.append(error)
-    saturated = is_saturated(problem)
-    most = (problem.distinct - 1) // 2 if saturated else problem.n - 2
-    return Candidates(labels, blocks, errors, problem.target, problem.noise[-1], most, saturated)
+    saturated = is_saturated(data)
+    most = (data.distinct - 1) // 2 if saturated else data.n - 2
+    return Candidates(labels, bases, errors, data.target, data.rounding[-1], most, saturated)
 
 
 def forward(pool: Candidates, cost: Floats) -> Iterator[Subset]:
-    """From no groups, add the one that gives the least log RSS + cost[terms], until none can help.
+    """Start from the empty model, and at each step add the group that gives the best score.
 
-    ``cost`` is infinite beyond ``pool.max_terms``. The path ends at an exact fit.
+    `cost` is infinite beyond `pool.max_terms`. The path ends at an exact fit, or when no group can
+    add to the rank within that limit.
     """
     widths = pool.widths
-    starts = np.cumsum(widths) - widths
+    ends = np.cumsum(widths)
+    starts = ends - widths
     batches = [np.flatnonzero(widths == width) for width in np.unique(widths)]
     # For the groups of each width: the positions of their vectors, and then the target's.
-    places = [
-        np.column_stack(
-            [starts[batch, None] + np.arange(widths[batch[0]]), np.full(len(batch), -1)]
-        )
-        for batch in batches
-    ]
-    vectors, noise = pool.stack(list(range(len(widths))))
-    current = Subset((), 0, float(pool.target @ pool.target), pool.target_noise**2)
+    positions = [np.array([[*range(starts[g], ends[g]), -1] for g in batch]) for batch in batches]
+    vectors, rounding = pool.stack(list(range(len(widths))))
+    current = Subset((), 0, float(pool.target @ pool.target), pool.target_rounding**2)
     yield current
     while len(current.members) < len(widths) and current.rss > current.floor:
-        rss, floor, gain = np.zeros(len(widths)), np.zeros(len(widths)), np.zeros_like(widths)
-        for batch, place in zip(batches, places, strict=True):
-            rest, error = vectors[place], noise[place]
+        rss, floor, rank_gain = np.zeros(len(widths)), np.zeros(len(widths)), np.zeros_like(widths)
+        for batch, position in zip(batches, positions, strict=True):
+            rest, error = vectors[position], rounding[position]
             while rest.shape[1] > 1:
-                rest, error, real = absorb(rest, error)
-                gain[batch] += real
+                rest, error, nonzero = gram_schmidt_step(rest, error)
+                rank_gain[batch] += nonzero
             rss[batch], floor[batch] = (rest[:, 0] ** 2).sum(axis=1), error[:, 0] ** 2
-        score = np.log(np.maximum(rss, current.floor)) + cost[current.terms + gain]
-        score[gain == 0] = np.inf
+        score = np.log(np.maximum(rss, current.floor)) + cost[current.terms + rank_gain]
+        score[rank_gain == 0] = np.inf
         if np.isinf(score.min()):
             return
         if (exact := (rss <= floor) & np.isfinite(score)).any():
-            score = np.where(exact, gain, np.inf)
+            score = np.where(exact, rank_gain, np.inf)
         g = int(np.argmax(score <= score.min() + TIE))
-        for row in range(starts[g], starts[g] + widths[g]):
+        for row in range(starts[g], ends[g]):
             order = np.arange(-1, len(vectors))
             order[0] = row
-            vectors, noise, _ = absorb(vectors[order], noise[order])
-        current = Subset((*current.members, g), current.terms + int(gain[g]), rss[g], floor[g])
+            vectors, rounding, _ = gram_schmidt_step(vectors[order], rounding[order])
+        current = Subset((*current.members, g), current.terms + int(rank_gain[g]), rss[g], floor[g])
         yield current
 
 
 def backward(pool: Candidates, cost: Floats, start: list[int], floor: float) -> Iterator[Subset]:
-    """From ``start``, drop the group that leaves the least log RSS + cost[terms], down to none.
+    """Start from `start`, and at each step drop the group that gives the best score, to the end.
 
-    As in R's ``step``, a group that adds nothing to the rank goes before any other, the last first.
+    As in R's `step`, groups that add nothing to the rank are dropped first, from last to first.
     """
     members, aliased = sorted(start), True
     while members:
-        vectors, noise = pool.stack(members)
+        vectors, rounding = pool.stack(members)
         owner = np.repeat(np.arange(len(members)), pool.widths[members])
-        kept = independent(vectors[:-1].T, noise[:-1]) if aliased else np.ones(len(owner), bool)
+        kept = np.ones(len(owner), dtype=bool)
+        if aliased:
+            kept = independent_columns(vectors[:-1].T, rounding[:-1])
         aliased, terms = not kept.all(), int(kept.sum())
-        rss, rise, loss = _drops(vectors, noise, owner, kept)
-        score = np.log(np.maximum(rss + rise, floor)) + cost[terms - loss]
-        if loss.all():
+        rss, increase, rank_loss = _drop_effects(vectors, rounding, owner, kept)
+        score = np.log(np.maximum(rss + increase, floor)) + cost[terms - rank_loss]
+        if rank_loss.all():
             yield Subset(tuple(members), terms, rss)
         else:
-            score = loss.astype(np.float64)
+            score = rank_loss.astype(np.float64)
         members.pop(np.flatnonzero(score <= score.min() + TIE)[-1])
     yield Subset((), 0, float(pool.target @ pool.target))
 
 
-def _drops(vectors: Floats, noise: Floats, owner: Ints, kept: Bools) -> tuple[float, Floats, Ints]:
-    """The RSS of a model, and the rise in RSS and loss of rank without each of its groups.
+def _drop_effects(
+    vectors: Floats, rounding: Floats, owner: Ints, kept: Bools
+) -> tuple[float, Floats, Ints]:
+    """Return a model's RSS, and how dropping each group would raise it and lower the rank.
 
     Row j of R⁻¹ is orthogonal to every column of R but the j-th. A group's rows therefore span
-    what the model loses with it, less whatever the aliased columns of other groups can restore.
+    what the model loses without it, except for what aliased columns of other groups can restore.
     """
     basis, triangle = np.linalg.qr(vectors[:-1][kept].T)
-    along = vectors[-1] @ basis
+    projection = vectors[-1] @ basis
     duals = np.linalg.inv(triangle.T).T
-    loss = np.bincount(owner[kept], minlength=owner[-1] + 1)
-    rise = np.zeros(len(loss))
-    rise[owner[kept]] = (duals @ along) ** 2 / (duals**2).sum(axis=1)
-    spare = vectors[:-1][~kept] @ basis
-    blur = np.sqrt(noise[:-1][~kept] ** 2 + (spare @ duals.T) ** 2 @ noise[:-1][kept] ** 2)
-    for g in np.flatnonzero(loss > (0 if len(spare) else 1)):
+    rank_loss = np.bincount(owner[kept], minlength=owner[-1] + 1)
+    increase = np.zeros(len(rank_loss))
+    increase[owner[kept]] = (duals @ projection) ** 2 / (duals**2).sum(axis=1)
+    aliased = vectors[:-1][~kept] @ basis
+    propagated = np.sqrt(
+        rounding[:-1][~kept] ** 2 + (aliased @ duals.T) ** 2 @ rounding[:-1][kept] ** 2
+    )
+    for g in np.flatnonzero(rank_loss > (0 if len(aliased) else 1)):
         lost = np.linalg.qr(duals[owner[kept] == g].T)[0]
         others = owner[~kept] != g
-        rest, error = np.vstack([spare[others], along]) @ lost, np.append(blur[others], 0.0)
+        rest = np.vstack([aliased[others], projection]) @ lost
+        error = np.append(propagated[others], 0.0)
         while len(rest) > 1:
-            rest, error, real = absorb(rest, error)
-            loss[g] -= real
-        rise[g] = (rest**2).sum()
-    return float(((vectors[-1] - basis @ along) ** 2).sum()), rise, loss
+            rest, error, nonzero = gram_schmidt_step(rest, error)
+            rank_loss[g] -= nonzero
+        increase[g] = (rest**2).sum()
+    return float(((vectors[-1] - basis @ projection) ** 2).sum()), increase, rank_loss

@@ -1,4 +1,4 @@
-"""Least squares on a subset of the columns, found by exhaustive or greedy search."""
+"""Least squares on a subset of the columns, found by an exhaustive or a stepwise search."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -9,38 +9,31 @@ import pandas as pd
 
 from glassfit.core.estimator import Traits
 from glassfit.core.options import check_choice, check_count
-from glassfit.core.summary import Curve, Grid, Line
-from glassfit.errors import GlassfitError, counted, listing
-from glassfit.models.linear.selection.best_subsets import (
-    Criterion,
-    Method,
-    SearchTooLargeError,
-    SubsetFit,
-    fit_subset,
-)
+from glassfit.core.summary import Block, Curve, Grid, Line
+from glassfit.errors import counted, listing
+from glassfit.models.linear.selection import selection_base as base
+from glassfit.models.linear.selection.best_subsets import Criterion, Method, SubsetFit, fit_subset
+from glassfit.models.linear.selection.fit_assessment import assess
+from glassfit.models.linear.selection.preparation import prepare
 from glassfit.models.linear.selection.row_blocks import Sample
-from glassfit.models.linear.selection.selection_base import (
-    RESAMPLES,
-    ResampledState,
-    SelectingModel,
-)
-from glassfit.models.linear.selection.selection_fit import Preparation
 from glassfit.tables.conversion import Name
 from glassfit.tables.training import Training
 
 _CRITERIA = {"aic": "AIC", "bic": "BIC", "adj_r2": "adjusted R²"}
 _SEARCHES = {
     "exhaustive": "An exhaustive search",
-    "forward": "A forward search (one column in at a time, so it may miss the best subset)",
-    "backward": "A backward search (one column out at a time, so it may miss the best subset)",
+    "forward": "A forward search (adding one column at a time, which may miss the best subset)",
+    "backward": "A backward search (dropping one column at a time, which may miss the best subset)",
 }
-# A refit may take a small part of the work that the model's own search may.
+# Each refit gets a small fraction of the work budget of the model's own search.
 _REFIT_BUDGET = 150_000
-_MOST_SIZES_LISTED = 15
+_MAX_SIZES_LISTED = 15
 
 
 @dataclass(frozen=True)
-class SubsetState(ResampledState):
+class SubsetState(base.RegularisedState):
+    """A fitted subset regression, and the options that its summary describes."""
+
     saved_name = "SubsetState"
 
     fit: SubsetFit
@@ -49,29 +42,75 @@ class SubsetState(ResampledState):
     size: int | None
 
 
-class SubsetRegression(SelectingModel[SubsetState]):
-    """Least squares on the best subset of the columns. A categorical enters whole.
+class SubsetRegression(base.SparseRegressor[SubsetState]):
+    """Least squares on the best subset of the columns (best-subset or stepwise selection).
+
+    Choose it when you want a short formula whose coefficients are not shrunk. It corresponds to
+    R's `leaps::regsubsets` and `step`.
+
+    A column is selected with all its terms. A *term* is a numeric column, a missing-value
+    indicator, or a level of a category other than the first.
 
     Parameters
     ----------
-    method : {"exhaustive", "forward", "backward"}
-        An exhaustive search is exact, by branch and bound, and refuses a table that it cannot
-        finish. The others add or drop one column at a time until no step helps, as R's ``step``.
-    criterion : {"bic", "aic", "adj_r2"}
-        What chooses among sizes. From left to right they keep more columns.
-    size : int, optional
-        Instead of a criterion: take this many columns, with the least residual sum of squares.
-    resamples : int
-        The number of refits behind `selection_frequency_` and `sign_agreement_`.
+    method : {"exhaustive", "forward", "backward"}, default="exhaustive"
+        `"exhaustive"` finds the best subset exactly, by branch and bound. It can handle about 30
+        columns, and raises `GlassfitError` for a table on which it would take too long. `"forward"`
+        and `"backward"` add or drop one column at a time, until no step improves the criterion.
+    criterion : {"bic", "aic", "adj_r2"}, default="bic"
+        How subsets of different sizes are compared. BIC tends to keep the fewest columns, and
+        adjusted R² the most.
+    size : int or None, default=None
+        An alternative to `criterion`. The search selects this number of columns, by the least
+        residual sum of squares (RSS).
+    resamples : int, default=30
+        The number of refits on random two-thirds of the rows, for `selection_frequency_` and
+        `sign_agreement_`. With 0, both are NaN. The intervals do not depend on it.
 
     Attributes
     ----------
-    coefficients_, statistics_, selected_, selection_frequency_, sign_agreement_, best_by_size_,
-    steps_
+    coef_ : ndarray of shape (terms,)
+        The coefficient of each term, in the table's units.
+    intercept_ : float
+        The prediction when every term is zero.
+    coefficients_ : DataFrame
+        Each term's estimate, standard error and 95% interval. There are no p-values.
+    statistics_ : dict
+        R², AIC and other statistics on the training rows, and the cross-validated RMSE.
+    sign_agreement_ : Series
+        For each term, the share of refits in which the coefficient had the estimate's sign.
+    selected_ : list
+        The names of the columns that the model uses.
+    selection_frequency_ : Series
+        For each column, the share of refits that used it.
+    best_by_size_ : DataFrame
+        The best model that was found with each number of columns.
+    steps_ : list
+        The columns that a stepwise search added or dropped, in order.
+
+    See Also
+    --------
+    LassoRegression : Selects among far more columns, and shrinks the coefficients.
+    LinearRegression : Least squares on columns that you choose, with p-values.
+
+    Examples
+    --------
+    >>> import glassfit as gf
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
+    >>> model = gf.SubsetRegression(resamples=5).fit(X, y)
+    >>> model.selected_
+    ['sex', 'bmi', 'bp', 's3', 's5']
+    >>> model.best_by_size_[["size", "columns", "adj_r2"]].head(4).round(2)
+       size        columns  adj_r2
+    0     0             []    0.00
+    1     1          [bmi]    0.34
+    2     2      [bmi, s5]    0.46
+    3     3  [bmi, bp, s5]    0.48
     """
 
     _title = "Subset model"
-    _traits = Traits(True, True, False, "the few columns that suffice")
+    _traits = Traits(True, True, False, "a short formula with the best few columns")
     _state_type = SubsetState
 
     def __init__(
@@ -80,7 +119,7 @@ class SubsetRegression(SelectingModel[SubsetState]):
         method: Method = "exhaustive",
         criterion: Criterion = "bic",
         size: int | None = None,
-        resamples: int = RESAMPLES,
+        resamples: int = 30,
     ) -> None:
         self.method = method
         self.criterion = criterion
@@ -89,23 +128,24 @@ class SubsetRegression(SelectingModel[SubsetState]):
 
     @property
     def best_by_size_(self) -> pd.DataFrame:
-        """The best model found of each `size`: `columns`, `rss`, `aic`, `bic`, `adj_r2`, `chosen`.
+        """The best model that was found with each number of columns.
 
-        Best means the least RSS, or for a greedy search the model on its path. The chosen model
-        has a second row of its size if it wins by having fewer levels.
+        The columns are `size`, `columns`, `rss`, `aic`, `bic`, `adj_r2` and `chosen`. An exhaustive
+        search lists the models with the least RSS, and a stepwise search lists its path. If the
+        chosen model wins because it has fewer category levels, its size has a second row.
         """
         fit, names = self._state.fit, self._fitted.schema.used
         table = {
             "size": fit.members.sum(axis=1),
             "columns": [[names[j] for j in np.flatnonzero(row)] for row in fit.members],
-            **{figure: getattr(fit, figure) for figure in ("rss", *_CRITERIA)},
+            **{statistic: getattr(fit, statistic) for statistic in ("rss", *_CRITERIA)},
             "chosen": np.arange(len(fit.members)) == fit.chosen,
         }
         return pd.DataFrame(table)
 
     @property
     def steps_(self) -> list[Name]:
-        """The columns that a greedy search added or dropped, in order; none if exhaustive."""
+        """The columns that a stepwise search added or dropped, in order. Empty if exhaustive."""
         return [self._fitted.schema.columns[j].name for j in self._state.fit.steps]
 
     def _fit(self, training: Training) -> SubsetState:
@@ -114,110 +154,93 @@ class SubsetRegression(SelectingModel[SubsetState]):
         check_count("resamples", self.resamples, 0)
         if self.size is not None:
             check_count("size", self.size, 0)
-        prepared = Preparation(training)
+        table = prepare(training)
         search = partial(
             fit_subset,
-            groups=prepared.groups,
+            groups=table.terms.groups,
             method=self.method,
             criterion=self.criterion,
             size=self.size,
         )
-        try:
-            fit = search(prepared.sample)
-        except SearchTooLargeError as error:
-            raise GlassfitError(
-                f"On this table {error} to finish. Set method='forward' or method='backward', "
-                "which take one column at a time, or use the lasso.",
-                "method",
-            ) from None
-        self._caution(training, fit)
-        refits = []
+        fit, refits = search(table.sample), []
+        _warn_about_search(training, fit, self.method, self.size)
+        quick_search = partial(search, all_sizes=False, budget=_REFIT_BUDGET, may_stop_early=True)
 
-        def refit(part: Sample) -> SubsetFit:
-            refits.append(search(part, trace=False, budget=_REFIT_BUDGET, settle=True))
+        def refit(sample: Sample) -> SubsetFit:
+            refits.append(quick_search(sample))
             return refits[-1]
 
-        assessment = prepared.assess(fit, self.resamples, refit, refit)
-        if shortened := sum(not found.proven for found in refits):
-            training.remark(
-                f"To save time, {shortened:,} of the {len(refits):,} refits behind the selection "
-                "frequencies and the prediction intervals took the best subset of a shortened "
-                "search. The model's own search was complete."
-            )
-        if not fit.saturated and any(found.saturated for found in refits):
-            training.caution(
-                "There are few more rows than terms, so the search tends to keep too many. Its "
-                "refits on fewer rows had to be stricter, so the selection frequencies and the "
-                "error on rows left out may flatter this model. The lasso suits such a table."
-            )
+        assessment = assess(table, fit, self.resamples, refit, refit)
+        _warn_about_refits(training, fit, refits)
         return SubsetState(fit, assessment, self.method, self.criterion, self.size)
 
-    def _caution(self, training: Training, fit: SubsetFit) -> None:
-        if fit.saturated:
-            charge = ", and each paid a surcharge on top of the criterion" * (self.size is None)
-            start = " The search began where a forward one ends." * (self.method == "backward")
-            training.caution(
-                "Among more terms than the rows can support, some always seem to help. So a subset "
-                f"could have at most {counted(fit.max_terms, 'term')}{charge}.{start}"
-            )
-        if self.size is not None and len(fit.selected) < self.size:
-            training.caution(
-                f"The model has {counted(len(fit.selected), 'column')}, not {self.size:,}: no "
-                "more could be added that improve the fit."
-            )
-        if not fit.proven:
-            training.caution(
-                "The chosen subset is the best of all, but the search for the best of every other "
-                "size was too large to finish. Those listed are the best that it found."
-            )
-
-    def _complexity(self) -> float:
+    def _model_df(self) -> float:
         return int(self._state.fit.terms[self._state.fit.chosen])
 
-    def _tuning(self) -> tuple[str, list[Grid | Curve]]:
-        state, table, selected = self._state, self.best_by_size_, self.selected_
-        criterion = _CRITERIA[state.criterion]
-        goal = criterion if state.size is None else "the least squared error for that size"
-        how = (
+    def _tuning_summary(self) -> tuple[str, list[Block]]:
+        state, selected = self._state, self.selected_
+        goal = _CRITERIA[state.criterion] if state.size is None else "the least squared error"
+        text = (
             f"{_SEARCHES[state.method]} chose {len(selected):,} of "
             f"{counted(len(self._fitted.schema.columns), 'column')} by {goal}"
-            f"{': ' * bool(selected)}{listing(selected, 20)}. The weights are those of least "
+            f"{': ' * bool(selected)}{listing(selected, 20)}. The coefficients are those of least "
             "squares on the chosen columns alone."
         )
-        first = max(0, min(state.fit.chosen + 5, len(table)) - _MOST_SIZES_LISTED)
-        rows = tuple(
-            (row["size"], row["rss"], row[state.criterion], change + " (chosen)" * row["chosen"])
-            for row, change in zip(table.to_dict("records"), _changes(table), strict=True)
-        )[first : first + _MOST_SIZES_LISTED]
-        header = ("size", "RSS", criterion, "change from the row above")
-        return how, [Grid("The best model found of each size", header, rows), self._curve()]
+        sizes = _size_table(state, self.best_by_size_)
+        return text, [sizes, _criterion_curve(state, self._fitted.rows)]
 
-    def _curve(self) -> Curve:
-        state, fit = self._state, self._state.fit
-        name, rises = _CRITERIA[state.criterion], state.criterion == "adj_r2"
-        figures = {name: getattr(fit, state.criterion)}
-        if fit.saturated and state.size is None:
-            extra = fit.surcharge * fit.terms
-            charged = figures[name] + extra
-            if rises:
-                charged = 1 - (1 - fit.adj_r2) * np.exp(extra / self._fitted.rows)
-            figures = {"with the surcharge": charged, **figures}
-        best = pd.DataFrame(figures).groupby(fit.members.sum(axis=1)).agg("max" if rises else "min")
-        return Curve(
-            "criterion",
-            f"The best {name} found for each size",
-            "columns",
-            f"{name} ({'higher' if rises else 'lower'} is better)",
-            best.index.to_numpy(float),
-            tuple(Line(label, best[label].to_numpy()) for label in figures),
-            len(fit.selected),
-            discrete=True,
+
+def _warn_about_search(
+    training: Training, fit: SubsetFit, method: Method, size: int | None
+) -> None:
+    if fit.saturated:
+        penalty = " The criterion had an extra penalty for each term." * (size is None)
+        start = " The search started from the end of a forward search." * (method == "backward")
+        training.caution(
+            "The table has too many terms for its rows, so some will seem to help by chance. A "
+            f"subset was therefore limited to {counted(fit.max_terms, 'term')}.{penalty}{start}"
+        )
+    if size is not None and len(fit.selected) < size:
+        training.caution(
+            f"The model has {counted(len(fit.selected), 'column')}, not {size:,}, because no other "
+            "column that improves the fit could be added."
+        )
+    if not fit.proven:
+        training.caution(
+            "The chosen subset is the best overall, but the search for the best subset of every "
+            "other size was too large to finish. For those sizes, the best found are listed."
         )
 
 
-def _changes(table: pd.DataFrame) -> list[str]:
-    """Say how each model's columns differ from those in the row above."""
-    subsets: list[list[Name]] = [[], *table["columns"]]
+def _warn_about_refits(training: Training, fit: SubsetFit, refits: list[SubsetFit]) -> None:
+    if stopped := sum(not refit.proven for refit in refits):
+        training.remark(
+            f"To save time, {stopped:,} of the {len(refits):,} refits for the selection "
+            "frequencies and the prediction intervals stopped their search early, and used the "
+            "best subset found so far. The model's own search was complete."
+        )
+    if not fit.saturated and any(refit.saturated for refit in refits):
+        training.caution(
+            "There are only a few more rows than terms, so the search tends to keep too many. The "
+            "refits had fewer rows and had to be stricter, so the selection frequencies and the "
+            "error on held-out rows may be optimistic. The lasso suits such a table better."
+        )
+
+
+def _size_table(state: SubsetState, models: pd.DataFrame) -> Grid:
+    """Return the summary's table of the best model of each size, near the chosen size."""
+    first = max(0, min(state.fit.chosen + 5, len(models)) - _MAX_SIZES_LISTED)
+    rows = tuple(
+        (row["size"], row["rss"], row[state.criterion], change + " (chosen)" * row["chosen"])
+        for row, change in zip(models.to_dict("records"), _changes(models), strict=True)
+    )[first : first + _MAX_SIZES_LISTED]
+    header = ("size", "RSS", _CRITERIA[state.criterion], "change from the row above")
+    return Grid("The best model found of each size", header, rows)
+
+
+def _changes(models: pd.DataFrame) -> list[str]:
+    """Describe how each model's columns differ from those of the model before it."""
+    subsets: list[list[Name]] = [[], *models["columns"]]
     return [
         ", ".join(
             [f"+{name}" for name in after if name not in before]
@@ -226,3 +249,26 @@ def _changes(table: pd.DataFrame) -> list[str]:
         or "intercept only"
         for before, after in pairwise(subsets)
     ]
+
+
+def _criterion_curve(state: SubsetState, rows: int) -> Curve:
+    """Return the plot of the criterion against the number of columns."""
+    fit, name, maximise = state.fit, _CRITERIA[state.criterion], state.criterion == "adj_r2"
+    scores = {name: getattr(fit, state.criterion)}
+    if fit.saturated and state.size is None:
+        extra = fit.surcharge * fit.terms
+        penalised = scores[name] + extra
+        if maximise:
+            penalised = 1 - (1 - fit.adj_r2) * np.exp(extra / rows)
+        scores = {"with the extra penalty": penalised, **scores}
+    best = pd.DataFrame(scores).groupby(fit.members.sum(axis=1)).agg("max" if maximise else "min")
+    return Curve(
+        "criterion",
+        f"The best {name} found for each size",
+        "columns",
+        f"{name} ({'higher' if maximise else 'lower'} is better)",
+        best.index.to_numpy(float),
+        tuple(Line(label, best[label].to_numpy()) for label in scores),
+        len(fit.selected),
+        discrete=True,
+    )
