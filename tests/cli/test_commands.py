@@ -139,6 +139,11 @@ def test_demo(tmp_path, monkeypatch):
     assert run(result.stderr.splitlines()[-1].removeprefix("  glassfit")).stdout == result.stdout
 
 
+def test_every_command_is_in_a_file_named_after_it():
+    for name, command in main.commands.items():
+        assert command.callback.__module__.removesuffix("_command") == f"glassfit.cli.{name}"
+
+
 def test_help_does_not_load_the_numerical_stack():
     command = [sys.executable, "-X", "importtime", "-m", "glassfit", "fit", "--help"]
     result = subprocess.run(command, capture_output=True, text=True, check=True)

@@ -1,4 +1,4 @@
-"""`predict` and `explain` give in tiny pieces what they give for a file in one."""
+"""`predict` and `explain` give the same results in tiny chunks as for a whole file."""
 
 import io
 import json

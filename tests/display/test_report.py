@@ -4,6 +4,7 @@ from html.parser import HTMLParser
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import precision_score, recall_score
 
 import glassfit as gf
 from tests.tables import rmse, smooth_table
@@ -86,7 +87,7 @@ def test_importances_extremes_and_the_linear_baseline(tmp_path):
         "up": "higher values raise",
         "down": "higher values lower",
         "bowl": "the prediction is highest near",
-        "kind": "the prediction is highest for b and lowest for c",
+        "kind": "the prediction is highest for “b” and lowest for “c”",
     }.items():
         assert f"{name}{direction}" in text
     predicted = pd.Series(model.predict(X[200:]), X.index[200:])
@@ -118,6 +119,13 @@ def test_a_classifier_shows_its_positive_class_and_calibration(tmp_path):
     assert "probability that sold is <yes> (the positive class)" in text
     assert f"right for {model.score(X[150:], labels[150:]):.1%} of rows" in text
     assert "predicted probability of <yes>" in text
+    probability = pd.Series(model.predict_proba(X[150:])[:, 1], X.index[150:])
+    assert f"of “<yes>” Row {probability.idxmin()} is predicted to be “<no>”" in text
+    guessed, actual = model.predict(X[150:]), labels[150:]
+    for label in model.classes_:
+        recall = recall_score(actual, guessed, pos_label=label)
+        precision = precision_score(actual, guessed, pos_label=label)
+        assert f"{label}{sum(actual == label)} {recall:.1%} {precision:.1%}" in text
 
 
 def test_eighty_long_names_stay_under_a_megabyte(tmp_path):

@@ -29,8 +29,8 @@ _MAX_DETAIL_BYTES = 600_000
 # Messages quote the user's names and values, which may contain full stops or look like code.
 _QUOTED = re.compile(r"""(?<!\w)('[^']*'|"[^"]*")""")
 _SENTENCE = re.compile(rf"(?:{_QUOTED.pattern}|.)+?(?:\.\s+|$)", re.DOTALL)
-# A keyword argument, a method call or a command-line flag.
-_CODE = re.compile(r"\w=\S|\w\(\)|\s--[a-z]")
+# A keyword argument, a method call, a parameter's name in brackets, or a command-line flag.
+_CODE = re.compile(r"\w=\S|\w\(\)|\(\w+_\w+\)|\s--[a-z]")
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("glassfit.display"),

@@ -10,7 +10,8 @@ from glassfit.core.fitted_model import FittedModel, evidence_blocks
 from glassfit.display.terminal import prediction_text
 from glassfit.evaluation.assessment import Assessment
 from glassfit.evaluation.predictions import LEVEL
-from glassfit.tables.formatting import format_together, format_value, shorten
+from glassfit.tables.formatting import format_number, format_together, shorten
+from glassfit.tables.target import Classes
 
 _MAX_BARS, _MAX_EVIDENCE, _MAX_ROWS_SEARCHED = 8, 8, 50_000
 
@@ -51,10 +52,14 @@ def choose_examples(model: FittedModel, assessment: Assessment) -> list[Example]
     """Explain the median, highest and lowest predictions, and the largest held-out error."""
     positions = _rank_rows(model, assessment.rows[:_MAX_ROWS_SEARCHED])
     worst = int(assessment.held_out.losses.argmax())
-    missed = assessment.held_out.to_frame().iloc[[worst]]
-    miss = format_value(missed["actual"].iloc[0]), format_value(missed["prediction"].iloc[0], 3)
+    missed = assessment.held_out.to_frame().astype(object).iloc[worst]
     rows = assessment.rows.iloc[[*positions.values(), assessment.tested[worst]]]
     explanation, predicted = model.estimator.explain(rows), model.prediction_table(rows, LEVEL)
+    if isinstance(model.target, Classes):
+        predicted["prediction"] = predicted["prediction"].map("“{}”".format)
+        miss = f"“{missed['actual']}”", f"“{missed['prediction']}”"
+    else:
+        miss = format_number(missed["actual"], 6), format_number(missed["prediction"], 3)
     examples = []
     for i, title in enumerate([*positions, "The largest error"]):
         table = explanation.largest(i, top=_MAX_BARS)
@@ -80,13 +85,14 @@ def choose_examples(model: FittedModel, assessment: Assessment) -> list[Example]
 
 def _rank_rows(model: FittedModel, rows: pd.DataFrame) -> dict[str, int]:
     """Return the positions of the median, the highest and the lowest prediction, by title."""
-    high, low = "The highest prediction", "The lowest prediction"
-    if model.model_class.task == "regression":
+    if not isinstance(model.target, Classes):
         output = model.estimator.predict(rows)
-    elif (probabilities := model.estimator.predict_proba(rows)).shape[1] == 2:
-        output, high, low = probabilities[:, 1], "The highest probability", "The lowest probability"
+        high, low = "The highest prediction", "The lowest prediction"
+    elif len(model.target.labels) == 2:
+        output, label = model.estimator.predict_proba(rows)[:, 1], model.target.labels[1]
+        high, low = f"The highest probability of “{label}”", f"The lowest probability of “{label}”"
     else:
-        output = probabilities.max(axis=1)
+        output = model.estimator.predict_proba(rows).max(axis=1)
         high, low = "The most confident prediction", "The least confident prediction"
     ranked = np.argsort(output, kind="stable").tolist()
     return {"A typical prediction": ranked[len(ranked) // 2], high: ranked[-1], low: ranked[0]}

@@ -29,7 +29,7 @@ def explanation_text(
     target = shorten(explanation.target, 60)
     lines = [f"Row {row.index[0]}: {target} is predicted to be {prediction}", ""]
     if explanation.scale != "target":
-        lines.append(f"The contributions add up to the {shorten(explanation.subject(0), 80)}.")
+        lines.append(f"The sum below is the {shorten(explanation.subject(0), 80)}.")
     lines += _sum_lines(explanation, level, top)
     for block in evidence_blocks(explanation, 0):
         lines += ["", block.text_form()]

@@ -114,7 +114,7 @@ def _class_size(held_out: ClassPredictions) -> Check:
     rarest = min(held_out.by_class(), key=lambda scores: scores.rows)
     passed = rarest.rows >= _MIN_ROWS_PER_CLASS
     answer = (
-        f"The rarest class, {rarest.label}, has {rarest.rows:,} of the {len(held_out.actual):,} "
+        f"The rarest class, “{rarest.label}”, has {rarest.rows:,} of the {len(held_out.actual):,} "
         f"rows tested{'' if passed else ', so the figures for that class are rough'}."
     )
     return Check("Does every class have enough rows?", passed, answer)

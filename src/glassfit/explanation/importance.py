@@ -93,15 +93,17 @@ def _direction(column: Column, means: pd.DataFrame, output: str) -> str:
     if len(means) < 2 or not np.ptp(means.to_numpy(), axis=0).any():
         return "these rows show no direction"
     names = [describe_cell(column, cell) for cell in means.index]
+    if isinstance(column, Categorical):
+        names = [f"“{name}”" for name in names]
     ordered = isinstance(column, Numeric) and len(means) > 2
     dates = isinstance(column, Numeric) and "date" in column.unit
     low, high = ("earlier dates", "later dates") if dates else ("lower values", "higher values")
     if means.shape[1] > 1:
         if ordered:
             change = means.iloc[-1] - means.iloc[0]
-            return f"{high} point to {change.idxmax()}, and {low} to {change.idxmin()}"
+            return f"{high} point to “{change.idxmax()}”, and {low} to “{change.idxmin()}”"
         group, label = np.unravel_index((means - means.mean()).to_numpy().argmax(), means.shape)
-        return f"{names[group]} points to {means.columns[int(label)]}"
+        return f"{names[group]} points to “{means.columns[int(label)]}”"
     effect = means.to_numpy()[:, 0]
     highest, lowest = names[effect.argmax()], names[effect.argmin()]
     if not ordered:
