@@ -27,9 +27,10 @@ _NAMES = {
 
 @click.command()
 def demo() -> None:
-    """Run an example on a small diabetes study, and write its files to ./glassfit-demo.
+    """Run an example, and write its files to ./glassfit-demo.
 
-    A simulated table of house sales is also written there, for you to try next.
+    It fits, explains and reports on a small diabetes study. It also writes a simulated table of
+    house sales, for you to try next.
     """
     from sklearn.datasets import load_diabetes
 

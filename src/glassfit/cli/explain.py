@@ -47,7 +47,7 @@ def explain(
     plot: str | None,
     **reading: Any,
 ) -> None:
-    """Show how much each column contributes to the predictions for DATA.
+    """Explain the predictions for DATA, column by column.
 
     With --row, print that row's contributions; --plot draws them as bars. Without --row, or with
     --output, write CSV with a line for each row and column. Without --row, --plot draws the
