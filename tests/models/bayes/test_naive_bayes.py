@@ -1,3 +1,5 @@
+"""Naive Bayes, against scikit-learn and against weights of evidence worked out directly."""
+
 from dataclasses import replace
 
 import numpy as np
@@ -54,35 +56,39 @@ def test_two_values_are_a_category_unless_told():
 
 
 @pytest.mark.parametrize("rows", [1, 50])
-def test_a_class_without_spread_gives_no_certainty(rows):
+def test_a_class_without_variance_gives_no_certainty(rows):
     X = np.r_[np.random.default_rng(0).normal(size=50), np.full(rows, 0.5)][:, None]
     model = gf.NaiveBayesClassifier().fit(X, np.arange(len(X)) >= 50)
     found = model.predict_proba([[0.5], [0.6], [0.0]])
     assert ((found > 0.001) & (found < 0.999)).all()
 
 
-def test_a_gap_is_left_out_and_only_its_frequency_counts():
+def test_a_missing_value_is_left_out_and_only_its_frequency_counts():
     X, _, y = table()
     without = gf.NaiveBayesClassifier().fit(X[["b"]], y).explain(X).output
     with pytest.warns(gf.GlassfitWarning, match="missing values in 'a'"):
         found = gf.NaiveBayesClassifier().fit(X, y).explain(X.assign(a=np.nan)).output
     assert_allclose(found, without)
-    gaps = np.random.default_rng(1).random(len(y)) < 0.1 + 0.4 * y
-    model = gf.NaiveBayesClassifier(smoothing=1e-9).fit(X.assign(a=X["a"].mask(gaps)), y)
-    evidence = np.log(gaps[y == 1].mean() / gaps[y == 0].mean())
+    missing = np.random.default_rng(1).random(len(y)) < 0.1 + 0.4 * y
+    model = gf.NaiveBayesClassifier(smoothing=1e-9).fit(X.assign(a=X["a"].mask(missing)), y)
+    evidence = np.log(missing[y == 1].mean() / missing[y == 0].mean())
     assert_allclose(model.explain(X.assign(a=np.nan)).output, without + evidence, atol=1e-7)
 
 
-def test_a_stray_gap_is_not_evidence_for_a_rare_class():
+def test_one_missing_value_is_not_evidence_for_a_rare_class():
     X = np.r_[np.nan, np.random.default_rng(0).normal(size=499)][:, None]
     model = gf.NaiveBayesClassifier().fit(X, np.arange(500) >= 490)
     assert model.predict_proba([[np.nan]])[0, 1] < 0.02
 
 
-def test_a_class_with_only_gaps():
+def test_a_class_with_only_missing_values_takes_the_columns_distribution():
     X, _, y = table()
     model = gf.NaiveBayesClassifier().fit(X.assign(a=X["a"].mask(y == 0)), y)
-    assert np.isfinite(model.explain(X).output).all()
+    # Both classes then have the same distribution of a, so only its presence is evidence.
+    without = gf.NaiveBayesClassifier().fit(X[["b"]], y).explain(X).output
+    counts, added = np.bincount(y), 2 * np.bincount(y) / len(y)
+    present = (counts * [0, 1] + added) / (counts + 2 * added)
+    assert_allclose(model.explain(X).output, without + np.log(present[1] / present[0]))
 
 
 @pytest.mark.parametrize("classes", [2, 3])
@@ -91,9 +97,9 @@ def test_a_far_outlier_gives_numbers_and_leaves_other_columns_alone(classes):
     model = gf.NaiveBayesClassifier().fit(X, y)
     far = X[:3].assign(a=[1e12, -1e200, 1.7e308])
     assert_allclose(model.predict_proba(far), np.eye(classes)[[-1] * 3])
-    wild, usual = (model.explain(rows, target_class=0).contributions for rows in (far, X[:3]))
-    assert np.isfinite(wild.to_numpy()).all()
-    assert_allclose(wild["b"], usual["b"])
+    extreme, usual = (model.explain(rows, target_class=0).contributions for rows in (far, X[:3]))
+    assert np.isfinite(extreme.to_numpy()).all()
+    assert_allclose(extreme["b"], usual["b"])
 
 
 def test_correlated_columns_are_measured():
@@ -105,7 +111,7 @@ def test_correlated_columns_are_measured():
         gf.NaiveBayesClassifier().fit(noise[:, :1] + noise / 50 + y[:, None], y)
 
 
-def test_a_wild_or_heavy_tailed_number_is_named():
+def test_an_outlier_or_a_heavy_tail_is_named():
     numbers, _, y = table()
     for cells in (numbers["a"].mask(numbers.index == 0, 99_999), np.exp(1.5 * numbers["a"])):
         with pytest.warns(gf.GlassfitWarning, match="outliers dominate the variance of 'a',"):

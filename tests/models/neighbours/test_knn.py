@@ -1,3 +1,5 @@
+"""k-NN, against scikit-learn and against ties, errors and Shapley values by their definitions."""
+
 from dataclasses import replace
 from itertools import permutations
 
@@ -78,7 +80,7 @@ def test_k_has_the_least_leave_one_out_error():
     assert model.k_ == model._state.ks_tried[np.argmin(errors)]
 
 
-def test_copies_are_left_out_together():
+def test_duplicate_rows_are_held_out_together():
     once = gf.KNNRegressor().fit(X, y)
     twice = gf.KNNRegressor().fit(pd.concat([X, X]), pd.concat([y, y]))
     assert twice.k_ == 2 * once.k_
@@ -148,6 +150,14 @@ def test_column_orders_are_exact_for_pairs_of_columns():
     assert_allclose(found.contributions, values @ pairs * values)
 
 
+@pytest.mark.parametrize(
+    ("columns", "kind"), [(7, "exact"), (8, "estimated from 18 column orders")]
+)
+def test_the_summary_says_whether_shapley_values_are_exact(columns, kind):
+    text = " ".join(str(gf.KNNRegressor(k=3).fit(*grid(40, columns)).summary()).split())
+    assert f"Shapley values {kind}" in text
+
+
 def test_many_columns_add_up_and_one_row_equals_the_batch():
     values, target = grid(80, 12)
     model = gf.KNNRegressor().fit(values, target)
@@ -157,12 +167,12 @@ def test_many_columns_add_up_and_one_row_equals_the_batch():
     assert_allclose(single.contributions, batch.contributions[8:], atol=1e-12)
 
 
-def test_a_far_value_finds_the_rows_at_that_end():
+def test_an_outlier_finds_the_rows_at_that_end():
     found = gf.KNNRegressor(k=1).fit(X, y).predict(NEW[:2].assign(a=[1.7e308, -1e30]))
     assert_allclose(found, y[[X["a"].idxmax(), X["a"].idxmin()]])
 
 
-def test_a_code_for_missing_that_squashes_its_column_is_named():
+def test_a_code_for_missing_that_sets_its_columns_scale_is_named():
     with pytest.warns(gf.GlassfitWarning, match="outliers set the scale of 'a',"):
         gf.KNNRegressor().fit(X.assign(a=X["a"].mask(X.index < 5, -999)), y)
 

@@ -1,4 +1,4 @@
-"""RuleFit: what it recovers, what its tables mean, and whether its intervals are honest."""
+"""RuleFit: what it recovers, what its tables mean, and whether its intervals are valid."""
 
 import numpy as np
 import pandas as pd
@@ -103,6 +103,7 @@ def test_three_classes_share_the_cap_and_ignore_their_names():
 def test_single_conditions_without_linear_terms():
     model = gf.RuleFitRegressor(max_conditions=1, linear=False).fit(*smooth_table())
     assert model.linear_terms_.empty
+    assert len(model.rules_) > 3
     assert not model.rules_["rule"].str.contains(" and ").any()
 
 

@@ -33,7 +33,7 @@ def test_without_pruning_it_is_scikit_learns(leaves, depth):
     assert_allclose(model.predict_proba(new), peer.predict_proba(new))
 
 
-def test_gaps_go_as_in_scikit_learn():
+def test_missing_values_go_as_in_scikit_learn():
     X, y = smooth_table(600)
     X.loc[(y > 1) & (X.index % 2 == 0) | (X.index % 7 == 0), "a"] = np.nan
     peer = DecisionTreeRegressor(max_depth=3, min_samples_leaf=5).fit(X[:400], y[:400])
@@ -102,6 +102,16 @@ def test_contributions_are_shapley_values_and_the_path_adds_up():
     shares = X["colour"].value_counts(normalize=True, dropna=False)
     each = model.predict(rows.iloc[[0] * 4].assign(colour=shares.index))
     assert explanation.output[0] == pytest.approx(each @ shares)
+
+
+def test_duplicate_rows_count_once_unless_the_tree_is_not_pruned():
+    X, y = smooth_table(100)
+    more = pd.concat([X, X[:30]]), pd.concat([y, y[:30]])
+    pruned = gf.TreeRegressor().fit(*more)
+    assert_allclose(pruned.predict(X), gf.TreeRegressor().fit(X, y).predict(X))
+    assert "leave out 30 duplicate rows" in str(pruned.summary())
+    root = gf.TreeRegressor(prune=False).fit(*more).explain(X[:1]).evidence[0][0]
+    assert (root["rows"], root["mean"]) == (130, pytest.approx(more[1].mean()))
 
 
 def test_a_pure_leaf_is_not_certain():
