@@ -53,7 +53,7 @@ class TreeRegressor(ConformalRegressor[TreeState]):
     See Also
     --------
     TreeClassifier : The same model for classes.
-    RuleFitRegressor : A sum of rules from many trees, which is usually more accurate.
+    RuleFitRegressor : A sum of rules from many trees, which is often more accurate.
 
     Examples
     --------
@@ -141,7 +141,7 @@ class TreeClassifier(Classifier[TreeState]):
     See Also
     --------
     TreeRegressor : The same model for a numeric target.
-    RuleFitClassifier : A sum of rules from many trees, which is usually more accurate.
+    RuleFitClassifier : A sum of rules from many trees, which is often more accurate.
 
     Examples
     --------
