@@ -37,15 +37,8 @@ def coefficient_blocks(
     table: pd.DataFrame, statistic: str, level: float, title: str = "Coefficients"
 ) -> Iterator[Block]:
     """Yield the coefficient table, and a note if some terms are not shown."""
-    header = (
-        "term",
-        "estimate",
-        "std error",
-        statistic,
-        "p",
-        f"{format_percent(level)} from",
-        "to",
-    )
+    interval = (f"{format_percent(level)} from", "to")
+    header = ("term", "estimate", "std error", statistic, "p", *interval)
     rows = []
     for term, *numbers in table.iloc[_most_significant(table, MOST_TERMS_LISTED)].itertuples():
         cells = [number_cell(number) for number in numbers]

@@ -55,16 +55,15 @@ def _merge(a: tuple[Pair, float], b: tuple[Pair, float]) -> tuple[Pair, float]:
 
 def _gradient(origin: Floats, solution: Pair, source: Source) -> tuple[Pair, float]:
     """Return A'Wr and r'Wr over these rows."""
-    total, rss = (np.zeros(len(origin)), np.zeros(len(origin))), 0.0
+    total = (np.zeros(len(origin)), np.zeros(len(origin))), 0.0
     height = max(_BLOCK_CELLS // len(origin), 32)
     for X, y, weights in source():
         with one_blas_thread():
             for start in range(0, len(y), height):
                 rows = slice(start, start + height)
                 block = (X[rows], y[rows], None if weights is None else weights[rows])
-                part, squares = _block_gradient(block, origin, solution)
-                total, rss = add(total, part), rss + squares
-    return total, rss
+                total = _merge(total, _block_gradient(block, origin, solution))
+    return total
 
 
 def _block_gradient(block: Chunk, origin: Floats, solution: Pair) -> tuple[Pair, float]:
