@@ -249,7 +249,7 @@ def test_ridge_is_the_same_but_for_its_random_folds(penalty):
             gf.GLMRegressor(family="poisson", exposure="gappy"),
             X,
             Y["count"],
-            "row 0 of partition 1 has none",
+            "row 0 of partition 1 has a missing value",
         ),
         (gf.LinearRegression(), X[:1], Y["amount"][:1], "at least 2 rows"),
         (gf.LassoRegression(), X, Y["amount"], r"X.compute\(\)"),

@@ -1,13 +1,11 @@
 """The exact explanation of any model of the change intercept + Σ coefficient × term."""
 
-from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from glassfit.core.breakdown import Breakdown, Request
-from glassfit.core.estimator import Estimator, State
 from glassfit.numerics.arrays import Floats
 from glassfit.tables.formulas.design import Terms
 
@@ -29,37 +27,6 @@ class Coefficients:
     def coef(self) -> Floats:
         """The estimates, with zero for a term that has none. This is the estimator's `coef_`."""
         return np.nan_to_num(self.estimates)
-
-
-class LinearModel(Estimator[State]):
-    """A model whose output is linear in its terms, and so can be measured from any row."""
-
-    _takes_any_reference = True
-
-    @abstractmethod
-    def _coefficients(self) -> Coefficients:
-        """Give the terms and their estimates."""
-
-    @abstractmethod
-    def _output(self, values: Floats) -> Floats:
-        """Give the linear predictor for a batch of coded rows."""
-
-    @property
-    def coef_(self) -> Floats:
-        """One coefficient a term, in the user's units; zero for a term without an estimate."""
-        return self._coefficients().coef
-
-    @property
-    def intercept_(self) -> float:
-        """The output where every term is zero."""
-        return self._coefficients().intercept
-
-    def _design_terms(self) -> Terms:
-        return self._coefficients().terms
-
-    def _breakdown(self, values: Floats, request: Request) -> Breakdown:
-        base = self._output(request.reference[None, :].copy())[0]
-        return linear_breakdown(self._coefficients(), base, values, request)
 
 
 def linear_breakdown(
