@@ -19,8 +19,8 @@ from glassfit.numerics.arrays import Bools, Floats, Ints
 
 # Work is the total size of the arrays in the visited nodes, so it is the same on every machine.
 BUDGET = 50_000_000
-_BATCH = 400_000
-_ENUMERATE = 2**16
+_BATCH = 400_000  # the total size of the arrays in one batch of nodes
+_ENUMERATE = 2**16  # up to this much work, every subset is visited
 
 
 class SearchTooLargeError(GlassfitError):

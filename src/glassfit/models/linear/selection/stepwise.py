@@ -91,11 +91,11 @@ def forward(pool: Candidates, cost: Floats) -> Iterator[Subset]:
     add to the rank within that limit.
     """
     widths = pool.widths
-    ends = np.cumsum(widths)
-    starts = ends - widths
+    starts = np.cumsum(widths) - widths
     batches = [np.flatnonzero(widths == width) for width in np.unique(widths)]
     # For the groups of each width: the positions of their vectors, and then the target's.
-    positions = [np.array([[*range(starts[g], ends[g]), -1] for g in batch]) for batch in batches]
+    spans = [starts[batch, None] + np.arange(widths[batch[0]]) for batch in batches]
+    positions = [np.column_stack([span, np.full(len(span), -1)]) for span in spans]
     vectors, rounding = pool.stack(list(range(len(widths))))
     current = Subset((), 0, float(pool.target @ pool.target), pool.target_rounding**2)
     yield current
@@ -114,7 +114,7 @@ def forward(pool: Candidates, cost: Floats) -> Iterator[Subset]:
         if (exact := (rss <= floor) & np.isfinite(score)).any():
             score = np.where(exact, rank_gain, np.inf)
         g = int(np.argmax(score <= score.min() + TIE))
-        for row in range(starts[g], ends[g]):
+        for row in range(starts[g], starts[g] + widths[g]):
             order = np.arange(-1, len(vectors))
             order[0] = row
             vectors, rounding, _ = gram_schmidt_step(vectors[order], rounding[order])
