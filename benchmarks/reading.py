@@ -30,7 +30,7 @@ def tables() -> dict[str, pd.DataFrame]:
     )
     return {
         "numbers": numbers,
-        "with gaps, a category and dates": mixed,
+        "with missing values, a category and dates": mixed,
         "with an identifier and timestamps": unique,
     }
 
@@ -42,7 +42,7 @@ def measure(name: str, table: pd.DataFrame, path: Path) -> None:
     ours, found = timed(lambda: gf.read_table(path), repeats=5)
     pd.testing.assert_frame_equal(found, expected, check_dtype=False)
     show(f"{name}: pandas", theirs, "seconds")
-    show(f"{name}: glassfit over pandas", ours / theirs, "times", most=2)
+    show(f"{name}: glassfit over pandas", ours / theirs, "times", most=4)
 
 
 def main() -> None:

@@ -14,7 +14,7 @@ import glassfit as gf
 from glassfit.cli import explanation_output, streaming
 from glassfit.cli.main import main
 from glassfit.io import reading
-from glassfit.io.tables import cutting
+from glassfit.io.tables import chunking
 from glassfit.io.writing import write_csv
 
 ROWS = 600
@@ -32,7 +32,7 @@ def run(line, text=TEXT):
 def tiny_pieces(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     gf.save(MODEL, "m")
-    monkeypatch.setattr(cutting, "PIECE_CELLS", 1100)
+    monkeypatch.setattr(chunking, "CHUNK_CELLS", 1100)
     monkeypatch.setattr(reading, "_BLOCK_BYTES", 64)
     monkeypatch.setattr(streaming, "_SLICE_CELLS", 1500)
 

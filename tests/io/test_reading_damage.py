@@ -14,7 +14,7 @@ import pytest
 
 from glassfit.errors import GlassfitError
 from glassfit.io import reading
-from glassfit.io.tables import cutting, read_limits
+from glassfit.io.tables import chunking, read_limits
 from glassfit.io.tables.read_options import Options
 from tests.io.files import read_with_remarks, zipped
 
@@ -82,7 +82,7 @@ def test_a_small_parquet_file_of_enormous_text():
 
 
 def test_long_text_makes_the_pieces_of_a_parquet_file_short(monkeypatch):
-    monkeypatch.setattr(cutting, "PIECE_CELLS", 40_000)
+    monkeypatch.setattr(chunking, "CHUNK_CELLS", 40_000)
     data = pd.DataFrame({"a": ["x" * 100_000] * 50}).to_parquet()
     sizes = [len(piece.table) for piece in reading.read_pieces(io.BytesIO(data), Options())]
     assert (sum(sizes), max(sizes)) == (50, 10)

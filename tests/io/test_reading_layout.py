@@ -4,12 +4,13 @@ import csv
 import io
 import re
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from glassfit.errors import GlassfitError
-from glassfit.io.tables import records
+from glassfit.io.tables.row_index import RowIndex
 from tests.io.files import read_with_remarks
 
 BODY = "name,x,y\nAl,1,2.5\nBo,3,4.5\n"
@@ -130,19 +131,27 @@ def test_a_row_that_only_may_hold_totals_is_kept_with_a_remark(text):
 
 @settings(max_examples=60, deadline=None, database=None, derandomize=True)
 @given(st.lists(st.lists(st.text('01a,"\n', max_size=5), min_size=1, max_size=4), min_size=1))
-def test_the_index_agrees_with_the_csv_module_across_blocks(rows):
+def test_the_index_agrees_with_the_csv_module(rows):
     stream = io.StringIO()
     csv.writer(stream, lineterminator="\n").writerows(rows)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(records, "_BLOCK", 7)
-        index = records.Records(stream.getvalue().encode(), ",")
+    index = RowIndex(stream.getvalue().encode(), ",")
     assert index.sizes.tolist() == [len(row) for row in rows]
     assert [index.row(at).cells for at in range(len(rows))] == [
         [cell.strip() for cell in row] for row in rows
     ]
-    assert index.zero_led_columns >= {
-        at for row in rows for at, cell in enumerate(row) if re.match(r"0\d", cell)
-    }
+    reader = csv.reader(io.StringIO(stream.getvalue()))
+    assert index.lines.tolist() == [1, *(reader.line_num + 1 for _ in reader)][:-1]
+    assert index.blank.tolist() == [not "".join(row).strip(',"\n') for row in rows]
+    for position, row in enumerate(rows):
+        for at, cell in enumerate(row):
+            expected = bool(re.match(r'"*0\d', cell))
+            assert index.has_leading_zero(np.array([position]), at) == expected
+
+
+def test_a_cell_longer_than_the_csv_modules_limit():
+    limit = csv.field_size_limit()
+    assert read(f"a,b\n{'x' * 2 * limit},1\n")[0] == {"a": ["x" * 2 * limit], "b": [1]}
+    assert csv.field_size_limit() == limit
 
 
 def test_a_file_read_in_parts_is_read_as_a_whole():

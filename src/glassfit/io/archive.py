@@ -17,12 +17,12 @@ MAX_UNPACKED_BYTES = 4 * 2**30
 MAX_TEXT_BYTES = 64 * 2**20
 MANIFEST, CHECKSUMS = "model.json", "SHA256SUMS"
 
-_MOST_BYTES_BESIDE_AN_ARRAY = 256  # its header, and its line among the checksums
+_MAX_ARRAY_OVERHEAD_BYTES = 256  # its header, and its line among the checksums
 
 
 def write_archive(file: IO[bytes], manifest: str, arrays: Mapping[str, NDArray[Any]]) -> None:
     """Write the manifest, each array under its name, and the checksums of them all."""
-    stored = sum(array.nbytes + _MOST_BYTES_BESIDE_AN_ARRAY for array in arrays.values())
+    stored = sum(array.nbytes + _MAX_ARRAY_OVERHEAD_BYTES for array in arrays.values())
     _check_size(len(manifest) + stored, len(manifest))
     lines = []
     with zipfile.ZipFile(file, "w") as archive:
@@ -55,10 +55,10 @@ class Archive:
         self._arrays: dict[str, NDArray[Any]] = {}
 
     def read(self, name: str) -> bytes:
-        """Return a member that is yet to be verified."""
+        """Return a member, without verifying its checksum."""
         try:
             member = self._zip.getinfo(name)
-            # zipfile keeps to a declared size only for these methods, and only if asked for it.
+            # zipfile stops at the declared size only for these methods, and only if it is given.
             if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                 raise ValueError(f"{name} is packed in an unknown way")
             with self._zip.open(member) as file:
@@ -71,7 +71,7 @@ class Archive:
             raise zipfile.BadZipFile(error) from error
 
     def verify(self, name: str, data: bytes) -> None:
-        """Refuse a member that is not as it was saved. The zip's own CRC passes a hand edit."""
+        """Refuse a member that has changed. The zip's own CRC does not detect a manual edit."""
         if _checksum_line(name, data) not in self._checksums:
             raise zipfile.BadZipFile(f"{name} has changed since it was saved")
 

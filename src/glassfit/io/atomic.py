@@ -1,4 +1,4 @@
-"""Write a file so that a failure part-way leaves the old one whole."""
+"""Atomic writes: if writing fails, the old file stays unchanged."""
 
 import os
 import secrets
@@ -12,7 +12,7 @@ from glassfit.errors import GlassfitError
 
 
 def check_writable(path: str | os.PathLike[str]) -> None:
-    """Refuse a destination that cannot be written, so that this is known before long work."""
+    """Refuse a destination that cannot be written, before any long work is started."""
     target = Path(path)
     if target.is_dir():
         raise GlassfitError(f"Cannot write {target}: it is a folder.")
@@ -26,7 +26,7 @@ def check_writable(path: str | os.PathLike[str]) -> None:
 def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     """Open a temporary file that takes the place of `path` once it is completely written."""
     check_writable(path)
-    if Path(path).exists() and not Path(path).is_file():  # a pipe or a device must stay one
+    if Path(path).exists() and not Path(path).is_file():  # a pipe or a device must not be replaced
         with open(path, "wb") as stream:
             yield stream
         return

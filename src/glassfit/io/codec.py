@@ -1,4 +1,4 @@
-"""Frozen dataclasses of plain arrays to JSON and back.
+"""Converting records, which are frozen dataclasses of plain values and arrays, to JSON and back.
 
 Decoding follows the type hints of the class that the caller expects. The file chooses only among
 the classes that a hint allows, so it can never name code to run.
@@ -54,9 +54,9 @@ def encode(value: Any, store: Callable[[NDArray[Any]], str]) -> Any:
 
 @dataclasses.dataclass(frozen=True)
 class Decoder:
-    """Rebuilds values. A type variable stands for `state`.
+    """Rebuilds values from JSON. A type variable in a hint stands for the class `state`.
 
-    `fetch` returns a stored array, as the given type if there is one.
+    `fetch` returns a stored array, converted to a given type unless that is None.
     """
 
     fetch: Callable[[str, type | None], NDArray[Any]]
@@ -69,9 +69,9 @@ class Decoder:
         if hint is Any:
             return self._untyped(data)
         if origin in (Union, UnionType):
-            hint = next((option for option in arguments if _suits(data, option)), None)
+            hint = next((option for option in arguments if _matches_hint(data, option)), None)
             return self.decode(data, hint)
-        if not _suits(data, hint):
+        if not _matches_hint(data, hint):
             raise ValueError(f"{ascii(data)[:40]} is not of the expected type")
         if dataclasses.is_dataclass(hint) and isinstance(hint, type):
             hints = _hints_of(hint)
@@ -80,8 +80,8 @@ class Decoder:
             # A field that the file lacks takes its default, so a later release may add one.
             return hint(**{k: self.decode(v, hints[k]) for k, v in data["fields"].items()})
         if origin is tuple:
-            hints_in_turn = arguments[:1] * len(data) if arguments[-1] is ... else arguments
-            return tuple(self.decode(*pair) for pair in zip(data, hints_in_turn, strict=True))
+            item_hints = arguments[:1] * len(data) if arguments[-1] is ... else arguments
+            return tuple(self.decode(*pair) for pair in zip(data, item_hints, strict=True))
         if origin in _ARRAYS:
             scalar = get_args(arguments[1])[0] if origin is np.ndarray else arguments[0]
             return self.fetch(data["array"], scalar)
@@ -102,7 +102,7 @@ class Decoder:
         return data
 
 
-def _suits(data: Any, hint: Any) -> bool:
+def _matches_hint(data: Any, hint: Any) -> bool:
     origin = get_origin(hint)
     if origin is Literal:
         return data in get_args(hint)

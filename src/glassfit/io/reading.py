@@ -1,4 +1,4 @@
-"""Reading a table from a file as people save it."""
+"""Reading a table from a file as people save it. The steps are in `glassfit.io.tables`."""
 
 import io
 import os
@@ -15,14 +15,14 @@ import pandas as pd
 from glassfit.errors import GlassfitError, warn
 from glassfit.io.tables import formats
 from glassfit.io.tables.cells import Grid
-from glassfit.io.tables.column_types import convert
+from glassfit.io.tables.column_types import convert_columns
 from glassfit.io.tables.decoding import read_blocks
 from glassfit.io.tables.delimited import read_delimited
-from glassfit.io.tables.file_conventions import Settled
-from glassfit.io.tables.names import settle_names
+from glassfit.io.tables.names import name_columns
 from glassfit.io.tables.parquet import read_parquet
 from glassfit.io.tables.read_options import Options
-from glassfit.io.tables.totals import add_to_tallies, drop_totals, remark_on_totals
+from glassfit.io.tables.read_state import ReadState
+from glassfit.io.tables.totals import add_to_totals, drop_totals, remark_on_totals
 from glassfit.io.tables.workbooks import read_workbook
 
 Source = str | os.PathLike[str] | IO[bytes] | IO[str]
@@ -31,7 +31,7 @@ _BLOCK_BYTES = 1 << 20
 
 
 class Piece(NamedTuple):
-    """Some rows, indexed by their positions in the whole table, and the remarks on them."""
+    """Some rows, indexed by their positions in the whole table, and the remarks about them."""
 
     table: pd.DataFrame
     remarks: list[str]
@@ -51,40 +51,66 @@ def read_table(
 ) -> pd.DataFrame:
     """Read a table from delimited text, a workbook (xlsx, xls, ods) or a Parquet file.
 
-    Every option is inferred when it is left out. Whatever is changed or left out in reading is
-    reported as a `GlassfitWarning`.
+    Every option that you leave out is inferred from the file. Titles, footnotes and rows of totals
+    are left out, and numbers and dates are understood in the usual ways of writing them. The reader
+    tells you what it changed or left out with a `GlassfitWarning`.
 
     Parameters
     ----------
-    source : path or file object
-        The file, whose format is told from its content, or a folder of Parquet files.
-    sheet : str or int, optional
-        A workbook's sheet, by name or by position from 0.
-    separator : str, optional
-        The character between cells. A space stands for any run of spaces.
-    decimal : {".", ","}, optional
-        The decimal mark of numbers such as 1.200.
-    date_order : {"dmy", "mdy", "ymd"}, optional
-        The order of dates such as 03/04/2024.
-    encoding : str, optional
-        Needed only for text that is not UTF-8, UTF-16 or Windows-1252.
-    header : bool, optional
-        Whether the table starts with names. Without them the columns are `column_1`, `column_2`
-        and so on.
-    types : mapping, optional
-        Column names to "number", "text", "date" or "boolean". Cells that are not of a column's
-        type become gaps.
+    source : str, path or file object
+        A file, or a folder of Parquet files. The format is recognised from the content.
+    sheet : str or int, default=None
+        The sheet of a workbook, by name or by position counted from 0. `None` reads the first
+        visible sheet that has more than one row and more than one column.
+    separator : str, default=None
+        The character between cells, or "tab", or "space" for any run of spaces.
+    decimal : {".", ","}, default=None
+        The decimal mark. It is needed only if the file does not show what 1.200 means.
+    date_order : {"dmy", "mdy", "ymd"}, default=None
+        The order of day, month and year. It is needed only if the file does not show what
+        03/04/2024 means.
+    encoding : str, default=None
+        The encoding of a text file. It is needed only if that is not UTF-8, UTF-16 with a
+        byte-order mark, or Windows-1252.
+    header : bool, default=None
+        Whether the table starts with a row of names. With `False`, the columns are named
+        `column_1`, `column_2` and so on.
+    types : mapping of str to str, default=None
+        The types of some columns, by name: "number", "text", "date" or "boolean". A cell that does
+        not have its column's type becomes a missing value.
 
     Returns
     -------
     pandas.DataFrame
-        Columns of numbers, booleans, dates or strings, with NaN or NaT for gaps.
+        Columns of numbers, booleans, dates or strings. Missing values are as usual in pandas.
 
     Raises
     ------
     GlassfitError
         If the file cannot be read, or can be read in more than one way. The message names the
-        place, and the option that settles it.
+        line, the value and the option that resolves the ambiguity.
+
+    See Also
+    --------
+    load : Open a saved model.
+
+    Examples
+    --------
+    A file with semicolons, decimal commas, dates with the day first, and postal codes:
+
+    >>> import io
+    >>> import glassfit as gf
+    >>> text = "zip;price;sold\\n01234;1.250,5;31.01.2024\\n99501;980;01.02.2024\\n"
+    >>> gf.read_table(io.StringIO(text))
+         zip   price       sold
+    0  01234  1250.5 2024-01-31
+    1  99501   980.0 2024-02-01
+
+    Nothing in the next file shows whether 1.200 is 1.2 or 1200, so it needs `decimal`:
+
+    >>> gf.read_table(io.StringIO("town;price\\nBonn;1.200\\n"), decimal=",")
+       town  price
+    0  Bonn   1200
     """
     options = Options(sheet, separator, decimal, date_order, encoding, header, types or {})
     ((table, remarks, _),) = read_pieces(source, options, whole=True)
@@ -96,36 +122,31 @@ def read_table(
 def read_pieces(
     source: Source, options: Options, needed: Collection[str] | None = None, whole: bool = False
 ) -> Iterator[Piece]:
-    """Read a table in pieces of bounded size, or `whole` as one. A workbook is always one.
+    """Read a table in chunks of bounded size, or `whole` as one chunk. A workbook is always one.
 
-    The `needed` columns, or all if the table lacks one of them, get the values that they would if
-    it were read whole. Where that cannot be done, an error names the option that is wanted.
+    The `needed` columns get the same values as if the table were read whole. If that is not
+    possible, an error names the option to pass. All columns count as needed if `needed` is None or
+    names a column that the table lacks.
     """
-    remarks: list[str] = []
-    settled = Settled(needed)
+    state = ReadState(options, needed)
     with ExitStack() as stack:
-        for table, is_last in _tables(source, options, settled, whole, remarks, stack):
-            table.index = pd.RangeIndex(settled.rows, settled.rows + len(table))
-            settled.rows += len(table)
-            yield Piece(table, remarks.copy(), is_last)
-            remarks.clear()
+        for table, is_last in _read_any_format(source, state, whole, stack):
+            table.index = pd.RangeIndex(state.rows, state.rows + len(table))
+            state.rows += len(table)
+            yield Piece(table, state.remarks.copy(), is_last)
+            state.remarks.clear()
 
 
-def _tables(
-    source: Source,
-    options: Options,
-    settled: Settled,
-    whole: bool,
-    remarks: list[str],
-    stack: ExitStack,
+def _read_any_format(
+    source: Source, state: ReadState, whole: bool, stack: ExitStack
 ) -> Iterator[tuple[pd.DataFrame, bool]]:
-    """Choose the reader by the start of the file. `stack` closes what is opened."""
+    """Choose the reader from the start of the file. `stack` closes the files that are opened."""
     path = None
     file: Any
     if isinstance(source, str | os.PathLike):
         path = Path(os.path.expanduser(source))
         if os.fspath(source) and path.is_dir():
-            return read_parquet(path, options, settled, whole, remarks)
+            return read_parquet(path, state, whole)
         file = stack.enter_context(_open(os.fspath(source)))
     elif hasattr(source, "read"):
         file = source
@@ -138,38 +159,36 @@ def _tables(
     start = first[:16] if isinstance(first, bytes) else b""
     formats.refuse_compressed(start)
 
-    grids: Iterable[Grid]
     if start.startswith(formats.PARQUET):
-        stored: Path | IO[bytes]
         if whole:
-            stored = io.BytesIO(first)
-        elif path and path.is_file():
-            stored = path
-        else:
-            # Parquet's index is at its end, and a pipe cannot be wound back.
-            stored = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-            stored.write(first)
-            shutil.copyfileobj(file, stored)
-        return read_parquet(stored, options, settled, whole, remarks)
+            return read_parquet(io.BytesIO(first), state, whole)
+        if path and path.is_file():
+            return read_parquet(path, state, whole)
+        # Parquet's metadata are at the end of the file, and a pipe cannot be rewound.
+        copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        copy.write(first)
+        shutil.copyfileobj(file, copy)
+        return read_parquet(copy, state, whole)
+    grids: Iterable[Grid]
     if start.startswith(formats.WORKBOOKS):
         formats.refuse_other_archives(data := b"".join([first, *blocks]))
-        grids = [read_workbook(data, options, remarks)]
+        grids = [read_workbook(data, state.options, state.remarks)]
     else:
-        grids = read_delimited(chain([first], blocks), options, remarks)
-    return ((_typed(grid, options, settled, remarks), grid.is_last) for grid in grids)
+        grids = read_delimited(chain([first], blocks), state.options, state.remarks)
+    return ((_to_frame(grid, state), grid.is_last) for grid in grids)
 
 
-def _typed(grid: Grid, options: Options, settled: Settled, remarks: list[str]) -> pd.DataFrame:
+def _to_frame(grid: Grid, state: ReadState) -> pd.DataFrame:
     if grid.is_last:
-        grid = drop_totals(grid, settled.tallies, remarks)
-    settled.begin(grid)
-    grid = settle_names(grid, options, settled, remarks)
-    if not set(settled.needed or ()) <= set(grid.names):
-        settled.needed = None  # a model may yet take the columns by their order
-    table = pd.DataFrame(convert(grid, options, settled, remarks), copy=False)
-    remark_on_totals(table, grid, settled.rows, settled.tallies, remarks)
+        grid = drop_totals(grid, state.totals, state.remarks)
+    state.begin_chunk(grid)
+    grid = name_columns(grid, state)
+    if not set(state.needed or ()) <= set(grid.names):
+        state.needed = None  # a model may still match the columns by their order
+    table = pd.DataFrame(convert_columns(grid, state), copy=False)
+    remark_on_totals(table, grid, state.rows, state.totals, state.remarks)
     if not grid.is_last:
-        add_to_tallies(table, settled.tallies)
+        add_to_totals(table, state.totals)
     return table
 
 

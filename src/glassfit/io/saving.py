@@ -20,9 +20,45 @@ FORMAT = 1
 
 
 def save(model: Estimator[Any], path: str | os.PathLike[str]) -> None:
-    """Save a fitted model. If the write fails, a file already at `path` is left whole.
+    """Save a fitted model to a file that every later release of glassfit can open.
 
-    A model that contains its training rows, as a Gaussian process does, warns of that.
+    The file is a zip archive of JSON and NumPy arrays, and is not a pickle. Some models, such as
+    Gaussian processes and k-NN, contain their training rows. Saving one of these gives a
+    `GlassfitWarning`, because sharing the file shares the data.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted glassfit model. A subclass of your own cannot be saved.
+    path : str or path
+        The file to write, by convention with the extension `.glassfit`. An existing file is
+        replaced, but stays unchanged if the write fails.
+
+    Returns
+    -------
+    None
+
+    Raises
+    ------
+    GlassfitError
+        If the model is not one of glassfit's own, or if `path` cannot be written.
+
+    See Also
+    --------
+    load : Open a saved model.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from pathlib import Path
+    >>> import pandas as pd
+    >>> import glassfit as gf
+    >>> X = pd.DataFrame({"area": [50, 60, 70, 80, 90]})
+    >>> model = gf.LinearRegression().fit(X, [101, 119, 140, 161, 179])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     gf.save(model, Path(folder) / "price.glassfit")
+    ...     print([path.name for path in Path(folder).iterdir()])
+    ['price.glassfit']
     """
     name = type(model).__name__
     if registry.by_class_name(name) is not type(model):
@@ -32,7 +68,7 @@ def save(model: Estimator[Any], path: str | os.PathLike[str]) -> None:
     members: dict[int, str] = {}
 
     def store(array: NDArray[Any]) -> str:
-        # The processes of several classes hold one array of rows, which is written once.
+        # An array that is shared, such as the training rows of several classes, is written once.
         member = members.setdefault(id(array), f"arrays/{len(arrays)}.npy")
         arrays[member] = array
         return member
@@ -52,7 +88,44 @@ def save(model: Estimator[Any], path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> Estimator[Any]:
-    """Open a model written by `save`, after checking its size, version, checksums and shapes."""
+    """Open a model that was written by `save`, in this release or an earlier one.
+
+    Loading runs no code from the file. It checks the file's size, format and checksums, and that
+    the parts of the model fit together.
+
+    Parameters
+    ----------
+    path : str or path
+        The saved model.
+
+    Returns
+    -------
+    estimator
+        The fitted model, of the class that was saved.
+
+    Raises
+    ------
+    GlassfitError
+        If the file is missing, damaged or too large, or if it needs a newer release of glassfit.
+
+    See Also
+    --------
+    save : Save a fitted model.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from pathlib import Path
+    >>> import pandas as pd
+    >>> import glassfit as gf
+    >>> X = pd.DataFrame({"area": [50, 60, 70, 80, 90]})
+    >>> model = gf.LinearRegression().fit(X, [101, 119, 140, 161, 179])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     gf.save(model, Path(folder) / "price.glassfit")
+    ...     loaded = gf.load(Path(folder) / "price.glassfit")
+    >>> loaded.predict(pd.DataFrame({"area": [75]})).round(1)
+    array([149.9])
+    """
     name = os.fspath(path)
     try:
         with open(name, "rb") as file:
@@ -72,7 +145,7 @@ def _read(archive: Archive) -> Estimator[Any]:
     manifest = _parse_manifest(text)
     # The migration of an earlier format goes here, and rewrites `manifest`.
     model_type = _model_type(manifest)
-    archive.verify(MANIFEST, text)  # only now, since a newer format may be sealed in another way
+    archive.verify(MANIFEST, text)  # only now, since a newer format may have other checksums
     try:
         decoder = Decoder(archive.array, ModelClass.of(model_type).state_type)
         parameters = manifest["parameters"]
@@ -80,7 +153,7 @@ def _read(archive: Archive) -> Estimator[Any]:
         restore_fit(model, decoder.decode(manifest["fitted"], Fitted))
     except (zipfile.BadZipFile, MemoryError):
         raise
-    except Exception as error:  # the file is whole, so its writer differs from this reader
+    except Exception as error:  # the checksums are right, so another release wrote the file
         raise _too_new(manifest, f"It has parts that do not fit together ({error})") from error
     return model
 

@@ -1,4 +1,4 @@
-"""Write results as JSON, or as CSV that a spreadsheet will show and not run."""
+"""Writing results as JSON, or as CSV in which a spreadsheet will find no formula to run."""
 
 import dataclasses
 import json
@@ -18,7 +18,7 @@ _NEEDS_QUOTES = re.compile(r'[,"\r\n]')
 
 def write_csv(table: pd.DataFrame, file: IO[bytes], header: bool = True) -> None:
     """Write a table in UTF-8, with an apostrophe before any text that looks like a formula."""
-    # Not to_csv, which spells every repeated cell again and takes longer than most models do.
+    # to_csv formats every repeated value again, and takes longer than most models do to predict.
     rows: Iterable[Iterable[str]] = zip(
         *(_fields(cells) for _, cells in table.items()), strict=True
     )
@@ -28,9 +28,9 @@ def write_csv(table: pd.DataFrame, file: IO[bytes], header: bool = True) -> None
 
 
 def _fields(cells: "pd.Series[Any]") -> list[str]:
-    """Spell a column's cells, each distinct one once."""
+    """Return a column's cells as CSV fields. Each distinct value is formatted once."""
     if cells.dtype == np.float64:
-        # By their bits, which tell -0.0 from 0.0.
+        # Compare their bits, to keep -0.0 and 0.0 apart.
         codes, bits = pd.factorize(cells.to_numpy().view(np.int64))
         texts = list(map(repr, bits.view(np.float64).tolist()))
         codes[cells.isna().to_numpy()] = -1
@@ -57,7 +57,7 @@ def _field(cell: object) -> str:
 
 
 def write_json(result: Any, file: IO[bytes]) -> None:
-    """Write standard JSON: a table as a list of records, and a gap or an infinity as null."""
+    """Write standard JSON: a table as a list of records, and missing or infinite values as null."""
     file.write(_dumps(_plain(result)) + b"\n")
 
 
@@ -71,7 +71,7 @@ def write_json_array(slices: Iterable[list[dict[str, Any]]], file: IO[bytes]) ->
 
 
 def as_records(table: pd.DataFrame) -> list[dict[str, Any]]:
-    """Return a table's rows as dictionaries of what JSON can hold."""
+    """Return a table's rows as dictionaries of values that JSON can hold."""
     names = list(map(str, table.columns))
     columns = [
         np.where(np.isfinite(cells), cells.to_numpy(object), np.array(None)).tolist()

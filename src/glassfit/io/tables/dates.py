@@ -1,4 +1,4 @@
-"""Dates as people write them, respelled as ISO 8601 for pandas to parse."""
+"""Dates as people write them, converted to ISO 8601 for pandas to parse."""
 
 import datetime
 import re
@@ -31,7 +31,7 @@ _NAMED = [
 ]
 _YEAR_AND_MONTH = re.compile(r"((?:19|20)\d\d)-(\d\d)")
 _SHORT_YEAR = re.compile(r"(?!.*\d{4})")
-_LONGEST = 80
+_MAX_LENGTH = 80
 _SPREADSHEET_EPOCH = datetime.datetime(1899, 12, 30)
 
 ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?(?:Z|[-+]\d\d:\d\d)?")
@@ -39,23 +39,23 @@ ZONE = re.compile(r":\d\d(?:\.\d+)?(?:Z|[-+]\d\d(?::?\d\d)?)$")
 
 
 def is_date(text: str) -> bool:
-    """Tell whether text is a date in any order of day, month and year."""
+    """Return whether text is a date in any order of day, month and year."""
     return any(to_iso(text, order) for order in ORDERS)
 
 
 def is_month(text: str) -> bool:
-    """Tell whether text looks like 2011-12, which may as well be a season."""
+    """Return whether text looks like 2011-12, which could be a month or a season."""
     return bool(_YEAR_AND_MONTH.fullmatch(text))
 
 
 def has_short_year(text: str) -> bool:
-    """Tell whether a date leaves out its century."""
+    """Return whether a date leaves out its century."""
     return bool(_SHORT_YEAR.match(_TIME.sub("", text)))
 
 
 def to_iso(text: str, order: str) -> str | None:
-    """Respell a date, or return None. `order` matters only where the text does not show it."""
-    if len(text) > _LONGEST:  # the search for a time is slow in long text
+    """Return a date in ISO 8601, or None. `order` matters only if the text does not show it."""
+    if len(text) > _MAX_LENGTH:  # the search for a time is slow in long text
         return None
     if weekday := _WEEKDAY.match(text):
         text = text[weekday.end() :]
@@ -75,7 +75,7 @@ def to_iso(text: str, order: str) -> str | None:
 
 
 def number_to_iso(text: str) -> str | None:
-    """Respell a date that is written as 20240131, or as a spreadsheet's count of days."""
+    """Return in ISO 8601 a date that is written as 20240131 or as a spreadsheet's day number."""
     if re.fullmatch(r"\d{8}", text):
         return to_iso(f"{text[:4]}-{text[4:6]}-{text[6:]}", "ymd")
     if re.fullmatch(r"[1-7]\d{4}(\.\d+)?", text):

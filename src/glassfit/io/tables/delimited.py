@@ -1,117 +1,155 @@
-"""Delimited text: pandas parses the columns of plain numbers, and hands over the rest as text."""
+"""Delimited text. pandas parses the columns of plain numbers, and returns the others as text."""
 
 import re
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
-from functools import partial
-from typing import Any, Literal, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pandas.arrays import ArrowStringArray
 
 from glassfit.errors import GlassfitError, counted
 from glassfit.io.tables import numbers
-from glassfit.io.tables.cells import GAPS, GAPS_OR_LEVELS, Cells, Grid, Row
-from glassfit.io.tables.cutting import cut
-from glassfit.io.tables.decoding import as_utf8
+from glassfit.io.tables.cells import MISSING, MISSING_OR_LEVEL, Cells, Grid, Row
+from glassfit.io.tables.chunking import fraction_of_chunk, join_into_chunks
+from glassfit.io.tables.decoding import to_utf8
+from glassfit.io.tables.dialect import find_dialect, to_standard_csv
 from glassfit.io.tables.layout import HEAD_ROWS, TAIL_ROWS, Layout, find_layout, remark_on_blanks
-from glassfit.io.tables.levels import TRUTHS
 from glassfit.io.tables.read_limits import check_width
 from glassfit.io.tables.read_options import Options
-from glassfit.io.tables.records import QUOTE, Records
-from glassfit.io.tables.threads import ROWS_FOR_THREADS, WORKERS, in_threads
+from glassfit.io.tables.row_index import RowIndex
 
-_Form = Literal["numbers", "arrow", "objects"]
-
-_PROBE = 20
-_GAPS = GAPS | GAPS_OR_LEVELS
-# Before 3.1, pandas' default parser of floats could be wrong in the last digit.
-_EXACT: dict[str, Any] = (
+# So many rows wait for the next chunk, so that the last chunk can recognise footnotes and totals.
+_HELD_ROWS = 100
+_MISSING_NUMBER = MISSING | MISSING_OR_LEVEL
+# Before pandas 3.1, the default parser of floats could be wrong in the last digit.
+_EXACT_FLOATS: dict[str, Any] = (
     {"float_precision": "round_trip"}
     if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
     else {}
 )
 
 
-def read_delimited(blocks: Iterable[Any], options: Options, remarks: list[str]) -> Iterator[Grid]:
-    """Split text into the names and cells of a table, a piece at a time."""
+def read_delimited(
+    blocks: Iterable[bytes | str], options: Options, remarks: list[str]
+) -> Iterator[Grid]:
+    """Split text into the names and cells of a table, one chunk at a time."""
     head: list[Row] = []
     is_quoted, width = None, sys.maxsize
-    for part in cut(as_utf8(blocks, options.encoding), options.separator):
-        records, separator = part.records, part.written_separator
-        check_width(int(records.sizes.max()), " Are its lines' ends missing?")
-        filled = np.flatnonzero(~records.blank)
-        head = head or records.rows(filled[:HEAD_ROWS])
-        tail = (records.rows(filled[-TAIL_ROWS:]) or head) if part.is_last else None
+    for index, end, separator in _index_chunks(to_utf8(blocks, options.encoding), options):
+        check_width(int(index.sizes.max()), " Are the line breaks missing?")
+        filled, is_last = np.flatnonzero(~index.blank), end == len(index.lines)
+        head = head or index.filled_rows(filled[:HEAD_ROWS])
+        tail = (index.filled_rows(filled[-TAIL_ROWS:]) or head) if is_last else None
         layout = find_layout(head, tail, options, "line", remarks)
-        body = _find_body(records, part.end, layout, head[0].line, remarks)
+        body = _find_body(index, end, layout, head[0].line, remarks)
 
-        names = layout.names
         if is_quoted is None:
-            is_quoted = records.codes[records.starts[body[0]]] == QUOTE
-        if _has_row_names(layout, separator, is_quoted):
-            names = ["", *names]
-        names = _check_sizes(records, body, names, width, options, separator)
+            is_quoted = index.starts_with_quote[body[0]]
+        names = (
+            ["", *layout.names] if _has_row_names(layout, separator, is_quoted) else layout.names
+        )
+        names = _check_row_lengths(index, body, names, width, options, separator)
         width = len(names)
-        sample = [[row.cells[at] for row in layout.sample] for at in range(len(names))]
 
-        known = {mark for mark in map(_proven_mark, sample) if mark}
+        samples = [[row.cells[at] for row in layout.sample] for at in range(width)]
+        marks = {mark for mark in map(_proven_mark, samples) if mark}
         if separator == ",":
-            known.add(".")
-        mark = options.decimal or (min(known) if len(known) == 1 else None)
-        wanted = [options.kind_of(name or f"column_{at + 1}") for at, name in enumerate(names)]
-        forms = [_expected_form(*each, mark) for each in zip(sample, wanted, strict=True)]
-        columns = _parse_columns(records, body, forms, mark)
-        lines = records.lines[body]
-        yield Grid(names, columns, lines, "line", known, layout.gap_words, part.is_last, mark)
-        del part, records, columns
+            marks.add(".")
+        mark = options.decimal or (min(marks) if len(marks) == 1 else None)
+        numeric = {
+            at
+            for at, name in enumerate(names)
+            if options.kind_of(name or f"column_{at + 1}") in (None, "number")
+            and _are_plain_numbers(samples[at], mark)
+        }
+        columns = _parse_columns(index, body, width, numeric, mark)
+        yield Grid(
+            names, columns, index.lines[body], "line", marks, layout.missing_words, is_last, mark
+        )
+        del index, columns  # frees this chunk before the next is read
+
+
+def _index_chunks(blocks: Iterable[bytes], options: Options) -> Iterator[tuple[RowIndex, int, str]]:
+    """Yield each chunk's rows, how many of them to read now, and the file's separator.
+
+    The other rows come again at the start of the next chunk.
+    """
+    data, line, dialect = b"", 1, None
+    for chunk, is_last in join_into_chunks(blocks, _fraction_of_chunk, b"".join):
+        data += chunk
+        del chunk
+        # The first chunk must hold all the rows from which the layout is found.
+        min_rows = _HELD_ROWS + (HEAD_ROWS if line == 1 else 0)
+        if is_last:
+            data = data.removesuffix(b"\x1a")  # the end-of-file mark of DOS
+            data += b"" if data.endswith(b"\n") else b"\n"
+        elif data.count(b"\n") <= min_rows:
+            continue
+        if dialect is None:
+            data, dialect = find_dialect(data, options.separator)
+        index = RowIndex(
+            *to_standard_csv(data[: data.rfind(b"\n") + 1], dialect, line, is_last), line
+        )
+        if is_last:
+            yield index, len(index.lines), dialect.separator
+        elif len(filled := np.flatnonzero(~index.blank)) > min_rows:
+            end = int(filled[-_HELD_ROWS])
+            next_line = int(index.lines[end])
+            data, line = data.split(b"\n", next_line - line)[-1], next_line
+            yield index, end, dialect.separator
+        del index
+
+
+def _fraction_of_chunk(block: bytes) -> float:
+    rows = block.count(b"\n")
+    separators = max(map(block.count, b",;\t|")) or block.count(b" ")
+    return fraction_of_chunk(rows, rows + separators, len(block))
 
 
 def _find_body(
-    records: Records, end: int, layout: Layout, top_line: int, remarks: list[str]
+    index: RowIndex, end: int, layout: Layout, top_line: int, remarks: list[str]
 ) -> NDArray[np.intp]:
-    """Return the positions of the records, before `end`, that are rows of the table."""
-    inside = (records.lines >= layout.first_line) & (records.lines <= layout.last_line)
+    """Return the positions, before `end`, of the rows that hold the table's data."""
+    inside = (index.lines >= layout.first_line) & (index.lines <= layout.last_line)
     if len(layout.names) == 1:
-        # Alone on its line, "" is how a gap is told from a blank line.
-        gaps = (records.codes[records.starts] == QUOTE) & records.blank
-        inside |= gaps & (records.lines > top_line)
-        records.blank &= ~gaps
+        # In a table of one column, "" is a missing value and not a blank line.
+        missing = index.starts_with_quote & index.blank
+        inside |= missing & (index.lines > top_line)
+        index.blank &= ~missing
     inside[end:] = False
-    remark_on_blanks(int((inside & records.blank).sum()), "line", remarks)
-    return np.flatnonzero(inside & ~records.blank)
+    remark_on_blanks(int((inside & index.blank).sum()), "line", remarks)
+    return np.flatnonzero(inside & ~index.blank)
 
 
-def _has_row_names(layout: Layout, separator: str, quoted: bool) -> bool:
-    """Tell whether the header lacks a cell for the first column, as R's write.table has it."""
+def _has_row_names(layout: Layout, separator: str, is_quoted: bool) -> bool:
+    """Return whether the header has no cell for the first column, as R's write.table writes it."""
     rows = layout.sample
     return (
-        # In a comma-separated file the extra cell could be the half of a number such as 1,5.
-        (quoted or separator != ",")
+        # In a comma-separated file, the extra cell could be half of a number such as 1,5.
+        (is_quoted or separator != ",")
         and all(len(row.cells) == len(layout.names) + 1 for row in rows)
         and any(row.cells[-1] for row in rows)
         and len({row.cells[0] for row in rows}) == len(rows)
     )
 
 
-def _check_sizes(
-    records: Records,
+def _check_row_lengths(
+    index: RowIndex,
     body: NDArray[np.intp],
     names: list[str],
-    fewest: int,
+    earlier_width: int,
     options: Options,
     separator: str,
 ) -> list[str]:
-    """Refuse a ragged row. Return the names, less those that only a trailing separator makes."""
-    sizes = records.sizes[body]
-    width = len(names)
-    while options.header is not False and width > min(sizes.min(), fewest) and not names[width - 1]:
+    """Refuse a ragged row. Return the names, without the empty ones from trailing separators."""
+    sizes, width = index.sizes[body], len(names)
+    shortest = min(sizes.min(), earlier_width)
+    while options.header is not False and width > shortest and not names[width - 1]:
         width -= 1
-    for at in body[sizes != width]:
-        row = records.row(at)
+    for row in map(index.row, body[sizes != width]):
         if len(row.cells) < width or any(row.cells[width:]):
             raise GlassfitError(
                 f"Line {row.line} has {counted(len(row.cells), 'cell')} where the table has "
@@ -123,88 +161,46 @@ def _check_sizes(
 
 
 def _proven_mark(cells: list[str]) -> str | None:
-    """Return the decimal mark of a column of numbers. One 1.5 among words proves nothing."""
-    parsed = [numbers.parse(cell) for cell in set(cells) - _GAPS]
+    """Return the decimal mark of a column of numbers. A single 1.5 among words proves nothing."""
+    parsed = [numbers.parse(cell) for cell in set(cells) - _MISSING_NUMBER]
     return numbers.proven_mark(parsed) if all(parsed) else None
 
 
-def _expected_form(cells: list[str], wanted: str | None, mark: str | None) -> _Form:
-    """Choose the quickest form in which pandas is likely to hand over a column unharmed."""
-    if wanted in (None, "number") and _are_plain(cells, mark):
-        return "numbers"
-    values = [cell for cell in cells if cell not in _GAPS][:_PROBE]
-    # pandas would convert these, and the column would have to be parsed again.
-    if not values or any(numbers.parse(cell) or cell.lower() in TRUTHS for cell in values):
-        return "objects"
-    return "arrow" if _infers_arrow() else "objects"
-
-
-def _infers_arrow() -> bool:
-    return isinstance(pd.Series(["text"]).array, ArrowStringArray)
-
-
-def _are_plain(cells: list[str], mark: str | None) -> bool:
+def _are_plain_numbers(cells: list[str], mark: str | None) -> bool:
     fraction = rf"(?:[{mark}][0-9]*)?(?:[eE][-+]?[0-9]+)?" if mark else ""
     plain = re.compile(rf"-?(?:0|[1-9][0-9]*){fraction}")
-    return all(cell in _GAPS or plain.fullmatch(cell) for cell in cells)
+    return all(cell in _MISSING_NUMBER or plain.fullmatch(cell) for cell in cells)
 
 
 def _parse_columns(
-    records: Records, body: NDArray[np.intp], forms: list[_Form], mark: str | None
+    index: RowIndex, body: NDArray[np.intp], width: int, numeric: set[int], mark: str | None
 ) -> list[Cells]:
-    """Parse the columns that start as plain numbers, and return the rest as text."""
-
-    def parse(chosen: dict[Any, _Form]) -> dict[int, Cells]:
-        large = len(body) > ROWS_FOR_THREADS
-        runs = np.array_split(body, WORKERS if large else 1)
-        frames = in_threads(partial(parse_run, chosen), runs)
-        joined = in_threads(_joined, [[frame[at] for frame in frames] for at in chosen], large)
-        return dict(zip(chosen, joined, strict=True))
-
-    def parse_run(chosen: dict[Any, _Form], run: NDArray[np.intp]) -> pd.DataFrame:
-        return pd.read_csv(
-            records.stream(run),
-            nrows=len(run),
-            sep=records.separator,
+    """Return the `numeric` columns as numbers if that loses nothing, and the others as text."""
+    with warnings.catch_warnings():
+        # This warns of a column whose type changes further down. Such a column is read again.
+        warnings.simplefilter("ignore", pd.errors.DtypeWarning)
+        # pandas is much faster when it infers that a column is text than when it is told so.
+        frame = index.read_csv(
+            body,
+            usecols=range(width),
             decimal=mark or ".",
-            header=None,
-            usecols=list(chosen),
-            # Not "category", for which pandas may turn 01234 into a number.
-            # Nor str: pandas fills Arrow's strings directly only when it infers the type.
-            dtype={at: object for at in chosen if chosen[at] == "objects"},
-            keep_default_na=False,
-            na_values={at: list(_GAPS) for at in chosen if chosen[at] == "numbers"},
-            skip_blank_lines=False,
-            **_EXACT,
+            na_values=dict.fromkeys(numeric, _MISSING_NUMBER),
+            **_EXACT_FLOATS,
         )
+    columns: dict[Any, Any] = {at: values.values for at, values in frame.items()}
 
-    def is_faithful(at: int) -> bool:
+    def is_exact(at: int) -> bool:
         values = columns[at]
-        if forms[at] == "objects":
-            return True
-        if isinstance(values, ArrowStringArray) or forms[at] == "arrow":
-            return isinstance(values, ArrowStringArray) and forms[at] == "arrow"
-        if values.dtype == np.int64:
-            return at not in records.zero_led_columns
+        if at not in numeric:
+            return pd.api.types.infer_dtype(values, skipna=False) == "string"
         if values.dtype != np.float64 or not mark:
-            return False
+            return values.dtype == np.int64 and not index.has_leading_zero(body, at)
         if any((np.floor(part) < part).any() for part in (values[:HEAD_ROWS], values)):
             return True
-        return not (np.abs(values) >= 2**53).any() and at not in records.zero_led_columns
+        # Whole numbers may be codes, or may have more digits than a float holds.
+        return not (index.has_leading_zero(body, at) or (np.abs(values) >= 2**53).any())
 
-    with warnings.catch_warnings():
-        # A column that changes its form further down is parsed again, as objects.
-        warnings.simplefilter("ignore", pd.errors.DtypeWarning)
-        columns = parse(dict(enumerate(forms)))
-    if doubtful := [at for at in columns if not is_faithful(at)]:
-        columns |= parse(dict.fromkeys(doubtful, "objects"))
-    return list(columns.values())
-
-
-def _joined(runs: list[pd.Series]) -> Cells:
-    """Join a column's runs, without letting one of true and false pass for numbers."""
-    if all(isinstance(run.array, ArrowStringArray) for run in runs):
-        return cast(ArrowStringArray, pd.concat(runs, ignore_index=True).array)
-    return np.concatenate(
-        [run.to_numpy(None if run.dtype.kind in "if" else object) for run in runs]
-    )
+    if inexact := [at for at in columns if not is_exact(at)]:
+        frame = index.read_csv(body, usecols=inexact, dtype=object)
+        columns |= {at: values.values for at, values in frame.items()}
+    return [values.copy() for values in columns.values()]  # pandas returns read-only views

@@ -1,4 +1,4 @@
-"""How a delimited file separates and quotes its cells, and its text with regular quotes."""
+"""How a delimited file separates and quotes its cells, and conversion to standard CSV."""
 
 import csv
 import io
@@ -10,7 +10,6 @@ import numpy as np
 
 from glassfit.errors import GlassfitError
 from glassfit.io.tables import numbers
-from glassfit.io.tables.records import NEWLINE, QUOTE, Records
 
 _SEPARATORS = "\t;|,"
 _SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": " "}
@@ -20,7 +19,7 @@ _SAMPLE_LINES, _SAMPLE_CHARACTERS = 60, 50_000
 
 
 class Dialect(NamedTuple):
-    """The characters that give a file its cells."""
+    """The characters that separate, quote and escape the cells of a file."""
 
     separator: str
     quote: str
@@ -28,7 +27,7 @@ class Dialect(NamedTuple):
 
 
 def find_dialect(data: bytes, separator: str | None) -> tuple[bytes, Dialect]:
-    """Return the start of a file with any line such as sep=; left blank, and its dialect."""
+    """Return the start of a file, with a first line such as `sep=;` emptied, and its dialect."""
     text = data[: 4 * _SAMPLE_CHARACTERS].decode(errors="ignore")
     if declared := _SEPARATOR_LINE.match(text):
         text, data = text[declared.end() - 1 :], data[data.index(b"\n") :]
@@ -41,16 +40,22 @@ def find_dialect(data: bytes, separator: str | None) -> tuple[bytes, Dialect]:
     return data, Dialect(*_sniff(text, separator))
 
 
-def regularise(data: bytes, dialect: Dialect, first_line: int, is_last: bool) -> Records | None:
-    """Index the complete records of some lines, if there are any. Each line keeps its place."""
+def to_standard_csv(
+    data: bytes, dialect: Dialect, first_line: int, is_last: bool
+) -> tuple[bytes, str]:
+    """Return whole lines as standard CSV, and its separator. Every row keeps its line number.
+
+    Text in any other dialect is rewritten by the csv module. Unless `is_last`, a last row that is
+    not complete is left out.
+    """
     separator, quote, escape = dialect
     is_plain = quote == '"' and not escape and separator.isascii() and separator != " "
-    if is_plain and _quotes_are_regular(data, separator):
-        return Records(data, separator, first_line)
+    if is_plain and _quotes_enclose_cells(data, separator):
+        return data, separator
     rewritten = io.StringIO()
     writer = csv.writer(rewritten, delimiter="\t", lineterminator="\n")
-    writer.writerows(_records(data.decode(), dialect, first_line, is_last))
-    return Records(rewritten.getvalue().encode(), "\t", first_line) if rewritten.tell() else None
+    writer.writerows(_split_rows(data.decode(), dialect, first_line, is_last))
+    return rewritten.getvalue().encode(), "\t"
 
 
 def _sniff(text: str, separator: str | None) -> tuple[str, str, str | None]:
@@ -61,10 +66,10 @@ def _sniff(text: str, separator: str | None) -> tuple[str, str, str | None]:
     sample = "\n".join(lines)
     if len(candidates) == 1 and "'" not in sample and "\\" not in sample:
         return candidates[0], '"', None
-    import clevercsv  # slow to import, and most files leave it nothing to choose
+    import clevercsv  # slow to import, and not needed for most files
 
     try:
-        # Its search for URLs takes minutes over a long word, such as a sequence of DNA.
+        # Its search for URLs takes minutes on a long word, such as a DNA sequence.
         dialect = clevercsv.Sniffer().sniff(_LONG_WORD.sub("x", sample), delimiters=candidates)
     except clevercsv.Error:
         dialect = None
@@ -78,25 +83,25 @@ def _sniff(text: str, separator: str | None) -> tuple[str, str, str | None]:
 
 def _candidates(lines: list[str]) -> list[str]:
     """Return the separators that split the most lines, so that titles do not mislead CleverCSV."""
-    bare = re.sub(r'"[^"]*"', "0", "\n".join(lines)).split("\n")
-    split = {mark: sum(mark in line for line in bare) for mark in _SEPARATORS}
+    unquoted = re.sub(r'"[^"]*"', "0", "\n".join(lines)).split("\n")
+    split = {mark: sum(mark in line for line in unquoted) for mark in _SEPARATORS}
     most = max(split.values())
-    if not any(mark in bare[0] for mark in _SEPARATORS):
+    if not any(mark in unquoted[0] for mark in _SEPARATORS):
         if all(map(numbers.parse, lines[1:])):
             return [";" if most else ","]  # one column, so any commas are inside its numbers
-        if not most and _are_aligned(bare, has_row_names=lines[0].startswith('"')):
+        if not most and _are_aligned(unquoted, has_row_names=lines[0].startswith('"')):
             return [" "]
         if most < 2:
             return ["\t" if split[","] else ","]
     ranked = sorted(_SEPARATORS, key=lambda mark: -split[mark])
     if ranked[0] != ",":
-        # Commas turn up in numbers and names; the other marks seldom fill a file by chance.
+        # Commas occur in numbers and names, but the other marks are seldom on every line by chance.
         ranked.remove(",")
     return [mark for mark in ranked if 2 * split[mark] > most]
 
 
 def _are_aligned(lines: list[str], has_row_names: bool) -> bool:
-    """Tell whether spaces separate columns of numbers, and not just the words of one column."""
+    """Return whether spaces separate columns of numbers, and not just the words of one column."""
     header, *rows = (line.split() for line in lines)
     sizes = {len(row) for row in rows}
     return (
@@ -106,24 +111,24 @@ def _are_aligned(lines: list[str], has_row_names: bool) -> bool:
     )
 
 
-def _quotes_are_regular(data: bytes, separator: str) -> bool:
-    """Tell whether quotes only ever enclose whole cells, so that counting them finds the cells."""
+def _quotes_enclose_cells(data: bytes, separator: str) -> bool:
+    """Return whether quotes only enclose whole cells, as they do in standard CSV."""
     if b'"' not in data:
         return True
     codes = np.frombuffer(data, np.uint8)
-    quotes = np.flatnonzero(codes == QUOTE)
-    # The byte "before" the first is the last, which is a line end.
+    quotes = np.flatnonzero(codes == ord('"'))
+    # The byte "before" the first is the last, which is a line feed.
     outside = np.concatenate([codes[quotes[::2] - 1], codes[quotes[1::2] + 1]])
-    return len(quotes) % 2 == 0 and bool(np.isin(outside, [ord(separator), QUOTE, NEWLINE]).all())
+    return len(quotes) % 2 == 0 and bool(np.isin(outside, [ord(separator), *b'"\n']).all())
 
 
-def _records(text: str, dialect: Dialect, first_line: int, is_last: bool) -> Iterator[list[str]]:
-    """Split loosely quoted text, without letting a stray quote swallow the rows below it."""
+def _split_rows(text: str, dialect: Dialect, first_line: int, is_last: bool) -> Iterator[list[str]]:
+    """Split text with irregular quotes. Refuse a stray quote that would join the rows below it."""
     padding = " " if dialect.separator == " " else ""
     lines = [line.strip(padding) + "\n" for line in text.split("\n")[:-1]]
     count = len(lines)
     if not is_last:
-        lines.append("\n")  # a record that reaches this line goes on in the next part
+        lines.append("\n")  # a row that reaches this line continues in the next chunk
 
     def split(lines: Iterable[str], strict: bool) -> Any:
         return csv.reader(

@@ -1,4 +1,4 @@
-"""Telling a file's format from its first bytes, since extensions are often wrong."""
+"""Recognising a file's format from its first bytes, since extensions are often wrong."""
 
 import io
 import re
@@ -20,7 +20,7 @@ _PARTS_OF_WORKBOOKS = ("xl/", "xl\\", "content.xml")
 
 
 def refuse_compressed(start: bytes) -> None:
-    """Name the program that packed a file, which would otherwise be taken for odd text."""
+    """Refuse a compressed file, and name the program that unpacks it."""
     for program, signature in _COMPRESSED.items():
         if re.match(signature, start):
             raise GlassfitError(
@@ -30,10 +30,10 @@ def refuse_compressed(start: bytes) -> None:
 
 
 def refuse_other_archives(data: bytes) -> None:
-    """Say what a zip archive holds, if that is not a workbook."""
+    """Refuse a zip archive that is not a workbook, and say what it holds."""
     try:
         names = zipfile.ZipFile(io.BytesIO(data)).namelist()
-    except Exception:  # an xls file, or damage, which the workbook's reader will name
+    except Exception:  # an xls file, or a damaged one, which the workbook reader will report
         return
     if not any(name.lower().startswith(_PARTS_OF_WORKBOOKS) for name in names):
         raise GlassfitError(

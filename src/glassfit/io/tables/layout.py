@@ -1,4 +1,8 @@
-"""Where a table lies among a file's rows: its header, and the titles and notes round it."""
+"""Finding the table among a file's rows: its header, and the titles and footnotes around it.
+
+The main evidence is the `numeric` columns, those whose cells are mostly numbers or dates. A header
+has words in them, and a row of data does not.
+"""
 
 import re
 import sys
@@ -7,7 +11,14 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from glassfit.errors import GlassfitError, counted
-from glassfit.io.tables.cells import GAPS_OR_LEVELS, Row, is_figure, is_gap, is_word, quote
+from glassfit.io.tables.cells import (
+    MISSING_OR_LEVEL,
+    Row,
+    is_missing,
+    is_number_or_date,
+    is_word,
+    quote,
+)
 from glassfit.io.tables.read_options import Options
 
 HEAD_ROWS = 200
@@ -25,7 +36,7 @@ class Layout:
     first_line: int
     last_line: int
     sample: list[Row]  # the first rows of the body
-    gap_words: set[str]
+    missing_words: set[str]
 
 
 def find_layout(
@@ -33,27 +44,27 @@ def find_layout(
 ) -> Layout:
     """Find the table from the first and the last rows of a file, which may overlap.
 
-    Without a `tail`, the table goes on past the rows in hand.
+    `tail` is None if the table continues in a later chunk. Messages call a row a `place`.
     """
     if not head:
         raise GlassfitError("The file is empty.")
     sizes = Counter(len(row.cells) for row in head)
     width = max(sizes, key=lambda size: (size * sizes[size], size))
     columns = list(zip(*(row.cells for row in head if len(row.cells) == width), strict=True))
-    figures = [index for index, cells in enumerate(columns) if _mostly_figures(cells)]
+    numeric = [index for index, cells in enumerate(columns) if _is_mostly_numeric(cells)]
 
-    top = _find_top(head, width, figures, options, place)
+    top = _find_top(head, width, numeric, options, place)
     if top:
         remarks.append(_skipped(head[:top], place, "above"))
     body = head[top:]
-    # Blank rows right below the header count as part of the body, since they may be rows of gaps.
+    # Blank rows just below the header count as part of the body: they may be missing values.
     names, first_line = [""] * width, body[0].line
     if options.header is not False:
         names = [re.sub(r"\s*\n\s*", " ", name) for name in body.pop(0).cells]
         first_line += 1
-        if body and (_holds_units(body[0], figures) or _is_rule(body[0])):
+        if body and (_holds_units(body[0], numeric) or _is_dashes(body[0])):
             first_line = body[0].line + 1
-            what = "only dashes" if _is_rule(body[0]) else "units"
+            what = "only dashes" if _is_dashes(body[0]) else "units"
             remarks.append(f"Skipped {place} {body.pop(0).line}, which holds {what}.")
     if not body:
         raise GlassfitError(f"The table has names on {place} {head[top].line}, but no rows.")
@@ -61,36 +72,38 @@ def find_layout(
     last_line = sys.maxsize
     if tail is not None:
         tail = [row for row in tail if row.line >= body[0].line]
-        end = _find_end(tail, len(names), figures)
+        end = _find_end(tail, len(names), numeric)
         if tail[end:]:
             remarks.append(_skipped(tail[end:], place, "below"))
         last_line = tail[end - 1].line
-    gap_words = {word for index in figures for word in GAPS_OR_LEVELS if word in columns[index]}
+    missing_words = {
+        word for index in numeric for word in MISSING_OR_LEVEL if word in columns[index]
+    }
     sample = [row for row in body if row.line <= last_line]
-    return Layout(names, first_line, last_line, sample, gap_words)
+    return Layout(names, first_line, last_line, sample, missing_words)
 
 
-def _mostly_figures(cells: tuple[str, ...]) -> bool:
-    values = [cell for cell in cells if not is_gap(cell)][-40:]
-    return 2 * sum(map(is_figure, values)) >= max(len(values), 1)
+def _is_mostly_numeric(cells: tuple[str, ...]) -> bool:
+    values = [cell for cell in cells if not is_missing(cell)][-40:]
+    return 2 * sum(map(is_number_or_date, values)) >= max(len(values), 1)
 
 
-def _over(row: Row, columns: list[int]) -> list[str]:
+def _cells_in(row: Row, columns: list[int]) -> list[str]:
     return [row.cells[index] for index in columns if index < len(row.cells)]
 
 
-def _find_top(head: list[Row], width: int, figures: list[int], options: Options, place: str) -> int:
+def _find_top(head: list[Row], width: int, numeric: list[int], options: Options, place: str) -> int:
     """Return the position of the header, or of the first row of a table that has none."""
     first = next((at for at, row in enumerate(head) if not _is_title(row, width)), 0)
     if options.header is False:
         return first
-    if not figures and width == 2 and len(head[0].cells) == 1 and not head[first].after_blank:
+    if not numeric and width == 2 and len(head[0].cells) == 1 and not head[first].after_blank:
         first = 0  # more likely one column with commas in its text than a title
     hinted = [len(options.hints.keys() & row.cells) for row in head]
     if any(hinted):
         return hinted.index(max(hinted))
-    top = _best_header(head, first, width, figures)
-    if options.header is None and _looks_like_data(head[top], head[top + 1 :], figures):
+    top = _best_header(head, first, width, numeric)
+    if options.header is None and _looks_like_data(head[top], head[top + 1 :], numeric):
         raise GlassfitError(
             f"{place.capitalize()} {head[top].line} looks like data, not column names: "
             f"{quote(', '.join(head[top].cells))}. Pass header=False if the table has no names, "
@@ -111,8 +124,8 @@ def _is_title(row: Row, width: int) -> bool:
     return alone or len(row.cells) < width - 1
 
 
-def _best_header(head: list[Row], first: int, width: int, figures: list[int]) -> int:
-    """Look below the titles for a fuller row of words: export details may come between."""
+def _best_header(head: list[Row], first: int, width: int, numeric: list[int]) -> int:
+    """Return the fullest row of words below the titles. Export details may come before it."""
 
     def fullness(row: Row) -> int:
         # The first column is often an index without a name.
@@ -120,22 +133,24 @@ def _best_header(head: list[Row], first: int, width: int, figures: list[int]) ->
 
     best = first
     for at, (row, below) in enumerate(pairwise(head[first:]), first):
-        over = _over(row, figures)
-        if any(map(is_figure, row.cells)):
+        cells = _cells_in(row, numeric)
+        if any(map(is_number_or_date, row.cells)):
             if at > first and 2 * len(row.filled) > width + 1 and not below.after_blank:
                 break  # the data have begun
-        elif not figures:
+        elif not numeric:
             best = at if fullness(row) > 2 * fullness(head[best]) + 1 else best
-        elif 2 * sum(map(is_word, over)) > len(over):
+        elif 2 * sum(map(is_word, cells)) > len(cells):
             fuller = fullness(row) + row.after_blank > fullness(head[best])
-            best = at if fuller and any(map(is_figure, below.cells + head[-1].cells)) else best
+            best = (
+                at if fuller and any(map(is_number_or_date, below.cells + head[-1].cells)) else best
+            )
     return best
 
 
-def _looks_like_data(row: Row, below: list[Row], figures: list[int]) -> bool:
-    over = _over(row, figures)
-    written = [cell for cell in over if is_figure(cell)]
-    words = sum(map(is_word, over))
+def _looks_like_data(row: Row, below: list[Row], numeric: list[int]) -> bool:
+    cells = _cells_in(row, numeric)
+    written = [cell for cell in cells if is_number_or_date(cell)]
+    words = sum(map(is_word, cells))
     if len(written) > 1 and all(cell.isdecimal() and len(cell) < 5 for cell in written):
         counts_up = all(int(a) + 1 == int(b) for a, b in pairwise(written))
         if counts_up and (words or 1900 <= int(written[0]) <= 2100):
@@ -149,34 +164,34 @@ def _looks_like_data(row: Row, below: list[Row], figures: list[int]) -> bool:
     return 2 * recurring > len(row.cells)
 
 
-def _holds_units(row: Row, figures: list[int]) -> bool:
-    over, places = _over(row, figures), set(figures)
+def _holds_units(row: Row, numeric: list[int]) -> bool:
+    cells, places = _cells_in(row, numeric), set(numeric)
     others = [cell for index, cell in enumerate(row.cells) if index not in places]
     return (
         len(row.filled) > 1
-        and any(map(is_word, over))
-        and all(_UNIT.fullmatch(cell) and not is_figure(cell) for cell in over)
-        and all(is_gap(cell) or cell[0] in "([" for cell in others)
+        and any(map(is_word, cells))
+        and all(_UNIT.fullmatch(cell) and not is_number_or_date(cell) for cell in cells)
+        and all(is_missing(cell) or cell[0] in "([" for cell in others)
     )
 
 
-def _is_rule(row: Row) -> bool:
+def _is_dashes(row: Row) -> bool:
     return len(row.filled) > 1 and not "".join(row.filled).strip("-–—")
 
 
-def _find_end(tail: list[Row], width: int, figures: list[int]) -> int:
+def _find_end(tail: list[Row], width: int, numeric: list[int]) -> int:
     """Return the position of the first of the notes that follow the table."""
     end = len(tail)
     for at in range(len(tail) - 1, 0, -1):
         row = tail[at]
         text = row.filled[0]
         alone = width > 1 and len(row.filled) == 1
-        wordy = any(map(is_word, _over(row, figures)))
+        wordy = any(map(is_word, _cells_in(row, numeric)))
         if not is_word(text) or not (alone or wordy or len(row.cells) != width or text == "```"):
             break
         misplaced = alone and (len(row.cells) == 1 or (wordy and " " in text))
         # Otherwise it may be a row of data, with a name and nothing else.
-        set_apart = row.after_blank and not any(map(is_figure, _over(row, figures)))
+        set_apart = row.after_blank and not any(map(is_number_or_date, _cells_in(row, numeric)))
         if misplaced or set_apart or _NOTE.match(text):
             end = at
     return end
@@ -190,6 +205,6 @@ def _skipped(rows: list[Row], place: str, side: str) -> str:
 
 
 def remark_on_blanks(count: int, place: str, remarks: list[str]) -> None:
-    """Say that blank rows were left out of the body, which shifts the rows below them."""
+    """Remark that blank rows were left out, because that changes the numbers of later rows."""
     if count:
         remarks.append(f"Skipped {counted(count, f'empty {place}')} inside the table.")

@@ -1,17 +1,17 @@
-"""One distinct name for each column, and no columns that a program added in saving."""
+"""Column names: making them distinct, and dropping columns that a program added when saving."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from glassfit.errors import GlassfitError
-from glassfit.io.tables.cells import Cells, Grid, are_unread, spell
-from glassfit.io.tables.file_conventions import Settled
-from glassfit.io.tables.read_options import Options
+from glassfit.io.tables.cells import Cells, Grid, are_unparsed, to_text
+from glassfit.io.tables.read_state import ReadState
 
 
-def settle_names(grid: Grid, options: Options, settled: Settled, remarks: list[str]) -> Grid:
+def name_columns(grid: Grid, state: ReadState) -> Grid:
     """Name the unnamed columns, or leave them out if they are empty or only count the rows."""
+    options, remarks = state.options, state.remarks
     kept: dict[str, Cells] = {}
     for position, (name, cells) in enumerate(zip(grid.names, grid.columns, strict=True), 1):
         if not name:
@@ -20,10 +20,10 @@ def settle_names(grid: Grid, options: Options, settled: Settled, remarks: list[s
             if not options.kind_of(name):
                 is_empty = (options.header is not False or is_last) and _is_empty(cells)
                 may_count = options.header is not False and position == 1
-                is_count = may_count and _counts_rows(cells, settled.rows)
-                if is_empty and settled.taken["role"].get(name) == "data":
+                is_count = may_count and _counts_rows(cells, state.rows)
+                if is_empty and state.decided["role"].get(name) == "data":
                     is_empty = False
-                settled.take(
+                state.decide(
                     "role", name, "empty" if is_empty else "row count" if is_count else "data"
                 )
                 if is_count:
@@ -33,39 +33,38 @@ def settle_names(grid: Grid, options: Options, settled: Settled, remarks: list[s
             if options.header is not False:
                 remarks.append(f"Column {position} has no name, so it is called {name!r}.")
         if name in kept:
-            name = _rename(name, position, [*kept, *grid.names], options, remarks)
+            name = _rename_duplicate(name, position, [*kept, *grid.names], state)
         kept[name] = cells
     options.check_names(list(kept))
     return replace(grid, names=list(kept), columns=list(kept.values()))
 
 
-def _rename(
-    name: str, position: int, taken: list[str], options: Options, remarks: list[str]
-) -> str:
+def _rename_duplicate(name: str, position: int, taken: list[str], state: ReadState) -> str:
+    options = state.options
     spare = next(new for n in range(2, len(taken) + 2) if (new := f"{name}_{n}") not in taken)
     is_unused = options.hints and name not in options.hints
     if not options.header and not is_unused:
         raise GlassfitError(
-            f"Column {position} has the name {name!r}, as an earlier one does. Rename it, or pass "
+            f"Column {position} has the name {name!r}, like an earlier column. Rename it, or pass "
             f"header=True to read it as {spare!r}.",
             option="header",
         )
-    remarks.append(f"Column {position} repeats the name {name!r}, so it is called {spare!r}.")
+    state.remarks.append(f"Column {position} repeats the name {name!r}, so it is called {spare!r}.")
     return spare
 
 
 def _is_empty(cells: Cells) -> bool:
-    if not are_unread(cells):
+    if not are_unparsed(cells):
         return bool(np.isnan(cells).all())
     return all(isinstance(cell, str) and not cell.strip() for cell in cells)
 
 
 def _counts_rows(cells: Cells, before: int) -> bool:
-    """Tell whether the cells count from 0, as pandas does, or from 1, as R does."""
+    """Return whether the cells count from 0, as pandas does, or from 1, as R does."""
     starts = (before, before + 1)
-    if not are_unread(cells):
+    if not are_unparsed(cells):
         return any(np.array_equal(cells, np.arange(len(cells)) + start) for start in starts)
     return any(
-        all(spell(cell).strip() == str(row) for row, cell in enumerate(cells.tolist(), start))
+        all(to_text(cell).strip() == str(row) for row, cell in enumerate(cells.tolist(), start))
         for start in starts
     )

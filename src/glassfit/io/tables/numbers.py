@@ -22,7 +22,7 @@ _NUMBER = re.compile(
     (?:\ ?(?P<after>%|°[CF]?|{_CURRENCY})|\ (?P<measure>{_MEASURES}))?""",
     re.VERBOSE,
 )
-# Short cuts for the commonest cells. Three decimals could be a group of thousands.
+# Shortcuts for the most common cells. Three digits after a point could be a group of thousands.
 _WHOLE = re.compile(r"[-+]?(?:[0-9]+|inf|infinity)", re.IGNORECASE | re.ASCII)
 _POINTED = re.compile(r"-?[0-9]+\.(?:[0-9]{1,2}|[0-9]{4,})")
 _DIGITS = {
@@ -93,7 +93,7 @@ def _literal(sign: str, digits: str, exponent: str, mark: str) -> str | None:
 
 
 def proven_mark(numbers: Iterable[Number | None]) -> str | None:
-    """Return the decimal mark that some numbers cannot do without; the commoner, if both."""
+    """Return the decimal mark that some numbers require, or the more common one of two."""
     needed = Counter(
         "." if number.with_point else ","
         for number in numbers
@@ -103,5 +103,5 @@ def proven_mark(numbers: Iterable[Number | None]) -> str | None:
 
 
 def is_currency(unit: str) -> bool:
-    """Tell whether a unit is a currency sign."""
+    """Return whether a unit is a currency sign."""
     return bool(re.fullmatch(_CURRENCY, unit))

@@ -1,11 +1,11 @@
-"""The largest tables that are read. A small file may claim a table that fills any memory."""
+"""Limits on the size of a table. Even a small file can describe a table that fills the memory."""
 
 from glassfit.errors import GlassfitError
 
 MAX_COLUMNS = 100_000
 MAX_SHEET_CELLS = 50_000_000
 MAX_WHOLE_PARQUET_BYTES = 16 * 2**30
-# What the process that opens a workbook may take: so much, and so much for each MB of the file.
+# The limits of the process that opens a workbook: a fixed part, and a part per MB of the file.
 WORKBOOK_MEGABYTES = (1_024, 200)
 WORKBOOK_SECONDS = (60, 10)
 

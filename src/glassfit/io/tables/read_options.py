@@ -11,11 +11,12 @@ _CHOICES = {"decimal": (".", ","), "date_order": ("dmy", "mdy", "ymd"), "header"
 
 @dataclass(frozen=True)
 class Options:
-    """What the caller has settled about a file. None leaves the matter to the reader.
+    """The arguments of `read_table`, and what a fitted model expects. None means "infer it".
 
-    `hints` are the types that a fitted model expects. Unlike with `types`, a name that the file
-    lacks is ignored and a cell of another type is an error; and the row with these names is the
-    header. `levels` are those that the model knows in its columns of text.
+    `hints` are the column types that a fitted model expects. They differ from `types` in three
+    ways: a name that the file lacks is ignored, a cell of another type is an error, and the row
+    that has these names is the header. `levels` are the levels that the model knows in each of
+    its columns of text.
     """
 
     sheet: str | int | None = None

@@ -1,8 +1,8 @@
 """Opening a workbook in a process of its own, with bounded memory and time.
 
-calamine lays out all the cells that a sheet spans before anything can be asked of it. For a
-damaged file, or a stray cell far from the table, it may fill the memory or abort the interpreter.
-This module is also that process, so it imports nothing heavy.
+calamine allocates all the cells that a sheet spans as soon as it opens the sheet. With a damaged
+file, or a stray cell far from the table, it may fill the memory or abort the interpreter. The
+second process runs this module, so the module imports nothing that is slow to load.
 """
 
 import io
@@ -29,7 +29,7 @@ def open_sheet(data: bytes, wanted: str | int | None) -> Sheet:
     )
     settings = {
         "PYTHONPATH": os.pathsep.join(filter(None, map(str, sys.path))),
-        "RUST_BACKTRACE": "0",  # writing one without memory never ends
+        "RUST_BACKTRACE": "0",  # writing a backtrace hangs when the memory is full
     }
     try:
         finished = subprocess.run(
@@ -45,7 +45,7 @@ def open_sheet(data: bytes, wanted: str | int | None) -> Sheet:
             f"The workbook is damaged, or needs more than the limit of {megabytes:,} MB and "
             f"{seconds:,} seconds. Delete any stray cells far from the table, or save it as CSV."
         ) from error
-    # This is the process's own pickle of numbers and text, and no part of the workbook.
+    # This is safe: the pickle was written by `_serve`, and is not a part of the workbook.
     result = pickle.loads(finished.stdout)
     if isinstance(result, GlassfitError):
         raise result

@@ -1,4 +1,4 @@
-"""Rows of totals, which a model would take for very large cases."""
+"""Rows of totals, which a model would mistake for very large observations."""
 
 import math
 import re
@@ -11,15 +11,23 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from glassfit.io.tables import numbers
-from glassfit.io.tables.cells import Cells, Grid, is_figure, is_gap, is_word, quote, spell
+from glassfit.io.tables.cells import (
+    Cells,
+    Grid,
+    is_missing,
+    is_number_or_date,
+    is_word,
+    quote,
+    to_text,
+)
 
 _TOTAL = r"(?:grand |sub-?)?total(?:s|e|es)?|sum|summe|gesamt|totaal"
 _SUMMARY = re.compile(rf"(?:{_TOTAL})\b.*|(?:average|mean):?", re.IGNORECASE)
-_MOST_ROWS = 3
+_MAX_SUMMARY_ROWS = 3
 
 
-class Tally(NamedTuple):
-    """What a total or an average of some numbers is checked against."""
+class RunningTotal(NamedTuple):
+    """The statistics of a column against which a written total or average is checked."""
 
     total: float = 0.0
     finite: int = 0
@@ -28,10 +36,10 @@ class Tally(NamedTuple):
     high: float = -math.inf
 
     @np.errstate(over="ignore", invalid="ignore")
-    def plus(self, values: NDArray[np.float64]) -> "Tally":
-        """Return the tally with the finite ones of some more values."""
+    def plus(self, values: NDArray[np.float64]) -> "RunningTotal":
+        """Return the statistics with more values added. Only the finite values count."""
         values = values[np.isfinite(values)]
-        return Tally(
+        return RunningTotal(
             self.total + float(values.sum()),
             self.finite + len(values),
             self.nonzero + int(np.count_nonzero(values)),
@@ -46,30 +54,33 @@ class Tally(NamedTuple):
         return self.low < self.high and _is_near(written, self.total / self.finite)
 
 
-def add_to_tallies(table: pd.DataFrame, tallies: dict[str, Tally]) -> None:
-    """Count in the numbers of a piece, for a row of totals in a later one."""
+def add_to_totals(table: pd.DataFrame, totals: dict[str, RunningTotal]) -> None:
+    """Add the numbers of a chunk, so that a row of totals in a later chunk can be checked."""
     for name in table.select_dtypes("number"):
-        tallies[str(name)] = tallies.get(str(name), Tally()).plus(table[name].to_numpy(float))
+        totals[str(name)] = totals.get(str(name), RunningTotal()).plus(table[name].to_numpy(float))
 
 
-def drop_totals(grid: Grid, tallies: Mapping[str, Tally], remarks: list[str]) -> Grid:
-    """Leave out the rows at the foot of a table that are labelled as totals, and are."""
+def drop_totals(grid: Grid, totals: Mapping[str, RunningTotal], remarks: list[str]) -> Grid:
+    """Leave out the last rows if they are labelled as totals or averages, and really are.
+
+    A row is one if its arithmetic agrees, or if its label is in a column of numbers.
+    """
     count = end = len(grid.lines)
     labels = {}
     earlier = [
-        tallies.get(name or f"column_{at}", Tally()) for at, name in enumerate(grid.names, 1)
+        totals.get(name or f"column_{at}", RunningTotal()) for at, name in enumerate(grid.names, 1)
     ]
-    for row in range(count - 1, max(count - 1 - _MOST_ROWS, 1), -1):
+    for row in range(count - 1, max(count - 1 - _MAX_SUMMARY_ROWS, 1), -1):
         cells = [_text(column[row]) for column in grid.columns]
         at = next((at for at, cell in enumerate(cells) if _SUMMARY.fullmatch(cell)), None)
         if at is None:
             break
         labels[row] = cells[at]
         above = [_text(cell) for cell in grid.columns[at][max(row - 50, 0) : row]]
-        misplaced = any(map(is_figure, above)) and not any(map(is_word, above))
+        misplaced = any(map(is_number_or_date, above)) and not any(map(is_word, above))
         alone = sum(map(is_word, cells)) == 1 and cells[at] not in above
         through = [column[: row + 1] for column in grid.columns]
-        if alone and (misplaced or any(map(_sums_up, through, earlier))):
+        if alone and (misplaced or any(map(_ends_in_sum_or_mean, through, earlier))):
             end = row
     for row in range(end, count):
         remarks.append(f"Skipped {grid.place} {grid.lines[row]}, the {quote(labels[row])} row.")
@@ -77,27 +88,31 @@ def drop_totals(grid: Grid, tallies: Mapping[str, Tally], remarks: list[str]) ->
 
 
 def remark_on_totals(
-    table: pd.DataFrame, grid: Grid, before: int, tallies: Mapping[str, Tally], remarks: list[str]
+    table: pd.DataFrame,
+    grid: Grid,
+    before: int,
+    totals: Mapping[str, RunningTotal],
+    remarks: list[str],
 ) -> None:
-    """Point out a row that was kept, although it may hold totals. `before` rows came earlier."""
+    """Remark on a kept row that may hold totals. `before` counts the rows of earlier chunks."""
 
     def ends_in_total(name: str) -> bool:
-        values = figures[name].to_numpy(float)
-        return tallies.get(name, Tally()).plus(values[:-1]).has_total(values[-1])
+        values = numeric[name].to_numpy(float)
+        return totals.get(name, RunningTotal()).plus(values[:-1]).has_total(values[-1])
 
     first = table.iloc[:, 0]
     if pd.api.types.is_string_dtype(first.dtype):
-        # Subtotals among the rows come with a total at the end, or soon after the start.
+        # A table with subtotals has one near its start or its end, so only those are searched.
         ends = pd.concat([first.head(max(1000 - before, 0)), first.tail(1000 * grid.is_last)])
         labelled = ends.index[ends.str.fullmatch(_TOTAL, case=False, na=False)]
     else:
         labelled = table.index[:0]
-    figures = table.select_dtypes("number")
+    numeric = table.select_dtypes("number")
     may_end = grid.is_last and len(table) > 3
-    varied = [str(name) for name in figures if may_end and abs(figures[name].iloc[-1]) > 0]
+    nonzero = [str(name) for name in numeric if may_end and abs(numeric[name].iloc[-1]) > 0]
     if len(labelled):
         row = labelled[0]
-    elif len(varied) > 1 and all(map(ends_in_total, varied)):
+    elif len(nonzero) > 1 and all(map(ends_in_total, nonzero)):
         row = len(table) - 1
     else:
         return
@@ -106,13 +121,13 @@ def remark_on_totals(
 
 
 def _text(cell: object) -> str:
-    return spell(cell).strip() if isinstance(cell, str) else spell(float(str(cell)))
+    return to_text(cell).strip() if isinstance(cell, str) else to_text(float(str(cell)))
 
 
-def _sums_up(column: Cells, earlier: Tally) -> bool:
-    """Tell whether the last cell is the sum or the mean of the rest, under either decimal mark."""
+def _ends_in_sum_or_mean(column: Cells, earlier: RunningTotal) -> bool:
+    """Return whether the last cell is the sum or the mean of the rest, with either decimal mark."""
     last = _text(column[-1])
-    if is_gap(last) or not numbers.parse(last):
+    if is_missing(last) or not numbers.parse(last):
         return False
     parsed = [
         numbers.parse(cell.strip() if isinstance(cell, str) else cell) for cell in column.tolist()

@@ -1,7 +1,9 @@
-"""A folder of Parquet files as a Dask frame, with the columns that `read_table` would give.
+"""A folder of Parquet files as one table: an Arrow dataset, and a Dask frame made from it.
 
-Dask's own reader takes the columns from the first file only, turns numbers in paths such as
-year=2024 into categories, and turns decimals into text. Each would silently change the model.
+`read_table` and the partitioned fit both use `open_folder`, so they see the same files and columns.
+Dask's own reader is not used, because it would silently change the model: it takes the columns from
+the first file only, makes categories of numbers in paths such as year=2024, and makes text of
+decimals.
 """
 
 import os
@@ -17,15 +19,55 @@ import pandas as pd
 from glassfit.errors import GlassfitError
 
 _PARTITION_BYTES = 128_000_000
-_NAMELESS_INDEX = r"__index_level_\d+__|__null_dask_index__"
+_UNNAMED_INDEX = r"__index_level_\d+__|__null_dask_index__"
+
+
+def open_folder(folder: "str | os.PathLike[str]") -> Any:
+    """Return a folder's files as an Arrow dataset, in natural order: part.2 before part.10.
+
+    Names that start with "." or "_" are ignored. A subfolder such as year=2024 gives a column,
+    which is text if it has a code such as zip=01234.
+    """
+    import pyarrow.dataset
+
+    # The path is absolute because Dask's workers have their own working directories.
+    shown, root = os.fspath(folder), os.path.abspath(folder)
+    # With a schema, Arrow lists the files without opening any.
+    paths = sorted(pyarrow.dataset.dataset(root, pyarrow.schema([])).files, key=_natural_order)
+    if not paths:
+        raise GlassfitError(f"{shown!r} is a folder with no Parquet files in it.")
+    for path in paths:
+        with open(path, "rb") as file:
+            if file.read(4) != b"PAR1":
+                raise GlassfitError(
+                    f"Cannot read {shown!r}: a folder must hold only Parquet files, and "
+                    f"{os.path.basename(path)} is not one."
+                )
+    open_as = partial(pyarrow.dataset.dataset, paths, partition_base_dir=root)
+    dataset = open_as(partitioning="hive")
+    keys = dataset.partitioning.schema
+    codes = {name for path in paths for name in re.findall(r"([^/\\=]+)=0\d", path)}
+    if codes & set(keys.names):
+        keys = pyarrow.schema(
+            key.with_type(pyarrow.string()) if key.name in codes else key for key in keys
+        )
+        dataset = open_as(partitioning=pyarrow.dataset.partitioning(keys, flavor="hive"))
+    first, *others = map(_column_names, dataset.get_fragments())
+    for path, names in zip(paths[1:], others, strict=True):
+        if odd := names ^ first:
+            raise GlassfitError(
+                f"The files of a folder must have the same columns, but {paths[0]} and {path} "
+                f"differ in {min(odd)!r}: only one of them has the column {min(odd)!r}."
+            )
+    return dataset
 
 
 class ParquetFolder:
-    """A folder whose file metadata has been read. `like` is an empty frame with its columns."""
+    """A folder of which only the metadata have been read. `like` has its columns and no rows."""
 
     def __init__(self, path: "str | os.PathLike[str]") -> None:
         try:
-            import dask.dataframe
+            import dask.dataframe  # noqa: F401
             import pyarrow
         except ImportError as error:
             message = "Fitting a Parquet folder needs Dask: pip install 'glassfit[dask]'."
@@ -34,25 +76,14 @@ class ParquetFolder:
         if not os.path.exists(path):
             raise GlassfitError(f"There is no Parquet folder {shown!r}.")
         with _reading(shown):
-            # The path is absolute because workers have working directories of their own.
-            dataset = open_dataset(os.path.abspath(path))
-            files = sorted(
-                dataset.get_fragments(), key=lambda f: dask.utils.natural_sort_key(f.path)
-            )
-            if not files:
-                raise GlassfitError(f"There are no Parquet files in {shown!r}.")
-            for file in files:
-                if odd := {*file.physical_schema.names} ^ {*files[0].physical_schema.names}:
-                    raise GlassfitError(
-                        f"The files of a folder must have the same columns, but {file.path} and "
-                        f"{files[0].path} differ in {min(odd)!r}."
-                    )
+            dataset = open_folder(path)
+            files = list(dataset.get_fragments())
             schemas = [dataset.schema, *(file.physical_schema for file in files)]
             self._schema = pyarrow.unify_schemas(schemas, promote_options="permissive")
-            self._chunks = [chunk for file in files for chunk in _chunks(file)]
+            self._partitions = [partition for file in files for partition in _partitions(file)]
         index = (self._schema.pandas_metadata or {}).get("index_columns", [])
         names = sorted(self._schema.names, key=lambda name: name not in index)
-        names = [name for name in names if not re.fullmatch(_NAMELESS_INDEX, name)]
+        names = [name for name in names if not re.fullmatch(_UNNAMED_INDEX, name)]
         self._stored = {name.strip(): name for name in names}
         if len(self._stored) < len(names):
             raise GlassfitError(f"Two columns in {shown!r} have the same name; rename one.")
@@ -65,22 +96,20 @@ class ParquetFolder:
         read = partial(_read, self._schema, [self._stored[name] for name in columns])
         with dask.config.set({"dataframe.convert-string": False}):
             return dask.dataframe.from_map(
-                read, self._chunks, meta=self.like[list(columns)], enforce_metadata=False
+                read, self._partitions, meta=self.like[list(columns)], enforce_metadata=False
             )
 
 
-def open_dataset(source: str | list[str], base: str | None = None) -> Any:
-    """Open a folder, or files under `base`. A code in a path, such as zip=01234, stays text."""
+def _natural_order(path: str) -> list[int | str]:
+    return [int(part) if at % 2 else part for at, part in enumerate(re.split("([0-9]+)", path))]
+
+
+def _column_names(file: Any) -> set[str]:
+    """Return the names of the columns in a file and in its path."""
     import pyarrow.dataset
 
-    open_as = partial(pyarrow.dataset.dataset, source, partition_base_dir=base)
-    dataset = open_as(partitioning="hive")
-    coded = {name for path in dataset.files for name in re.findall(r"([^/\\=]+)=0\d", path)}
-    keys = dataset.partitioning.schema
-    if not coded & set(keys.names):
-        return dataset
-    fields = [key.with_type(pyarrow.string()) if key.name in coded else key for key in keys]
-    return open_as(partitioning=pyarrow.dataset.partitioning(pyarrow.schema(fields), flavor="hive"))
+    in_path = pyarrow.dataset.get_partition_keys(file.partition_expression)
+    return {*file.physical_schema.names, *in_path}
 
 
 @contextmanager
@@ -95,15 +124,15 @@ def _reading(path: str) -> Iterator[None]:
         raise GlassfitError(f"Cannot read {path!r} as Parquet: {error}") from error
 
 
-def _chunks(file: Any) -> list[Any]:
-    """Split a large file into chunks of whole row groups."""
+def _partitions(file: Any) -> list[Any]:
+    """Split a large file between its row groups."""
     starts = accumulate((group.total_byte_size for group in file.row_groups), initial=0)
     runs = groupby(zip(file.row_groups, starts, strict=False), lambda g: g[1] // _PARTITION_BYTES)
     return [(file, [group.id for group, _ in run]) for _, run in runs] or [(file, [])]
 
 
-def _read(schema: Any, stored: list[str], chunk: tuple[Any, list[int]]) -> pd.DataFrame:
-    file, row_groups = chunk
+def _read(schema: Any, stored: list[str], partition: tuple[Any, list[int]]) -> pd.DataFrame:
+    file, row_groups = partition
     with _reading(file.path):
         return _as_frame(file.subset(row_group_ids=row_groups).to_table(schema, columns=stored))
 

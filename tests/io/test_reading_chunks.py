@@ -1,4 +1,4 @@
-"""A file read in tiny pieces gives what it gives whole, or an error that names the cure."""
+"""A file read in tiny pieces gives what it gives whole, or an error that names the remedy."""
 
 import io
 
@@ -10,7 +10,7 @@ from pandas.testing import assert_frame_equal
 from glassfit.errors import GlassfitError
 from glassfit.io import reading
 from glassfit.io.reading import read_pieces, read_table
-from glassfit.io.tables import cutting
+from glassfit.io.tables import chunking
 from glassfit.io.tables.read_options import Options
 
 ROWS = 600
@@ -19,7 +19,7 @@ NUMBER, DATE, TEXT = ({"hints": {"x": kind}} for kind in ("number", "date", "tex
 
 @pytest.fixture(autouse=True)
 def tiny_pieces(monkeypatch):
-    monkeypatch.setattr(cutting, "PIECE_CELLS", 1100)
+    monkeypatch.setattr(chunking, "CHUNK_CELLS", 1100)
     monkeypatch.setattr(reading, "_BLOCK_BYTES", 14)
 
 
@@ -104,7 +104,7 @@ def test_what_surrounds_the_table_is_judged_on_the_whole_file(text):
         (file_of("$5", "5 €"), NUMBER | {"types": {"x": "number"}}, "one currency"),
         (file_of("03.04.2024", "04.13.2024"), DATE, "date_order="),
         (file_of("04/13/2024", below="1;13/04/2024\n"), {"types": {"x": "date"}}, "date_order="),
-        (file_of("NA", "DE"), {}, "taken to be 'gaps'"),
+        (file_of("NA", "DE"), {}, "taken to be 'missing values'"),
         (file_of("1234", "01234"), {}, "types={'x': 'text'}"),
         (file_of("oslo", below="1;Oslo\n" * 900), {}, "spelling was taken to be 'oslo'"),
         ("n;x\nNA;NA\n" + "1;DE\n" * 400 + "1;Peru\n1;Chad\n" * 99, TEXT, "meaning of NA"),
