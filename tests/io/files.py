@@ -3,12 +3,12 @@
 import io
 import zipfile
 
-from glassfit.io.reading import read_pieces
+from glassfit.io.reading import read_table_chunks
 from glassfit.io.tables.read_options import Options
 
 
 def read_with_remarks(source, **options):
-    ((table, remarks, _),) = read_pieces(source, Options(**options), whole=True)
+    ((table, remarks, _),) = read_table_chunks(source, Options(**options), whole=True)
     return table, remarks
 
 

@@ -1,4 +1,4 @@
-"""A file read in tiny pieces gives what it gives whole, or an error that names the remedy."""
+"""A file read in tiny chunks gives what it gives whole, or an error that names the remedy."""
 
 import io
 
@@ -9,7 +9,7 @@ from pandas.testing import assert_frame_equal
 
 from glassfit.errors import GlassfitError
 from glassfit.io import reading
-from glassfit.io.reading import read_pieces, read_table
+from glassfit.io.reading import read_table, read_table_chunks
 from glassfit.io.tables import chunking
 from glassfit.io.tables.read_options import Options
 
@@ -18,7 +18,7 @@ NUMBER, DATE, TEXT = ({"hints": {"x": kind}} for kind in ("number", "date", "tex
 
 
 @pytest.fixture(autouse=True)
-def tiny_pieces(monkeypatch):
+def tiny_chunks(monkeypatch):
     monkeypatch.setattr(chunking, "CHUNK_CELLS", 1100)
     monkeypatch.setattr(reading, "_BLOCK_BYTES", 14)
 
@@ -32,10 +32,10 @@ def file_of(early, late=None, first=None, above="", below=""):
 
 def read(data, needed=None, whole=False, **options):
     source = io.BytesIO(data.encode() if isinstance(data, str) else data)
-    pieces = list(read_pieces(source, Options(**options), needed, whole))
-    assert whole or len(pieces) > 2
-    assert [piece.is_last for piece in pieces] == [False] * (len(pieces) - 1) + [True]
-    return pd.concat([piece.table for piece in pieces]), {r for p in pieces for r in p.remarks}
+    chunks = list(read_table_chunks(source, Options(**options), needed, whole))
+    assert whole or len(chunks) > 2
+    assert [chunk.is_last for chunk in chunks] == [False] * (len(chunks) - 1) + [True]
+    return pd.concat([chunk.table for chunk in chunks]), {r for p in chunks for r in p.remarks}
 
 
 def assert_same(data, **options):
@@ -117,7 +117,7 @@ def test_what_surrounds_the_table_is_judged_on_the_whole_file(text):
     ],
     ids=lambda value: str(value)[-16:],
 )
-def test_a_late_change_of_mind_or_mistake_is_refused(text, options, message):
+def test_a_late_contradiction_or_mistake_is_refused(text, options, message):
     with pytest.raises(GlassfitError, match=message):
         read(text, **options)
 
@@ -141,9 +141,9 @@ def test_a_folder_of_parquet_files_is_read_in_the_order_of_their_numbers(tmp_pat
         STORED[50 * part : 50 * part + 50].to_parquet(tmp_path / f"year={part}" / "part.parquet")
     (tmp_path / "_SUCCESS").touch()
     expected = STORED.assign(year=STORED.index // 50)
-    pieces = [piece.table for piece in read_pieces(tmp_path, Options())]
-    assert 2 < len(pieces) < 12
-    assert_frame_equal(pd.concat(pieces), expected)
+    chunks = [chunk.table for chunk in read_table_chunks(tmp_path, Options())]
+    assert 2 < len(chunks) < 12
+    assert_frame_equal(pd.concat(chunks), expected)
     assert_frame_equal(read_table(tmp_path), expected)
 
     STORED[["x"]].to_parquet(tmp_path / "year=11" / "part.parquet")

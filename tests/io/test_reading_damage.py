@@ -38,7 +38,9 @@ def test_random_damage_gives_a_table_or_a_message(form, monkeypatch):
         at, scrap = rng.randrange(len(whole)), rng.choice(SCRAPS)
         source = io.BytesIO(whole[:at] + scrap + whole[at + len(scrap) :])
         with contextlib.suppress(GlassfitError):
-            tables += len(list(reading.read_pieces(source, Options(), whole=rng.random() < 0.5)))
+            tables += len(
+                list(reading.read_table_chunks(source, Options(), whole=rng.random() < 0.5))
+            )
     assert 10 < tables < 90
 
 
@@ -81,8 +83,8 @@ def test_a_small_parquet_file_of_enormous_text():
         read(buffer.getvalue())
 
 
-def test_long_text_makes_the_pieces_of_a_parquet_file_short(monkeypatch):
+def test_long_text_makes_the_chunks_of_a_parquet_file_short(monkeypatch):
     monkeypatch.setattr(chunking, "CHUNK_CELLS", 40_000)
     data = pd.DataFrame({"a": ["x" * 100_000] * 50}).to_parquet()
-    sizes = [len(piece.table) for piece in reading.read_pieces(io.BytesIO(data), Options())]
+    sizes = [len(chunk.table) for chunk in reading.read_table_chunks(io.BytesIO(data), Options())]
     assert (sum(sizes), max(sizes)) == (50, 10)

@@ -84,7 +84,7 @@ def test_files_that_need_no_remark(text, columns):
         ("a,b,a\n1,2,3\n", "Column 3 has the name 'a'", "header"),
     ],
 )
-def test_doubtful_shapes_are_refused(text, message, option):
+def test_ambiguous_shapes_are_refused(text, message, option):
     with pytest.raises(GlassfitError, match=re.escape(message)) as caught:
         read(text)
     assert caught.value.option == option
@@ -101,7 +101,7 @@ def test_doubtful_shapes_are_refused(text, message, option):
         ("name\nSmith, J\nDoe, A\n", {"separator": "\\t"}, {"name": ["Smith, J", "Doe, A"]}),
     ],
 )
-def test_the_option_settles_it(text, options, columns):
+def test_the_option_resolves_it(text, options, columns):
     assert read(text, **options)[0] == columns
 
 
@@ -109,7 +109,7 @@ def test_a_last_row_with_only_a_name_is_data():
     assert read(BODY + "Cy,,\n")[0]["name"] == ["Al", "Bo", "Cy"]
 
 
-def test_a_blank_line_and_a_gap_in_one_column():
+def test_a_blank_line_and_a_missing_value_in_one_column():
     columns, _ = read('a\n1\n""\n\n2\n""\n')
     assert str(columns["a"]) == "[1.0, nan, 2.0, nan]"
 

@@ -12,7 +12,7 @@ from tests.io.files import read_with_remarks
 
 
 def read(cells, beside="1", separator=";", **options):
-    """Read cells as column x of a file, returning them with None for gaps, and the remarks."""
+    """Read cells as column x of a file. Return them, with None if missing, and the remarks."""
     lines = [f"y{separator}x", *(f"{beside}{separator}{cell}" for cell in cells)]
     table, remarks = read_with_remarks(io.StringIO("\n".join(lines)), **options)
     return [None if pd.isna(value) else value for value in table["x"]], " ".join(remarks)
@@ -64,11 +64,11 @@ def test_what_stays_text(cells):
     assert read(cells)[0] == cells
 
 
-def test_long_identifiers_survive_a_gap():
+def test_long_identifiers_survive_a_missing_value():
     assert read(["9007199254740993", ""])[0] == ["9007199254740993", None]
 
 
-def test_na_in_text_is_a_gap_where_the_files_numbers_use_it():
+def test_na_in_text_is_a_missing_value_where_the_files_numbers_use_it():
     text = "mass,sex,land\n1,MALE,NA\nNA,NA,US\n3,FEMALE,DE\n"
     table, _ = read_with_remarks(io.StringIO(text))
     assert table["sex"].isna().tolist() == [False, True, False]
@@ -99,7 +99,7 @@ def test_levels_that_differ_in_case_are_merged():
         ("03-04-05", {"date_order": "ymd"}, pd.Timestamp("2003-04-05")),
     ],
 )
-def test_the_rest_of_the_file_or_an_option_settles_a_doubt(cell, options, value):
+def test_the_rest_of_the_file_or_an_option_resolves_an_ambiguity(cell, options, value):
     assert read([cell], **options)[0] == [value]
 
 
@@ -155,7 +155,7 @@ def test_a_time_zone_does_not_spread_to_the_next_cell():
         (["maybe"], {"hints": {"x": "boolean"}}, "'maybe' on line 2", "types"),
     ],
 )
-def test_doubtful_values_are_refused(cells, options, message, option):
+def test_ambiguous_values_are_refused(cells, options, message, option):
     with pytest.raises(GlassfitError, match=re.escape(message)) as caught:
         read(cells, **options)
     assert caught.value.option == option
@@ -176,7 +176,7 @@ def test_a_type_that_is_asked_for(option, kind, cells, values):
     assert read(cells, **{option: {"x": kind}}) == (values, "")
 
 
-def test_a_forced_number_turns_words_into_gaps():
+def test_a_forced_number_turns_words_into_missing_values():
     values, remarks = read(["1", "heavy", "3"], types={"x": "number"}, hints={"x": "number"})
     assert values == [1, None, 3]
     assert "'heavy' on line 3" in remarks
@@ -199,12 +199,12 @@ def test_a_cell_far_down_gets_the_same_care(late, separator, value):
 
 
 @pytest.mark.parametrize("late", ["1.200", "heavy", "1;2"])
-def test_a_doubt_far_down_is_still_found(late):
+def test_an_ambiguity_far_down_is_still_found(late):
     with pytest.raises(GlassfitError, match=f"ine {2 * HEAD_ROWS + 2}"):
         read(["7"] * 2 * HEAD_ROWS + [late] + ["7"] * HEAD_ROWS)
 
 
-def test_a_long_column_of_identifiers_keeps_its_gaps_and_loses_its_spaces():
+def test_a_long_column_of_identifiers_keeps_its_missing_values_and_loses_its_spaces():
     cells = [f"K{i}" for i in range(120_000)]
     for odd, expected in (("N/A", None), (" K7 ", "K7")):
         text = "\n".join(f"{cell},1" for cell in ["id", *cells[:-2], odd, cells[-1]])

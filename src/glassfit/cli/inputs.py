@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from glassfit.core.fitted_model import FittedModel
-    from glassfit.io.reading import Piece
+    from glassfit.io.reading import Chunk
 
 STANDARD_STREAM = "-"
 
@@ -43,23 +43,23 @@ def read_chunks(
     model: "FittedModel | None" = None,
     target: str | None = None,
     whole: bool = False,
-) -> "Iterator[Piece]":
+) -> "Iterator[Chunk]":
     """Read a table one chunk at a time or, with `whole`, as a single chunk.
 
     With a `model`, each column is read as the type that it had in training. The caller prints the
     remarks that come with each chunk.
     """
-    from glassfit.io.reading import read_pieces
+    from glassfit.io.reading import read_table_chunks
     from glassfit.io.tables.read_options import Options
 
     source = sys.stdin.buffer if path == STANDARD_STREAM else path
     if model is None:
-        yield from read_pieces(source, Options(**reading), whole=whole)
+        yield from read_table_chunks(source, Options(**reading), whole=whole)
         return
     options = Options(**reading, **_training_types(model, target))
     # A file's column names are text, even where the training frame's were numbers.
     names = {str(name): name for name in model.schema.names}
-    for chunk in read_pieces(source, options, set(map(str, model.schema.used)), whole):
+    for chunk in read_table_chunks(source, options, set(map(str, model.schema.used)), whole):
         yield chunk._replace(table=chunk.table.rename(columns=names))
 
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from glassfit.core.fitted_model import FittedModel
-    from glassfit.io.reading import Piece
+    from glassfit.io.reading import Chunk
 
 Result = TypeVar("Result")
 
@@ -70,7 +70,7 @@ class Stream:
             )
         return found
 
-    def _read(self) -> "Iterator[Piece]":
+    def _read(self) -> "Iterator[Chunk]":
         for chunk in self._chunks:
             self._remarks.add(chunk.remarks, chunk)
             yield chunk
@@ -79,7 +79,7 @@ class Stream:
                 remark(f"... {self._done:,} rows done")
         self._remarks.print_totals()
 
-    def _work(self, work: "Callable[[pd.DataFrame], Result]", chunk: "Piece") -> Result:
+    def _work(self, work: "Callable[[pd.DataFrame], Result]", chunk: "Chunk") -> Result:
         try:
             with warnings.catch_warnings(record=True) as caught, showing_progress():
                 if _is_whole(chunk):
@@ -90,7 +90,7 @@ class Stream:
             self._remarks.add([f"Warning: {each.message}" for each in caught], chunk)
 
 
-def _is_whole(chunk: "Piece") -> bool:
+def _is_whole(chunk: "Chunk") -> bool:
     return chunk.is_last and (chunk.table.empty or 0 in chunk.table.index)
 
 
@@ -105,7 +105,7 @@ class _Remarks:
         self._counts: dict[tuple[str, str, str], list[int]] = {}
         self._late = 0
 
-    def add(self, texts: list[str], chunk: "Piece") -> None:
+    def add(self, texts: list[str], chunk: "Chunk") -> None:
         rows = chunk.table.index
         for text in dict.fromkeys(texts):
             key = _EXAMPLE.sub("", text)

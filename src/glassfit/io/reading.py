@@ -30,7 +30,7 @@ Source = str | os.PathLike[str] | IO[bytes] | IO[str]
 _BLOCK_BYTES = 1 << 20
 
 
-class Piece(NamedTuple):
+class Chunk(NamedTuple):
     """Some rows, indexed by their positions in the whole table, and the remarks about them."""
 
     table: pd.DataFrame
@@ -113,15 +113,15 @@ def read_table(
     0  Bonn   1200
     """
     options = Options(sheet, separator, decimal, date_order, encoding, header, types or {})
-    ((table, remarks, _),) = read_pieces(source, options, whole=True)
+    ((table, remarks, _),) = read_table_chunks(source, options, whole=True)
     for remark in remarks:
         warn(remark)
     return table
 
 
-def read_pieces(
+def read_table_chunks(
     source: Source, options: Options, needed: Collection[str] | None = None, whole: bool = False
-) -> Iterator[Piece]:
+) -> Iterator[Chunk]:
     """Read a table in chunks of bounded size, or `whole` as one chunk. A workbook is always one.
 
     The `needed` columns get the same values as if the table were read whole. If that is not
@@ -133,7 +133,7 @@ def read_pieces(
         for table, is_last in _read_any_format(source, state, whole, stack):
             table.index = pd.RangeIndex(state.rows, state.rows + len(table))
             state.rows += len(table)
-            yield Piece(table, state.remarks.copy(), is_last)
+            yield Chunk(table, state.remarks.copy(), is_last)
             state.remarks.clear()
 
 
