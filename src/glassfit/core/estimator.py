@@ -439,7 +439,7 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
 
     def _read_table(self, X: Any, y: Any, sample_weight: Any) -> Training:
         frame, named = as_frame(X)
-        names = list(frame.columns)
+        names: list[Name] = list(frame.columns)
         frame = with_categories(frame, self._categories(names, y))
         weights = as_weights(sample_weight, frame.index)
         check_rows(len(frame), "sample")  # scikit-learn's checks look for "1 sample"

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from glassfit.core.options import check_count, check_level
-from glassfit.core.shap_export import to_shap
 from glassfit.core.summary import Block, Grid, Note, Summarised, Summary
 from glassfit.errors import GlassfitError, counted
 from glassfit.numerics.arrays import Floats
 from glassfit.numerics.critical_values import critical_t
+from glassfit.tables.columns import distinct_levels, read_measure
 from glassfit.tables.conversion import Name
 from glassfit.tables.formatting import blank_gaps, format_number, format_percent, format_value
 
@@ -436,10 +436,23 @@ class Explanation(Summarised):
         >>> X = pd.DataFrame({"area": [50, 60, 70, 80, 90, 100], "garden": [False, True] * 3})
         >>> model = gf.LinearRegression().fit(X, [151, 198, 208, 264, 271, 318])
         >>> explanation = model.explain(X)
-        >>> explanation.to_shap().feature_names  # doctest: +SKIP
+        >>> import warnings
+        >>> with warnings.catch_warnings(action="ignore"):  # importing shap can warn
+        ...     converted = explanation.to_shap()
+        >>> converted.feature_names
         ['area', 'garden']
         """
-        return to_shap(self)
+        try:
+            import shap
+        except ImportError as error:
+            raise ImportError("to_shap() needs the shap package: pip install shap") from error
+        return shap.Explanation(
+            values=self.contributions.to_numpy(copy=True),
+            base_values=self.base.copy(),
+            data=np.column_stack([_as_numbers(column) for _, column in self.values.items()]),
+            display_data=self.values.to_numpy(object),
+            feature_names=[str(name) for name in self.contributions.columns],
+        )
 
     def _summary(self, rows: int = 3, top: int = 8, level: float = 0.95) -> Summary:
         blocks: list[Block] = []
@@ -461,3 +474,11 @@ class Explanation(Summarised):
         return Summary(
             f"Explanation of {self.target} for {counted(len(self), 'row')}", tuple(blocks)
         )
+
+
+def _as_numbers(column: "pd.Series[Any]") -> Floats:
+    """Return a column as the numbers by which shap colours its points."""
+    if measure := read_measure(column):
+        return measure[1].astype(float)
+    positions, _ = distinct_levels(column)
+    return np.where(positions < 0, np.nan, positions)

@@ -10,7 +10,6 @@ import pandas as pd
 from dask.delayed import delayed
 
 from glassfit.errors import GlassfitError
-from glassfit.numerics.arrays import Floats
 from glassfit.numerics.parts import Parts
 from glassfit.tables.column_statistics import (
     MAX_LEVELS,
@@ -98,7 +97,7 @@ def infer_partitions(
 
     # Each task is given its first row's position and its size. Empty partitions are not read again.
     places = zip(source.tasks, accumulate(found.sizes, initial=0), found.sizes, strict=False)
-    tasks = [delayed(_placed, pure=False)(*place) for place in places if place[-1]]
+    tasks = [delayed(place, pure=False) for place in places if place[-1]]
     parts: Parts[Part] = DaskParts(tasks).map(partial(_code, schema, target))
     training = TrainingParts(schema, target, rows, found.weighting, parts, [])
     for problem in problems:
@@ -112,10 +111,6 @@ def _missing_rows(given: Any, part: Raw) -> Faults:
     return Faults.among(given.isna().to_numpy(), partial(row_label, part.frame.index))
 
 
-def _weights(part: Raw) -> Floats | None:
-    return row_weights(part.weights, part.frame.index)
-
-
 def _part_stats(
     wanted: Sequence[Name],
     categories: Sequence[Name],
@@ -123,7 +118,8 @@ def _part_stats(
     as_levels: Collection[Name],
     part: Raw,
 ) -> _PartStats:
-    frame, weights = with_categories(part.frame, categories), _weights(part)
+    frame = with_categories(part.frame, categories)
+    weights = row_weights(part.weights, frame.index)
     weighting = Weighting.of(weights, len(frame))
     if not len(frame):
         return _PartStats([0], weighting, None, {})
@@ -135,9 +131,7 @@ def _part_stats(
         y = as_target(part.y, frame.index)[1]
         target = float(y.sum() if weights is None else weights @ y)
     statistics = column_statistics(frame, wanted, weights, as_levels)[0]
-    small = {
-        name: s.bounded() if isinstance(s, LevelCounts) else s for name, s in statistics.items()
-    }
+    small = {n: s.bounded() if isinstance(s, LevelCounts) else s for n, s in statistics.items()}
     return _PartStats([len(frame)], weighting, target, dict(small))
 
 
@@ -151,10 +145,6 @@ def _distinct_rows(raw: Parts[Raw]) -> int:
     return len(raw.fold(hashes, lambda a, b: np.union1d(a, b)[:enough]))
 
 
-def _placed(part: Raw, start: int, size: int) -> tuple[Raw, int, int]:
-    return part, start, size
-
-
 def _code(schema: Schema, target: Target, placed: tuple[Raw, int, int]) -> Part:
     part, start, size = placed
     table = schema.code(part.frame, "")
@@ -166,4 +156,5 @@ def _code(schema: Schema, target: Target, placed: tuple[Raw, int, int]) -> Part:
             f"The rows of {part.frame.index.name} changed during the fit, which reads them several "
             "times. Fit files that are not being written to, or persist() the Dask frame first."
         )
-    return Part(table, target.code(part.y, part.frame.index), _weights(part), start)
+    index = part.frame.index
+    return Part(table, target.code(part.y, index), row_weights(part.weights, index), start)
