@@ -94,8 +94,9 @@ def link_to(name: str) -> str:
     owner, dot, member = name.removeprefix("glassfit.").partition(".")
     if owner not in PUBLIC:
         return f"`{name}`"
-    # The strict build fails if the member does not exist.
-    return f"[`{owner}{dot}{member}`][{import_path(owner)}{dot}{member}]"
+    # A field has no heading of its own. For an unknown member, the strict build fails.
+    is_field = member in getattr(PUBLIC[owner], "__dataclass_fields__", ())
+    return f"[`{owner}{dot}{member}`][{import_path(owner)}{'' if is_field else dot + member}]"
 
 
 def as_list(see_also: re.Match[str]) -> str:
