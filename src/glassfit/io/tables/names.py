@@ -63,7 +63,7 @@ def _counts_rows(cells: Cells, before: int) -> bool:
     """Return whether the cells count from 0, as pandas does, or from 1, as R does."""
     starts = (before, before + 1)
     if not are_unparsed(cells):
-        return any(np.array_equal(cells, np.arange(len(cells)) + start) for start in starts)
+        return any(np.all(cells == np.arange(len(cells)) + start) for start in starts)
     return any(
         all(to_text(cell).strip() == str(row) for row, cell in enumerate(cells.tolist(), start))
         for start in starts

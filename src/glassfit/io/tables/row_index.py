@@ -38,7 +38,8 @@ class RowIndex:
         self.starts_with_quote = codes[starts] == ord('"')
         # The first two characters show that most rows are not blank.
         filler = f'{separator} \t"\n'.encode()
-        self.blank = np.isin(codes[[starts, np.minimum(starts + 1, stops - 1)]], [*filler]).all(0)
+        first, second = codes[starts], codes[np.minimum(starts + 1, stops - 1)]
+        self.blank = np.isin(first, [*filler]) & np.isin(second, [*filler])
         for at in np.flatnonzero(self.blank):
             self.blank[at] = not data[starts[at] : stops[at]].strip(filler)
 
