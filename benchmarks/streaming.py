@@ -1,6 +1,6 @@
 """Peak memory of `predict` and `explain` on a file and on one eight times as long. Linux only.
 
-Memory levels off after a few pieces, so the shorter file should have at least three.
+Memory levels off after a few chunks, so the shorter file should have at least three.
 """
 
 import argparse
