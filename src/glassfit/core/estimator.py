@@ -27,7 +27,7 @@ from glassfit.errors import GlassfitError, counted, did_you_mean
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.progress import report_progress
 from glassfit.tables.columns import with_categories
-from glassfit.tables.conversion import Name, as_frame, as_weights
+from glassfit.tables.conversion import Name, as_frame, as_series, as_weights, target_name
 from glassfit.tables.fingerprint import defer_fingerprint
 from glassfit.tables.formulas.design import Terms
 from glassfit.tables.partitions.sources import is_partitioned, open_partitions
@@ -37,6 +37,7 @@ from glassfit.tables.schema import Schema, Table, batches
 from glassfit.tables.schema_inference import infer_table
 from glassfit.tables.size_limits import check_cells, check_rows
 from glassfit.tables.target import Classes, Target, Task
+from glassfit.tables.target_checks import check_exposure
 from glassfit.tables.training import Training
 
 if TYPE_CHECKING:
@@ -86,6 +87,8 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
     _takes_any_reference: ClassVar[bool] = False
     _holds_training_rows: ClassVar[bool] = False
     _fits_partitions: ClassVar[bool] = False
+    # Whether sample weights are relative, and a row of weight zero is left out before all else.
+    _relative_weights: ClassVar[bool] = False
 
     # ---- What a model must supply
 
@@ -152,6 +155,10 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
 
     def _row_groups(self, frame: pd.DataFrame) -> Ints | None:
         """Return each row's group, if the model has groups that must each stay in one fold."""
+        return None
+
+    def _exposure(self) -> int | None:
+        """Return the position in the schema of the exposure, if the model has one."""
         return None
 
     def _target_blocks(self) -> list[Block]:
@@ -441,11 +448,17 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
         frame, named = as_frame(X)
         names: list[Name] = list(frame.columns)
         frame = with_categories(frame, self._categories(names, y))
-        weights = as_weights(sample_weight, frame.index)
+        weights, omitted = as_weights(sample_weight, frame.index), 0
+        if self._relative_weights and weights is not None and not weights.all():
+            name, kept = target_name(y), weights > 0
+            y = as_series(y, frame.index, f"The target {name!r}").rename(name)[kept]
+            frame, weights, omitted = frame[kept], weights[kept], int((~kept).sum())
         check_rows(len(frame), "sample")  # scikit-learn's checks look for "1 sample"
         target, values = self._target_type.learn(y, frame.index, weights)
         table, problems = infer_table(frame, named, self._wanted_columns(names), values, weights)
         training = Training(table, target, values, weights)
+        if omitted:
+            training.remark(f"The fit left out {counted(omitted, 'row')} of weight zero.")
         for problem in problems:
             training.caution(problem)
         return training
@@ -461,6 +474,8 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
 
     def _code(self, X: Any) -> Table:
         table = self._fitted.schema.code(X, type(self).__name__)
+        if (exposure := self._exposure()) is not None:
+            check_exposure(table, exposure)
         warn_of_guesses(table)
         if terms := self._design_terms():
             terms.warn_of_undefined(table)

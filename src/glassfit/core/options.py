@@ -1,11 +1,13 @@
 """Validation of the options that users set, with errors that say what is allowed."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from numbers import Integral, Real
 from typing import Any
 
 from glassfit.errors import GlassfitError, listing
+from glassfit.tables.conversion import Name
+from glassfit.tables.schema import find_columns
 
 
 def check_choice(option: str, value: Any, choices: Collection[Any]) -> None:
@@ -37,3 +39,12 @@ def checked_smoothing(value: Any, *, zero: bool) -> float:
         least = "of at least 0" if zero else "above 0"
         raise GlassfitError(f"smoothing must be a number {least}, not {value!r}.", "smoothing")
     return number
+
+
+def column_option(option: str, value: Any, names: Sequence[Name]) -> Name | None:
+    """Return the column that an option selects by name or position, or None if it is None."""
+    if value is None:
+        return None
+    if not isinstance(value, str | int):
+        raise GlassfitError(f"{option} must be the name of one column of X.", option)
+    return find_columns(value, names, option)[0]

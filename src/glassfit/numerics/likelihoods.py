@@ -52,6 +52,40 @@ class Gaussian:
 
 
 @dataclass(frozen=True)
+class StudentT:
+    """Any number, with the identity link and heavy tails, so that outliers have little influence.
+
+    `dispersion` is φ, the square of the scale. It decides which rows are outliers, so the expansion
+    depends on it, but is still to be divided by φ like any other. The true curvature is negative
+    for outliers. The one given here is the weight of the EM algorithm, with which every step raises
+    the likelihood. At the maximum, φ is the mean of curvature × (y − η)².
+    """
+
+    dispersion: float = 1.0
+    df: float = 4.0
+
+    def link(self, mean: Floats) -> Floats:
+        return mean
+
+    def mean(self, eta: Floats) -> Floats:
+        return eta
+
+    def variance(self, mean: Floats) -> Floats:
+        return np.full_like(mean, self.df / (self.df - 2))
+
+    @property
+    def information(self) -> float:
+        """The expected value of the true curvature, which gives the standard errors."""
+        return (self.df + 1) / (self.df + 3)
+
+    def expand(self, y: Floats, eta: Floats) -> Expansion:
+        squares = (y - eta) ** 2 / self.dispersion
+        weight = (self.df + 1) / (self.df + squares)
+        deviance = self.dispersion * (self.df + 1) * np.log1p(squares / self.df)
+        return Expansion(eta, deviance, weight * (y - eta), weight)
+
+
+@dataclass(frozen=True)
 class Bernoulli:
     """Zeros and ones, with the logit link."""
 
@@ -139,7 +173,7 @@ class Multinomial:
         return Expansion(mean, deviance, observed - mean, mean * (1 - mean))
 
 
-Univariate: TypeAlias = Gaussian | Bernoulli | Tweedie
+Univariate: TypeAlias = Gaussian | StudentT | Bernoulli | Tweedie
 """A likelihood with one linear predictor."""
 
 Likelihood: TypeAlias = Univariate | Multinomial

@@ -143,10 +143,12 @@ def row_weights(weights: Any, index: "pd.Index[Any]") -> Floats | None:
         weights = np.full(len(index), weights)
     elif np.asarray(weights).ndim != 1:
         raise GlassfitError("sample_weight must hold one number for each row.")
-    values = _numbers_for_rows(weights, index, "sample_weight")
+    name = getattr(weights, "name", None)
+    what = "sample_weight" if name in (None, "") else f"In column {name!r}, sample_weight"
+    values = _numbers_for_rows(weights, index, what)
     if (values < 0).any():
         raise GlassfitError(
-            f"sample_weight is negative in {row_label(index, values.argmin().item())}."
+            f"{what} is negative in {row_label(index, int((values < 0).argmax()))}."
         )
     return values
 

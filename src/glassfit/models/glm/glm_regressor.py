@@ -1,7 +1,6 @@
 """Generalised linear models of a numeric target: Gaussian, Poisson, gamma and Tweedie."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from numbers import Real
 from typing import Any, Literal, Self, TypeAlias, get_args
 
@@ -12,23 +11,23 @@ from scipy import special
 from glassfit.core.breakdown import Breakdown, Request
 from glassfit.core.estimator import Traits
 from glassfit.core.explanation import Scale, interval_factor
-from glassfit.core.options import check_choice, check_level
+from glassfit.core.options import check_choice, check_level, column_option
 from glassfit.core.regressor import Kind, Regressor
+from glassfit.core.response import with_exposure
 from glassfit.core.summary import Block
 from glassfit.errors import GlassfitError
 from glassfit.models.glm.glm_fit import fit_identity_link, fit_log_link
 from glassfit.models.glm.glm_state import MEAN, GLMRegressorState
 from glassfit.models.glm.glm_summary import regressor_blocks
 from glassfit.models.glm.predictive_quantiles import new_row_quantile
-from glassfit.models.glm.target_checks import check_exposure, check_inputs
-from glassfit.models.linear.formula_options import FormulaOptions, column_option
+from glassfit.models.linear.formula_options import FormulaOptions
 from glassfit.numerics.arrays import Floats
 from glassfit.numerics.likelihoods import Tweedie
 from glassfit.tables.conversion import Name
 from glassfit.tables.formulas.design import Design
 from glassfit.tables.partitions.training_parts import TrainingParts
 from glassfit.tables.row_notes import RowNote
-from glassfit.tables.schema import Table
+from glassfit.tables.target_checks import check_inputs
 
 FamilyName: TypeAlias = Literal["gaussian", "poisson", "gamma", "tweedie"]
 
@@ -249,13 +248,8 @@ class GLMRegressor(Regressor[GLMRegressorState]):
     def _scale(self) -> Scale:
         return "log" if self._state.power else "target"
 
-    def _code(self, X: Any) -> Table:
-        if (exposure := self._state.exposure) is not None:
-            # A missing exposure is an error, so it must not get the usual warning first.
-            table = self._fitted.schema.code(X, type(self).__name__)
-            check_exposure(table, exposure)
-            X = table.frame
-        return super()._code(X)
+    def _exposure(self) -> int | None:
+        return self._state.exposure
 
     def _output(self, values: Floats) -> Floats:
         state = self._state
@@ -294,12 +288,11 @@ class GLMRegressor(Regressor[GLMRegressorState]):
         result, j = self._state.breakdown(MEAN, values, request), self._state.exposure
         if j is None:
             return result
-        offset, reference_offset = np.log(values[:, j]), np.log(request.reference[j])
-        result.contributions[:, j] += offset - reference_offset
+        result = with_exposure(result, values[:, j], request.reference[j], j)
         for weights in (result.weights, result.weights_std):
             if weights is not None:
                 weights[:, j] = np.nan
-        return replace(result, output=result.output + offset, base=result.base + reference_offset)
+        return result
 
     def _row_notes(self, values: Floats) -> Iterator[RowNote]:
         return self._state.row_notes(values)

@@ -11,7 +11,6 @@ from glassfit.tables.formulas.binding import check_width, compile_design
 from glassfit.tables.formulas.design import Design
 from glassfit.tables.formulas.parsing import Formula, read_formula
 from glassfit.tables.partitions.training_parts import TrainingParts
-from glassfit.tables.schema import find_columns
 
 
 @dataclass(frozen=True)
@@ -62,12 +61,3 @@ class FormulaOptions:
     def _read(self, names: Sequence[Name], usable: Sequence[Name]) -> Formula:
         features = set(usable) - {self.set_aside}
         return read_formula(self.formula, names, [j for j, n in enumerate(names) if n in features])
-
-
-def column_option(option: str, value: Any, names: Sequence[Name]) -> Name | None:
-    """Return the column that an option selects by name or position, or None if it is None."""
-    if value is None:
-        return None
-    if not isinstance(value, str | int):
-        raise GlassfitError(f"{option} must be the name of one column of X.", option)
-    return find_columns(value, names, option)[0]

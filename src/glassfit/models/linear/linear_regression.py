@@ -8,7 +8,7 @@ import pandas as pd
 
 from glassfit.core.breakdown import Breakdown, Request
 from glassfit.core.estimator import Traits
-from glassfit.core.options import check_choice, check_level
+from glassfit.core.options import check_choice, check_level, column_option
 from glassfit.core.regressor import Kind, Regressor
 from glassfit.core.summary import Block
 from glassfit.errors import GlassfitError, warn
@@ -16,7 +16,7 @@ from glassfit.models.linear.coefficient_summary import joint_terms
 from glassfit.models.linear.coefficients import linear_breakdown
 from glassfit.models.linear.diagnosis import Diagnosis, diagnose_fit
 from glassfit.models.linear.fit_warnings import alias_notes
-from glassfit.models.linear.formula_options import FormulaOptions, column_option
+from glassfit.models.linear.formula_options import FormulaOptions
 from glassfit.models.linear.inference import ols_statistics
 from glassfit.models.linear.linear_fit import LinearState, fit_linear
 from glassfit.models.linear.linear_summary import linear_blocks

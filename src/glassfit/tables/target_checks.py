@@ -30,20 +30,21 @@ def _refuse(faults: Faults, rule: str, remedy: str) -> None:
 
 
 def check_inputs(
-    training: TrainingParts, family: str, estimate_dispersion: bool, exposure: Name | None
+    training: TrainingParts, family: str | None, estimate_dispersion: bool, exposure: Name | None
 ) -> int | None:
     """Refuse values that the family cannot take, in one pass, and return the exposure's position.
 
-    A Poisson target must be whole numbers unless the dispersion is estimated.
+    A Poisson target must be whole numbers unless the dispersion is estimated. `family` is None if
+    it is yet to be chosen, and only the exposure calls for the log link.
     """
 
     def targets(bad: Callable[[Floats], Bools]) -> Callable[[], Faults]:
         return training.parts.defer(lambda p: _faults(bad(p.y), p.y, p.table), Faults.merge)
 
-    need = f"The {family} family needs {training.target.name!r} to be"
-    checks = [
-        (targets(lambda y: y < 0), f"{need} free of negative values", "Use family='gaussian'.")
-    ]
+    subject = f"The {family} family" if family else "A model with an exposure"
+    need = f"{subject} needs {training.target.name!r} to be"
+    remedy = "Use family='gaussian'." if family else "Correct those rows, or use no exposure."
+    checks = [(targets(lambda y: y < 0), f"{need} free of negative values", remedy)]
     if family == "gamma":
         zeros = targets(lambda y: y == 0)
         checks.append((zeros, f"{need} above zero", "Use family='tweedie' to allow zeros."))
