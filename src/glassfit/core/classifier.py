@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,7 +11,9 @@ from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 
 from glassfit.core.breakdown import Breakdown, Request
+from glassfit.core.class_contrast import against_the_rest
 from glassfit.core.estimator import Estimator, State
+from glassfit.core.scales import through_link
 from glassfit.core.summary import Block, Grid, Note
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.tables.target import Classes, Task
@@ -21,6 +24,7 @@ class Classifier(ClassifierMixin, Estimator[State]):  # type: ignore[misc]
 
     _task: ClassVar[Task] = "classification"
     _target_type = Classes
+    _knows_class_covariance: ClassVar[bool] = False
 
     @abstractmethod
     def _probabilities(self, values: Floats) -> Floats:
@@ -29,6 +33,10 @@ class Classifier(ClassifierMixin, Estimator[State]):  # type: ignore[misc]
     @abstractmethod
     def _class_breakdown(self, values: Floats, classes: Ints, request: Request) -> Breakdown:
         """Explain one class for each row. `classes` holds their positions."""
+
+    def _difference_breakdown(self, values: Floats, request: Request, i: int, j: int) -> Breakdown:
+        """Explain class i's score minus class j's, if `_knows_class_covariance` is set."""
+        raise NotImplementedError
 
     @property
     def classes_(self) -> NDArray[Any]:
@@ -116,6 +124,19 @@ class Classifier(ClassifierMixin, Estimator[State]):  # type: ignore[misc]
             probability=probabilities[np.arange(len(values)), classes],
             target_class=self.classes_[classes].tolist(),
         )
+
+    def _through_link(self, part: Breakdown, values: Floats, request: Request) -> Breakdown:
+        if self._scale() == "score":
+            positions = {label: k for k, label in enumerate(self.classes_.tolist())}
+            classes = np.array([positions[c] for c in part.target_class or ()], dtype=np.int64)
+
+            def score(k: int, asked: Request) -> Breakdown:
+                return self._class_breakdown(values, np.full(len(values), k), asked)
+
+            difference = partial(self._difference_breakdown, values, request)
+            known = difference if self._knows_class_covariance else None
+            part = against_the_rest(part, classes, len(positions), request, score, known)
+        return through_link(part, "log-odds")
 
     def _explained_output(self, values: Floats, request: Request) -> Floats:
         assert request.target_class is not None

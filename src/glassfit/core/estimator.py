@@ -22,6 +22,13 @@ from glassfit.core.breakdown import Breakdown, Request, Uncertainty, join_breakd
 from glassfit.core.column_summary import data_blocks
 from glassfit.core.dask_tasks import map_tasks
 from glassfit.core.explanation import Explanation, Scale
+from glassfit.core.scales import (
+    ScaleOption,
+    choose_scale,
+    conversion_text,
+    inverse_link,
+    through_link,
+)
 from glassfit.core.summary import Block, Note, Picture, Summary
 from glassfit.errors import GlassfitError, counted, did_you_mean
 from glassfit.numerics.arrays import Floats, Ints
@@ -89,6 +96,9 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
     _fits_partitions: ClassVar[bool] = False
     # Whether sample weights are relative, and a row of weight zero is left out before all else.
     _relative_weights: ClassVar[bool] = False
+    # Whether a regressor whose `_scale` is "log" explains in the target's units by default. Its
+    # `_output` and `_breakdown` stay on the log scale, and `_prediction` must be exp(`_output`).
+    _explains_in_target_units: ClassVar[bool] = False
 
     # ---- What a model must supply
 
@@ -110,7 +120,7 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
 
     @abstractmethod
     def _scale(self) -> Scale:
-        """Return the scale of that output."""
+        """Return the scale of that output: the one on which the model adds up contributions."""
 
     @abstractmethod
     def _prediction_table(self, X: Any, level: float, kind: Any) -> pd.DataFrame:
@@ -215,6 +225,7 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
         covariance: bool = False,
         reference: Any = None,
         target_class: Any = None,
+        scale: ScaleOption | None = None,
     ) -> Explanation:
         """Split each row's prediction into a base value and one contribution for each column.
 
@@ -233,6 +244,13 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
         target_class : str, int or bool, default=None
             The class that a classifier explains. The default is the positive class if there are two
             classes, and otherwise each row's predicted class.
+        scale : {"link", "target", "probability"}, default=None
+            The scale on which the contributions add up. "target" is the units of a regressor's
+            `predict`, and "probability" is a classifier's `predict_proba`. "link" is the scale on
+            which the model itself adds them: the logarithm under a log link (printed and drawn with
+            multipliers), the log-odds or a class's score, and otherwise the target's units. Trees
+            and k-NN classifiers have only "probability". By default, `GLMRegressor` and the other
+            classifiers use "link", and the other regressors use "target".
 
         Returns
         -------
@@ -269,15 +287,19 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
                 raise GlassfitError(f"{type(self).__name__} has no classes.", "target_class")
             position = target.position(target_class)
         request = Request(self._code_reference(reference), depth, position)
-        parts = self._over_batches(
-            table, "explaining", lambda values, _: self._breakdown(values, request), heavy=True
-        )
+        own, chosen = self._scale(), self._chosen_scale(scale)
+
+        def work(values: Floats, _: slice) -> Breakdown:
+            part = self._breakdown(values, request)
+            return part if chosen == own else self._through_link(part, values, request)
+
+        parts = self._over_batches(table, "explaining", work, heavy=True)
         return Explanation(
             **join_breakdowns(parts, table, explained),
             reference=table.schema.decode(request.reference),
             target=target.name,
-            scale=self._scale(),
-            method=self._method,
+            scale=chosen,
+            method=self._method + conversion_text(own, chosen),
             notes=self._notes(table),
             degrees_of_freedom=self._degrees_of_freedom(),
         )
@@ -420,6 +442,21 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
     @property
     def _state(self) -> State:
         return self._fitted.state
+
+    def _chosen_scale(self, option: ScaleOption | None = None) -> Scale:
+        """Return the scale of `explain(scale=option)`."""
+        if option is None:
+            return "target" if self._explains_in_target_units else self._scale()
+        return choose_scale(option, self._scale(), type(self).__name__)
+
+    def _through_link(self, part: Breakdown, values: Floats, request: Request) -> Breakdown:
+        """Convert the `_breakdown` of a batch to the target's units, or to probabilities."""
+        return through_link(part, self._scale())
+
+    def _default_output(self, values: Floats, request: Request) -> Floats:
+        """Return the `_explained_output` on the scale that `explain` uses by default."""
+        output, own = self._explained_output(values, request), self._scale()
+        return output if self._chosen_scale() == own else inverse_link(output, own)
 
     def _data_blocks(self) -> list[Block]:
         return data_blocks(self._fitted.schema, self._reference())

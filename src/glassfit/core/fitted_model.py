@@ -120,14 +120,14 @@ class FittedModel:
         return self.estimator._prediction_table(X, level, kind)
 
     def explained_output(self, values: Floats, target_class: int) -> Floats:
-        """Return the `output` of an explanation of coded rows, without computing contributions.
+        """Return the `output` of the default explanation of coded rows, without contributions.
 
         `target_class` is the position of the class to explain. A regressor ignores it.
         """
         request = Request(self.reference_row(), "none", target_class)
         output = np.empty(len(values))
         for rows in batches(len(values), self.estimator._batch_rows()):
-            output[rows] = self.estimator._explained_output(values[rows], request)
+            output[rows] = self.estimator._default_output(values[rows], request)
         return output
 
     def row_groups(self, table: Table) -> Ints | None:

@@ -97,6 +97,7 @@ class LogisticRegression(Classifier[LogisticState]):
         "an approximation. A weight shows an association, which need not be a cause."
     )
     _state_type = LogisticState
+    _knows_class_covariance = True
     _takes_any_reference = True
     _fits_partitions = True
 
@@ -233,6 +234,10 @@ class LogisticRegression(Classifier[LogisticState]):
         return by_class(
             lambda k, rows: state.breakdown(state.explained(k), rows, request), values, classes
         )
+
+    def _difference_breakdown(self, values: Floats, request: Request, i: int, j: int) -> Breakdown:
+        state = self._state
+        return state.breakdown(state.explained(i) - state.explained(j), values, request)
 
     def _explained_output(self, values: Floats, request: Request) -> Floats:
         assert request.target_class is not None
