@@ -1,19 +1,25 @@
 """Explanations on the link's scale, in the target's units and as probabilities."""
 
 import copy
+import io
+import re
+import warnings
 
 import mpmath
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from click.testing import CliRunner
 from numpy.testing import assert_allclose, assert_array_equal
 
 import glassfit as gf
+from glassfit.cli.main import main
 from glassfit.core.breakdown import Breakdown
 from glassfit.core.class_contrast import log_odds, secant_contrast
 from glassfit.core.fitted_model import FittedModel
 from glassfit.core.scales import secant, through_link
+from glassfit.explanation.importance import column_importances
 
 
 class InTargetUnits(gf.GLMRegressor):
@@ -192,3 +198,69 @@ def test_without_the_covariance_of_the_classes_the_errors_are_an_upper_bound(mul
     excess = bound.contributions_covariance - exact.contributions_covariance
     assert np.linalg.eigvalsh(excess).min() > -1e-15
     assert (bound.contributions_std <= 2 * exact.contributions_std).all(axis=None)
+
+
+# ---- What is shown
+
+
+def test_a_log_link_is_printed_and_drawn_with_multipliers(glm):
+    explanation = glm.explain(X[:1], scale="link")
+    expected = np.exp(explanation.largest()["contribution"])
+    printed = [float(number) for number in re.findall(r"×([\d.]+)", str(explanation))]
+    assert_allclose(printed, expected, rtol=5e-3)
+    assert f"multipliers = {glm.predict(X[:1])[0]:.4g}" in str(explanation)
+    assert "multiplier" not in str(glm.explain(X[:1], scale="target"))
+    (bars,) = explanation.plot().axes
+    drawn = [float(label.get_text()[1:]) for label in bars.child_axes[0].get_yticklabels()]
+    assert drawn == printed
+
+
+@pytest.mark.parametrize("step", [0, 1e-3, 1, 6, -40, 1e4])
+def test_the_axis_of_multipliers_is_true(glm, step):
+    row = pd.DataFrame([glm.explain(X).reference])
+    (axes,) = glm.explain(row.assign(power=row["power"] + step)).plot().axes
+    labels = [float(label.get_text()[1:].replace(",", "")) for label in axes.get_xticklabels()]
+    assert 1 in labels
+    assert 2 < len(labels) < 10
+    with np.errstate(over="ignore"):
+        assert_allclose(labels, np.exp(axes.get_xticks()), rtol=1e-9)
+
+
+def test_a_columns_direction_is_that_on_the_links_scale():
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame({"size": random.normal(size=400)})
+    rows["age"] = rows["size"] + random.normal(0, 0.3, 400)
+    costs = np.exp(3 * rows["size"] - 0.3 * rows["age"]) * random.gamma(100, 0.01, 400)
+    model = InTargetUnits(family="gamma").fit(rows, costs)
+    found = column_importances(FittedModel(model), rows, model.explain(rows), 2)
+    assert [each.direction for each in found] == [
+        "higher values raise the prediction",
+        "higher values lower the prediction",
+    ]
+
+
+def test_shap_gets_the_default_scale(in_units):
+    with warnings.catch_warnings(action="ignore"):  # importing shap can warn
+        pytest.importorskip("shap")
+    converted = in_units.explain(X[:5]).to_shap()
+    assert_allclose(converted.base_values + converted.values.sum(axis=1), in_units.predict(X[:5]))
+
+
+def test_the_command_line_takes_a_scale(glm, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    gf.save(glm, "m")
+    X[:5].to_csv("t.csv", index=False)
+
+    def run(flags):
+        return CliRunner().invoke(main, f"explain m t.csv {flags}", catch_exceptions=False)
+
+    rows = pd.read_csv(io.StringIO(run("--scale target").stdout)).groupby("row")
+    assert_allclose(rows["contribution"].sum() + rows["base"].first(), glm.predict(X[:5]))
+    text = run("--scale link --row 1").stdout
+    multipliers = [float(number) for number in re.findall(r"×([\d.]+)", text)]
+    ratio = glm.predict(X[1:2])[0] / np.exp(glm.explain(X[:1]).base[0])
+    assert np.prod(multipliers) == pytest.approx(ratio, rel=1e-2)
+    assert "×" not in run("--scale target --row 1").stdout
+    refused = run("--scale probability")
+    assert (refused.exit_code, refused.stdout) == (1, "")
+    assert "Use 'link' or 'target'" in refused.stderr

@@ -7,6 +7,8 @@ import pytest
 from sklearn.metrics import precision_score, recall_score
 
 import glassfit as gf
+from glassfit.core.summary import Note
+from glassfit.display.report_notes import plain_note
 from tests.tables import rmse, smooth_table
 
 NAMES = ["<script>alert(1)</script>", "cost_$_per_$", "面積 & {{ 7*7 }}"]
@@ -164,5 +166,50 @@ def test_python_options_are_only_in_the_technical_details(tmp_path):
     gf.report(model, X[100:], y[100:], tmp_path / "r.html")
     main, _, details = Page(tmp_path / "r.html").text.rpartition("Technical details")
     assert "where 'plan. a=b' is 'gold'" in main
+    assert "Some outcomes never occur in part of the data" in main
+    assert "(quasi-complete separation): " in main
+    assert "Quasi-complete separation: " in details
+    assert "likelihood" not in main
     assert "firth" not in main
     assert "firth=True" in details
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [
+        (
+            "Read sheet 'a; b=c', and not 'd'; pass sheet='d' to read that.",
+            "Read sheet 'a; b=c', and not 'd'.",
+        ),
+        (
+            "Read '1; 2' as one level; pass types={'a': 'text'} to keep it.",
+            "Read '1; 2' as one level.",
+        ),
+        ("The curve is rough (n_knots). Check it.", "The curve is rough. Check it."),
+        ("The fit is slow, so use solver='local'. It is exact.", "The fit is slow. It is exact."),
+        ("The fit did not converge. Raise max_iter.", "The fit did not converge."),
+        ("With firth=True it is slow.", "There is a note about one of the settings."),
+    ],
+)
+def test_an_option_is_folded_away_even_in_the_first_sentence(text, kept):
+    assert plain_note(Note(text)) == f"{kept} There is more on this under “Technical details”."
+
+
+def test_a_note_without_options_is_left_alone():
+    text = "The column 'a=b' is constant; it was left out (as 'f()' was).  Check it."
+    assert plain_note(Note(text)) == text
+
+
+@pytest.mark.parametrize(
+    ("kind", "answer"),
+    [
+        (gf.TreeRegressor, "Yes. The linear model does better"),
+        (gf.GAMRegressor, "Yes, as far as these rows can tell."),
+    ],
+)
+def test_a_better_linear_model_is_called_better(kind, answer, tmp_path):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 3))
+    y = X.sum(axis=1) + rng.normal(0, 0.2, 500)
+    gf.report(kind().fit(X[:300], y[:300]), X[300:], y[300:], tmp_path / "r.html", examples=False)
+    assert f"Would a linear model do as well? {answer}" in Page(tmp_path / "r.html").text

@@ -198,6 +198,40 @@ def test_a_contribution_is_its_weight_times_the_distance_from_the_reference(mode
         assert_allclose(weight * distance, expected, rtol=1e-9, atol=1e-9)
 
 
+def assert_exact_on_scale(model, scale, expected, **options):
+    """Check the sum, the weights, the errors and the zeros of a column at its reference value."""
+    rows = NEW[:12].assign(size=model.explain(NEW[:1]).reference["size"])
+    explanation = model.explain(rows, scale=scale, covariance=True, **options)
+    total = explanation.base + explanation.contributions.sum(axis=1)
+    assert explanation.scale == scale
+    assert_allclose(total, expected(rows), rtol=1e-10, atol=1e-12)
+    assert_allclose(explanation.output, expected(rows), rtol=1e-10, atol=1e-14)
+    if not isinstance(model, gf.RuleFitRegressor | gf.RuleFitClassifier):  # a rule is shared out
+        assert_allclose(explanation.contributions["size"], 0, atol=1e-12)
+    if explanation.weights is not None:
+        distance = rows["rooms"] - explanation.reference["rooms"]
+        product = explanation.weights["rooms"] * distance
+        assert_allclose(product, explanation.contributions["rooms"], atol=1e-12)
+    if explanation.contributions_std is not None:
+        variances = np.diagonal(explanation.contributions_covariance, axis1=1, axis2=2)
+        assert_allclose(variances, explanation.contributions_std**2, rtol=1e-7, atol=1e-15)
+    single = model.explain(rows[5:6], scale=scale, **options)
+    assert_allclose(single.contributions, explanation.contributions[5:6], atol=1e-8)
+    assert len(model.explain(rows[:0], scale=scale, covariance=True, **options)) == 0
+
+
+def test_every_scale_adds_up_or_is_refused(model):
+    own, other = ("probability", "target") if is_classifier(model) else ("target", "probability")
+    assert_exact_on_scale(model, own, lambda rows: predicted(model, rows))
+    with pytest.raises(gf.GlassfitError, match=f"no scale '{other}'. Use .*'{own}'"):
+        model.explain(NEW, scale=other)
+    if isinstance(model, gf.TreeClassifier | gf.KNNClassifier):
+        with pytest.raises(gf.GlassfitError, match=r"no scale 'link'. Use 'probability'\."):
+            model.explain(NEW, scale="link")
+    else:
+        assert_adds_up(model, NEW[:12], 1e-10, scale="link")
+
+
 def test_the_reference_is_a_row_without_contributions(model):
     reference = model.explain(NEW).reference
     assert reference["colour"] == "red"
@@ -306,6 +340,10 @@ def test_three_classes(kind, tmp_path):
     )
     assert_allclose(INVERSE_LINKS[explanation.scale](outputs), probabilities, atol=1e-9)
     assert_adds_up(model, NEW, 1e-9)
+    assert_exact_on_scale(model, "probability", lambda new: model.predict_proba(new).max(axis=1))
+    assert_exact_on_scale(
+        model, "probability", lambda new: model.predict_proba(new)[:, 1], target_class="mid"
+    )
     evaluation = gf.evaluate(model, NEW, actual)
     assert evaluation.scores["log_loss"] < evaluation.baselines["log_loss"]
     assert all(label in str(model.summary()) for label in labels)

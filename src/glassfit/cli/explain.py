@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from glassfit.core.explanation import Explanation
+    from glassfit.core.scales import ScaleOption
 
 
 @click.command()
@@ -29,6 +30,12 @@ if TYPE_CHECKING:
     help="Show the K largest contributions. With --row, the others are added up in one line.",
 )
 @click.option("--class", "label", metavar="CLASS", help="The class to explain, for a classifier.")
+@click.option(
+    "--scale",
+    type=click.Choice(["link", "target", "probability"]),
+    help="What the contributions add up to: the prediction (target), a class's probability, or the "
+    "model's own sum (link), such as the log-odds. A log link is also shown as multipliers.",
+)
 @flags.output("Write to this file instead of standard output.")
 @flags.level
 @flags.json
@@ -41,6 +48,7 @@ def explain(
     row: int | None,
     top: int,
     label: str | None,
+    scale: "ScaleOption | None",
     output: str | None,
     level: float,
     as_json: bool,
@@ -62,7 +70,7 @@ def explain(
     slices = partial(output_slices, level=level, as_json=as_json)
 
     def explain_chunk(rows: "pd.DataFrame") -> "Explanation":
-        explanation = fitted.estimator.explain(rows, target_class=label)
+        explanation = fitted.estimator.explain(rows, target_class=label, scale=scale)
         if plot is not None:
             sample.add(explanation)
         return explanation

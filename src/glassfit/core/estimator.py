@@ -74,7 +74,7 @@ class Fitted(Generic[State]):
 
 @dataclass(frozen=True)
 class Traits:
-    """What a model can represent, on the scale of its explanations, and when to use it."""
+    """What a model can represent, on the scale of its link, and when to use it."""
 
     linear: bool
     monotone: bool

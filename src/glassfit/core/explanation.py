@@ -13,7 +13,14 @@ from glassfit.numerics.arrays import Floats
 from glassfit.numerics.critical_values import critical_t
 from glassfit.tables.columns import distinct_levels, read_measure
 from glassfit.tables.conversion import Name
-from glassfit.tables.formatting import blank_gaps, format_number, format_percent, format_value
+from glassfit.tables.formatting import (
+    blank_gaps,
+    format_exp,
+    format_multiplier,
+    format_number,
+    format_percent,
+    format_value,
+)
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -45,7 +52,8 @@ class Explanation(Summarised):
         categorical column count as one column, as do a number and its missing-value indicator.
     contributions_std : DataFrame or None
         The standard errors of the contributions. `None` if the model gives no standard errors, or
-        with `explain(uncertainty=False)`.
+        with `explain(uncertainty=False)`. After a conversion from the link's scale, they leave out
+        the uncertainty of the conversion factor.
     contributions_covariance : ndarray of shape (n_rows, n_columns, n_columns) or None
         Each row's covariance matrix of the contributions, with `explain(covariance=True)`.
     weights : DataFrame or None
@@ -63,13 +71,16 @@ class Explanation(Summarised):
     target : str
         The name of the target.
     scale : {"target", "log-odds", "log", "probability", "score"}
-        The scale of `output`. On the "target" scale, `output` equals the result of `predict`.
+        The scale of `output`. On the "target" scale, `output` equals the result of `predict`. On
+        the "log" scale, exp(contribution) multiplies the prediction. `explain(scale="link")` gives
+        "log", "log-odds" or "score", or "target" if the link is the identity.
     method : str
         How the contributions were computed, and whether they are part of the model itself or were
         derived from it afterwards (post hoc).
     evidence : Series or None
         For each row, a tuple of dictionaries: the rules that applied, the path through the tree or
-        the nearest neighbours. `None` for other models.
+        the nearest neighbours. `None` for other models. A rule's effect is always on the link's
+        scale.
     target_class : Series or None
         For a classifier, the class that each row's `output` refers to.
     probability : ndarray of shape (n_rows,) or None
@@ -276,6 +287,8 @@ class Explanation(Summarised):
     def plot(self, row: int = 0, *, top: int | None = 12, level: float = 0.95) -> "Figure":
         """Draw one row's contributions as bars, with error bars if there are standard errors.
 
+        On the "log" scale, the bars and the axis are labelled with multipliers.
+
         Parameters
         ----------
         row : int, default=0
@@ -463,6 +476,13 @@ class Explanation(Summarised):
                 f"Row {self.contributions.index[row]}: {self.subject(row)} is "
                 f"{format_number(self.output[row])}, from a base of {format_number(self.base[row])}"
             )
+            if self.scale == "log":
+                table["multiplier"] = table["contribution"].map(format_multiplier)
+                header = (*header, "multiplier")
+                title += (
+                    f"; {self.target} is {format_exp(self.base[row])} × the multipliers = "
+                    f"{format_exp(self.output[row])}"
+                )
             blocks.append(Grid(title, header, tuple(table.itertuples(index=False))))
             blocks += self._evidence_blocks(row)
             if self.notes.iloc[row]:

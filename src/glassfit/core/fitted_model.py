@@ -95,6 +95,8 @@ class FittedModel:
         Whether it was fitted with sample weights.
     remarks : tuple of Note
         The notes and warnings from the fit.
+    converts_scale : bool
+        Whether its default explanation is converted from the link's scale to the target's units.
     """
 
     def __init__(self, estimator: Estimator[Any]) -> None:
@@ -106,6 +108,7 @@ class FittedModel:
         self.training_rows: int = self.record.rows
         self.weighted: bool = self.record.weighted
         self.remarks: tuple[Note, ...] = self.record.remarks
+        self.converts_scale = estimator._chosen_scale() != estimator._scale()
 
     def code(self, X: Any) -> Table:
         """Code new rows as the training rows were coded, with the warnings that `predict` gives."""

@@ -1,10 +1,18 @@
 """The bar chart of one row's contributions."""
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
 from glassfit.core.explanation import Explanation
 from glassfit.display.figures import DOWN, FAINT, INK, UP, Plot, label_rows, new_plot
-from glassfit.tables.formatting import format_percent, format_together, shorten
+from glassfit.tables.formatting import (
+    format_exp,
+    format_multiplier,
+    format_percent,
+    format_together,
+    shorten,
+)
 
 
 def plot_contributions(explanation: Explanation, row: int, top: int | None, level: float) -> Plot:
@@ -16,10 +24,14 @@ def plot_contributions(explanation: Explanation, row: int, top: int | None, leve
         shorten(name, 30) + (f" = {shorten(value, 19)}" if value else "")
         for name, value in zip(table["column"], table["value"], strict=True)
     ]
-    output, base = format_together([explanation.output[row], explanation.base[row]], size)
-    title = (
-        f"{shorten(explanation.subject(row), 44)}: {output}, against {base} for the reference row"
-    )
+    ends, multiplies = [explanation.output[row], explanation.base[row]], explanation.scale == "log"
+    if multiplies:
+        subject, (output, base) = explanation.target, map(format_exp, ends)
+        amounts, unit = list(map(format_multiplier, size)), "multiplier (logarithmic axis)"
+    else:
+        subject, (output, base) = explanation.subject(row), format_together(ends, size)
+        amounts, unit = format_together(size, signed=True), "contribution"
+    title = f"{shorten(subject, 44)}: {output}, against {base} for the reference row"
     intervals = f", with {format_percent(level)} intervals" if np.isfinite(lower).any() else ""
 
     with new_plot(1.3 + 0.3 * len(table), title=title) as figure:
@@ -29,10 +41,29 @@ def plot_contributions(explanation: Explanation, row: int, top: int | None, leve
         label_rows(axes, labels)
         axes.use_sticky_edges = False
         numbers = axes.secondary_yaxis("right")
-        numbers.set_yticks(places, format_together(size, signed=True))
+        numbers.set_yticks(places, amounts)
         numbers.tick_params(length=0)
         numbers.spines["right"].set_visible(False)
-        axes.set_xlabel(f"contribution{intervals}")
+        axes.set_xlabel(unit + intervals)
+        if multiplies:
+            _tick_multipliers(axes)
         if note := explanation.notes.iloc[row]:
             figure.supxlabel(f"Note: {shorten(note, 100)}", x=0.01, ha="left", size=8, color=FAINT)
     return figure
+
+
+def _tick_multipliers(axes: Axes) -> None:
+    """Mark an axis of logarithms at round multipliers."""
+    low, high = axes.get_xlim()
+    if high - low < 1.5:
+        multipliers = np.array(
+            MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(*np.exp([low, high]))
+        )
+        ticks = np.log(multipliers[multipliers > 0])
+    elif high - low < 6:
+        ticks = np.log(np.outer(10.0 ** np.arange(-3, 3), [1, 2, 5]).ravel())
+    else:
+        powers = MaxNLocator(5, integer=True).tick_values(low / np.log(10), high / np.log(10))
+        ticks = np.log(10) * np.array(powers)
+    ticks = ticks[(low <= ticks) & (ticks <= high)]
+    axes.set_xticks(ticks, [f"×{format_exp(tick, 10)}" for tick in ticks])

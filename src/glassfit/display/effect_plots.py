@@ -31,5 +31,7 @@ def plot_effects(explanation: Explanation, row: int | None, top: int) -> Plot:
         axes.use_sticky_edges = False
         label_rows(axes, [shorten(str(name), 30) for name in names])
         target = shorten(explanation.target, 30)
+        if explanation.scale != "target":
+            target = f"the {explanation.scale} of {target}"
         axes.set_xlabel(f"contribution to {target} (each box covers half of the rows)")
     return figure

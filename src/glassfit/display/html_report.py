@@ -2,7 +2,6 @@
 
 import math
 import os
-import re
 import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -17,6 +16,7 @@ from glassfit.core.summary import Block, Note
 from glassfit.display.accuracy_plots import MAX_POINTS, plot_accuracy
 from glassfit.display.figures import to_svg
 from glassfit.display.report_examples import choose_examples
+from glassfit.display.report_notes import plain_note
 from glassfit.display.summary_plots import block_html
 from glassfit.errors import GlassfitWarning, counted, warn
 from glassfit.evaluation.assessment import Assessment, assess
@@ -26,11 +26,6 @@ from glassfit.tables.formatting import format_number, format_together
 
 # With the rest of the page, this keeps the file under 1 MB.
 _MAX_DETAIL_BYTES = 600_000
-# Messages quote the user's names and values, which may contain full stops or look like code.
-_QUOTED = re.compile(r"""(?<!\w)('[^']*'|"[^"]*")""")
-_SENTENCE = re.compile(rf"(?:{_QUOTED.pattern}|.)+?(?:\.\s+|$)", re.DOTALL)
-# A keyword argument, a method call, a parameter's name in brackets, or a command-line flag.
-_CODE = re.compile(r"\w=\S|\w\(\)|\(\w+_\w+\)|\s--[a-z]")
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("glassfit.display"),
@@ -114,7 +109,7 @@ def write_report(
     learned = model.learned_blocks()
     cautions = [b for b in (*model.remarks, *learned) if isinstance(b, Note) and b.caution]
     notes = [*map(Note, remarks), *(note for note in model.remarks if not note.caution)]
-    shortened = [note for note in (*cautions, *notes) if _without_code(note) != note.text]
+    shortened = [note for note in (*cautions, *notes) if plain_note(note) != note.text]
     details = [*shortened, *(b for b in learned if not (isinstance(b, Note) and b.caution))]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", GlassfitWarning)  # the page shows each row's notes
@@ -122,8 +117,8 @@ def write_report(
     page = _TEMPLATES.get_template("report.html").render(
         vars(assessment),
         model=model,
-        fit_warnings=list(map(_without_code, cautions)),
-        data_notes=list(map(_without_code, notes)),
+        fit_warnings=list(map(plain_note, cautions)),
+        data_notes=list(map(plain_note, notes)),
         accuracy_plot=Markup(to_svg(plot_accuracy(assessment.held_out, model.target.name))),
         max_points=MAX_POINTS,
         examples=example_rows,
@@ -133,18 +128,6 @@ def write_report(
     )
     with replacing(path) as file:
         file.write(page.encode())
-
-
-def _without_code(note: Note) -> str:
-    """Replace advice to a programmer, such as "Use firth=True.", by a pointer to the full note.
-
-    The first sentence states the problem, so it is always kept.
-    """
-    sentences = [match[0] for match in _SENTENCE.finditer(note.text)]
-    kept = sentences[:1] + [s for s in sentences[1:] if not _CODE.search(_QUOTED.sub("''", s))]
-    if kept == sentences:
-        return note.text
-    return f"{''.join(kept).rstrip()} There is more on this under “Technical details”."
 
 
 def _as_html(blocks: Iterable[Block]) -> list[Markup]:

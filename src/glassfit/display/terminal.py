@@ -11,7 +11,8 @@ from glassfit.core.fitted_model import FittedModel, evidence_blocks
 from glassfit.core.summary import align
 from glassfit.numerics.arrays import Floats
 from glassfit.tables.formatting import (
-    format_number,
+    format_exp,
+    format_multiplier,
     format_percent,
     format_probability,
     format_together,
@@ -30,6 +31,8 @@ def explanation_text(
     lines = [f"Row {row.index[0]}: {target} is predicted to be {prediction}", ""]
     if explanation.scale != "target":
         lines.append(f"The sum below is the {shorten(explanation.subject(0), 80)}.")
+    if explanation.scale == "log":
+        lines.append("The multipliers lead from the reference row's prediction to this row's.")
     lines += _sum_lines(explanation, level, top)
     for block in evidence_blocks(explanation, 0):
         lines += ["", block.text_form()]
@@ -67,8 +70,8 @@ def _sum_lines(explanation: Explanation, level: float, top: int | None) -> list[
         [f"{format_percent(level)} interval" if known.any() else "", "", *intervals, ""],
     ]
     if explanation.scale == "log":
-        start, *ratios, end = (format_number(r, 3) for r in np.exp([base, *numbers[0], output]))
-        columns.append(["multiplier", start, *(f"×{ratio}" for ratio in ratios), end])
+        multipliers = map(format_multiplier, numbers[0])
+        columns.append(["multiplier", format_exp(base, 3), *multipliers, format_exp(output, 3)])
     columns.append(["", "", *_bars(numbers[0]), ""])
     to_right = [False, *[True] * (len(columns) - 2), False]
     return align(list(map(list, zip(*columns, strict=True))), to_right)

@@ -63,7 +63,8 @@ def plot_weights(explanation: Explanation, column: Name, level: float) -> Plot:
         if unit.endswith("date"):
             axes.xaxis.set_major_formatter(lambda days, _: str(np.datetime64(int(days), "D")))
         axes.set_xlabel(f"{name} (the reference is {format_value(explanation.reference[column])})")
-        axes.set_ylabel(f"{shorten(explanation.target, 24)} per {per}")
+        scale = "" if explanation.scale == "target" else f"{explanation.scale} of "
+        axes.set_ylabel(f"{scale}{shorten(explanation.target, 24)} per {per}")
         figure.legend(loc="outside lower center", ncols=3)
     return figure
 

@@ -30,12 +30,14 @@ _MAX_COLUMNS, _MAX_ROWS_EXPLAINED = 12, 400
 class LinearBaseline:
     """The predictions of a `linear` model and of the assessed `model` for the same held-out rows.
 
-    `ties` is whether the linear model does as well, and `training_rows` is what it learned from.
+    `ties` is whether the linear model does at least as well, and `wins` whether it does clearly
+    better. `training_rows` is what it learned from.
     """
 
     linear: Predictions
     model: Predictions
     ties: bool
+    wins: bool
     training_rows: int
 
 
@@ -125,4 +127,5 @@ def _linear_baseline(
         return None
     held_out = held_out.take(np.searchsorted(tested, np.sort(folds.test_rows)))
     ties = paired_difference(linear.losses, held_out.losses, root=held_out.root).ties
-    return LinearBaseline(linear, held_out, ties, training_rows=len(folds.splits[0][0]))
+    wins = not paired_difference(held_out.losses, linear.losses, root=held_out.root).ties
+    return LinearBaseline(linear, held_out, ties, wins, training_rows=len(folds.splits[0][0]))

@@ -51,6 +51,10 @@ def column_importances(
     sizes = (contributions - contributions.median()).abs().mean()
     factor = interval_factor(0.95, explanation.degrees_of_freedom)
     margins = pd.Series(np.nan, sizes.index) if std is None else factor * std.mean()
+    if model.converts_scale:
+        # In the target's units, a contribution also grows with the row's other columns, which can
+        # hide or reverse the direction of a column that is correlated with them.
+        contributions = model.estimator.explain(rows, uncertainty=False, scale="link").contributions
     by_class = _contributions_by_class(model, rows) or {"": contributions}
     values, reference = model.code(rows).values(), model.reference_row()
     output = "probability" if isinstance(model.target, Classes) else "prediction"

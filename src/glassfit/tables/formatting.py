@@ -24,6 +24,18 @@ def format_number(number: float, digits: int = 4, *, signed: bool = False) -> st
     return text.rstrip("0").rstrip(".") if decimals else text
 
 
+def format_multiplier(logarithm: float) -> str:
+    """Format exp(logarithm), such as ×1.35, with enough digits to tell a small effect from 1."""
+    digits = 3 + sum(abs(logarithm) < limit for limit in (0.1, 0.01, 0.001))
+    return f"×{format_exp(logarithm, digits)}"
+
+
+def format_exp(logarithm: float, digits: int = 4) -> str:
+    """Format exp(logarithm), which may be infinite."""
+    with np.errstate(over="ignore"):
+        return format_number(float(np.exp(logarithm)), digits)
+
+
 def format_value(value: Any, digits: int = 6) -> str:
     """Format a value from the user's table."""
     if pd.isna(value) is True:
