@@ -264,3 +264,13 @@ def test_the_command_line_takes_a_scale(glm, tmp_path, monkeypatch):
     refused = run("--scale probability")
     assert (refused.exit_code, refused.stdout) == (1, "")
     assert "Use 'link' or 'target'" in refused.stderr
+
+
+@pytest.mark.parametrize("target", [CLASSES, CLASSES == "a"], ids=["four", "two"])
+def test_a_row_without_a_prediction_touches_no_other(target):
+    model = gf.LogisticRegression(formula="log(age) + power").fit(X, target)
+    with pytest.warns(gf.GlassfitWarning, match="log"):
+        explanation = model.explain(X[:3].assign(age=[-1, *X["age"][1:3]]), scale="probability")
+    assert np.isnan(explanation.output[0])
+    others = model.explain(X[1:3], scale="probability")
+    assert_allclose(explanation.contributions[1:], others.contributions)

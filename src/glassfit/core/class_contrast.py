@@ -60,7 +60,8 @@ def against_the_rest(
 def log_odds(scores: Floats, classes: Ints) -> Floats:
     """Return the log-odds of each row's class against the rest. `scores` is rows × classes."""
     own = scores[np.arange(len(scores)), classes]
-    return own - np.logaddexp.reduce(_others(scores, classes), axis=1)
+    with np.errstate(invalid="ignore"):  # a row without a prediction has NaN scores
+        return own - np.logaddexp.reduce(_others(scores, classes), axis=1)
 
 
 def secant_contrast(scores: Floats, origins: Floats, classes: Ints) -> Floats:
