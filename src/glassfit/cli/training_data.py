@@ -30,12 +30,13 @@ class TrainingData:
     def warn_of_leakage(self) -> None:
         """Warn, before any long computation, if a column predicts the target almost perfectly."""
         from glassfit.evaluation.leakage import leakage_warnings
+        from glassfit.tables.column_statistics import MAX_SHRUNKEN_LEVELS
         from glassfit.tables.schema_inference import infer_table
         from glassfit.tables.target import Amount, Classes
 
         target_type = Classes if self.task == "classification" else Amount
         target, y = target_type.learn(self.y, self.X.index, None)
-        table, _ = infer_table(self.X, True, list(self.X.columns), y, None)
+        table, _ = infer_table(self.X, True, list(self.X.columns), y, None, MAX_SHRUNKEN_LEVELS)
         for text in leakage_warnings(table, target, y):
             warn(text)
 

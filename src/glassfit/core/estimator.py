@@ -33,6 +33,7 @@ from glassfit.core.summary import Block, Note, Picture, Summary
 from glassfit.errors import GlassfitError, counted, did_you_mean
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.progress import report_progress
+from glassfit.tables.column_statistics import MAX_LEVELS
 from glassfit.tables.columns import with_categories
 from glassfit.tables.conversion import Name, as_frame, as_series, as_weights, target_name
 from glassfit.tables.fingerprint import defer_fingerprint
@@ -139,6 +140,10 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
     def _categories(self, names: Sequence[Name], y: Any) -> list[Name]:
         """Return the columns to treat as categorical, whatever their type."""
         return []
+
+    def _most_levels(self) -> int:
+        """Return the largest number of levels that a category may have."""
+        return MAX_LEVELS
 
     def _explained_columns(self) -> list[int]:
         """Return the positions in the schema of the columns that have contributions."""
@@ -492,7 +497,9 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
             frame, weights, omitted = frame[kept], weights[kept], int((~kept).sum())
         check_rows(len(frame), "sample")  # scikit-learn's checks look for "1 sample"
         target, values = self._target_type.learn(y, frame.index, weights)
-        table, problems = infer_table(frame, named, self._wanted_columns(names), values, weights)
+        table, problems = infer_table(
+            frame, named, self._wanted_columns(names), values, weights, self._most_levels()
+        )
         training = Training(table, target, values, weights)
         if omitted:
             training.remark(f"The fit left out {counted(omitted, 'row')} of weight zero.")

@@ -16,6 +16,7 @@ from glassfit.core.options import check_count
 from glassfit.errors import GlassfitError, listing
 from glassfit.numerics.arrays import Floats
 from glassfit.numerics.progress import report_progress
+from glassfit.tables.column_statistics import MAX_LEVELS
 from glassfit.tables.columns import Categorical
 from glassfit.tables.conversion import as_frame
 from glassfit.tables.encoding import indicators
@@ -280,6 +281,9 @@ def _standardise(table: Table) -> Floats:
     """Return the rows as points: z-scores, missing-value indicators and indicators of levels."""
     blocks = []
     for column, cells in zip(table.schema.columns, table.values().T, strict=True):
+        if isinstance(column, Categorical) and len(column.levels) > MAX_LEVELS:
+            blocks.append((cells[:, None] == np.unique(cells)).astype(float))  # only those present
+            continue
         if isinstance(column, Categorical):
             blocks.append(indicators(column, cells))
             continue

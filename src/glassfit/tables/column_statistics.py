@@ -15,6 +15,8 @@ from glassfit.tables.schema import batches, gather, refuse_infinity
 from glassfit.tables.size_limits import LARGEST_CELL
 
 MAX_LEVELS = 1_000
+# The limit for GPX, which shrinks the levels' effects and needs no indicators for them.
+MAX_SHRUNKEN_LEVELS = 100_000
 _CELLS_IN_CACHE = 100_000
 
 

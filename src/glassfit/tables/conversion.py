@@ -100,7 +100,7 @@ def _from_narwhals(series: nw.Series[Any]) -> Any:
         return pd.Categorical(series.to_list())
     if isinstance(dtype, nw.Datetime) and dtype.time_zone:
         utc = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-        return pd.DatetimeIndex(utc.to_numpy(), tz="UTC")
+        return pd.DatetimeIndex(utc.to_numpy(), tz="UTC").tz_convert(dtype.time_zone)
     if dtype in (nw.Int128, nw.UInt128):  # which NumPy lacks
         return series.cast(nw.Float64).to_numpy()
     if dtype.is_numeric() or dtype.is_temporal():

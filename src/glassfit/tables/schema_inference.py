@@ -11,6 +11,7 @@ from glassfit.errors import GlassfitError, listing
 from glassfit.numerics.arrays import Floats
 from glassfit.tables.column_statistics import (
     MAX_LEVELS,
+    MAX_SHRUNKEN_LEVELS,
     LevelCounts,
     NumericStatistics,
     Statistics,
@@ -20,15 +21,22 @@ from glassfit.tables.columns import Categorical, Column, Level, Numeric
 from glassfit.tables.conversion import Name
 from glassfit.tables.schema import Schema, Table
 
-_FEW_LEVELS = 10
+_FEW_LEVELS, _MANY_LEVELS = 10, 100
 
 
 def infer_table(
-    frame: pd.DataFrame, named: bool, wanted: Sequence[Name], y: Floats, weights: Floats | None
+    frame: pd.DataFrame,
+    named: bool,
+    wanted: Sequence[Name],
+    y: Floats,
+    weights: Floats | None,
+    most_levels: int = MAX_LEVELS,
 ) -> tuple[Table, list[str]]:
     """Code the `wanted` columns of the training rows. Return the table and any warnings."""
     statistics, cells = column_statistics(frame, wanted, weights)
-    columns, remarks = infer_columns(statistics, lambda: len(distinct_hashes(frame, y.tolist())))
+    columns, remarks = infer_columns(
+        statistics, lambda: len(distinct_hashes(frame, y.tolist())), most_levels
+    )
     schema = Schema(tuple(frame.columns), named, columns)
     return Table(schema, tuple(cells[name] for name in schema.used), frame), remarks
 
@@ -39,7 +47,9 @@ def distinct_hashes(frame: pd.DataFrame, y: list[Any]) -> Any:
 
 
 def infer_columns(
-    statistics: Mapping[Name, Statistics], distinct_rows: Callable[[], int]
+    statistics: Mapping[Name, Statistics],
+    distinct_rows: Callable[[], int],
+    most_levels: int = MAX_LEVELS,
 ) -> tuple[tuple[Column, ...], list[str]]:
     """Return the columns that can be fitted on, and warnings about dropped or suspect ones."""
     columns: list[Column] = []
@@ -49,7 +59,7 @@ def infer_columns(
         if isinstance(stats, NumericStatistics):
             columns.append(_numeric(name, stats))
             continue
-        if reason := _reason_to_drop(stats, distinct_rows):
+        if reason := _reason_to_drop(stats, distinct_rows, most_levels):
             remarks.append(f"Column {name!r} was left out: {reason}.")
         else:
             columns.append(_categorical(name, stats))
@@ -60,22 +70,30 @@ def infer_columns(
     return tuple(columns), remarks
 
 
-def _reason_to_drop(counts: LevelCounts, distinct_rows: Callable[[], int]) -> str | None:
+def _reason_to_drop(
+    counts: LevelCounts, distinct_rows: Callable[[], int], most_levels: int
+) -> str | None:
     """Return the reason why a categorical column cannot be fitted on, or None if it can."""
     levels, filled = len(counts.levels), int(counts.rows[:-1].sum())
-    limit = f"a category may have at most {MAX_LEVELS:,}"
+    limit = f"a category may have at most {most_levels:,}"
     if not levels:
         return "it is empty"
     if counts.cut:
         return f"it has over {MAX_LEVELS:,} different values, and {limit}"
     # Each level of an identifier has about one row, not counting duplicate rows.
+    # With few columns and classes, rows of one level are often equal by chance. A model that
+    # shrinks the levels loses little by keeping them, so it needs a clearer sign.
+    share = 0.9 if most_levels > MAX_LEVELS and _MANY_LEVELS < levels <= filled / 2 else 0.5
     identifies = counts.declared is None and (
         2 < levels == filled
         or _is_free_text(counts)
-        or (levels > max(_FEW_LEVELS, filled / 5) and levels > distinct_rows() / 2)
+        or (levels > max(_FEW_LEVELS, filled / 5) and levels > share * distinct_rows())
     )
-    if not identifies and levels <= MAX_LEVELS:
+    identifies |= MAX_LEVELS < levels == filled
+    if not identifies and levels <= most_levels:
         return None
+    if levels <= MAX_SHRUNKEN_LEVELS:
+        limit += " in this model. The default GPX model can use it"
     why = "it looks like an identifier or free text" if identifies else limit
     return f"it has {levels:,} different values in {filled:,} rows, and {why}"
 
