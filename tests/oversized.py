@@ -82,8 +82,8 @@ CASES = {
     "model's JSON": ("64 MB", lambda: swelling_model("model.json", 65 * 2**20)),
     "exact rows": ("12,000", fit(gf.GPXRegressor(solver="exact"), lambda: numbers(12_001, 5))),
     "exact cells": ("10,000", fit(gf.GPRegressor(solver="exact"), lambda: categories(10_001, 2))),
-    "local cells": ("100,000", fit(gf.GPXRegressor(), lambda: categories(100_001, 2))),
-    "local width": ("2,500", fit(gf.GPXRegressor(), lambda: categories(20_000, 3))),
+    "local cells": ("100,000", fit(gf.GPXRegressor(), lambda: categories(100_001, 20, 100))),
+    "local width": ("2,500", fit(gf.GPXRegressor(), lambda: categories(20_000, 30, 100))),
     "lengthscales": (
         "256",
         fit(gf.GPXRegressor(lengthscales="per_column"), lambda: numbers(99, 257)),

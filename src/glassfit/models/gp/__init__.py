@@ -7,6 +7,8 @@ A fit goes through `gp_options` (the checked parameters), `gp_fit` (the rows and
 `solvers`, and ends in a `gp_state`. The other files are:
 
 - the model: `features`, `transforms`, `kernels` and `prior`;
+- cycles in dates, and large categories: `target_features`, `cycles`, `cycle_search`,
+  `level_effects`, `level_errors` and `feature_notes`;
 - estimating the hyperparameters: `search_space`, `marginal_likelihood`, `hyperparameter_search`
   and `trust_region`;
 - predictions and error bars: `posterior`, `queries` and `variance_calibration`;

@@ -80,6 +80,7 @@ class Experts:
         the known levels, in proportion to how common those are.
         """
         kinds = [(j, c) for j, c in enumerate(features.columns) if isinstance(c, Categorical)]
+        kinds = [(j, c) for j, c in kinds if all(j != each.column for each in features.levels)]
         unseen = (values[:, [j for j, _ in kinds]] == UNSEEN).any(axis=1)
         copies = np.where(unseen, _SUBSTITUTE_LEVELS, 1)
         owner = np.repeat(np.arange(len(values)), copies)

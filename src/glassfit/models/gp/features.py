@@ -13,6 +13,8 @@ from typing import Self
 
 import numpy as np
 
+from glassfit.models.gp.cycles import CYCLE_NAMES, Cycle
+from glassfit.models.gp.level_effects import LevelEffects
 from glassfit.models.gp.posterior import Part
 from glassfit.models.gp.prior import Inputs
 from glassfit.models.gp.transforms import Ramps, Scales, fit_ramps, fit_scales, quantiles
@@ -24,6 +26,9 @@ from glassfit.tables.schema import batches
 # The kinds of global feature, and the kinds of kernel input.
 INTERCEPT, LINE, CURVE = 0, 1, 2
 MAIN, UNWARPED = 0, 1
+# Each cycle has a kind of its own in both, from CYCLE on.
+CYCLE = 3
+KINDS = CYCLE + len(CYCLE_NAMES)
 NO_COLUMN = -1
 
 # Within this many standard deviations of the reference, a secant is mostly rounding error.
@@ -71,7 +76,8 @@ class FeatureMap:
 
     `scales` and `ramps` cover the numeric columns listed in `numbers`. The published model has
     neither, and no global features. If no column is `weighted`, the only local feature is the
-    constant 1, and the model is a plain Gaussian process.
+    constant 1, and the model is a plain Gaussian process. A category in `levels` has its levels'
+    shrunken effects in place of indicators.
     """
 
     saved_name = "FeatureMap"
@@ -83,6 +89,8 @@ class FeatureMap:
     numbers: Ints
     scales: Scales | None
     ramps: Ramps | None
+    cycles: tuple[Cycle, ...] = ()
+    levels: tuple[LevelEffects, ...] = ()
 
     def __post_init__(self) -> None:
         if (
@@ -92,6 +100,14 @@ class FeatureMap:
             == len(self.weighted)
         ):
             raise ValueError("the features do not match the columns")
+        if any(cycle.column not in self.numbers for cycle in self.cycles):
+            raise ValueError("a cycle does not belong to a numeric column")
+        for each in self.levels:
+            column = self.columns[each.column]
+            if not (
+                isinstance(column, Categorical) and len(each.variances) == len(column.levels) + 1
+            ):
+                raise ValueError("the levels' effects do not match their column")
 
     @cached_property
     def layouts(self) -> tuple[Layout, Layout, Layout]:
@@ -141,7 +157,8 @@ class FeatureMap:
         """A map that gives the same X and Z several times faster, for work that needs no H."""
         if self.ramps is None:
             return self
-        return replace(self, ramps=Ramps(self.numbers[:0], *np.zeros((3, 0))))
+        cycles = tuple(replace(cycle, harmonics=0) for cycle in self.cycles)
+        return replace(self, ramps=Ramps(self.numbers[:0], *np.zeros((3, 0))), cycles=cycles)
 
     def kernel_inputs(self, values: Floats) -> Floats:
         """Return X alone, for any number of rows."""
@@ -157,11 +174,36 @@ class FeatureMap:
         terms = self.inputs(values).shared * (global_weights * (self.layouts[2].kind == LINE))
         return np.column_stack([terms[:, p.shared].sum(axis=1) for p in self.parts(self.numbers)])
 
+    def cycle_features(self, cycle: Cycle) -> Bools:
+        """Return which global features belong to a cycle."""
+        return (self.layouts[2].owner == cycle.column) & (self.layouts[2].kind == _kind_of(cycle))
+
+    def trend_forms(self, values: Floats) -> Inputs:
+        """Return the `forms` without the cycles, whose secants say nothing about a trend."""
+        forms = self.forms(values)
+        return replace(forms, shared=forms.shared * (self.layouts[2].kind < CYCLE))
+
+    def cycle_weights(self, values: Floats, global_weights: Floats) -> Floats:
+        """Return the part of each weight that comes from cycles, with shape (rows, columns)."""
+        weights = np.zeros(values.shape)
+        if self.cycles:
+            terms = self.forms(values).shared * global_weights
+            for cycle in self.cycles:
+                weights[:, cycle.column] += terms[:, self.cycle_features(cycle)].sum(axis=1)
+        return weights
+
     def _blocks(self, values: Floats) -> tuple[list[_Block], list[_Block], list[_Block]]:
         offsets = values[:, self.numbers] - self.reference[self.numbers]
         missing = np.isnan(offsets)
         offsets[missing] = 0
         kernel, local, shared = self._number_blocks(offsets, ~missing)
+        for cycle in self.cycles:
+            j, kind = cycle.column, _kind_of(cycle)
+            known = ~np.isnan(values[:, j, None])
+            t = np.nan_to_num(values[:, j] - self.reference[j])
+            for blocks, part in ((kernel, cycle.position), (shared, cycle.secants)):
+                table = known * part(t, self.reference[j])
+                blocks.append(_Block(table, np.full(table.shape[1], j), kind))
         for block, at_reference in self._indicator_blocks(values):
             kernel.append(block)
             local.append(_Block(block.values - at_reference, block.owner, LINE))
@@ -208,15 +250,25 @@ class FeatureMap:
         """Yield the missing-value and category indicators, with their values at the reference row.
 
         Two levels lie as far apart as the two values of a standardised, balanced binary column.
+        A category with many levels has their effects instead.
         """
         apart = 1.0 if self.scales is None else 2.0
         flagged = [j for j, c in enumerate(self.columns) if isinstance(c, Numeric) and c.gaps]
         yield _Block(apart * np.isnan(values[:, flagged]), np.array(flagged, dtype=np.int64)), 0.0
+        shrunk = {each.column: each for each in self.levels}
         for j, column in enumerate(self.columns):
-            if isinstance(column, Categorical):
-                table = indicators(column, np.append(values[:, j], self.reference[j]))
-                table = apart * (table[:, 1:] if len(column.levels) == 2 else table / np.sqrt(2))
+            if isinstance(column, Categorical) and (self.in_kernel[j] or self.weighted[j]):
+                cells = np.append(values[:, j], self.reference[j])
+                if j in shrunk:
+                    table = shrunk[j](cells)
+                else:
+                    table = apart * indicators(column, cells)
+                    table = table[:, 1:] if len(column.levels) == 2 else table / np.sqrt(2)
                 yield _Block(table[:-1], np.full(table.shape[1], j)), table[-1]
+
+
+def _kind_of(cycle: Cycle) -> int:
+    return CYCLE + CYCLE_NAMES.index(cycle.name)
 
 
 def published_features(

@@ -16,9 +16,9 @@ from glassfit.models.gp.posterior import Posterior
 from glassfit.models.gp.queries import Observations
 from glassfit.models.gp.search_space import structure_of
 from glassfit.models.gp.solvers import solve
+from glassfit.models.gp.target_features import feature_width, with_target_features
 from glassfit.models.gp.variance_calibration import Calibration, calibrate
 from glassfit.numerics.arrays import Floats, Ints
-from glassfit.tables.columns import Numeric
 from glassfit.tables.redundancy import informative_columns
 from glassfit.tables.row_order import canonical_order, without_copies
 from glassfit.tables.target import Amount
@@ -75,7 +75,8 @@ def prepare(
 ) -> Prepared:
     """Choose the solver, and put the rows in an order that does not depend on the table's."""
     table, y = training.table, training.y
-    width = sum(1 if isinstance(c, Numeric) else len(c.levels) for c in table.schema.columns)
+    uses_target = build_features is gpx_features and not options.published
+    width = feature_width(training, shrinks_levels=uses_target)
     capacity = Capacity(options.solver, options.device, width, processes)
     if len(y) * width > _MOST_CELLS_TO_LOOK_FOR_DUPLICATES:
         # Refuse a large table at once. A smaller one may fit once its duplicates are removed.
@@ -95,7 +96,10 @@ def prepare(
             "signal from noise, and its intervals may be too narrow. Try a linear model."
         )
     values = np.ascontiguousarray(values[rows])
-    return Prepared(*build_features(options, training, values), values, y[rows], local)
+    features, explained = build_features(options, training, values)
+    if uses_target:
+        features, values = with_target_features(features, training, values, y[rows])
+    return Prepared(features, explained, values, y[rows], local)
 
 
 def fit_process(

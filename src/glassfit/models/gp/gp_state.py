@@ -162,6 +162,7 @@ class GPState:
             return self
         values = self.values[:: len(self.y) // _ROWS_FOR_REACH + 1]
         weights = self.query(partial(weight_moments, numbers), values).means
+        weights -= features.cycle_weights(values, self.global_weights)[:, numbers]
         whole = weights * features.multipliers(values)[:, numbers]
         line = features.lines(values, self.global_weights)
         scales = features.scales.with_reach(*np.linalg.norm([line, whole - line], axis=1))

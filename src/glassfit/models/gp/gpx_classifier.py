@@ -11,6 +11,7 @@ from glassfit.core.breakdown import Breakdown, Request, by_class
 from glassfit.core.classifier import Classifier
 from glassfit.core.explanation import Scale
 from glassfit.core.summary import Block, Grid, Note
+from glassfit.models.gp.feature_notes import feature_notes
 from glassfit.models.gp.gp_fit import fit_process, gpx_features, prepare
 from glassfit.models.gp.gp_options import GPOptions
 from glassfit.models.gp.gp_state import GPState
@@ -19,6 +20,7 @@ from glassfit.models.gp.local_weights import METHOD, TRAITS, weight_breakdown
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.probability_calibration import fit_softmax
 from glassfit.numerics.progress import stage
+from glassfit.tables.column_statistics import MAX_LEVELS, MAX_SHRUNKEN_LEVELS
 from glassfit.tables.conversion import Name
 from glassfit.tables.row_notes import RowNote
 from glassfit.tables.training import Training
@@ -197,6 +199,9 @@ class GPXClassifier(Classifier[GPXClassifierState]):
         """The solver that was used: "exact" or "local"."""
         return "local" if self._state.processes[0].is_local else "exact"
 
+    def _most_levels(self) -> int:
+        return MAX_LEVELS if self.published else MAX_SHRUNKEN_LEVELS
+
     def _fit(self, training: Training) -> GPXClassifierState:
         return fit_classes(GPOptions.of(self), training)
 
@@ -252,6 +257,7 @@ class GPXClassifier(Classifier[GPXClassifierState]):
                 ),
             ),
             Note("Probabilities are calibrated on the leave-one-out scores of a regression on ±1."),
+            *feature_notes(processes),
         ]
         if not processes[0].spread:
             return [*blocks, Note("The columns do not help to predict the class.", caution=True)]

@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 from glassfit.core.breakdown import Breakdown, Request
 from glassfit.core.summary import Block, Note
 from glassfit.errors import listing
+from glassfit.models.gp.feature_notes import feature_notes
 from glassfit.models.gp.gp_base import GaussianProcessRegressor
 from glassfit.models.gp.gp_fit import fit_process, gpx_features, prepare
 from glassfit.models.gp.gp_options import GPOptions
@@ -13,6 +14,7 @@ from glassfit.models.gp.gp_state import GPState
 from glassfit.models.gp.gpx_summary import compare_with_linear_model, overview
 from glassfit.models.gp.local_weights import METHOD, TRAITS, weight_breakdown
 from glassfit.numerics.arrays import Floats
+from glassfit.tables.column_statistics import MAX_LEVELS, MAX_SHRUNKEN_LEVELS
 from glassfit.tables.conversion import Name
 from glassfit.tables.training import Training
 
@@ -148,6 +150,9 @@ class GPXRegressor(GaussianProcessRegressor):
     def _wanted_columns(self, names: list[Name]) -> list[Name]:
         return GPOptions.of(self).used_columns(names)
 
+    def _most_levels(self) -> int:
+        return MAX_LEVELS if self.published else MAX_SHRUNKEN_LEVELS
+
     def _fit(self, training: Training) -> GPState:
         options = GPOptions.of(self)
         prepared = prepare(options, training, gpx_features)
@@ -165,4 +170,4 @@ class GPXRegressor(GaussianProcessRegressor):
         if others := [n for j, n in enumerate(self._fitted.schema.used) if j not in explained]:
             text = f"These columns only affect the weights of other columns: {listing(others)}."
             blocks.append(Note(text))
-        return blocks + super()._blocks()
+        return blocks + feature_notes([state]) + super()._blocks()

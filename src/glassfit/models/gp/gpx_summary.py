@@ -11,11 +11,11 @@ from glassfit.errors import counted
 from glassfit.models.gp.gp_state import GPState
 from glassfit.models.gp.queries import weight_moments
 from glassfit.models.gp.search_space import is_linear
+from glassfit.models.gp.target_features import linear_design
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.paired_test import paired_difference
 from glassfit.tables.columns import Column, Numeric
 from glassfit.tables.formatting import format_number
-from glassfit.tables.formulas.design import PlainTerms
 
 _MOST_ROWS, _MOST_COLUMNS, _BINS = 1_000, 25, 12
 # An interaction is named if its effect is at least this share of the target's standard deviation,
@@ -27,10 +27,11 @@ def overview(state: GPState, output: str) -> list[Block]:
     """Describe the weights over the training rows, or a sample of them."""
     features, posterior = state.features, state.posterior
     values = state.values[np.random.default_rng(0).permutation(len(state.y))[:_MOST_ROWS]]
-    forms, multipliers = features.forms(values), features.multipliers(values)
+    forms, multipliers = features.trend_forms(values), features.multipliers(values)
     weighted = np.flatnonzero(features.weighted)
     weights = state.spread * state.query(partial(weight_moments, weighted), values).means
     contributions = weights * multipliers[:, weighted]
+    weights -= state.spread * features.cycle_weights(values, state.global_weights)[:, weighted]
     importance = np.abs(contributions - np.median(contributions, axis=0)).mean(axis=0)
     ranked = np.argsort(-importance, kind="stable")[:_MOST_COLUMNS]
     candidates = [
@@ -38,6 +39,7 @@ def overview(state: GPState, output: str) -> list[Block]:
         *np.flatnonzero(features.in_kernel & ~features.weighted)[:_MOST_COLUMNS],
     ]
     bins = {j: _binned(features.columns[j], values[:, j]) for j in candidates}
+    bins |= {e.column: _quantile_bins(e(values[:, e.column])[:, 0]) for e in features.levels}
     least_effect = _NOTABLE_EFFECT * state.spread * state.y.std()
 
     rows, effects, linear = [], [], is_linear(state.optimum.hyper)
@@ -103,9 +105,13 @@ def overview(state: GPState, output: str) -> list[Block]:
 
 def _binned(column: Column, cells: Floats) -> Ints:
     if isinstance(column, Numeric) and not np.isnan(cells).all():
-        edges = np.nanquantile(cells, np.linspace(0, 1, _BINS + 1), method="lower")
-        cells = np.searchsorted(edges, cells).astype(float)  # missing values get the last bin
+        return _quantile_bins(cells)
     return np.unique(cells, return_inverse=True)[1]
+
+
+def _quantile_bins(cells: Floats) -> Ints:
+    edges = np.nanquantile(cells, np.linspace(0, 1, _BINS + 1), method="lower")
+    return np.searchsorted(edges, cells)  # missing values get the last bin
 
 
 def _strongest_interaction(
@@ -135,7 +141,7 @@ def _strongest_interaction(
 def compare_with_linear_model(state: GPState) -> str:
     """Compare leave-one-out errors with those of a linear model on the same rows."""
     rows = slice(len(state.left_out))
-    design = PlainTerms(state.features.columns).design(state.values[rows].copy())
+    design = linear_design(state.features, state.values[rows])
     design -= design.mean(axis=0)
     design /= np.where(np.ptp(design, axis=0) > 0, design.std(axis=0), 1)
     ridge = RidgeCV(np.logspace(-4, 4, 17), store_cv_results=True).fit(design, state.y[rows])

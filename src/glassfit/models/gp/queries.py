@@ -8,6 +8,7 @@ import numpy as np
 
 from glassfit.core.breakdown import Uncertainty
 from glassfit.models.gp.features import FeatureMap
+from glassfit.models.gp.level_errors import add_to_contribution_variances, add_to_output_variances
 from glassfit.models.gp.posterior import Posterior
 from glassfit.models.gp.prior import Hyperparameters, Inputs, Structure
 from glassfit.numerics.arrays import Floats, Ints
@@ -74,8 +75,10 @@ def output_moments(
     means = np.repeat(posterior.mean(inputs)[:, None], 2, axis=1)
     if uncertainty == "none":
         return Moments(means, None)
-    variance = posterior.variance(inputs)
-    return Moments(means, np.column_stack([variance, variance + posterior.noise(inputs)]))
+    variance, noise = add_to_output_variances(
+        process.features, posterior, values, inputs, posterior.variance(inputs)
+    )
+    return Moments(means, np.column_stack([variance, variance + noise]))
 
 
 def weight_moments(
@@ -84,7 +87,9 @@ def weight_moments(
     """Return these columns' weights, or the contribution for a category or missing value."""
     forms, parts = process.features.forms(values), process.features.parts(columns)
     spread = {"std": posterior.part_variances, "covariance": posterior.part_covariances}
-    return Moments(
-        posterior.part_means(forms, parts),
-        spread[uncertainty](forms, parts) if uncertainty in spread else None,
-    )
+    variances = spread[uncertainty](forms, parts) if uncertainty in spread else None
+    if variances is not None:
+        add_to_contribution_variances(
+            process.features, posterior, values, forms, columns, variances
+        )
+    return Moments(posterior.part_means(forms, parts), variances)

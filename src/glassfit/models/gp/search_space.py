@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from glassfit.errors import GlassfitError, counted, did_you_mean
-from glassfit.models.gp.features import CURVE, INTERCEPT, LINE, FeatureMap
+from glassfit.models.gp.features import CURVE, INTERCEPT, KINDS, LINE, FeatureMap
 from glassfit.models.gp.hyperparameter_search import SearchSpace
 from glassfit.models.gp.prior import Hyperparameters, Inputs, Structure
 from glassfit.numerics.arrays import Bools, Floats, Ints
@@ -31,9 +31,9 @@ def structure_of(features: FeatureMap, kernel: str, per_column: bool) -> Structu
     """
     in_kernel, local, shared = features.layouts
     lengthscale_of = _numbered(
-        2 * in_kernel.owner + in_kernel.kind if per_column else 0 * in_kernel.owner
+        KINDS * in_kernel.owner + in_kernel.kind if per_column else 0 * in_kernel.owner
     )
-    global_of = _numbered(np.where(shared.kind == CURVE, CURVE + shared.owner, shared.kind))
+    global_of = _numbered(shared.kind + KINDS * shared.owner * (shared.kind >= CURVE))
     return Structure(kernel, lengthscale_of, np.zeros_like(local.owner), global_of)
 
 

@@ -1,0 +1,187 @@
+"""The features that are learned with the target: cycles in dates, and large categories' effects.
+
+Both are estimated from what a quick ridge regression on the other columns leaves unexplained.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from glassfit.models.gp.cycle_search import find_cycles, possible_cycles
+from glassfit.models.gp.cycles import Cycle
+from glassfit.models.gp.features import FeatureMap
+from glassfit.models.gp.level_effects import (
+    BACKFITTING_PASSES,
+    FOLDS,
+    Grouping,
+    explained_by_levels,
+    fit_level_effects,
+    has_many_levels,
+    level_codes,
+    marked_with_folds,
+)
+from glassfit.numerics.arrays import Floats
+from glassfit.tables.columns import Categorical, Numeric
+from glassfit.tables.formulas.design import PlainTerms
+from glassfit.tables.schema import batches
+from glassfit.tables.target import Classes
+from glassfit.tables.training import Training
+
+_MOST_ROWS, _MOST_CELLS, _FEWEST_ROWS = 20_000, 5_000_000, 2_000
+_PENALTIES = np.geomspace(1e-6, 1e3, 37)
+_TAIL = 0.02
+
+
+def feature_width(training: Training, shrinks_levels: bool) -> int:
+    """Count a category once for each level, or if it is shrunk, once for each of its features."""
+    classes = len(training.target.labels) if isinstance(training.target, Classes) else 0
+    shrunk = classes if classes > 2 else 1
+    return sum(
+        1
+        if isinstance(column, Numeric)
+        else (shrunk if shrinks_levels and has_many_levels(column) else len(column.levels))
+        for column in training.table.schema.columns
+    )
+
+
+def with_target_features(
+    features: FeatureMap,
+    training: Training,
+    values: Floats,
+    y: Floats,
+    weights: Floats | None = None,
+) -> tuple[FeatureMap, Floats]:
+    """Add the cycles and the levels' effects, and return the rows to fit on with them.
+
+    The returned rows are marked with their folds, so the fit must use them in place of `values`.
+    With an exposure, `y` should be the rate, and the rows' `weights` should include the exposure.
+    """
+    used = features.in_kernel | features.weighted
+    large = used & np.array([has_many_levels(column) for column in features.columns])
+    dates = {
+        j: column
+        for j in features.numbers.tolist()
+        if isinstance(column := features.columns[j], Numeric)
+        and column.unit != "number"
+        and possible_cycles(values[~np.isnan(values[:, j]), j], column.unit)
+    }
+    if not (dates or large.any()):
+        return features, values
+    targets = _targets(y, isinstance(training.target, Classes))
+    weights = np.ones(len(y)) if weights is None else weights / weights.mean()
+    others = replace(features, in_kernel=used & ~large, weighted=used & ~large)
+
+    cycles: list[Cycle] = []
+    for j, column in dates.items():
+        ridge = _Ridge(replace(others, cycles=tuple(cycles)), values, weights)
+        sample = np.arange(0, len(y), len(y) // _MOST_ROWS + 1)
+        sample = sample[~np.isnan(values[sample, j])]
+        coefficients = ridge.fit(targets[ridge.rows])
+        coefficients[ridge.features.layouts[2].slice_of(j)] = 0
+        rest = targets[sample] - ridge.predict(values[sample], coefficients)
+        cycles += find_cycles(j, values[sample, j], column.unit, _zone(training, column), rest)
+    features, others = (replace(each, cycles=tuple(cycles)) for each in (features, others))
+    if not large.any():
+        return features, values
+
+    groupings = {
+        j: Grouping(level_codes(values[:, j]), len(category.levels), weights)
+        for j, category in enumerate(features.columns)
+        if large[j] and isinstance(category, Categorical)
+    }
+    rest = _without_other_columns(_Ridge(others, values, weights), groupings, values, targets)
+    folds = np.random.default_rng(0).permutation(len(y)) % FOLDS
+    values = values.copy()
+    values[:, large] = marked_with_folds(values[:, large], folds)
+    return replace(features, levels=fit_level_effects(groupings, rest, folds)), values
+
+
+def linear_design(features: FeatureMap, values: Floats) -> Floats:
+    """Return a linear model's design matrix, in which a large category has its levels' effects."""
+    plain = [
+        j for j, c in enumerate(features.columns) if not (features.levels and has_many_levels(c))
+    ]
+    blocks = [each(values[:, each.column]) for each in features.levels]
+    if plain:
+        blocks.append(
+            PlainTerms(tuple(features.columns[j] for j in plain)).design(values[:, plain])
+        )
+    return np.hstack(blocks)
+
+
+def _targets(y: Floats, are_classes: bool) -> Floats:
+    """Return standardised outputs: indicators of classes, or the target without wild values."""
+    if are_classes:
+        classes = np.unique(y)
+        targets = (y[:, None] == (classes if len(classes) > 2 else classes[-1:])).astype(float)
+    else:
+        low, high = np.quantile(y, [_TAIL, 1 - _TAIL])
+        targets = (np.clip(y, 2 * low - high, 2 * high - low) if low < high else y)[:, None]
+    targets = targets - targets[0]  # exactly zero if it is constant
+    targets -= targets.mean(axis=0)
+    return targets / (np.sqrt(np.mean(targets**2)) or 1)
+
+
+def _zone(training: Training, column: Numeric) -> str | None:
+    """Return the name of the column's time zone, unless it has none or that is UTC."""
+    series = training.table.frame[column.name]
+    zone = series.dt.tz if series.dtype.kind == "M" and column.unit == "zoned date" else None
+    name = getattr(zone, "key", None) or getattr(zone, "zone", None)  # zoneinfo or pytz
+    return None if name in ("UTC", "Etc/UTC") else name
+
+
+class _Ridge:
+    """Ridge regression on the global features of evenly spaced `rows`.
+
+    The penalty is chosen by generalised cross-validation.
+    """
+
+    def __init__(self, features: FeatureMap, values: Floats, weights: Floats) -> None:
+        self.features = features
+        self._at_once = max(_FEWEST_ROWS, _MOST_CELLS // len(features.layouts[2].owner))
+        self.rows = slice(None, None, (len(values) - 1) // min(_MOST_ROWS, self._at_once) + 1)
+        self._weights = weights[self.rows]
+        design = features.inputs(values[self.rows]).shared
+        self._centre = np.average(design, axis=0, weights=self._weights)
+        self.design = design - self._centre
+        self._left, self._sizes, self._right = np.linalg.svd(
+            np.sqrt(self._weights)[:, None] * self.design, full_matrices=False
+        )
+
+    def fit(self, targets: Floats) -> Floats:
+        """Return the coefficients for the targets of `rows`, with shape (features, outputs)."""
+        rows, mean = len(targets), np.average(targets, axis=0, weights=self._weights)
+        targets = np.sqrt(self._weights)[:, None] * (targets - mean)
+        along = self._left.T @ targets
+        totals = self._sizes**2 + rows * _PENALTIES[:, None]
+        kept = self._sizes**2 / totals
+        squares = np.sum(targets**2) - (kept * (2 - kept)) @ np.sum(along**2, axis=1)
+        # Counting each degree of freedom 1.4 times guards against fits that interpolate.
+        free = rows - 1 - 1.4 * kept.sum(axis=1)
+        scores = np.where(free > 0, squares / np.maximum(free, 1e-9) ** 2, np.inf)
+        best = len(scores) - 1 - scores[::-1].argmin()
+        return self._right.T @ ((self._sizes / totals[best])[:, None] * along)
+
+    def predict(self, values: Floats, coefficients: Floats) -> Floats:
+        """Return the fitted values of any rows, apart from the intercept."""
+        return np.vstack(
+            [
+                (self.features.inputs(values[rows]).shared - self._centre) @ coefficients
+                for rows in batches(max(1, len(values)), self._at_once)
+            ]
+        )
+
+
+def _without_other_columns(
+    ridge: _Ridge, groupings: dict[int, Grouping], values: Floats, targets: Floats
+) -> Floats:
+    """Subtract the effects of the other columns, estimated together with those of the levels.
+
+    Fitted alone, a column that differs between the levels would take part of their effects.
+    """
+    some, sample = [each.take(ridge.rows) for each in groupings.values()], targets[ridge.rows]
+    coefficients = ridge.fit(sample)
+    for _ in range(BACKFITTING_PASSES):
+        by_levels = explained_by_levels(some, sample - ridge.design @ coefficients)
+        coefficients = ridge.fit(sample - by_levels)
+    return targets - ridge.predict(values, coefficients)
