@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from glassfit.core.response import Response
 from glassfit.models.gp.cycle_search import find_cycles, possible_cycles
 from glassfit.models.gp.cycles import Cycle
 from glassfit.models.gp.features import FeatureMap
@@ -20,7 +21,8 @@ from glassfit.models.gp.level_effects import (
     level_codes,
     marked_with_folds,
 )
-from glassfit.numerics.arrays import Floats
+from glassfit.models.gp.transforms import fit_scales
+from glassfit.numerics.arrays import Bools, Floats
 from glassfit.tables.columns import Categorical, Numeric
 from glassfit.tables.formulas.design import PlainTerms
 from glassfit.tables.schema import batches
@@ -49,12 +51,12 @@ def with_target_features(
     training: Training,
     values: Floats,
     y: Floats,
-    weights: Floats | None = None,
+    response: Response | None = None,
 ) -> tuple[FeatureMap, Floats]:
     """Add the cycles and the levels' effects, and return the rows to fit on with them.
 
     The returned rows are marked with their folds, so the fit must use them in place of `values`.
-    With an exposure, `y` should be the rate, and the rows' `weights` should include the exposure.
+    `response` has the same rows' weights, exposure and groups, if the fit has them.
     """
     used = features.in_kernel | features.weighted
     large = used & np.array([has_many_levels(column) for column in features.columns])
@@ -67,8 +69,14 @@ def with_target_features(
     }
     if not (dates or large.any()):
         return features, values
-    targets = _targets(y, isinstance(training.target, Classes))
-    weights = np.ones(len(y)) if weights is None else weights / weights.mean()
+    weights, groups = np.ones(len(y)), np.arange(len(y))
+    if response is not None:
+        exposure = np.exp(response.offset - response.offset.max())
+        y, weights = y / exposure, response.weights * exposure
+        groups = groups if response.groups is None else response.groups
+    weights = weights / weights.mean()
+    scales = _target_scales(y, isinstance(training.target, Classes))
+    targets = scales[0]
     others = replace(features, in_kernel=used & ~large, weighted=used & ~large)
 
     cycles: list[Cycle] = []
@@ -89,8 +97,9 @@ def with_target_features(
         for j, category in enumerate(features.columns)
         if large[j] and isinstance(category, Categorical)
     }
-    rest = _without_other_columns(_Ridge(others, values, weights), groupings, values, targets)
-    folds = np.random.default_rng(0).permutation(len(y)) % FOLDS
+    # A group stays in one fold, because predictions are for new groups.
+    folds = (np.random.default_rng(0).permutation(groups.max() + 1) % FOLDS)[groups]
+    rest = _without_other_columns(_Ridge(others, values, weights), groupings, values, scales)
     values = values.copy()
     values[:, large] = marked_with_folds(values[:, large], folds)
     return replace(features, levels=fit_level_effects(groupings, rest, folds)), values
@@ -109,17 +118,29 @@ def linear_design(features: FeatureMap, values: Floats) -> Floats:
     return np.hstack(blocks)
 
 
-def _targets(y: Floats, are_classes: bool) -> Floats:
-    """Return standardised outputs: indicators of classes, or the target without wild values."""
+def _target_scales(y: Floats, are_classes: bool) -> list[Floats]:
+    """Return indicators of the classes, or the target without wild values, standardised.
+
+    A skewed target is also returned as a logarithm, since its effects may multiply.
+    """
     if are_classes:
         classes = np.unique(y)
-        targets = (y[:, None] == (classes if len(classes) > 2 else classes[-1:])).astype(float)
-    else:
-        low, high = np.quantile(y, [_TAIL, 1 - _TAIL])
-        targets = (np.clip(y, 2 * low - high, 2 * high - low) if low < high else y)[:, None]
-    targets = targets - targets[0]  # exactly zero if it is constant
-    targets -= targets.mean(axis=0)
-    return targets / (np.sqrt(np.mean(targets**2)) or 1)
+        return [_standardised(y[:, None] == (classes if len(classes) > 2 else classes[-1:]))]
+    low, middle, high = np.quantile(y, [_TAIL, 0.5, 1 - _TAIL])
+    offsets = y[:, None] - middle
+    if low == high:
+        return [_standardised(offsets)]
+    scales = fit_scales(offsets)
+    plain = np.clip(offsets, 2 * low - high - middle, 2 * high - low - middle)
+    return [
+        _standardised(each)
+        for each in [plain, scales.warped(offsets)][: 1 + scales.is_warped.item()]
+    ]
+
+
+def _standardised(targets: Floats | Bools) -> Floats:
+    centred = targets - targets.mean(axis=0)
+    return centred / (np.sqrt(np.mean(centred**2)) or 1)
 
 
 def _zone(training: Training, column: Numeric) -> str | None:
@@ -173,15 +194,21 @@ class _Ridge:
 
 
 def _without_other_columns(
-    ridge: _Ridge, groupings: dict[int, Grouping], values: Floats, targets: Floats
+    ridge: _Ridge, groupings: dict[int, Grouping], values: Floats, scales: list[Floats]
 ) -> Floats:
     """Subtract the effects of the other columns, estimated together with those of the levels.
 
-    Fitted alone, a column that differs between the levels would take part of their effects.
+    Fitted alone, a column that differs between the levels would take part of their effects. Of the
+    target's `scales`, the one on which the effects add up best is used.
     """
-    some, sample = [each.take(ridge.rows) for each in groupings.values()], targets[ridge.rows]
-    coefficients = ridge.fit(sample)
-    for _ in range(BACKFITTING_PASSES):
-        by_levels = explained_by_levels(some, sample - ridge.design @ coefficients)
-        coefficients = ridge.fit(sample - by_levels)
+    some, fits = [each.take(ridge.rows) for each in groupings.values()], []
+    for targets in scales:
+        sample = targets[ridge.rows]
+        coefficients = ridge.fit(sample)
+        for _ in range(BACKFITTING_PASSES):
+            rest = sample - ridge.design @ coefficients
+            by_levels = explained_by_levels(some, rest)
+            coefficients = ridge.fit(sample - by_levels)
+        fits.append((np.var(rest - by_levels), targets, coefficients))
+    _, targets, coefficients = min(fits, key=lambda fit: fit[0])
     return targets - ridge.predict(values, coefficients)
