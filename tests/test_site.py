@@ -51,7 +51,8 @@ def test_the_reference_has_a_page_for_each_released_name(reference):
 def test_see_also_becomes_a_list_of_links(reference):
     docstring = (
         "Summary.\n\nSee Also\n--------\nsave, glassfit.load : Write and\n    read.\n"
-        "Explanation.plot\nExplanation.base\npandas.read_csv : Another reader.\n\nExamples\n--------\n>>> 1\n1"
+        "Explanation.plot\nExplanation.base\n"
+        "pandas.read_csv : Another reader.\n\nExamples\n--------\n>>> 1\n1"
     )
     assert reference.SEE_ALSO.sub(reference.as_list, docstring) == (
         "Summary.\n\nSee Also\n--------\n"
