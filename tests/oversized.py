@@ -138,6 +138,8 @@ CASES = {
 def outcome(attempt):
     try:
         attempt()
+    except gf.GlassfitError as error:
+        return f"GlassfitError: {error}"
     except Exception as error:
         return f"{type(error).__name__}: {error}"
     return "accepted"
