@@ -30,7 +30,8 @@ def test_a_known_dispersion_is_not_counted_as_a_parameter():
         known_dispersion=True,
     )
     assert_allclose(
-        [found.aic, found.bic, found.df_residual], [oracle.aic, oracle.bic_llf, oracle.df_resid]
+        [found["aic"], found["bic"], found["df_residual"]],
+        [oracle.aic, oracle.bic_llf, oracle.df_resid],
     )
 
 
@@ -59,5 +60,5 @@ def test_sigma_needs_enough_degrees_of_freedom(parameters, fewest_df, sigma):
         log_likelihood=0.0,
         fewest_df=fewest_df,
     )
-    assert_allclose([found.sigma, found.r2], [sigma, 0.75])
-    assert np.isnan(found.adj_r2) == np.isnan(sigma)
+    assert_allclose([found["sigma"], found["r2"]], [sigma, 0.75])
+    assert np.isnan(found["adj_r2"]) == np.isnan(sigma)

@@ -13,7 +13,7 @@ from rich.cells import cell_len
 
 from glassfit.numerics.arrays import Floats
 from glassfit.tables.formatting import format_number, format_percent, shorten
-from glassfit.tables.remarks import Note as Note
+from glassfit.tables.training import Note as Note
 
 _CELL_WIDTH = 60
 

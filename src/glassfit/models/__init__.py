@@ -1,1 +1,1 @@
-"""One file a model, and the registry through which the layers above reach them."""
+"""A package for each family of models, and the registry through which other layers find them."""

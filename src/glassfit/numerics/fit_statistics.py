@@ -4,7 +4,6 @@
 model in a table of candidates.
 """
 
-from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
@@ -12,19 +11,6 @@ import numpy as np
 from glassfit.numerics.arrays import Floats
 
 Values = TypeVar("Values", float, Floats)
-
-
-@dataclass(frozen=True)
-class FitStatistics:
-    """What R's `summary`, `logLik`, `AIC` and `BIC` report. The names are keys of `statistics_`."""
-
-    sigma: float
-    r2: float
-    adj_r2: float
-    log_likelihood: float
-    aic: float
-    bic: float
-    df_residual: float
 
 
 def fit_statistics(
@@ -37,27 +23,33 @@ def fit_statistics(
     log_likelihood: float,
     known_dispersion: bool = False,
     fewest_df: float = 0.0,
-) -> FitStatistics:
+) -> dict[str, float]:
     """Compare a model that has `parameters` coefficients, its intercept included, with the null.
 
     For least squares, the two deviances are the residual and the total sum of squares. R² is NaN if
     the null deviance is zero. Sigma and adjusted R² are NaN unless the residual degrees of freedom
     are positive and at least `fewest_df`. AIC and BIC count an estimated dispersion (or residual
     variance) as one more parameter.
+
+    The keys are those of `statistics_`, in order. The overall test depends on the kind of model, so
+    `f` and `f_p_value` are NaN until the caller sets them.
     """
     df_residual = rows - parameters
     df = df_residual if df_residual > 0 and df_residual >= fewest_df else np.nan
     unexplained = deviance / (null_deviance or np.nan)
     aic, bic = information_criteria(log_likelihood, parameters + (not known_dispersion), rows)
-    return FitStatistics(
-        sigma=float(np.sqrt(deviance / df)),
-        r2=1 - unexplained,
-        adj_r2=adjusted_r2(unexplained, df, rows - null_parameters),
-        log_likelihood=float(log_likelihood),
-        aic=float(aic),
-        bic=float(bic),
-        df_residual=df_residual,
-    )
+    return {
+        "sigma": float(np.sqrt(deviance / df)),
+        "r2": 1 - unexplained,
+        "adj_r2": adjusted_r2(unexplained, df, rows - null_parameters),
+        "f": np.nan,
+        "f_p_value": np.nan,
+        "log_likelihood": float(log_likelihood),
+        "aic": float(aic),
+        "bic": float(bic),
+        "df_model": parameters - null_parameters,
+        "df_residual": df_residual,
+    }
 
 
 def gaussian_log_likelihood(rss: Values, rows: float, log_weight_sum: float = 0.0) -> Values:

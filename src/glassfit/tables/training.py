@@ -1,18 +1,39 @@
 """The input to a model's `_fit`: the validated rows, and a list for its notes and warnings."""
 
+import textwrap
 from dataclasses import dataclass, field
+from html import escape
 
 import numpy as np
 
 from glassfit.errors import GlassfitWarning, warn
 from glassfit.numerics.arrays import Floats
 from glassfit.tables.formatting import format_number
-from glassfit.tables.remarks import Note
 from glassfit.tables.schema import Table
 from glassfit.tables.size_limits import check_cells
 from glassfit.tables.target import Classes, Target
 
 _OUTLIER_STANDARD_DEVIATIONS = 20
+_LINE_WIDTH = 88
+
+
+@dataclass(frozen=True)
+class Note:
+    """A paragraph of a summary. With `caution`, it is a warning. A fit saves its own notes."""
+
+    saved_name = "Note"
+
+    text: str
+    caution: bool = False
+
+    def text_form(self) -> str:
+        """Return the block as plain text."""
+        return textwrap.fill(("Caution: " if self.caution else "") + self.text, _LINE_WIDTH)
+
+    def html_form(self) -> str:
+        """Return the block as HTML."""
+        lead = "<strong>Caution:</strong> " if self.caution else ""
+        return f"<p>{lead}{escape(self.text)}</p>"
 
 
 class Remarks:

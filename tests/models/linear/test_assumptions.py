@@ -44,10 +44,11 @@ def test_diagnostics_match_statsmodels(weighted, intercept):
 
     wider = sm.OLS(oracle.model.endog, np.column_stack([A, fitted**2, fitted**3]) * scale).fit()
     assert_allclose((reset.statistic, reset.p_value, reset.df), wider.compare_f_test(oracle))
-    assert_allclose(reset.partial_r2, 1 - wider.ssr / oracle.ssr)
+    assert_allclose(reset.effect_size, 1 - wider.ssr / oracle.ssr)
     koenker = diagnostic.het_breuschpagan(e, design(X))
     assert_allclose((variance.statistic, variance.p_value), koenker[:2])
-    assert_allclose(astuple(normality)[1:5], (*stats.shapiro(e), stats.skew(e), stats.kurtosis(e)))
+    shape = normality.statistic, normality.p_value, normality.skewness, normality.excess_kurtosis
+    assert_allclose(shape, (*stats.shapiro(e), stats.skew(e), stats.kurtosis(e)))
     assert_allclose(serial.statistic, stattools.durbin_watson(e))
 
 
@@ -69,15 +70,15 @@ def test_effect_sizes_find_their_population_values():
         return diagnose(column[:, None], y, rows=8192)[1]
 
     reset, variance, normality, serial = tests(x + noise)
-    assert max(reset.partial_r2, normality.qq_misfit) < 1e-3
-    assert max(variance.variance_spread, abs(serial.autocorrelation)) < 0.03
+    assert max(reset.effect_size, normality.effect_size) < 1e-3
+    assert max(variance.effect_size, abs(serial.effect_size)) < 0.03
     assert normality.method == "D'Agostino-Pearson"
     assert normality.p_value > 0.01
-    assert_allclose(tests(x + x**2 + noise)[0].partial_r2, 2 / 3, atol=0.02)
+    assert_allclose(tests(x + x**2 + noise)[0].effect_size, 2 / 3, atol=0.02)
     halves = tests(noise * np.sqrt(1 + 2 * (x > 0)), (x > 0) * 1.0)
-    assert_allclose(halves[1].variance_spread, 0.5, atol=0.03)
+    assert_allclose(halves[1].effect_size, 0.5, atol=0.03)
     assert_allclose(tests(x + rng.exponential(size=len(x)))[2].skewness, 2, atol=0.15)
-    assert_allclose(tests(x + noise + np.roll(noise, 1))[3].autocorrelation, 0.5, atol=0.02)
+    assert_allclose(tests(x + noise + np.roll(noise, 1))[3].effect_size, 0.5, atol=0.02)
 
 
 @pytest.mark.parametrize("rows", [1, 7, 64])

@@ -8,7 +8,12 @@ from glassfit.models.linear.covariance import (
     clustered_covariance,
     robust_covariance,
 )
-from glassfit.models.linear.inference import coefficient_table, ols_statistics, wald_test
+from glassfit.models.linear.inference import (
+    coefficient_table,
+    ols_statistics,
+    standard_errors,
+    wald_test,
+)
 from glassfit.numerics.least_squares.solution import fit_least_squares
 from glassfit.numerics.parts import Whole
 from tests.models.linear.selection.problems import chunked, design, problem
@@ -27,6 +32,11 @@ def estimate(kind, X, y, w=None, clusters=None, intercept=True):
     return fit, robust_covariance(fit, Whole(source), kind)
 
 
+def table_of(fit, covariance, level=0.95):
+    error = standard_errors(fit, covariance)
+    return coefficient_table(fit.coefficients, error, covariance.df, level)
+
+
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize("weighted", [True, False])
 @pytest.mark.parametrize("kind", KINDS)
@@ -37,9 +47,9 @@ def test_inference_matches_statsmodels(kind, weighted, intercept):
     oracle = sm.WLS(y, A, w if weighted else 1.0).fit(cov_type=kind, cov_kwds=options, use_t=True)
     fit, covariance = estimate(kind, X, y, w, intercept=intercept)
 
-    table = coefficient_table(fit, covariance, level=0.9)
+    table = table_of(fit, covariance, level=0.9)
     assert_allclose(
-        list(vars(table).values()),
+        table.T,
         [oracle.params, oracle.bse, oracle.tvalues, oracle.pvalues, *oracle.conf_int(0.1).T],
         rtol=1e-9,
     )
@@ -74,8 +84,8 @@ def test_zero_weights_aliases_and_a_far_origin_change_nothing(kind):
     awkward = estimate(kind, np.insert(X, 1, X[:, 0], axis=1) + 1e9, y, w, clusters)
     assert ols_statistics(*awkward) == pytest.approx(ols_statistics(*plain), rel=1e-9)
     for ours, expected in zip(
-        vars(coefficient_table(*awkward)).values(),
-        vars(coefficient_table(*plain)).values(),
+        table_of(*awkward).T.to_numpy(),
+        table_of(*plain).T.to_numpy(),
         strict=True,
     ):
         assert_allclose(ours[1:], np.insert(expected, 2, np.nan)[1:], rtol=1e-9)
@@ -86,7 +96,7 @@ def test_zero_weights_aliases_and_a_far_origin_change_nothing(kind):
 def test_an_exact_fit_has_no_inference(kind, n, slope):
     X, _, _ = problem(n=n)
     fit, covariance = estimate(kind, X, 0.1 + slope * X[:, 0])
-    table, statistics = coefficient_table(fit, covariance), ols_statistics(fit, covariance)
+    table, statistics = table_of(fit, covariance), ols_statistics(fit, covariance)
     assert np.isnan([table.std_error, table.p_value, table.lower]).all()
     assert np.isnan([statistics["f"], statistics["aic"], statistics["log_likelihood"]]).all()
     assert_allclose(statistics["r2"], 1 if slope and n > 1 else np.nan)
@@ -108,10 +118,10 @@ def test_a_row_of_leverage_one_gets_the_pooled_variance(kind):
     fit, covariance = estimate(kind, np.column_stack([X, np.arange(150) == 149]), y)
     assert covariance.n_pooled == 1
     assert_allclose(covariance.std(fit.centred(np.append(X[-1], 1)[None])), fit.sigma)
-    without = coefficient_table(*estimate(kind, X[:-1], y[:-1])).std_error
+    without = table_of(*estimate(kind, X[:-1], y[:-1])).std_error
     # These two have a factor in the number of rows.
     tolerance = 0.01 if kind in ("HC1", "cluster") else 1e-10
-    assert_allclose(coefficient_table(fit, covariance).std_error[:-1], without, rtol=tolerance)
+    assert_allclose(table_of(fit, covariance).std_error[:-1], without, rtol=tolerance)
 
 
 def test_what_the_clusters_cannot_measure_is_nan():
@@ -123,4 +133,4 @@ def test_what_the_clusters_cannot_measure_is_nan():
     means = estimate("cluster", np.eye(3)[thirds, 1:], y, clusters=thirds)
     one = estimate("cluster", X, y, clusters=0 * thirds)
     for unmeasured in (means, one):
-        assert np.isnan(coefficient_table(*unmeasured).p_value).all()
+        assert np.isnan(table_of(*unmeasured).p_value).all()

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from glassfit.models.linear.covariance import classical_covariance
-from glassfit.models.linear.inference import coefficient_table, ols_statistics
+from glassfit.models.linear.inference import ols_statistics, standard_errors
 from glassfit.numerics.least_squares.solution import fit_least_squares
 from glassfit.numerics.parts import Whole
 from tests.models.linear.selection.problems import (
@@ -35,7 +35,7 @@ def test_nist_certified_values(data_folder, name, rows):
     assert_allclose(ols_statistics(fit, covariance)["r2"], float(case["r_squared"]), rtol=tolerance)
     assert fit.exact == (float(case["residual_sd"]) == 0)
     if not fit.exact:
-        errors = coefficient_table(fit, covariance).std_error
+        errors = standard_errors(fit, covariance)
         assert_allclose(errors, np.array(case["std_errors"], float), rtol=10 * tolerance)
 
 
@@ -50,7 +50,7 @@ def test_ill_conditioned_fits_match_exact_arithmetic(degree, noise, weighted, in
     fit = fit_arrays(X, y, w, rows=25, intercept=intercept)
     coefficients, errors = solve_exactly(design(X, intercept), y, w)
     assert_allclose(fit.coefficients, coefficients, rtol=1e-13)
-    assert_allclose(coefficient_table(fit, classical_covariance(fit)).std_error, errors, rtol=1e-5)
+    assert_allclose(standard_errors(fit, classical_covariance(fit)), errors, rtol=1e-5)
 
 
 def test_a_large_ill_conditioned_fit_is_refined_around_an_aliased_column():

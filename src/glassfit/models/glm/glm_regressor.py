@@ -104,7 +104,7 @@ class GLMRegressor(Regressor[GLMRegressorState]):
     """
 
     _title = "Generalised linear model"
-    _traits = Traits(True, True, False, "counts, rates and skewed amounts, as multipliers")
+    _traits = Traits(True, True, False, "counts, rates and skewed targets, as multipliers")
     _method = (
         "A generalised linear model multiplies each term by a weight and adds the results, to give "
         "the mean or its logarithm. A column's contribution is how much its terms change that sum, "

@@ -8,10 +8,10 @@ import pandas as pd
 from scipy import special
 
 from glassfit.core.breakdown import Breakdown, Request
-from glassfit.core.explanation import interval_factor
 from glassfit.models.glm.maximum_likelihood import Predictor, undetermined
 from glassfit.models.linear.coefficients import Coefficients, linear_breakdown
 from glassfit.models.linear.fit_warnings import alias_notes
+from glassfit.models.linear.inference import coefficient_table
 from glassfit.numerics.arrays import Bools, Floats
 from glassfit.numerics.fit_statistics import fit_statistics
 from glassfit.numerics.least_squares.basis import Basis
@@ -56,7 +56,7 @@ class GoodnessOfFit:
             log_likelihood=self.log_likelihood,
             known_dispersion=self.known_dispersion,
         )
-        df_model = self.parameters - self.null_parameters
+        df_model, df_residual = fit["df_model"], fit["df_residual"]
         chi_squared = max(self.null_deviance - self.deviance, 0) / self.dispersion
         f = chi_squared / (df_model or np.nan)
         if self.known_dispersion:
@@ -67,16 +67,10 @@ class GoodnessOfFit:
             "deviance": self.deviance,
             "null_deviance": self.null_deviance,
             "dispersion": self.dispersion,
-            "sigma": fit.sigma,
-            "r2": fit.r2,
-            "adj_r2": fit.adj_r2,
+            **fit,
             "f": f,
             "f_p_value": float(p_value),
-            "log_likelihood": fit.log_likelihood,
-            "aic": fit.aic,
-            "bic": fit.bic,
-            "df_model": df_model,
-            "df_residual": int(fit.df_residual) if fit.df_residual % 1 == 0 else fit.df_residual,
+            "df_residual": int(df_residual) if df_residual % 1 == 0 else df_residual,
         }
 
 
@@ -116,18 +110,8 @@ class GLMState:
         predictor, uncentring = self.predictors.along(contrast), self._uncentring
         both = uncentring @ predictor.solution, predictor.std(uncentring)
         estimate, error = np.where(self.basis.kept, both, np.nan)
-        statistic, df = estimate / error, self.likelihood.df
-        tail = -np.abs(statistic)
-        half_width = interval_factor(self.level, df) * error
-        columns = {
-            "estimate": estimate,
-            "std_error": error,
-            "statistic": statistic,
-            "p_value": 2 * (special.ndtr(tail) if np.isinf(df) else special.stdtr(df, tail)),
-            "lower": estimate - half_width,
-            "upper": estimate + half_width,
-        }
-        return pd.DataFrame(columns, pd.Index(self.design.coefficient_names, name="term"))
+        table = coefficient_table(estimate, error, self.likelihood.df, self.level)
+        return table.set_axis(pd.Index(self.design.coefficient_names, name="term"))
 
     def coefficients(self, contrast: Floats) -> Coefficients:
         """Return a contrast's coefficients in the user's units."""

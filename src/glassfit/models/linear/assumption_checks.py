@@ -13,9 +13,10 @@ import pandas as pd
 from glassfit.core.summary import Block, Grid, Note
 from glassfit.errors import counted, listing
 from glassfit.models.linear import assumption_tests
+from glassfit.models.linear.assumption_tests import Outcome
 from glassfit.models.linear.coefficient_summary import group_name, number_cell, p_value_cell
 from glassfit.models.linear.influence import Influence
-from glassfit.numerics.least_squares.chunks import Source
+from glassfit.numerics.least_squares.qr import Source
 from glassfit.numerics.least_squares.solution import LeastSquares
 from glassfit.tables.formatting import format_number
 from glassfit.tables.formulas.design import Design
@@ -74,28 +75,28 @@ def run_checks(
     )
     return (
         _tested(
-            ("linearity", "RESET", reset.statistic, reset.p_value),
-            ("partial R²", reset.partial_r2, 0.02),
+            ("linearity", "RESET", reset),
+            ("partial R²", 0.02),
             "The residuals follow a curve. Add log(), poly() or an interaction with formula, "
             "transform the target, or fit GPXRegressor.",
         ),
         _tested(
-            ("normality", normal.method, normal.statistic, normal.p_value),
-            ("QQ misfit", normal.qq_misfit, 0.02),
+            ("normality", normal.method, normal),
+            ("QQ misfit", 0.02),
             f"The residuals have skewness {format_number(normal.skewness, 2)} and excess kurtosis "
             f"{format_number(normal.excess_kurtosis, 2)}. Prediction intervals may be "
             "inaccurate, and with few rows so may p-values. Look for outliers, or transform the "
             "target.",
         ),
         _tested(
-            ("constant variance", "Breusch-Pagan", variance.statistic, variance.p_value),
-            ("variance spread", variance.variance_spread, 0.3),
+            ("constant variance", "Breusch-Pagan", variance),
+            ("variance spread", 0.3),
             f"{robust} Prediction intervals assume a constant variance, so pass sample_weight "
             "or transform the target.",
         ),
         _tested(
-            ("independence", "Durbin-Watson", serial.statistic, serial.p_value),
-            ("autocorrelation", serial.autocorrelation, 0.1),
+            ("independence", "Durbin-Watson", serial),
+            ("autocorrelation", 0.1),
             f"Neighbouring rows have correlated residuals. {grouped} If the table is just "
             "sorted by the target, ignore this test.",
         ),
@@ -105,16 +106,14 @@ def run_checks(
     )
 
 
-def _tested(
-    test: tuple[str, str, float, float], effect: tuple[str, float, float], remedy: str
-) -> Check:
-    """Judge a test, (assumption, name, statistic, p), by its effect, (name, size, threshold)."""
-    p_value, (measure, size, limit) = test[-1], effect
-    if np.isnan(p_value):
-        return Check(*test, measure, size, "not tested", "")
-    if p_value >= SIGNIFICANCE:
-        return Check(*test, measure, size, "no sign", "")
-    return Check(*test, measure, size, "problem" if abs(size) >= limit else "slight", remedy)
+def _tested(test: tuple[str, str, Outcome], effect: tuple[str, float], remedy: str) -> Check:
+    """Judge a test, (assumption, name, outcome), by its effect, (name, threshold)."""
+    (assumption, name, found), (measure, limit) = test, effect
+    verdict: Verdict = "problem" if abs(found.effect_size) >= limit else "slight"
+    if not found.p_value < SIGNIFICANCE:
+        verdict, remedy = "not tested" if np.isnan(found.p_value) else "no sign", ""
+    numbers = found.statistic, found.p_value, measure, found.effect_size
+    return Check(assumption, name, *numbers, verdict, remedy)
 
 
 def _graded(size: float, slight: float, problem: float) -> Verdict:

@@ -11,11 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special, stats
 
-from glassfit.models.linear.influence import Influence, whiten
+from glassfit.models.linear.influence import Influence, whiten, with_rows
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.blas_threads import one_blas_thread
-from glassfit.numerics.least_squares.chunks import Chunk, Source, with_rows
-from glassfit.numerics.least_squares.qr import factor_source, lengths, triangularise
+from glassfit.numerics.least_squares.qr import Chunk, Source, factor_source, lengths, triangularise
 from glassfit.numerics.least_squares.solution import LeastSquares, solve_factor
 
 _SHAPIRO_LIMIT = 5000
@@ -24,58 +23,35 @@ _DERIVED = 1e-10
 
 
 @dataclass(frozen=True)
-class Reset:
-    """Ramsey's RESET. `partial_r2` is the share of residual variance that the powers explain."""
+class Outcome:
+    """The result of a test. `df` is set only by the tests that add terms to a regression."""
 
     statistic: float = np.nan
-    df: int = 0
     p_value: float = np.nan
-    partial_r2: float = np.nan
+    effect_size: float = np.nan
+    df: int = 0
 
 
 @dataclass(frozen=True)
-class BreuschPagan:
-    """Koenker's studentised version of the Breusch-Pagan χ² test.
-
-    `variance_spread` is the coefficient of variation, over the rows, of the residual variance that
-    the columns predict. It is 0.5 if half the rows have three times the variance of the others.
-    """
-
-    statistic: float = np.nan
-    df: int = 0
-    p_value: float = np.nan
-    variance_spread: float = np.nan
-
-
-@dataclass(frozen=True)
-class Normality:
-    """A test of normality. `qq_misfit` is 1 − r² of the normal quantile plot."""
+class Normality(Outcome):
+    """A test of normality. Its effect size is 1 − r² of the normal quantile plot."""
 
     method: str = "Shapiro-Wilk"
-    statistic: float = np.nan
-    p_value: float = np.nan
     skewness: float = np.nan
     excess_kurtosis: float = np.nan
-    qq_misfit: float = np.nan
 
 
-@dataclass(frozen=True)
-class DurbinWatson:
-    """The statistic, an approximate two-sided p-value, and the lag-1 autocorrelation."""
-
-    statistic: float = np.nan
-    p_value: float = np.nan
-    autocorrelation: float = np.nan
-
-
-def reset_test(fit: LeastSquares, source: Source) -> Reset:
+def reset_test(fit: LeastSquares, source: Source) -> Outcome:
     """Test whether the square and cube of the fitted values improve the fit, in one pass.
+
+    This is Ramsey's RESET. Its effect size is the share of residual variance that the powers
+    explain (partial R²).
 
     The powers are those of the fitted values minus the target's origin. Together with the model's
     own terms they span the same space as the raw powers, and they lose no digits to cancellation.
     """
     if fit.exact or fit.explained <= _DERIVED**2 * fit.rss:
-        return Reset()
+        return Outcome()
     scale = np.abs(fit.solution[int(fit.intercept) :]) @ fit.magnitude
 
     def extended() -> Iterator[Chunk]:
@@ -90,18 +66,23 @@ def reset_test(fit: LeastSquares, source: Source) -> Reset:
     wider = solve_factor(factor_source(extended), intercept=fit.intercept, precision=precision)
     df = wider.rank - fit.rank
     if df < 1 or wider.df_residual == 0:
-        return Reset()
+        return Outcome()
     statistic = wider.explained / df / (wider.rss / wider.df_residual) if wider.rss else np.inf
     p_value = float(stats.f.sf(statistic, df, wider.df_residual))
     share = wider.explained / (wider.explained + wider.rss)
-    return Reset(statistic, df, p_value, share)
+    return Outcome(statistic, p_value, share, df)
 
 
-def breusch_pagan_test(fit: LeastSquares, source: Source, rows: Influence) -> BreuschPagan:
-    """Regress the squared residuals on a constant and the columns, in one pass."""
+def breusch_pagan_test(fit: LeastSquares, source: Source, rows: Influence) -> Outcome:
+    """Regress the squared residuals on a constant and the columns, in one pass.
+
+    This is Koenker's studentised version of the Breusch-Pagan χ² test. Its effect size is the
+    coefficient of variation, over the rows, of the residual variance that the columns predict. That
+    is 0.5 if half the rows have three times the variance of the others.
+    """
     if fit.exact:
-        return BreuschPagan()
-    squares = rows.residuals**2 * (fit.n_rows / fit.rss)
+        return Outcome()
+    squares = rows.residual**2 * (fit.n_rows / fit.rss)
 
     def auxiliary() -> Iterator[Chunk]:
         for place, (X, _, weights) in with_rows(source):
@@ -113,10 +94,10 @@ def breusch_pagan_test(fit: LeastSquares, source: Source, rows: Influence) -> Br
     )
     df, total = trend.rank - 1, trend.explained + trend.rss
     if df == 0 or total == 0:
-        return BreuschPagan()
+        return Outcome()
     statistic = fit.n_rows * trend.explained / total
     variation = float(np.sqrt(trend.explained / fit.n_rows))
-    return BreuschPagan(statistic, df, float(stats.chi2.sf(statistic, df)), variation)
+    return Outcome(statistic, float(stats.chi2.sf(statistic, df)), variation, df)
 
 
 def normality_test(fit: LeastSquares, rows: Influence) -> Normality:
@@ -124,7 +105,7 @@ def normality_test(fit: LeastSquares, rows: Influence) -> Normality:
     n = fit.n_rows
     if fit.exact or n < 3:
         return Normality()
-    values = np.sort(rows.residuals)[:n] / fit.sigma  # rows of zero weight sort last
+    values = np.sort(rows.residual)[:n] / fit.sigma  # rows of zero weight sort last
     if values[-1] - values[0] < _DERIVED:
         return Normality()
     values = (values - values.mean()) / values.std()
@@ -137,7 +118,7 @@ def normality_test(fit: LeastSquares, rows: Influence) -> Normality:
         p_value=float(p_value),
         skewness=float(np.mean(squares * values)),
         excess_kurtosis=float(np.mean(squares * squares) - 3),
-        qq_misfit=float(1 - np.corrcoef(values, normal_quantiles(n))[0, 1] ** 2),
+        effect_size=float(1 - np.corrcoef(values, normal_quantiles(n))[0, 1] ** 2),
     )
 
 
@@ -146,16 +127,17 @@ def normal_quantiles(count: int) -> Floats:
     return special.ndtri((np.arange(count) + 0.625) / (count + 0.25))
 
 
-def durbin_watson_test(fit: LeastSquares, source: Source, rows: Influence) -> DurbinWatson:
+def durbin_watson_test(fit: LeastSquares, source: Source, rows: Influence) -> Outcome:
     """Test for correlation between successive residuals, in one pass.
 
     The statistic is e'Ae / e'e, with A = D'D for the differencing matrix D. Under independence its
     mean and variance follow from tr(MA) and tr((MA)²), where M = I − UU'. The p-value is from the
-    beta distribution on (0, 4) with those moments.
+    beta distribution on (0, 4) with those moments, and is two-sided. The effect size is the lag-1
+    autocorrelation.
     """
     if fit.exact or fit.df_residual < 2:
-        return DurbinWatson()
-    e = rows.residuals[~np.isnan(rows.residuals)] / fit.sigma
+        return Outcome()
+    e = rows.residual[~np.isnan(rows.residual)] / fit.sigma
     statistic = float(np.sum(np.diff(e) ** 2) / (e @ e))
     autocorrelation = float(e[1:] @ e[:-1] / (e @ e))
 
@@ -167,11 +149,11 @@ def durbin_watson_test(fit: LeastSquares, source: Source, rows: Influence) -> Du
     mean = trace / df
     variance = 2 * (trace_of_square - trace * mean) / (df * (df + 2))
     if variance < _DERIVED / n:  # the statistic has only one possible value for this design
-        return DurbinWatson(statistic, np.nan, autocorrelation)
+        return Outcome(statistic, np.nan, autocorrelation)
     concentration = mean * (4 - mean) / variance - 1
     null = stats.beta(concentration * mean / 4, concentration * (1 - mean / 4), scale=4)
     p_value = 2 * float(min(null.cdf(statistic), null.sf(statistic)))
-    return DurbinWatson(statistic, p_value, autocorrelation)
+    return Outcome(statistic, p_value, autocorrelation)
 
 
 def variance_inflation(fit: LeastSquares) -> Floats:

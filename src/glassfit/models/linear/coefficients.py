@@ -1,4 +1,4 @@
-"""The exact explanation of any model of the change intercept + Σ coefficient × term."""
+"""The exact explanation of any model of the form intercept + Σ coefficient × term."""
 
 from dataclasses import dataclass
 from typing import Any

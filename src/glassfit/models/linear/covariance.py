@@ -16,8 +16,7 @@ from scipy import sparse
 from glassfit.models.linear.influence import whiten
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.blas_threads import one_blas_thread
-from glassfit.numerics.least_squares.chunks import Source
-from glassfit.numerics.least_squares.qr import lengths, triangularise
+from glassfit.numerics.least_squares.qr import Source, lengths, triangularise
 from glassfit.numerics.least_squares.solution import LeastSquares
 from glassfit.numerics.parts import Parts
 

@@ -106,22 +106,18 @@ class Diagnosis(Summarised):
         blocks: list[Block] = [*check_blocks(checks, ["problem", "slight"])]
         columns = self.gvif.dropna().sort_values("per_term", ascending=False)[:_MOST_COLUMNS_SHOWN]
         rows = self.influence.dropna().nlargest(_MOST_ROWS_SHOWN, "cooks_distance")
-        for title, header, frame in (
-            (
-                "Largest variance inflation factors",
-                ("column", "GVIF", "terms", "per term"),
-                columns,
-            ),
-            (
-                "Most influential rows",
-                ("row", "fitted", "residual", "leverage", "studentised", "Cook's D"),
-                rows.drop(columns="standardised"),
-            ),
-        ):
-            if lines := [(str(key), *map(number_cell, rest)) for key, *rest in frame.itertuples()]:
-                blocks.append(Grid(title, header, tuple(lines)))
+        header: tuple[str, ...] = ("column", "GVIF", "terms", "per term")
+        blocks += _grid("Largest variance inflation factors", header, columns)
+        header = ("row", "fitted", "residual", "leverage", "studentised", "Cook's D")
+        blocks += _grid("Most influential rows", header, rows.drop(columns="standardised"))
         size = counted(len(self.influence), "row")
         return Summary(f"Checks of the linear model of {self._target}, on {size}", tuple(blocks))
+
+
+def _grid(title: str, header: tuple[str, ...], frame: pd.DataFrame) -> list[Grid]:
+    """Return a frame as a summary's table, or nothing if it has no rows."""
+    lines = tuple((str(key), *map(number_cell, rest)) for key, *rest in frame.itertuples())
+    return [Grid(title, header, lines)] if lines else []
 
 
 def diagnose_fit(state: LinearState, part: Part, target: str, training_rows: int) -> Diagnosis:
@@ -146,7 +142,6 @@ def _diagnose(
     rows = influence(fit, source)
     checks = run_checks(design, fit, source, rows, covariance)
     measures = pd.DataFrame(vars(rows), part.table.frame.index, copy=False)
-    measures = measures.rename(columns={"residuals": "residual"})
     measures["residual"] = part.y - rows.fitted  # in the target's units, not multiplied by √w
     inflation = variance_inflation(fit)[int(fit.intercept) :]
     return Diagnosis(

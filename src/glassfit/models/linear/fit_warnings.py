@@ -7,7 +7,7 @@ import numpy as np
 
 from glassfit.errors import counted, listing
 from glassfit.models.linear.covariance import Covariance
-from glassfit.models.linear.inference import coefficient_table
+from glassfit.models.linear.inference import standard_errors
 from glassfit.numerics.arrays import Floats
 from glassfit.numerics.least_squares.basis import Basis
 from glassfit.numerics.least_squares.solution import LeastSquares
@@ -91,7 +91,7 @@ def warn_of_covariance(
             "happens when a level occurs only once. Such rows are assumed to have the average "
             "residual variance, so standard errors that depend on them are not robust."
         )
-    unmeasured = fit.kept & np.isnan(coefficient_table(fit, covariance).std_error)
+    unmeasured = fit.kept & np.isnan(standard_errors(fit, covariance))
     if unmeasured.any() and not fit.exact:
         names = listing(compress(design.coefficient_names, unmeasured))
         training.caution(

@@ -1,9 +1,10 @@
 """Tests, intervals and fit statistics for least squares, in R's conventions."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, stats
+import pandas as pd
+from scipy import linalg, special, stats
 
 from glassfit.models.linear.covariance import Covariance
 from glassfit.numerics.arrays import Bools, Floats, Ints
@@ -18,20 +19,7 @@ from glassfit.numerics.least_squares.solution import LeastSquares
 _NEGLIGIBLE = 1e-8
 
 
-@dataclass(frozen=True)
-class CoefficientTable:
-    """The columns of `coefficients_`, with one entry for each term. An aliased term has NaN."""
-
-    estimate: Floats
-    std_error: Floats
-    statistic: Floats
-    p_value: Floats
-    lower: Floats
-    upper: Floats
-
-
-@dataclass(frozen=True)
-class FTest:
+class FTest(NamedTuple):
     """An F statistic on (df, df_residual) degrees of freedom; NaN if there is nothing to test."""
 
     statistic: float
@@ -40,20 +28,29 @@ class FTest:
     p_value: float
 
 
-def coefficient_table(
-    fit: LeastSquares, covariance: Covariance, level: float = 0.95
-) -> CoefficientTable:
-    """Return each coefficient's t test against zero and its confidence interval."""
+def standard_errors(fit: LeastSquares, covariance: Covariance) -> Floats:
+    """Return each coefficient's standard error, or NaN where it cannot be estimated."""
     error = lengths(fit.uncentre(covariance.root).T)
     classical = fit.sigma * lengths(fit.uncentre(fit.root).T)
-    error[~(error > _NEGLIGIBLE * classical)] = np.nan
-    estimate = fit.coefficients
-    statistic = estimate / error
-    p_value = 2 * stats.t.sf(np.abs(statistic), covariance.df)
-    margin = critical_t(level, covariance.df) * error
-    return CoefficientTable(
-        estimate, error, statistic, p_value, estimate - margin, estimate + margin
-    )
+    return np.where(error > _NEGLIGIBLE * classical, error, np.nan)
+
+
+def coefficient_table(estimate: Floats, error: Floats, df: float, level: float) -> pd.DataFrame:
+    """Return `coefficients_` without its index: each term's test against zero, and its interval.
+
+    These are t tests, or z tests if `df` is infinite.
+    """
+    statistic, half_width = estimate / error, critical_t(level, df) * error
+    tail = -np.abs(statistic)
+    columns = {
+        "estimate": estimate,
+        "std_error": error,
+        "statistic": statistic,
+        "p_value": 2 * (special.ndtr(tail) if np.isinf(df) else special.stdtr(df, tail)),
+        "lower": estimate - half_width,
+        "upper": estimate + half_width,
+    }
+    return pd.DataFrame(columns)
 
 
 def wald_test(fit: LeastSquares, covariance: Covariance, terms: Ints) -> FTest:
@@ -109,15 +106,5 @@ def ols_statistics(fit: LeastSquares, covariance: Covariance) -> dict[str, float
         null_deviance=total,
         log_likelihood=gaussian_log_likelihood(rss, fit.n_rows, fit.log_weight_sum),
     )
-    return {
-        "sigma": found.sigma,
-        "r2": fit.explained / (total or np.nan),  # 1 − rss / total loses the digits of a tiny R²
-        "adj_r2": found.adj_r2,
-        "f": overall.statistic,
-        "f_p_value": overall.p_value,
-        "log_likelihood": found.log_likelihood,
-        "aic": found.aic,
-        "bic": found.bic,
-        "df_model": overall.df,
-        "df_residual": found.df_residual,
-    }
+    r2 = fit.explained / (total or np.nan)  # 1 − rss / total loses the digits of a tiny R²
+    return found | {"r2": r2, "f": overall.statistic, "f_p_value": overall.p_value}

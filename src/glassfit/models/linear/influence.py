@@ -7,9 +7,8 @@ import numpy as np
 
 from glassfit.numerics.arrays import Bools, Floats
 from glassfit.numerics.blas_threads import one_blas_thread
-from glassfit.numerics.least_squares.chunks import Source, with_rows
 from glassfit.numerics.least_squares.precision import EPS
-from glassfit.numerics.least_squares.qr import lengths
+from glassfit.numerics.least_squares.qr import Chunk, Source, lengths
 from glassfit.numerics.least_squares.solution import LeastSquares
 
 
@@ -42,16 +41,26 @@ class WhitenedChunk:
 class Influence:
     """Influence measures as R defines them, with one entry for each row (NaN if its weight is 0).
 
-    `residuals` are multiplied by √w. The standardised and studentised residuals and Cook's distance
+    `residual` is multiplied by √w. The standardised and studentised residuals and Cook's distance
     are NaN for a row of leverage 1 and for an exact fit.
     """
 
     fitted: Floats
-    residuals: Floats
+    residual: Floats
     leverage: Floats
     standardised: Floats
     studentised: Floats
     cooks_distance: Floats
+
+
+def with_rows(source: Source) -> Iterator[tuple[slice, Chunk]]:
+    """Yield each non-empty chunk with the slice that locates it among all the rows."""
+    start = 0
+    for chunk in source():
+        rows = slice(start, start + len(chunk[1]))
+        if rows.stop > start:
+            yield rows, chunk
+        start = rows.stop
 
 
 def whiten(fit: LeastSquares, source: Source) -> Iterator[WhitenedChunk]:

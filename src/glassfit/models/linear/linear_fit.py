@@ -1,6 +1,6 @@
 """Fit a linear regression with its covariance and assumption checks, and hold the result."""
 
-from dataclasses import asdict, astuple, dataclass
+from dataclasses import dataclass
 from functools import cached_property, partial
 
 import pandas as pd
@@ -11,7 +11,7 @@ from glassfit.models.linear.assumption_checks import Check, run_checks
 from glassfit.models.linear.clustered_errors import check_clusters, covariance_by_cluster
 from glassfit.models.linear.coefficients import Coefficients
 from glassfit.models.linear.covariance import Covariance, classical_covariance, robust_covariance
-from glassfit.models.linear.inference import coefficient_table, wald_test
+from glassfit.models.linear.inference import FTest, coefficient_table, standard_errors, wald_test
 from glassfit.models.linear.influence import influence
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.least_squares.solution import LeastSquares
@@ -59,17 +59,15 @@ class LinearState:
 
     def table(self) -> pd.DataFrame:
         """Return the estimate, test and interval of each coefficient."""
-        table = coefficient_table(self.fit, self.covariance, self.level)
-        return pd.DataFrame(asdict(table), pd.Index(self.design.coefficient_names, name="term"))
+        error = standard_errors(self.fit, self.covariance)
+        table = coefficient_table(self.fit.coefficients, error, self.test_df, self.level)
+        return table.set_axis(pd.Index(self.design.coefficient_names, name="term"))
 
     def joint_tests(self, groups: dict[str, Ints]) -> pd.DataFrame:
         """Return an F test for each named group of positions in the design."""
         first = int(self.design.intercept)
-        return pd.DataFrame(
-            [astuple(wald_test(self.fit, self.covariance, t + first)) for t in groups.values()],
-            index=pd.Index(list(groups), name="column"),
-            columns=["statistic", "df", "df_residual", "p_value"],
-        )
+        tests = [wald_test(self.fit, self.covariance, terms + first) for terms in groups.values()]
+        return pd.DataFrame(tests, pd.Index(list(groups), name="column"), FTest._fields)
 
 
 def fit_linear(

@@ -1,14 +1,21 @@
 """The R of a QR decomposition, computed from chunks of rows and merged in any order."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
 from glassfit.numerics.arrays import Bools, Floats
 from glassfit.numerics.blas_threads import one_blas_thread
-from glassfit.numerics.least_squares.chunks import Source
 from glassfit.numerics.least_squares.precision import Digits, merge_digits, read_digits
+
+Chunk: TypeAlias = tuple[Floats, Floats, Floats | None]
+"""Finite columns (m, p) without the intercept, the target (m,), and precision weights or None."""
+
+Source: TypeAlias = Callable[[], Iterable[Chunk]]
+"""A function that returns the same chunks in the same order at every call. They are read-only."""
 
 # The largest condition number for the Cholesky method. It then loses four of sixteen digits.
 _GRAM_CONDITION = 1e4

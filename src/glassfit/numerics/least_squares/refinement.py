@@ -12,8 +12,8 @@ import numpy as np
 
 from glassfit.numerics.arrays import Floats
 from glassfit.numerics.blas_threads import one_blas_thread
-from glassfit.numerics.least_squares.chunks import Chunk, Source
 from glassfit.numerics.least_squares.compensated import Pair, add, dot, two_product, two_sum
+from glassfit.numerics.least_squares.qr import Chunk, Source
 from glassfit.numerics.parts import Parts
 
 _MAX_PASSES = 6

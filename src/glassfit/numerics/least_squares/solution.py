@@ -8,10 +8,10 @@ from glassfit.numerics.arrays import Floats
 from glassfit.numerics.blas_threads import one_blas_thread
 from glassfit.numerics.least_squares.aliasing import drop_aliased
 from glassfit.numerics.least_squares.basis import Basis
-from glassfit.numerics.least_squares.chunks import Source
 from glassfit.numerics.least_squares.precision import EPS, relative_rounding
 from glassfit.numerics.least_squares.qr import (
     QRFactor,
+    Source,
     factor_source,
     lengths,
     merge_factors,

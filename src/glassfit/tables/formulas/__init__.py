@@ -3,5 +3,4 @@
 `parsing` reads the formula, and `arithmetic` compiles expressions such as `log(a / b)`. `binding`
 then fixes the terms for the training rows. The result is a `design.Design`, whose terms are
 products of the `factors`. `design` also builds the matrix of a model that has no formula.
-`rounding` estimates each term's rounding error, which is needed to find aliased terms.
 """

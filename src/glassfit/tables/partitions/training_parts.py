@@ -8,10 +8,9 @@ import numpy as np
 
 from glassfit.numerics.arrays import Bools, Floats
 from glassfit.numerics.parts import Parts, Whole
-from glassfit.tables.remarks import Note
 from glassfit.tables.schema import Schema, Table
 from glassfit.tables.target import Target
-from glassfit.tables.training import Remarks, Training
+from glassfit.tables.training import Note, Remarks, Training
 
 
 @dataclass(frozen=True)

@@ -149,7 +149,7 @@ class BranchAndBound:
         return weight == 1
 
     def _search_all(self, nodes: _Nodes, depth: int) -> None:
-        """BranchAndBound the whole tree below these nodes, depth first and in batches."""
+        """Search the whole tree below these nodes, depth first and in batches."""
         nodes = self._branch(nodes, depth)
         if depth + 1 < len(self.order):
             nodes = self._prune(nodes, depth + 1)

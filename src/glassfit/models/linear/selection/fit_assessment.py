@@ -1,6 +1,6 @@
 """The step after every fit: its uncertainty, its statistics, and warnings about its reliability."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -92,9 +92,8 @@ def statistics(assessment: Assessment, rows: int, model_df: float) -> dict[str, 
         log_likelihood=gaussian_log_likelihood(np.nan if exact else assessment.rss, rows),
         fewest_df=1,
     )
-    # `f` stays NaN, in the same position as in the statistics of `LinearRegression`.
-    first = dict.fromkeys(("sigma", "r2", "adj_r2", "f"), np.nan)
-    return first | asdict(result) | {"cv_rmse": assessment.uncertainty.errors.rms}
+    del result["f_p_value"], result["df_model"]  # there is no valid test after selection
+    return result | {"cv_rmse": assessment.uncertainty.errors.rms}
 
 
 def _warn(table: Prepared, uncertainty: Uncertainty) -> None:
