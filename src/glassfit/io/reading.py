@@ -22,7 +22,7 @@ from glassfit.io.tables.names import name_columns
 from glassfit.io.tables.parquet import read_parquet
 from glassfit.io.tables.read_options import Options
 from glassfit.io.tables.read_state import ReadState
-from glassfit.io.tables.totals import add_to_totals, drop_totals, remark_on_totals
+from glassfit.io.tables.totals import add_to_totals, drop_totals, remarks_on_totals
 from glassfit.io.tables.workbooks import read_workbook
 
 Source = str | os.PathLike[str] | IO[bytes] | IO[str]
@@ -186,7 +186,7 @@ def _to_frame(grid: Grid, state: ReadState) -> pd.DataFrame:
     if not set(state.needed or ()) <= set(grid.names):
         state.needed = None  # a model may still match the columns by their order
     table = pd.DataFrame(convert_columns(grid, state), copy=False)
-    remark_on_totals(table, grid, state.rows, state.totals, state.remarks)
+    state.remarks += remarks_on_totals(table, grid, state.rows, state.totals)
     if not grid.is_last:
         add_to_totals(table, state.totals)
     return table

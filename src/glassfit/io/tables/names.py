@@ -11,26 +11,23 @@ from glassfit.io.tables.read_state import ReadState
 
 def name_columns(grid: Grid, state: ReadState) -> Grid:
     """Name the unnamed columns, or leave them out if they are empty or only count the rows."""
-    options, remarks = state.options, state.remarks
+    options, remarks, has_header = state.options, state.remarks, state.options.header is not False
     kept: dict[str, Cells] = {}
     for position, (name, cells) in enumerate(zip(grid.names, grid.columns, strict=True), 1):
         if not name:
             name = f"column_{position}"
             is_last = position == len(grid.names)
             if not options.kind_of(name):
-                is_empty = (options.header is not False or is_last) and _is_empty(cells)
-                may_count = options.header is not False and position == 1
-                is_count = may_count and _counts_rows(cells, state.rows)
-                if is_empty and state.decided["role"].get(name) == "data":
-                    is_empty = False
-                state.decide(
-                    "role", name, "empty" if is_empty else "row count" if is_count else "data"
-                )
+                was_data = state.decided["role"].get(name) == "data"
+                is_empty = (has_header or is_last) and not was_data and _is_empty(cells)
+                is_count = has_header and position == 1 and _counts_rows(cells, state.rows)
+                role = "empty" if is_empty else "row count" if is_count else "data"
+                state.decide("role", name, role)
                 if is_count:
                     remarks.append("Left out the first column: it has no name and counts the rows.")
                 if is_empty or is_count:
                     continue
-            if options.header is not False:
+            if has_header:
                 remarks.append(f"Column {position} has no name, so it is called {name!r}.")
         if name in kept:
             name = _rename_duplicate(name, position, [*kept, *grid.names], state)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from glassfit.errors import GlassfitError
 from glassfit.io.tables.cells import Grid
 from glassfit.io.tables.read_options import Options
-from glassfit.io.tables.totals import RunningTotal
+from glassfit.io.tables.totals import RunningTotal, Totals
 
 _AS_TEXT = "Pass types={{{name!r}: 'text'}} to read its cells as they are written"
 # For each aspect of a column that must not change: the option that sets it, and the remedy.
@@ -43,7 +43,7 @@ class ReadState:
     # The columns that are not needed and have been text. They stay text.
     text_columns: set[str] = field(default_factory=set)
     # By column: the totals of its numbers, its first distinct cells, and the counts of its levels.
-    totals: dict[str, RunningTotal] = field(default_factory=dict)
+    totals: Totals = field(default_factory=lambda: defaultdict(RunningTotal))
     first_cells: dict[str, list[str]] = field(default_factory=dict)
     level_counts: dict[str, Counter[str] | None] = field(default_factory=dict)
     # By aspect and column: what the column's own cells prove, and how it has been read.

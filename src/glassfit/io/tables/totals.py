@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections import defaultdict
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -54,22 +54,24 @@ class RunningTotal(NamedTuple):
         return self.low < self.high and _is_near(written, self.total / self.finite)
 
 
-def add_to_totals(table: pd.DataFrame, totals: dict[str, RunningTotal]) -> None:
+Totals = defaultdict[str, RunningTotal]
+"""The running total of each column in the earlier chunks."""
+
+
+def add_to_totals(table: pd.DataFrame, totals: Totals) -> None:
     """Add the numbers of a chunk, so that a row of totals in a later chunk can be checked."""
     for name in table.select_dtypes("number"):
-        totals[str(name)] = totals.get(str(name), RunningTotal()).plus(table[name].to_numpy(float))
+        totals[str(name)] = totals[str(name)].plus(table[name].to_numpy(float))
 
 
-def drop_totals(grid: Grid, totals: Mapping[str, RunningTotal], remarks: list[str]) -> Grid:
+def drop_totals(grid: Grid, totals: Totals, remarks: list[str]) -> Grid:
     """Leave out the last rows if they are labelled as totals or averages, and really are.
 
     A row is one if its arithmetic agrees, or if its label is in a column of numbers.
     """
     count = end = len(grid.lines)
     labels = {}
-    earlier = [
-        totals.get(name or f"column_{at}", RunningTotal()) for at, name in enumerate(grid.names, 1)
-    ]
+    earlier = [totals[name or f"column_{at}"] for at, name in enumerate(grid.names, 1)]
     for row in range(count - 1, max(count - 1 - _MAX_SUMMARY_ROWS, 1), -1):
         cells = [_text(column[row]) for column in grid.columns]
         at = next((at for at, cell in enumerate(cells) if _SUMMARY.fullmatch(cell)), None)
@@ -87,18 +89,12 @@ def drop_totals(grid: Grid, totals: Mapping[str, RunningTotal], remarks: list[st
     return replace(grid, columns=[column[:end] for column in grid.columns], lines=grid.lines[:end])
 
 
-def remark_on_totals(
-    table: pd.DataFrame,
-    grid: Grid,
-    before: int,
-    totals: Mapping[str, RunningTotal],
-    remarks: list[str],
-) -> None:
+def remarks_on_totals(table: pd.DataFrame, grid: Grid, before: int, totals: Totals) -> list[str]:
     """Remark on a kept row that may hold totals. `before` counts the rows of earlier chunks."""
 
     def ends_in_total(name: str) -> bool:
         values = numeric[name].to_numpy(float)
-        return totals.get(name, RunningTotal()).plus(values[:-1]).has_total(values[-1])
+        return totals[name].plus(values[:-1]).has_total(values[-1])
 
     first = table.iloc[:, 0]
     if pd.api.types.is_string_dtype(first.dtype):
@@ -115,9 +111,9 @@ def remark_on_totals(
     elif len(nonzero) > 1 and all(map(ends_in_total, nonzero)):
         row = len(table) - 1
     else:
-        return
+        return []
     where = f"{grid.place.capitalize()} {grid.lines[row]}"
-    remarks.append(f"{where} may hold totals, but was read as data. Remove it if it does.")
+    return [f"{where} may hold totals, but was read as data. Remove it if it does."]
 
 
 def _text(cell: object) -> str:

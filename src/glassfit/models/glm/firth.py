@@ -4,6 +4,7 @@ I is the information. The maximum is always finite, even when the classes are se
 """
 
 import operator
+from functools import partial
 
 import numpy as np
 from scipy.linalg import lapack
@@ -29,12 +30,8 @@ def fit_firth(likelihood: Multinomial, sources: Parts[RowSource], start: Floats)
         if failed:
             return Quadratic(np.inf, score, information)
         root = invert_triangle(triangle)
-        covariance = root @ root.T
-        score = score + irls.fold_rows(
-            sources,
-            lambda rows: _penalty_score(likelihood, parameters, covariance, rows),
-            operator.add,
-        )
+        of_penalty = partial(_penalty_score, likelihood, parameters, root @ root.T)
+        score = score + irls.fold_rows(sources, of_penalty, operator.add)
         return Quadratic(loss - np.log(triangle.diagonal()).sum(), score, information)
 
     first = Iterate(start, objective(start))

@@ -6,6 +6,7 @@ likelihood allows, whatever the columns' units, and its Cholesky factor is accur
 
 import operator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -121,7 +122,8 @@ def fit_maximum_likelihood(
     information = at.quadratic.information
     if isinstance(likelihood, Tweedie) and likelihood.power != 1:
         # By convention, standard errors come from the expected information and not the observed.
-        information = _expected_information(likelihood, sources, at.parameters)
+        expected = partial(_expected_information, likelihood, at.parameters)
+        information = irls.fold_rows(sources, expected, operator.add)
     root = fixed @ irls.inverse_root(fixed.T @ information @ fixed) if fixed.size else fixed
     parameters, converged = at.parameters, at.converged
     if free.size:
@@ -176,11 +178,6 @@ class _Newton(NamedTuple):
         return Iterate(parameters, objective(parameters), best.converged)
 
 
-def _expected_information(
-    likelihood: Tweedie, sources: Parts[RowSource], parameters: Floats
-) -> Floats:
-    def work(rows: Rows) -> Floats:
-        mean = likelihood.mean(irls.linear_predictor(likelihood, parameters, rows))
-        return irls.gram(rows.terms, rows.weights * mean ** (2 - likelihood.power))
-
-    return irls.fold_rows(sources, work, operator.add)
+def _expected_information(likelihood: Tweedie, parameters: Floats, rows: Rows) -> Floats:
+    mean = likelihood.mean(irls.linear_predictor(likelihood, parameters, rows))
+    return irls.gram(rows.terms, rows.weights * mean ** (2 - likelihood.power))

@@ -20,7 +20,6 @@ from glassfit.models.linear.linear_fit import LinearState
 from glassfit.models.linear.ols_fit import chunks_of, solve
 from glassfit.numerics.least_squares.solution import LeastSquares
 from glassfit.numerics.parts import Whole
-from glassfit.tables.formulas.design import Design
 from glassfit.tables.partitions.training_parts import Part
 
 if TYPE_CHECKING:
@@ -127,7 +126,7 @@ def diagnose_fit(state: LinearState, part: Part, target: str, training_rows: int
     if len(part.y) >= state.fit.n_rows and not any(state.design.undefined(part.table)):
         fit, moments = solve(state.design, Whole(part))
         if state.moments.match(moments):
-            return _diagnose(state.design, fit, part, state.covariance_kind, target)
+            return _diagnose(state, fit, part, target)
     raise GlassfitError(
         f"diagnose needs the {counted(training_rows, 'row')} that the model was fitted on, with "
         f"the same target and weights, and these {len(part.y):,} differ. With new rows, use "
@@ -135,12 +134,10 @@ def diagnose_fit(state: LinearState, part: Part, target: str, training_rows: int
     )
 
 
-def _diagnose(
-    design: Design, fit: LeastSquares, part: Part, covariance: str, target: str
-) -> Diagnosis:
-    source = chunks_of(design, part)
+def _diagnose(state: LinearState, fit: LeastSquares, part: Part, target: str) -> Diagnosis:
+    design, source = state.design, chunks_of(state.design, part)
     rows = influence(fit, source)
-    checks = run_checks(design, fit, source, rows, covariance)
+    checks = run_checks(design, fit, source, rows, state.covariance_kind)
     measures = pd.DataFrame(vars(rows), part.table.frame.index, copy=False)
     measures["residual"] = part.y - rows.fitted  # in the target's units, not multiplied by √w
     inflation = variance_inflation(fit)[int(fit.intercept) :]

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -57,6 +57,7 @@ class RegularisedRegressor(Regressor[State]):
         "may still matter."
     )
     _takes_any_reference = True
+    _selects: ClassVar[bool] = False
 
     @abstractmethod
     def _model_df(self) -> float:
@@ -65,10 +66,6 @@ class RegularisedRegressor(Regressor[State]):
     @abstractmethod
     def _tuning_summary(self) -> tuple[str, list[Block]]:
         """Return a sentence on how the model was tuned, and the tables and plots that show it."""
-
-    def _term_frequency(self) -> Floats | None:
-        """Return the selection frequency of each term's column, if the model selects columns."""
-        return None
 
     @property
     def coef_(self) -> Floats:
@@ -157,19 +154,20 @@ class RegularisedRegressor(Regressor[State]):
         return resampling.predict(fit, uncertainty, X), *interval(fit, uncertainty, X, level)
 
     def _blocks(self) -> list[Block]:
-        assessment, frequency = self._state.assessment, self._term_frequency()
+        assessment, target = self._state.assessment, self._fitted.target.name
         tuning, tuning_blocks = self._tuning_summary()
-        target = self._fitted.target.name
         return [
             *summary.fit_blocks(tuning, self.statistics_, self._model_df()),
-            *summary.coefficient_blocks(assessment, self.coefficients_, frequency, target),
+            *summary.coefficient_blocks(assessment, self.coefficients_, self._selects, target),
             *tuning_blocks,
-            *summary.method_notes(assessment, frequency is not None),
+            *summary.method_notes(assessment, self._selects),
         ]
 
 
 class SparseRegressor(RegularisedRegressor[State]):
     """A regularised linear model that leaves some columns out completely."""
+
+    _selects = True
 
     @property
     def selected_(self) -> list[Name]:
@@ -184,7 +182,3 @@ class SparseRegressor(RegularisedRegressor[State]):
         # A categorical column with one level has no terms. If it is last, it has no entry yet.
         shares = np.pad(shares, (0, len(names) - len(shares)))
         return pd.Series(shares, names, name="selection_frequency")
-
-    def _term_frequency(self) -> Floats:
-        assessment = self._state.assessment
-        return assessment.uncertainty.frequency[assessment.terms.groups]

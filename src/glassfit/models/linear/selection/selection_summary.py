@@ -32,26 +32,26 @@ def fit_blocks(tuning: str, statistics: dict[str, float], model_df: float) -> li
 
 
 def coefficient_blocks(
-    assessment: Assessment, coefficients: pd.DataFrame, frequency: Floats | None, target: str
+    assessment: Assessment, coefficients: pd.DataFrame, selects: bool, target: str
 ) -> list[Block]:
     """Return a table of the coefficients in the user's units, and a plot on a common scale."""
-    names, slopes = assessment.terms.names, assessment.terms.slopes
+    names, refits = assessment.terms.names, assessment.uncertainty
     cells = coefficients[["estimate", "lower", "upper"]]
     # A number changes by one standard deviation, and an indicator changes from 0 to 1.
-    steps = np.where(np.isin(np.arange(len(names)), slopes), assessment.deviations, 1.0)
-    effects = cells.to_numpy()[1:] * steps[:, None]
-    stability = assessment.uncertainty.agreement if frequency is None else frequency
+    numeric = np.isin(np.arange(len(names)), assessment.terms.slopes)
+    effects = cells.to_numpy()[1:] * np.where(numeric, assessment.deviations, 1.0)[:, None]
+    stability = refits.frequency[assessment.terms.groups] if selects else refits.agreement
     ranked = np.lexsort((-stability, -np.abs(effects[:, 0])))
     listed = np.arange(len(names))
     if len(names) > _MAX_LISTED:
-        ever_used = (effects[:, 0] != 0) | (frequency is not None and frequency > 0)
+        ever_used = (effects[:, 0] != 0) | (selects and stability > 0)
         ranked = ranked[ever_used[ranked]]
         listed = ranked[:_MAX_LISTED]
     plotted = ranked[assessment.estimated[ranked]][:_MAX_PLOTTED]
 
     shares = pd.Series(np.append(np.nan, assessment.mask_redundant(stability)))
     cells = cells.set_axis(["coefficient", "95% from", "to"], axis=1)
-    heading = "same sign" if frequency is None else "selected"
+    heading = "selected" if selects else "same sign"
     cells[heading] = shares.map("{:.0%}".format, na_action="ignore").to_numpy()
     cells = cells.iloc[np.append(0, listed + 1)].dropna(axis=1, how="all")
     rows = tuple(blank_gaps(cells).itertuples(name=None))
