@@ -20,7 +20,6 @@ from glassfit.models.linear.linear_fit import LinearState
 from glassfit.models.linear.ols_fit import chunks_of, solve
 from glassfit.numerics.least_squares.solution import LeastSquares
 from glassfit.numerics.parts import Whole
-from glassfit.tables.formulas.design import Design
 from glassfit.tables.partitions.training_parts import Part
 
 if TYPE_CHECKING:
@@ -106,22 +105,18 @@ class Diagnosis(Summarised):
         blocks: list[Block] = [*check_blocks(checks, ["problem", "slight"])]
         columns = self.gvif.dropna().sort_values("per_term", ascending=False)[:_MOST_COLUMNS_SHOWN]
         rows = self.influence.dropna().nlargest(_MOST_ROWS_SHOWN, "cooks_distance")
-        for title, header, frame in (
-            (
-                "Largest variance inflation factors",
-                ("column", "GVIF", "terms", "per term"),
-                columns,
-            ),
-            (
-                "Most influential rows",
-                ("row", "fitted", "residual", "leverage", "studentised", "Cook's D"),
-                rows.drop(columns="standardised"),
-            ),
-        ):
-            if lines := [(str(key), *map(number_cell, rest)) for key, *rest in frame.itertuples()]:
-                blocks.append(Grid(title, header, tuple(lines)))
+        header: tuple[str, ...] = ("column", "GVIF", "terms", "per term")
+        blocks += _grid("Largest variance inflation factors", header, columns)
+        header = ("row", "fitted", "residual", "leverage", "studentised", "Cook's D")
+        blocks += _grid("Most influential rows", header, rows.drop(columns="standardised"))
         size = counted(len(self.influence), "row")
         return Summary(f"Checks of the linear model of {self._target}, on {size}", tuple(blocks))
+
+
+def _grid(title: str, header: tuple[str, ...], frame: pd.DataFrame) -> list[Grid]:
+    """Return a frame as a summary's table, or nothing if it has no rows."""
+    lines = tuple((str(key), *map(number_cell, rest)) for key, *rest in frame.itertuples())
+    return [Grid(title, header, lines)] if lines else []
 
 
 def diagnose_fit(state: LinearState, part: Part, target: str, training_rows: int) -> Diagnosis:
@@ -131,7 +126,7 @@ def diagnose_fit(state: LinearState, part: Part, target: str, training_rows: int
     if len(part.y) >= state.fit.n_rows and not any(state.design.undefined(part.table)):
         fit, moments = solve(state.design, Whole(part))
         if state.moments.match(moments):
-            return _diagnose(state.design, fit, part, state.covariance_kind, target)
+            return _diagnose(state, fit, part, target)
     raise GlassfitError(
         f"diagnose needs the {counted(training_rows, 'row')} that the model was fitted on, with "
         f"the same target and weights, and these {len(part.y):,} differ. With new rows, use "
@@ -139,14 +134,11 @@ def diagnose_fit(state: LinearState, part: Part, target: str, training_rows: int
     )
 
 
-def _diagnose(
-    design: Design, fit: LeastSquares, part: Part, covariance: str, target: str
-) -> Diagnosis:
-    source = chunks_of(design, part)
+def _diagnose(state: LinearState, fit: LeastSquares, part: Part, target: str) -> Diagnosis:
+    design, source = state.design, chunks_of(state.design, part)
     rows = influence(fit, source)
-    checks = run_checks(design, fit, source, rows, covariance)
+    checks = run_checks(design, fit, source, rows, state.covariance_kind)
     measures = pd.DataFrame(vars(rows), part.table.frame.index, copy=False)
-    measures = measures.rename(columns={"residuals": "residual"})
     measures["residual"] = part.y - rows.fitted  # in the target's units, not multiplied by √w
     inflation = variance_inflation(fit)[int(fit.intercept) :]
     return Diagnosis(
