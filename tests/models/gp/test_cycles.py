@@ -119,11 +119,11 @@ def test_the_published_model_and_the_plain_process_have_no_cycles():
 
 def test_a_wandering_trend_and_unusual_days_are_not_cycles():
     rng, false = np.random.default_rng(0), 0
-    for _ in range(8):
-        hours = rng.integers(0, 24 * 730, 1500)
+    for _ in range(4):
+        hours = rng.integers(0, 24 * 730, 800)
         by_day = 0.1 * rng.normal(size=730).cumsum() + rng.normal(size=730)
-        false += len(names(hours / 24, by_day[hours // 24] + rng.normal(0, 0.3, 1500)))
-    assert false <= 1
+        false += len(names(hours / 24, by_day[hours // 24] + rng.normal(0, 0.3, 800)))
+    assert false == 0
 
 
 @pytest.mark.parametrize(

@@ -10,9 +10,10 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
 import glassfit as gf
-from glassfit.models.gp.gp_fit import gpx_features, prepare
-from glassfit.models.gp.gp_options import GPOptions
+from glassfit.core.response import Response
+from glassfit.models.gp.features import fit_features
 from glassfit.models.gp.level_effects import FOLDS, Grouping, fit_level_effects
+from glassfit.models.gp.target_features import feature_width, with_target_features
 from tests.tables import rmse
 
 NOISE = 0.5
@@ -39,6 +40,15 @@ def fitted():
     return gf.GPXRegressor().fit(X, y)
 
 
+def with_effects(rows, target):
+    """Return the features that a fit would use, without fitting."""
+    training = gf.GPXRegressor()._read_table(rows, target, None)
+    assert feature_width(training, shrinks_levels=True) == 2
+    values, everything = training.table.values(), np.ones(2, dtype=bool)
+    features = fit_features(training.table.schema.columns, values, everything, everything)
+    return with_target_features(features, training, values, training.y)[0]
+
+
 def effects_of(codes, target):
     grouping, folds = (
         Grouping(codes, codes.max() + 1, np.ones(len(codes))),
@@ -57,7 +67,7 @@ def test_the_effects_are_those_of_a_mixed_model():
     scale = expected.std() / found.effects[0, :-1, 0].std()
     assert found.ratio[0] == pytest.approx(mixed.cov_re[0, 0] / mixed.scale, rel=0.03)
     assert_allclose(scale * found.effects[0, :-1, 0], expected, atol=0.01)
-    assert_allclose(scale**2 * found.variances[:-1, 0], variances, rtol=0.03)
+    assert_allclose(scale**2 * found.variances[0, :-1, 0], variances, rtol=0.03)
 
 
 def test_a_training_row_does_not_see_its_own_target():
@@ -92,7 +102,8 @@ def test_error_bars_follow_the_rows_of_a_level_and_an_unseen_level_is_average():
     with pytest.warns(gf.GlassfitWarning, match="'p7x'"):
         why = fitted().explain(rows, covariance=True)
     assert "treated as average (nearest known level: 'p7')" in why.notes.iloc[-1]
-    assert why.output[-1] == pytest.approx(why.output[:-1].mean(), abs=0.05)
+    # The effects have a standard deviation of 1, and their mean a standard error of 0.1.
+    assert why.output[-1] == pytest.approx(why.output[:-1].mean(), abs=0.2)
     assert why.reference["postcode"] == "p0"
     assert why.contributions["postcode"][0] == why.contributions_std["postcode"][0] == 0
     by_rows = why.contributions_std["postcode"].groupby(np.append(counts, 0)).mean()
@@ -133,18 +144,16 @@ def test_classes(cuts):
 
 def test_5000_levels_take_little_memory_and_are_estimated_well():
     rows, target = postcodes(20_000, 5_000)
-    model = gf.GPXRegressor()
-    training = model._read_table(rows, target, None)
     tracemalloc.start()
-    prepared = prepare(GPOptions.of(model), training, gpx_features)
-    inputs = prepared.features.inputs(prepared.values)
+    features = with_effects(rows, target)
+    inputs = features.inputs(np.zeros((20_000, 2)))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 100e6  # the indicators would take 800 MB
     assert inputs.local.shape == (20_000, 2)
-    codes = [int(level[1:]) for level in training.table.schema.columns[0].levels]
+    codes = [int(level[1:]) for level in features.columns[0].levels]
     truth = np.random.default_rng(9).normal(0, 1, 5_000)[codes]
-    assert np.corrcoef(prepared.features.levels[0].effects[0, :-1, 0], truth)[0, 1] > 0.94
+    assert np.corrcoef(features.levels[0].effects[0, :-1, 0], truth)[0, 1] > 0.94
 
 
 @pytest.mark.parametrize(
@@ -162,3 +171,33 @@ def test_an_identifier_is_still_left_out(dtype):
     with pytest.warns(gf.GlassfitWarning, match="'id' was left out.* an identifier"):
         used = gf.GPXRegressor()._read_table(rows, target, None).table.schema.used
     assert used == ["postcode", "x"]
+
+
+def test_a_column_that_differs_between_levels_does_not_take_their_effects():
+    rows, target = postcodes(600, 130, sd=4)
+    features = with_effects(rows, target)
+    truth = np.random.default_rng(9).normal(0, 4, 130)[
+        [int(c[1:]) for c in features.columns[0].levels]
+    ]
+    found = features.levels[0].effects[0, :-1, 0]
+    assert np.std(truth - np.polyval(np.polyfit(found, truth, 1), found)) < 0.65 * NOISE
+
+
+def test_effects_that_multiply_are_estimated_on_the_log_scale():
+    rows, target = postcodes(600, 130)
+    plain, logged = (with_effects(rows, each).levels[0] for each in (np.exp(target / 2), target))
+    assert np.corrcoef(plain.effects[0, :, 0], logged.effects[0, :, 0])[0, 1] > 0.97
+
+
+def test_exposure_is_divided_out_and_a_group_stays_in_one_fold():
+    training = gf.GPXRegressor()._read_table(X, y, None)
+    values, everything = training.table.values(), np.ones(2, dtype=bool)
+    features = fit_features(training.table.schema.columns, values, everything, everything)
+    exposure, groups = 1 + values[:, 0] % 3, np.arange(len(y)) // 4
+    response = Response((), None, np.log(exposure), groups, 1 / exposure)
+    plain = with_target_features(features, training, values, training.y)[0]
+    rates, marked = with_target_features(
+        features, training, values, training.y * exposure, response
+    )
+    assert_allclose(rates.levels[0].effects[0], plain.levels[0].effects[0], atol=1e-8)
+    assert pd.Series(marked[:, 0] % 1).groupby(groups).nunique().eq(1).all()

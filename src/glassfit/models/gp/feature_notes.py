@@ -66,8 +66,8 @@ def _cycles_text(column: Column, cycles: list[Cycle], explained: bool) -> str:
 
 def _levels_text(column: Column, levels: LevelEffects) -> str:
     text = (
-        f"{column.name!r} has {counted(len(levels.variances) - 1, 'level')}, so the effect of each "
-        "is shrunk toward the average, the more so the fewer rows it has (empirical Bayes)."
+        f"{column.name!r} has {counted(levels.effects.shape[1] - 1, 'level')}, so the effect of "
+        "each is shrunk toward the average, the more so the fewer rows it has (empirical Bayes)."
     )
     if (ratio := levels.ratio.max()) * _MOST_ROWS_WORTH_NAMING < 1:
         return f"{text} The levels differ little or no more than they would by chance."

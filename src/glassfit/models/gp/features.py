@@ -25,7 +25,7 @@ from glassfit.tables.schema import batches
 
 # The kinds of global feature, and the kinds of kernel input.
 INTERCEPT, LINE, CURVE = 0, 1, 2
-MAIN, UNWARPED = 0, 1
+MAIN, UNWARPED, LEVEL_ERROR = 0, 1, 2
 # Each cycle has a kind of its own in both, from CYCLE on.
 CYCLE = 3
 KINDS = CYCLE + len(CYCLE_NAMES)
@@ -105,7 +105,7 @@ class FeatureMap:
         for each in self.levels:
             column = self.columns[each.column]
             if not (
-                isinstance(column, Categorical) and len(each.variances) == len(column.levels) + 1
+                isinstance(column, Categorical) and each.effects.shape[1] == len(column.levels) + 1
             ):
                 raise ValueError("the levels' effects do not match their column")
 
@@ -204,6 +204,10 @@ class FeatureMap:
             for blocks, part in ((kernel, cycle.position), (shared, cycle.secants)):
                 table = known * part(t, self.reference[j])
                 blocks.append(_Block(table, np.full(table.shape[1], j), kind))
+        for each in self.levels:
+            # The less is known of a level, the more the other columns may have to stand in for it.
+            errors = np.sqrt(each.variance_of(values[:, each.column]).sum(axis=1, keepdims=True))
+            kernel.append(_Block(2 * errors, np.array([each.column]), LEVEL_ERROR))
         for block, at_reference in self._indicator_blocks(values):
             kernel.append(block)
             local.append(_Block(block.values - at_reference, block.owner, LINE))

@@ -18,7 +18,7 @@ from glassfit.tables.columns import Categorical, Column
 
 MOST_INDICATORS = 100
 FOLDS = 5
-BACKFITTING_PASSES = 5
+_BACKFITTING_PASSES = 5
 _FOLD_STEP = 1 / 16
 _RATIOS = np.geomspace(1e-6, 1e5, 221)
 # Unless this many rows repeat a level, the levels' effects cannot be told apart from noise.
@@ -38,8 +38,8 @@ class LevelEffects:
 
     `effects` has shape (1 + folds, levels + 1, outputs). Its first table is for new rows, and each
     of the others leaves out one fold. The last level stands for an unseen one, and has no effect.
-    `variances`, with shape (levels + 1, outputs), are those of the first table's effects.
-    `usual_variance` is their mean over the training rows, and `ratio` is ρ.
+    `variances` are those of the effects, `usual_variance` is their mean over the training rows, and
+    `ratio` is ρ.
     """
 
     saved_name = "LevelEffects"
@@ -52,15 +52,23 @@ class LevelEffects:
 
     def __post_init__(self) -> None:
         shape = self.variances.shape
-        if not (len(shape) == 2 and self.effects.shape[1:] == shape):
+        if not (len(shape) == 3 and self.effects.shape == shape):
             raise ValueError("the levels' effects do not match their variances")
-        if not self.usual_variance.shape == self.ratio.shape == shape[1:]:
+        if not self.usual_variance.shape == self.ratio.shape == shape[2:]:
             raise ValueError("the levels' effects do not match the outputs")
 
     def __call__(self, cells: Floats) -> Floats:
         """Return the features for coded cells, which in training rows are marked with a fold."""
-        codes = level_codes(cells)
-        return self.effects[np.rint((cells - codes) / _FOLD_STEP).astype(np.int64), codes]
+        return self.effects[_places(cells)]
+
+    def variance_of(self, cells: Floats) -> Floats:
+        """Return the variances of those features."""
+        return self.variances[_places(cells)]
+
+
+def _places(cells: Floats) -> tuple[Ints, Ints]:
+    codes = level_codes(cells)
+    return np.rint((cells - codes) / _FOLD_STEP).astype(np.int64), codes
 
 
 def level_codes(cells: Floats) -> Ints:
@@ -141,7 +149,7 @@ def _backfit(
 ) -> tuple[list[Floats], list[_Components]]:
     """Estimate each column's effects from what the others leave, and its components if unknown."""
     effects = [np.zeros((each.levels + 1, targets.shape[1])) for each in groupings]
-    for _ in range(BACKFITTING_PASSES if len(groupings) > 1 else 1):
+    for _ in range(_BACKFITTING_PASSES if len(groupings) > 1 else 1):
         components = []
         for j, grouping in enumerate(groupings):
             targets = targets + effects[j][grouping.codes]
@@ -151,10 +159,23 @@ def _backfit(
     return effects, components
 
 
-def explained_by_levels(groupings: list[Grouping], targets: Floats) -> Floats:
-    """Return the sum of the effects of each row's levels, without cross-fitting."""
-    effects = _backfit(groupings, targets)[0]
-    return np.sum([each[g.codes] for each, g in zip(effects, groupings, strict=True)], axis=0)
+def variance_components(groupings: list[Grouping], targets: Floats) -> tuple[float, list[float]]:
+    """Return the noise variance σ², and each column's ratio ρ, averaged over the outputs."""
+    components = _backfit(groupings, targets)[1]
+    return float(components[-1].noise.mean()), [float(each.ratio.mean()) for each in components]
+
+
+def decorrelated(columns: Floats, groupings: list[Grouping], ratios: list[float]) -> Floats:
+    """Subtract the share of each level's mean that leaves its rows' errors independent.
+
+    This is exact for one grouping, and an approximation for several.
+    """
+    for grouping, ratio in zip(groupings, ratios, strict=True):
+        sizes = grouping.sizes
+        share = 1 - 1 / np.sqrt(1 + ratio * sizes)
+        means = grouping.sums(columns) / np.where(sizes > 0, sizes, 1)
+        columns = columns - (share * means)[grouping.codes]
+    return columns
 
 
 def fit_level_effects(
@@ -163,24 +184,24 @@ def fit_level_effects(
     """Return the effects for each column, by its position, from all rows and without each fold."""
     whole = list(groupings.values())
     effects, components = _backfit(whole, targets)
-    tables, usual = [effects], np.zeros((len(whole), targets.shape[1]))
+    tables, samples = [effects], [whole]
     for fold in range(FOLDS):
         rows = np.flatnonzero(folds != fold)
         others = [each.take(rows) for each in whole]
         tables.append(_backfit(others, targets[rows], components)[0])
-        for j, each in enumerate(whole):
-            usual[j] += components[j].variances(others[j])[each.codes[folds == fold]].sum(axis=0)
+        samples.append(others)
     results = []
     for j, (column, grouping) in enumerate(groupings.items()):
         # All the outputs together have a variance of 1, as a standardised numeric column has.
         variance = effects[j][grouping.codes].var(axis=0) + _LEAST_SCALE**2 * components[j].noise
         scale = np.sqrt(variance.sum())
+        variances = np.array([components[j].variances(each[j]) for each in samples]) / scale**2
         results.append(
             LevelEffects(
                 column,
                 np.array([table[j] for table in tables]) / scale,
-                components[j].variances(grouping) / scale**2,
-                usual[j] / len(targets) / scale**2,
+                variances,
+                variances[folds + 1, grouping.codes].mean(axis=0),
                 components[j].ratio,
             )
         )

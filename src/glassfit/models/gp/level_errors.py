@@ -45,7 +45,7 @@ def add_to_output_variances(
     noise = posterior.noise(rows)
     least = _LEAST_NOISE_SHARE * noise
     for levels, squares in _squared_weights(features, posterior, rows):
-        own = levels.variances[level_codes(values[:, levels.column])]
+        own = levels.variance_of(values[:, levels.column])
         variance = variance + np.sum(squares * own, axis=1)
         noise = np.maximum(noise - squares @ levels.usual_variance, least)
     return variance, noise
@@ -65,8 +65,7 @@ def add_to_contribution_variances(
     """
     diagonal = variances if variances.ndim == 2 else np.einsum("rpp->rp", variances)
     for levels, squares in _squared_weights(features, posterior, rows):
-        codes = level_codes(values[:, levels.column])
-        reference = int(features.reference[levels.column])
-        both = levels.variances[codes] + levels.variances[reference]
-        extra = np.sum(squares * both, axis=1) * (codes != reference)
+        cells, reference = values[:, levels.column], features.reference[[levels.column]]
+        both = levels.variance_of(cells) + levels.variance_of(reference)
+        extra = np.sum(squares * both, axis=1) * (level_codes(cells) != reference)
         diagonal[:, columns == levels.column] += extra[:, None]

@@ -12,14 +12,14 @@ from glassfit.models.gp.cycle_search import find_cycles, possible_cycles
 from glassfit.models.gp.cycles import Cycle
 from glassfit.models.gp.features import FeatureMap
 from glassfit.models.gp.level_effects import (
-    BACKFITTING_PASSES,
     FOLDS,
     Grouping,
-    explained_by_levels,
+    decorrelated,
     fit_level_effects,
     has_many_levels,
     level_codes,
     marked_with_folds,
+    variance_components,
 )
 from glassfit.models.gp.transforms import fit_scales
 from glassfit.numerics.arrays import Bools, Floats
@@ -32,6 +32,8 @@ from glassfit.tables.training import Training
 _MOST_ROWS, _MOST_CELLS, _FEWEST_ROWS = 20_000, 5_000_000, 2_000
 _PENALTIES = np.geomspace(1e-6, 1e3, 37)
 _TAIL = 0.02
+# The first guess of a ratio ρ is large, so that the first fit relies on differences within levels.
+_FIRST_RATIO = 10.0
 
 
 def feature_width(training: Training, shrinks_levels: bool) -> int:
@@ -81,12 +83,13 @@ def with_target_features(
 
     cycles: list[Cycle] = []
     for j, column in dates.items():
-        ridge = _Ridge(replace(others, cycles=tuple(cycles)), values, weights)
+        others = replace(others, cycles=tuple(cycles))
+        design = _Design(others, values)
         sample = np.arange(0, len(y), len(y) // _MOST_ROWS + 1)
         sample = sample[~np.isnan(values[sample, j])]
-        coefficients = ridge.fit(targets[ridge.rows])
-        coefficients[ridge.features.layouts[2].slice_of(j)] = 0
-        rest = targets[sample] - ridge.predict(values[sample], coefficients)
+        coefficients = _ridge(design.matrix, [targets[design.rows]], weights[design.rows])[0]
+        coefficients[others.layouts[2].slice_of(j)] = 0
+        rest = targets[sample] - design.predict(values[sample], coefficients)
         cycles += find_cycles(j, values[sample, j], column.unit, _zone(training, column), rest)
     features, others = (replace(each, cycles=tuple(cycles)) for each in (features, others))
     if not large.any():
@@ -99,7 +102,7 @@ def with_target_features(
     }
     # A group stays in one fold, because predictions are for new groups.
     folds = (np.random.default_rng(0).permutation(groups.max() + 1) % FOLDS)[groups]
-    rest = _without_other_columns(_Ridge(others, values, weights), groupings, values, scales)
+    rest = _without_other_columns(_Design(others, values), [*groupings.values()], values, scales)
     values = values.copy()
     values[:, large] = marked_with_folds(values[:, large], folds)
     return replace(features, levels=fit_level_effects(groupings, rest, folds)), values
@@ -151,64 +154,71 @@ def _zone(training: Training, column: Numeric) -> str | None:
     return None if name in ("UTC", "Etc/UTC") else name
 
 
-class _Ridge:
-    """Ridge regression on the global features of evenly spaced `rows`.
+class _Design:
+    """The global features of evenly spaced `rows`, as a `matrix`."""
 
-    The penalty is chosen by generalised cross-validation.
-    """
-
-    def __init__(self, features: FeatureMap, values: Floats, weights: Floats) -> None:
-        self.features = features
+    def __init__(self, features: FeatureMap, values: Floats) -> None:
+        self._features = features
         self._at_once = max(_FEWEST_ROWS, _MOST_CELLS // len(features.layouts[2].owner))
         self.rows = slice(None, None, (len(values) - 1) // min(_MOST_ROWS, self._at_once) + 1)
-        self._weights = weights[self.rows]
-        design = features.inputs(values[self.rows]).shared
-        self._centre = np.average(design, axis=0, weights=self._weights)
-        self.design = design - self._centre
-        self._left, self._sizes, self._right = np.linalg.svd(
-            np.sqrt(self._weights)[:, None] * self.design, full_matrices=False
-        )
-
-    def fit(self, targets: Floats) -> Floats:
-        """Return the coefficients for the targets of `rows`, with shape (features, outputs)."""
-        rows, mean = len(targets), np.average(targets, axis=0, weights=self._weights)
-        targets = np.sqrt(self._weights)[:, None] * (targets - mean)
-        along = self._left.T @ targets
-        totals = self._sizes**2 + rows * _PENALTIES[:, None]
-        kept = self._sizes**2 / totals
-        squares = np.sum(targets**2) - (kept * (2 - kept)) @ np.sum(along**2, axis=1)
-        # Counting each degree of freedom 1.4 times guards against fits that interpolate.
-        free = rows - 1 - 1.4 * kept.sum(axis=1)
-        scores = np.where(free > 0, squares / np.maximum(free, 1e-9) ** 2, np.inf)
-        best = len(scores) - 1 - scores[::-1].argmin()
-        return self._right.T @ ((self._sizes / totals[best])[:, None] * along)
+        self.matrix = features.inputs(values[self.rows]).shared
 
     def predict(self, values: Floats, coefficients: Floats) -> Floats:
-        """Return the fitted values of any rows, apart from the intercept."""
-        return np.vstack(
-            [
-                (self.features.inputs(values[rows]).shared - self._centre) @ coefficients
-                for rows in batches(max(1, len(values)), self._at_once)
-            ]
-        )
+        """Return the fitted values of any rows, up to a constant."""
+        cuts = batches(max(1, len(values)), self._at_once)
+        return np.vstack([self._features.inputs(values[c]).shared @ coefficients for c in cuts])
+
+
+def _ridge(design: Floats, all_targets: list[Floats], weights: Floats) -> list[Floats]:
+    """Return ridge regression's coefficients for each of the targets, without an intercept.
+
+    The design's first column is the intercept. The penalty is chosen by generalised
+    cross-validation.
+    """
+    root, rows = np.sqrt(weights)[:, None], len(design)
+    intercept = root * design[:, :1] / np.linalg.norm(root * design[:, :1])
+
+    def centred(columns: Floats) -> Floats:
+        return root * columns - intercept @ (intercept.T @ (root * columns))
+
+    left, sizes, right = np.linalg.svd(centred(design), full_matrices=False)
+    totals = sizes**2 + rows * _PENALTIES[:, None]
+    kept = sizes**2 / totals
+    # Counting each degree of freedom 1.4 times guards against fits that interpolate.
+    free = rows - 1 - 1.4 * kept.sum(axis=1)
+    results = []
+    for targets in map(centred, all_targets):
+        along = left.T @ targets
+        squares = np.sum(targets**2) - (kept * (2 - kept)) @ np.sum(along**2, axis=1)
+        scores = np.where(free > 0, squares / np.maximum(free, 1e-9) ** 2, np.inf)
+        best = len(scores) - 1 - scores[::-1].argmin()
+        results.append(right.T @ ((sizes / totals[best])[:, None] * along))
+    return results
 
 
 def _without_other_columns(
-    ridge: _Ridge, groupings: dict[int, Grouping], values: Floats, scales: list[Floats]
+    design: _Design, groupings: list[Grouping], values: Floats, scales: list[Floats]
 ) -> Floats:
-    """Subtract the effects of the other columns, estimated together with those of the levels.
+    """Subtract the effects of the other columns, estimated by generalised least squares.
 
-    Fitted alone, a column that differs between the levels would take part of their effects. Of the
-    target's `scales`, the one on which the effects add up best is used.
+    Fitted without regard to the levels, a column that differs between them would take part of their
+    effects. Of the target's `scales`, the one on which the effects add up best is used.
     """
-    some, fits = [each.take(ridge.rows) for each in groupings.values()], []
-    for targets in scales:
-        sample = targets[ridge.rows]
-        coefficients = ridge.fit(sample)
-        for _ in range(BACKFITTING_PASSES):
-            rest = sample - ridge.design @ coefficients
-            by_levels = explained_by_levels(some, rest)
-            coefficients = ridge.fit(sample - by_levels)
-        fits.append((np.var(rest - by_levels), targets, coefficients))
-    _, targets, coefficients = min(fits, key=lambda fit: fit[0])
-    return targets - ridge.predict(values, coefficients)
+    some = [each.take(design.rows) for each in groupings]
+    ratios = [_FIRST_RATIO] * len(some)
+    for _ in range(2):
+        matrix, *samples = (
+            decorrelated(each, some, ratios)
+            for each in (design.matrix, *(targets[design.rows] for targets in scales))
+        )
+        fits = []
+        for targets, coefficients in zip(
+            scales, _ridge(matrix, samples, some[0].weights), strict=True
+        ):
+            noise, found = variance_components(
+                some, targets[design.rows] - design.matrix @ coefficients
+            )
+            fits.append((noise, found, targets, coefficients))
+        _, ratios, targets, coefficients = min(fits, key=lambda fit: fit[0])
+        scales = [targets]
+    return targets - design.predict(values, coefficients)
