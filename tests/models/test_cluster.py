@@ -122,9 +122,8 @@ def test_clients_that_are_closed_early_or_out_of_turn(client):
 
 
 def test_an_address_that_is_not_one_is_a_plain_error():
-    # A Client changes Dask's scheduler setting before it connects, and does not restore it if the
-    # connection fails. The command then exits, but here it runs inside the test process.
-    with dask.config.set(scheduler=None):
+    with dask.config.set(scheduler="sync"):
         result = CliRunner().invoke(main, ["predict", "m", "d", "--scheduler", "nonsense://"])
+        assert dask.config.get("scheduler") == "sync"
     assert result.exit_code == 1
     assert "Cannot reach a Dask scheduler at nonsense://" in result.stderr

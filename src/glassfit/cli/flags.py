@@ -1,6 +1,7 @@
 """The arguments and flags that several commands share, as click decorators."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any, TypeAlias
 
 import click
@@ -28,11 +29,16 @@ def _connect(context: click.Context, _: click.Parameter, address: str | None) ->
     if address is None:
         return
     try:
+        import dask
         from distributed import Client
     except ImportError as error:
         raise GlassfitError("--scheduler needs Dask: pip install 'glassfit[dask]'.") from error
     try:
-        context.with_resource(Client(address, timeout=_SECONDS_TO_CONNECT))
+        with ExitStack() as stack:
+            # A Client changes this global setting, and does not restore it if it fails to connect.
+            stack.enter_context(dask.config.set(scheduler=dask.config.get("scheduler", None)))
+            stack.enter_context(Client(address, timeout=_SECONDS_TO_CONNECT))
+            context.with_resource(stack.pop_all())
     except (OSError, ValueError) as error:
         raise GlassfitError(f"Cannot reach a Dask scheduler at {address}: {error}.") from error
 
