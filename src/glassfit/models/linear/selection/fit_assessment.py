@@ -108,8 +108,7 @@ def _warn(table: Prepared, uncertainty: Uncertainty) -> None:
         remarks.caution(
             f"With {counted(int(table.estimated.sum()), 'term')} and only {distinct}, least "
             "squares would fit any target exactly. So the coefficients, the contributions and the "
-            "mean have no intervals, and other columns might predict as well as those in use. "
-            "Prediction intervals for new rows are still valid."
+            "mean have no intervals, and other columns might predict as well as those in use."
         )
     elif (collinear := table.estimated & ~uncertainty.estimable).any():
         names = [table.terms.names[term] for term in np.flatnonzero(collinear)]
