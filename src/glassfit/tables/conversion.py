@@ -157,6 +157,13 @@ def as_series(given: Any, index: "pd.Index[Any]", what: str) -> "pd.Series[Any]"
     """Return one non-missing value for each row in `index`. `what` names them in messages."""
     if given is None:
         raise GlassfitError("The model requires y to be passed, but the target y is None.")
+    if isinstance(given, str):
+        column = f"table[{given!r}]"
+        usage = f"y={column}" if what.startswith("The target") else f"{what}={column}"
+        raise GlassfitError(
+            f"With a table in memory, pass the values and not a column's name, as in "
+            f"X=table.drop(columns={given!r}), {usage}."
+        )
     _refuse_lazy(given, what)
     if isinstance(given, pd.DataFrame) and given.shape[1] == 1:
         given = given.iloc[:, 0]

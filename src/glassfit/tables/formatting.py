@@ -48,6 +48,11 @@ def format_value(value: Any, digits: int = 6) -> str:
     return str(value)
 
 
+def shown_label(label: Any) -> Any:
+    """Return a class's label as it is shown to a reader: 1.0 becomes 1."""
+    return int(label) if isinstance(label, float | np.floating) and label.is_integer() else label
+
+
 def format_percent(share: float) -> str:
     """Format a share such as an interval's level: 0.95 is 95%, and 0.999 is 99.9%."""
     return f"{100 * share:.6g}%"

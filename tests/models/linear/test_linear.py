@@ -196,13 +196,43 @@ def test_bad_options_are_refused(options, said):
         gf.LinearRegression(**options).fit(rows, y)
 
 
+def test_an_interval_below_zero_says_lower():
+    rows, target = mixed_table()
+    model = gf.LinearRegression().fit(rows, -target)
+    *_, low, high = -model.coefficients_.loc["size"]
+    assert f"unit of size ({high:.4g} to {low:.4g} lower)" in text_of(model)
+
+
+@pytest.mark.parametrize(
+    ("formula", "expected"),
+    [
+        ("a + b * g", {"a": "", "b": "at g = no", "g[yes]": "at b = 0", "b:g[yes]": ""}),
+        ("g + g:log(b)", {"g[yes]": "at log(b) = 0"}),
+        ("a * b * g", {"a": "at b = 0, g = no", "a:b": "at g = no", "a:b:g[yes]": ""}),
+    ],
+)
+def test_a_term_inside_an_interaction_says_where_it_applies(formula, expected):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.uniform(1, 2, (60, 2)), columns=["a", "b"]).assign(g=["no", "yes"] * 30)
+    model = gf.LinearRegression(formula=formula).fit(rows, rng.normal(size=60))
+    table = str(model.summary()).partition("Coefficients\n")[2].partition("\n\n")[0]
+    shown = {line.split()[0]: " ".join(line.split()[7:]) for line in table.splitlines()}
+    assert {term: shown[term] for term in expected} == expected
+
+
+@pytest.mark.parametrize("kind", [gf.LinearRegression, gf.LogisticRegression, gf.GPXRegressor])
+def test_a_name_for_the_target_is_refused_with_the_remedy(kind):
+    with pytest.raises(gf.GlassfitError, match=r"drop\(columns='price'\), y=table\['price'\]"):
+        kind().fit(pd.DataFrame({"area": [1, 2, 3, 4], "price": [2, 4, 5, 9]}), "price")
+
+
 def test_the_summary_puts_each_weight_into_words():
     model = gf.LinearRegression().fit(*mixed_table())
     estimate, *_, low, high = model.coefficients_.loc["size"]
     text = text_of(model)
     assert (
-        f"price is {estimate:.4g} higher for each extra unit of size ({low:.4g} to {high:.4g})"
-        in text
+        f"price is {estimate:.4g} higher for each extra unit of size "
+        f"({low:.4g} to {high:.4g} higher)" in text
     )
     for phrase in (
         "lower where colour is red rather than blue",

@@ -14,7 +14,7 @@ from glassfit.models.linear.coefficient_summary import (
     weight_blocks,
 )
 from glassfit.numerics.arrays import Floats
-from glassfit.tables.formatting import format_number
+from glassfit.tables.formatting import format_number, shown_label
 from glassfit.tables.target import Classes
 
 _MAX_CLASSES_DESCRIBED = 6
@@ -44,9 +44,9 @@ def logistic_blocks(state: LogisticState, target: Classes) -> list[Block]:
     blocks: list[Block] = [_fit_block(state, ("Method", method))]
     described = zip(others[:_MAX_CLASSES_DESCRIBED], state.against_first(), strict=False)
     for label, contrast in described:
-        odds = f"odds of {label} against {first}"
-        if len(others) == 1:
-            odds = f"odds of {target.name} = {label}"
+        odds = f"odds of {target.name} = {shown_label(label)}"
+        if len(others) > 1:
+            odds += f" against {shown_label(first)}"
         for block in _contrast_blocks(state, contrast, f"log-{odds}", f"The {odds} are"):
             if isinstance(block, Intervals) and len(others) > 1:
                 block = replace(block, name=f"{block.name} {label}")
@@ -81,7 +81,7 @@ def _contrast_blocks(
     """
     table, level = state.table(contrast), state.level
     statistic = "z" if state.likelihood.known_dispersion else "t"
-    yield from coefficient_blocks(table, statistic, level, f"Coefficients: {output}")
+    yield from coefficient_blocks(state.design, table, statistic, level, f"Coefficients: {output}")
     table.loc[state.unbounded(contrast)] = np.nan
     yield from sentence_blocks(state.design, table, output, level, multiplied)
     yield from weight_blocks(state.design, table, state.steps, output, level)

@@ -4,7 +4,7 @@ In every function, `table` is a frame like `coefficients_`, and `quantity` names
 predictor measures, such as the target or its log-odds.
 """
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -34,22 +34,64 @@ def p_value_cell(p_value: float) -> str | float:
 
 
 def coefficient_blocks(
-    table: pd.DataFrame, statistic: str, level: float, title: str = "Coefficients"
+    design: Design, table: pd.DataFrame, statistic: str, level: float, title: str = "Coefficients"
 ) -> Iterator[Block]:
     """Yield the coefficient table, and a note if some terms are not shown."""
     interval = (f"{format_percent(level)} from", "to")
-    header = ("term", "estimate", "std error", statistic, "p", *interval)
-    rows = []
-    for term, *numbers in table.iloc[_most_significant(table, MOST_TERMS_LISTED)].itertuples():
+    header: tuple[str, ...] = ("term", "estimate", "std error", statistic, "p", *interval)
+    listed, rows = _most_significant(table, MOST_TERMS_LISTED), []
+    for term, *numbers in table.iloc[listed].itertuples():
         cells = [number_cell(number) for number in numbers]
         cells[0], cells[3] = "aliased" if cells[0] == "" else cells[0], p_value_cell(numbers[3])
         rows.append((term, *cells))
+    conditions = np.array([""] * design.intercept + _conditions(design), dtype=object)[listed]
+    if any(conditions):
+        header += ("applies only",)
+        rows = [(*row, condition) for row, condition in zip(rows, conditions, strict=True)]
     yield Grid(title, header, tuple(rows))
     if len(rows) < len(table):
         yield Note(
             f"These are the {len(rows)} terms with the largest |{statistic}|; coefficients_ has "
             f"all {len(table):,}."
         )
+
+
+def _conditions(design: Design) -> list[str]:
+    """For each term that is part of an interaction, say where it applies, as in "at bmi = 0"."""
+    crossed = [
+        {_variable(factor): factor for factor in product.factors}
+        for product in design.products
+        if len(product.factors) > 1
+    ]
+    conditions = []
+    for product, place in zip(design.products, design.places, strict=True):
+        own = set(map(_variable, product.factors))
+        others = (
+            f for each in crossed if own < each.keys() for v, f in each.items() if v not in own
+        )
+        zeros = dict.fromkeys(filter(None, (_where_zero(f, design.columns) for f in others)))
+        conditions += [shorten(f"at {', '.join(zeros)}", 80) if zeros else ""] * len(place)
+    return conditions
+
+
+def _variable(factor: Factor) -> Hashable:
+    """Identify a factor across products, in which a category may be coded differently."""
+    if isinstance(factor, Polynomial):
+        return Polynomial, factor.number
+    return (Levels, factor.column) if isinstance(factor, Levels) else factor
+
+
+def _where_zero(factor: Factor, columns: tuple[Column, ...]) -> str:
+    """Say where all of a factor's terms are zero, or return an empty string if they never are."""
+    column = columns[factor.owners[0]]
+    if isinstance(factor, Levels):
+        assert isinstance(column, Categorical)
+        return "" if factor.keeps_first else f"{column.name} = {column.labels[0]}"
+    if isinstance(factor, Missing):
+        return f"{column.name} not missing"
+    if isinstance(factor, Polynomial):
+        return f"{factor.number.name} = 0"
+    return f"{factor.name} = {describe_cell(column, 0.0) if len(factor.steps) == 1 else 0}"
 
 
 def sentence_blocks(
@@ -101,11 +143,12 @@ def sentence_blocks(
 
 
 def _as_difference(when: str, estimate: float, low: float, high: float) -> str:
-    text = f"{format_number(abs(estimate))} {'lower' if estimate < 0 else 'higher'} {when}"
+    way = "lower" if estimate < 0 else "higher"
+    text = f"{format_number(abs(estimate))} {way} {when}"
     if low < 0 < high:
         text += f" (anywhere from {format_number(-low)} lower to {format_number(high)} higher)"
     elif np.isfinite(low):
-        text += " ({} to {})".format(*map(format_number, sorted([abs(low), abs(high)])))
+        text += " ({} to {} {})".format(*map(format_number, sorted([abs(low), abs(high)])), way)
     return text
 
 
@@ -152,11 +195,13 @@ def weight_blocks(
     if not len(terms):
         return
     labels, sizes = [], np.array([float(f"{step:.2g}") for step in steps[terms]])
+    conditions = _conditions(design)
     for term, size in zip(terms, sizes, strict=True):
         name, column = design.names[term], design.columns[design.owners[term][0]]
         days = name == str(column.name) and isinstance(column, Numeric) and column.unit != "number"
         indicator = size == 1 and name.endswith("]")
-        labels.append(name if indicator else f"{name} +{format_number(size)}{' days' * days}")
+        label = name if indicator else f"{name} +{format_number(size)}{' days' * days}"
+        labels.append(f"{label} {conditions[term]}" if conditions[term] else label)
     which = "Effects" if len(terms) == len(estimated) else f"The {len(terms)} clearest effects"
     estimate, lower, upper = table[["estimate", "lower", "upper"]].to_numpy()[terms].T * sizes
     yield Intervals(

@@ -16,7 +16,7 @@ def linear_blocks(state: LinearState, target: str) -> Iterator[Block]:
     """Yield the fit statistics, the coefficients, the joint tests and the assumption checks."""
     design, table, level = state.design, state.table(), state.level
     yield Grid("Fit", (), tuple(_fit_rows(state)))
-    yield from coefficient_summary.coefficient_blocks(table, "t", level)
+    yield from coefficient_summary.coefficient_blocks(design, table, "t", level)
     yield from coefficient_summary.sentence_blocks(design, table, target, level)
     yield from coefficient_summary.weight_blocks(design, table, state.moments.steps, target, level)
     if state.fit.exact:
