@@ -9,6 +9,7 @@ from sklearn.metrics import precision_score, recall_score
 import glassfit as gf
 from glassfit.core.summary import Note
 from glassfit.display.report_notes import plain_note
+from glassfit.tables.formatting import format_probability
 from tests.tables import rmse, smooth_table
 
 NAMES = ["<script>alert(1)</script>", "cost_$_per_$", "面積 & {{ 7*7 }}"]
@@ -97,6 +98,8 @@ def test_importances_extremes_and_the_linear_baseline(tmp_path):
     assert f"The lowest prediction Row {predicted.idxmin()} " in text
     assert f"The largest error Row {(predicted - y[200:]).abs().idxmax()} " in text
     assert "Would a linear model do as well? No." in text
+    assert "unstable" not in text
+    assert text.count("margin for one row: ") == 4
 
 
 def test_training_rows_never_pass_for_test_rows(tmp_path):
@@ -120,9 +123,12 @@ def test_a_classifier_shows_its_positive_class_and_calibration(tmp_path):
     text = Page(tmp_path / "r.html").text
     assert "probability that sold is <yes> (the positive class)" in text
     assert f"right for {model.score(X[150:], labels[150:]):.1%} of rows" in text
-    assert "predicted probability of <yes>" in text
+    assert "predicted probability of sold = <yes>" in text
     probability = pd.Series(model.predict_proba(X[150:])[:, 1], X.index[150:])
-    assert f"of “<yes>” Row {probability.idxmin()} is predicted to be “<no>”" in text
+    assert (
+        f"of sold = <yes> Row {probability.idxmin()} is predicted to be “<no>”. "
+        f"The probability of sold = <yes> is {format_probability(probability.min())}, and for"
+    ) in text
     guessed, actual = model.predict(X[150:]), labels[150:]
     for label in model.classes_:
         recall = recall_score(actual, guessed, pos_label=label)
@@ -213,3 +219,22 @@ def test_a_better_linear_model_is_called_better(kind, answer, tmp_path):
     y = X.sum(axis=1) + rng.normal(0, 0.2, 500)
     gf.report(kind().fit(X[:300], y[:300]), X[300:], y[300:], tmp_path / "r.html", examples=False)
     assert f"Would a linear model do as well? {answer}" in Page(tmp_path / "r.html").text
+
+
+@pytest.mark.filterwarnings("ignore::glassfit.GlassfitWarning")
+@pytest.mark.parametrize(("levels", "answer"), [(20, "These rows cannot tell."), (40, "Perhaps.")])
+def test_the_linear_verdict_agrees_with_compare_and_names_separation(levels, answer, tmp_path):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=200), "shop": rng.choice(levels, 200).astype(str)})
+    y = X["x"] + rng.logistic(size=200) > 0
+    model = gf.NaiveBayesClassifier().fit(X, y)
+    gf.report(model, X, y, tmp_path / "r.html", examples=False)
+    text = Page(tmp_path / "r.html").text
+    linear = gf.compare({"own": model, "linear": gf.LogisticRegression()}, X, y).table.loc["linear"]
+    shown = re.search(r"this model's is (\S+) \(95% interval (\S+) to (\S+)\)", text).groups()
+    expected = linear[["difference", "lower", "upper"]].tolist()
+    assert list(map(float, shown)) == pytest.approx(expected, rel=5e-3)
+    assert not linear["ties"]
+    assert (linear["lower"] > 0) == (answer == "Perhaps.")
+    assert f"do as well? {answer}" in text
+    assert "The linear fit was unstable." in text

@@ -153,7 +153,7 @@ class Classifier(ClassifierMixin, Estimator[State]):  # type: ignore[misc]
         return result
 
     def _target_blocks(self) -> list[Block]:
-        labels, shares = self._classes.labels, self._classes.shares
+        labels, shares = self._classes.shown, self._classes.shares
         rows = tuple(zip(map(str, labels), shares, strict=True))
         blocks: list[Block] = [Grid("Classes", ("class", "share of rows"), rows)]
         if len(labels) == 2:

@@ -20,6 +20,7 @@ from glassfit.tables.formatting import (
     format_number,
     format_percent,
     format_value,
+    shown_label,
 )
 
 if TYPE_CHECKING:
@@ -215,7 +216,7 @@ class Explanation(Summarised):
         """
         what = self.target
         if self.target_class is not None:
-            what += f" = {self.target_class.iloc[self._position(row)]}"
+            what += f" = {shown_label(self.target_class.iloc[self._position(row)])}"
         return what if self.scale == "target" else f"{self.scale} of {what}"
 
     def _evidence_blocks(self, row: int, most: int = 12) -> list[Block]:

@@ -7,10 +7,10 @@ import pandas as pd
 from markupsafe import Markup
 
 from glassfit.core.fitted_model import FittedModel, evidence_blocks
-from glassfit.display.terminal import prediction_text
+from glassfit.display.terminal import prediction_text, probability_text
 from glassfit.evaluation.assessment import Assessment
 from glassfit.evaluation.predictions import LEVEL
-from glassfit.tables.formatting import format_number, format_together, shorten
+from glassfit.tables.formatting import format_number, format_together, shorten, shown_label
 from glassfit.tables.target import Classes
 
 _MAX_BARS, _MAX_EVIDENCE, _MAX_ROWS_SEARCHED = 8, 8, 50_000
@@ -39,6 +39,7 @@ class Example:
     title: str
     label: object
     prediction: str
+    probability: str
     miss: tuple[str, str] | None
     note: str
     subject: str
@@ -56,8 +57,8 @@ def choose_examples(model: FittedModel, assessment: Assessment) -> list[Example]
     rows = assessment.rows.iloc[[*positions.values(), assessment.tested[worst]]]
     explanation, predicted = model.estimator.explain(rows), model.prediction_table(rows, LEVEL)
     if isinstance(model.target, Classes):
-        predicted["prediction"] = predicted["prediction"].map("“{}”".format)
-        miss = f"“{missed['actual']}”", f"“{missed['prediction']}”"
+        predicted["prediction"] = predicted["prediction"].map(_quoted)
+        miss = _quoted(missed["actual"]), _quoted(missed["prediction"])
     else:
         miss = format_number(missed["actual"], 6), format_number(missed["prediction"], 3)
     examples = []
@@ -69,6 +70,7 @@ def choose_examples(model: FittedModel, assessment: Assessment) -> list[Example]
             title=title,
             label=rows.index[i],
             prediction=prediction_text(predicted.iloc[i], LEVEL),
+            probability=probability_text(model, rows, explanation, i),
             miss=None if title in positions else miss,
             note=explanation.notes.iloc[i],
             subject=explanation.subject(i),
@@ -83,14 +85,19 @@ def choose_examples(model: FittedModel, assessment: Assessment) -> list[Example]
     return examples
 
 
+def _quoted(label: object) -> str:
+    return f"“{shown_label(label)}”"
+
+
 def _rank_rows(model: FittedModel, rows: pd.DataFrame) -> dict[str, int]:
     """Return the positions of the median, the highest and the lowest prediction, by title."""
     if not isinstance(model.target, Classes):
         output = model.estimator.predict(rows)
         high, low = "The highest prediction", "The lowest prediction"
     elif len(model.target.labels) == 2:
-        output, label = model.estimator.predict_proba(rows)[:, 1], model.target.labels[1]
-        high, low = f"The highest probability of “{label}”", f"The lowest probability of “{label}”"
+        output = model.estimator.predict_proba(rows)[:, 1]
+        what = f"probability of {model.target.name} = {model.target.shown[1]}"
+        high, low = f"The highest {what}", f"The lowest {what}"
     else:
         output = model.estimator.predict_proba(rows).max(axis=1)
         high, low = "The most confident prediction", "The least confident prediction"

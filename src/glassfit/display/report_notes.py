@@ -7,6 +7,7 @@ the original under "Technical details".
 import re
 
 from glassfit.core.summary import Note
+from glassfit.models.glm.separation_messages import SEPARATION
 
 _POINTER = "There is more on this under “Technical details”."
 # Messages quote the user's names and values, which may contain full stops or look like code.
@@ -15,11 +16,10 @@ _SENTENCE = re.compile(rf"(?:{_QUOTED.pattern}|.)+?(?:\.\s+|$)", re.DOTALL)
 # A keyword argument, a method call, a parameter's name as advice, or a command-line flag.
 _CODE = re.compile(r"\w=\S|\w\(\)|\(\w+_\w+\)|\b(?:[Rr]aise|[Ll]ower|[Pp]ass) \w+_\w+|\s--[a-z]")
 _CLAUSE = re.compile(r"[;:] |, (?:so|or|but|and|because) | \(")
-_SEPARATION = re.compile(r"((?:Complete |Quasi-complete )?[Ss]eparation): ")
 
 
 def plain_note(note: Note) -> str:
-    """Return a note without advice to a programmer, such as "Use firth=True.", or opening jargon.
+    """Return a note without advice to a programmer, such as "Raise max_iter.", or opening jargon.
 
     If anything is left out, the text ends with a pointer to the full note.
     """
@@ -27,7 +27,7 @@ def plain_note(note: Note) -> str:
     if not sentences:
         return note.text
     first, rest = _without_code(sentences[0]), [s for s in sentences[1:] if not _find_code(s)]
-    if separation := _SEPARATION.match(first):
+    if separation := SEPARATION.match(first):
         first = (
             "Some outcomes never occur in part of the data, so the model is too certain about such "
             f"rows ({separation[1].lower()}): {first[separation.end() :]}"

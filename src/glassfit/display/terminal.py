@@ -17,6 +17,7 @@ from glassfit.tables.formatting import (
     format_probability,
     format_together,
     shorten,
+    shown_label,
 )
 
 _BAR_CHARACTERS = 16
@@ -28,7 +29,10 @@ def explanation_text(
     """Return the prediction for a table of one row, and its `explanation` laid out as a sum."""
     prediction = prediction_text(model.prediction_table(row, level).iloc[0], level)
     target = shorten(explanation.target, 60)
-    lines = [f"Row {row.index[0]}: {target} is predicted to be {prediction}", ""]
+    lines = [f"Row {row.index[0]}: {target} is predicted to be {prediction}"]
+    if probability := probability_text(model, row, explanation, 0):
+        lines.append(probability)
+    lines.append("")
     if explanation.scale != "target":
         lines.append(f"The sum below is the {shorten(explanation.subject(0), 80)}.")
     if explanation.scale == "log":
@@ -44,12 +48,27 @@ def explanation_text(
 def prediction_text(predicted: "pd.Series[Any]", level: float) -> str:
     """Return one line of a model's prediction table in words."""
     if "lower" not in predicted:
-        probability = format_probability(predicted.iloc[1:].max())
-        return f"{shorten(str(predicted['prediction']), 60)}, with a probability of {probability}"
+        return shorten(str(shown_label(predicted["prediction"])), 60)
     point, low, high = format_together(predicted, [predicted["upper"] - predicted["lower"]])
     if predicted.isna().any():
         return point
     return f"{point} ({format_percent(level)} interval {low} to {high})"
+
+
+def probability_text(
+    model: FittedModel, rows: pd.DataFrame, explanation: Explanation, i: int
+) -> str:
+    """Return a sentence on the probability of the class explained in row `i`, if there is one."""
+    if explanation.target_class is None or np.isnan(explanation.output[i]):
+        return ""
+    shares = model.estimator.explain(
+        rows.iloc[[i]],
+        uncertainty=False,
+        target_class=explanation.target_class.iloc[i],
+        scale="probability",
+    )
+    own, reference = format_probability(shares.output[0]), format_probability(shares.base[0])
+    return f"The {shorten(shares.subject(0), 80)} is {own}, and for the reference row {reference}."
 
 
 def _sum_lines(explanation: Explanation, level: float, top: int | None) -> list[str]:

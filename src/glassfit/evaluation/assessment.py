@@ -11,16 +11,23 @@ from glassfit.core.explanation import Explanation
 from glassfit.core.fitted_model import FittedModel
 from glassfit.errors import GlassfitError, GlassfitWarning, warn
 from glassfit.evaluation.explanation_scores import Score
-from glassfit.evaluation.held_out import cross_validate, predict_test_rows, report_folds
+from glassfit.evaluation.held_out import (
+    cross_validate,
+    error_difference,
+    predict_test_rows,
+    report_folds,
+)
 from glassfit.evaluation.held_out_checks import Check, run_checks
 from glassfit.evaluation.leakage import leakage_warnings
 from glassfit.evaluation.predictions import Predictions
 from glassfit.evaluation.scores import rows_to_score, score_explanation
 from glassfit.explanation.importance import Importance, column_importances
 from glassfit.models import registry
+from glassfit.models.glm.separation_messages import SEPARATION
 from glassfit.numerics.arrays import Floats, Ints
-from glassfit.numerics.paired_test import paired_difference
+from glassfit.numerics.paired_test import Difference
 from glassfit.numerics.progress import stage
+from glassfit.tables.row_order import copy_ids
 from glassfit.tables.schema import Table
 
 _MAX_COLUMNS, _MAX_ROWS_EXPLAINED = 12, 400
@@ -30,14 +37,16 @@ _MAX_COLUMNS, _MAX_ROWS_EXPLAINED = 12, 400
 class LinearBaseline:
     """The predictions of a `linear` model and of the assessed `model` for the same held-out rows.
 
-    `ties` is whether the linear model does at least as well, and `wins` whether it does clearly
-    better. `training_rows` is what it learned from.
+    `difference` is the linear model's error minus the other's, tested as in `compare`. `wins` is
+    whether the linear model does clearly better, and `separated` whether its fit had separation in
+    any fold. `training_rows` is what it learned from.
     """
 
     linear: Predictions
     model: Predictions
-    ties: bool
+    difference: Difference
     wins: bool
+    separated: bool
     training_rows: int
 
 
@@ -120,12 +129,23 @@ def _linear_baseline(
         return None
     task = model.model_class.task
     estimator = registry.by_name(registry.LINEAR[task], task)()
+    columns = table.frame[table.schema.used]
     try:
         folds = report_folds(model, table, y)
-        linear = cross_validate(estimator, table.frame[table.schema.used], model.target, y, folds)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", GlassfitWarning)
+            linear = cross_validate(estimator, columns, model.target, y, folds)
     except GlassfitError:  # too few rows, or too many columns
         return None
-    held_out = held_out.take(np.searchsorted(tested, np.sort(folds.test_rows)))
-    ties = paired_difference(linear.losses, held_out.losses, root=held_out.root).ties
-    wins = not paired_difference(held_out.losses, linear.losses, root=held_out.root).ties
-    return LinearBaseline(linear, held_out, ties, wins, training_rows=len(folds.splits[0][0]))
+    rows, groups = np.sort(folds.test_rows), model.row_groups(table)
+    groups = (copy_ids(table.values(), y) if groups is None else groups)[rows]
+    held_out = held_out.take(np.searchsorted(tested, rows))
+    difference = error_difference(linear, held_out, folds, groups)
+    return LinearBaseline(
+        linear,
+        held_out,
+        difference,
+        wins=difference.upper < 0 and not error_difference(held_out, linear, folds, groups).ties,
+        separated=any(SEPARATION.match(str(each.message)) for each in caught),
+        training_rows=len(folds.splits[0][0]),
+    )

@@ -15,11 +15,11 @@ from glassfit.core.folds import Folds
 from glassfit.core.options import check_count
 from glassfit.core.summary import Grid, Note, Summarised, Summary
 from glassfit.errors import GlassfitError, counted, warn
-from glassfit.evaluation.held_out import cross_validate, random_folds
+from glassfit.evaluation.held_out import cross_validate, error_difference, random_folds
 from glassfit.evaluation.predictions import ClassPredictions, NumericPredictions, Predictions
 from glassfit.models import registry
 from glassfit.numerics.arrays import Ints
-from glassfit.numerics.paired_test import ALWAYS_TIES, NEVER_TIES, paired_difference
+from glassfit.numerics.paired_test import ALWAYS_TIES, NEVER_TIES
 from glassfit.numerics.progress import stage
 from glassfit.tables.conversion import as_frame
 from glassfit.tables.formatting import blank_gaps
@@ -234,14 +234,9 @@ def _score_table(
     results: dict[str, Predictions], best: str, folds: Folds, duplicates: Ints
 ) -> pd.DataFrame:
     """Return each model's scores and its paired difference from the best, smallest error first."""
-    # The folds share most of their training rows, so their errors are correlated. This factor is
-    # Nadeau and Bengio's correction of the variance.
-    inflation = 1 + sum(len(test) / len(train) for train, test in folds)
-    rows, least = {}, results[best].losses
-    for name, result in results.items():
-        difference = paired_difference(
-            result.losses, least, root=result.root, groups=duplicates, inflation=inflation
-        )
-        rows[name] = result.scores | asdict(difference)
+    rows = {
+        name: result.scores | asdict(error_difference(result, results[best], folds, duplicates))
+        for name, result in results.items()
+    }
     table = pd.DataFrame.from_dict(rows, orient="index").rename(columns={"estimate": "difference"})
     return table.sort_values("difference", kind="stable")

@@ -10,7 +10,8 @@ from glassfit.core.fitted_model import FittedModel, is_glassfit_model
 from glassfit.core.folds import Folds
 from glassfit.errors import GlassfitError, counted
 from glassfit.evaluation.predictions import LEVEL, ClassPredictions, NumericPredictions, Predictions
-from glassfit.numerics.arrays import Floats
+from glassfit.numerics.arrays import Floats, Ints
+from glassfit.numerics.paired_test import Difference, paired_difference
 from glassfit.numerics.progress import stage
 from glassfit.tables.conversion import as_frame
 from glassfit.tables.schema import Table
@@ -77,11 +78,23 @@ def _collect(target: Target, actual: Floats, output: Floats, training_mean: Floa
     return NumericPredictions(actual, output[:, 0], output[:, 1], output[:, 2], training_mean[:, 0])
 
 
+def error_difference(
+    first: Predictions, second: Predictions, folds: Folds, groups: Ints
+) -> Difference:
+    """Test two models' errors on the same held-out rows. Each of the `groups` counts as one row."""
+    # The folds share most of their training rows, so their errors are correlated. This factor is
+    # Nadeau and Bengio's correction of the variance.
+    inflation = 1 + sum(len(test) / len(train) for train, test in folds)
+    return paired_difference(
+        first.losses, second.losses, root=first.root, groups=groups, inflation=inflation
+    )
+
+
 def random_folds(values: Floats, target: Target, y: Floats, count: int) -> Folds:
     """Return exactly `count` random folds, stratified for classes, or refuse too small a table."""
     folds = Folds.random(values, y, count, stratify=isinstance(target, Classes))
     if isinstance(target, Classes) and min((len(set(y[rows])) for rows, _ in folds), default=0) < 2:
-        rarest = target.labels[int(np.argmin(target.shares))]
+        rarest = target.shown[int(np.argmin(target.shares))]
         raise GlassfitError(
             f"Accuracy cannot be measured: the class {rarest!r} has too few rows to hold one out."
         )

@@ -138,7 +138,7 @@ class ClassPredictions(_RowArrays):
     def by_class(self) -> list[ClassScores]:
         """Return the scores of each class."""
         scores, prediction = [], self.prediction
-        for k, label in enumerate(self.classes.labels):
+        for k, label in enumerate(self.classes.shown):
             rows, predicted = int(np.sum(self.actual == k)), int(np.sum(prediction == k))
             correct = int(np.sum(prediction[self.actual == k] == k))
             recall, precision = correct / (rows or np.nan), correct / (predicted or np.nan)

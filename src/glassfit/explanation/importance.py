@@ -66,7 +66,7 @@ def column_importances(
         effects = pd.DataFrame({label: each[name].to_numpy() for label, each in by_class.items()})
         direction = _direction(column, effects.groupby(_bins(column, values[:, j])).mean(), output)
         if margin > 2 * size:
-            direction += ", but this is uncertain"
+            direction += ", but this is uncertain for a single row"
         reference_value = describe_cell(column, reference[j])
         importances.append(Importance(str(name), size, margin, direction, reference_value))
     return importances
@@ -77,7 +77,7 @@ def _contributions_by_class(model: FittedModel, rows: pd.DataFrame) -> dict[str,
     target, explain = model.target, model.estimator.explain
     if not isinstance(target, Classes) or len(target.labels) == 2:
         return {}
-    labels = [target.labels[k] for k in np.argsort(target.shares)[::-1][:_MAX_CLASSES]]
+    labels = [target.shown[k] for k in np.argsort(target.shares)[::-1][:_MAX_CLASSES]]
     return {str(k): explain(rows, uncertainty=False, target_class=k).contributions for k in labels}
 
 

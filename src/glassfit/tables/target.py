@@ -11,6 +11,7 @@ from glassfit.errors import GlassfitError, counted, did_you_mean, listing
 from glassfit.numerics.arrays import Floats
 from glassfit.tables.columns import UNSEEN, Categorical, Level, distinct_levels
 from glassfit.tables.conversion import as_series, as_target, row_label, target_name
+from glassfit.tables.formatting import shown_label
 from glassfit.tables.size_limits import LARGEST_TARGET, SMALLEST_TARGET
 
 Task: TypeAlias = Literal["regression", "classification"]
@@ -88,6 +89,11 @@ class Classes:
                 f"is {MAX_CLASSES}. Group them, or use a regression model if the target is numeric."
             )
         return cls(name, tuple(labels), tuple((totals / totals.sum()).tolist()))
+
+    @property
+    def shown(self) -> tuple[Level, ...]:
+        """The labels as they are shown to a reader, with whole numbers as integers."""
+        return tuple(map(shown_label, self.labels))
 
     @property
     def array(self) -> NDArray[Any]:

@@ -104,4 +104,4 @@ class NaiveBayesClassifier(Classifier[NaiveBayesState]):
                 yield from ((row, text) for row in np.flatnonzero(between).tolist())
 
     def _blocks(self) -> list[Block]:
-        return bayes_blocks(self._state, self._fitted.schema.columns, self._classes.labels)
+        return bayes_blocks(self._state, self._fitted.schema.columns, self._classes.shown)

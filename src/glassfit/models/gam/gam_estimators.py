@@ -287,7 +287,7 @@ class GAMClassifier(Classifier[GAMState]):
         )
 
     def _curves(self) -> Curves:
-        labels, name = tuple(map(str, self._classes.labels)), self._classes.name
+        labels, name = tuple(map(str, self._classes.shown)), self._classes.name
         columns = self._fitted.schema.columns
         if len(labels) == 2:
             return Curves(self._state, columns, f"log-odds of {name} = {labels[1]}", labels[1:])

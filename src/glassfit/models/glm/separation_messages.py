@@ -1,5 +1,6 @@
 """Warn of separation, naming the levels and thresholds at which an outcome never occurs."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import compress
@@ -17,6 +18,8 @@ from glassfit.tables.columns import Categorical, Cells, Column, describe_cell
 from glassfit.tables.partitions.training_parts import Part, TrainingParts
 from glassfit.tables.target import Classes
 
+# How every warning of separation begins.
+SEPARATION = re.compile(r"((?:Complete |Quasi-complete )?[Ss]eparation): ")
 _MAX_CAUSES = 6
 
 
@@ -73,10 +76,13 @@ def warn_of_separated_classes(
     target = training.target
     assert isinstance(target, Classes)
     occurred = Multinomial(len(target.labels)).indicators
-    outcomes = [f"{target.name!r} is never {label!r}" for label in target.labels]
+    outcomes = [f"{target.name!r} is never {label!r}" for label in target.shown]
     text, complete = _describe(training, terms, ruled_out, occurred, outcomes, unbounded)
     kind = "Complete" if complete else "Quasi-complete"
-    remedy = "Use firth=True for finite estimates with intervals."
+    remedy = (
+        "For finite estimates with intervals, use LogisticRegression(firth=True) in Python, or the "
+        "command glassfit fit with --model logistic --set firth=true."
+    )
     if terms.basis.rank == training.weighting.rows:
         remedy += " With as many terms as rows, any classes can be separated, so use fewer columns."
     training.caution(f"{kind} separation: {text} {remedy}")
