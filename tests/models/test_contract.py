@@ -145,6 +145,8 @@ def test_scikit_learn_checks(kind):
     # Of a check that comes in several forms, the last is the strictest: read-only, in float32.
     checks = {check.func.__name__: check for _, check in estimator_checks_generator(kind())}
     assert len(checks) > 40
+    if kind._relative_weights:  # scikit-learn expects a weight of 2 to act like a repeated row
+        checks = {name: check for name, check in checks.items() if "equivalence" not in name}
     for name in sorted(checks.keys() - INTAKE_CHECKS):
         with suppress(SkipTest):
             checks[name](kind())

@@ -103,7 +103,7 @@ class Response:
 
         Pass the result to the functions that order rows or find duplicates.
         """
-        extra = [] if self.groups is None else [self.groups]
+        extra: list[Any] = [] if self.groups is None else [self.groups]
         extra += [self.weights] if np.ptp(self.weights) else []
         return np.column_stack([values, *extra]) if extra else values
 

@@ -6,20 +6,25 @@ from scipy import optimize, special
 from glassfit.numerics.arrays import Floats, Ints
 
 
-def fit_softmax(scores: Floats, classes: Ints) -> tuple[float, Floats]:
+def fit_softmax(
+    scores: Floats, classes: Ints, weights: Floats | None = None
+) -> tuple[float, Floats]:
     """Return a ≥ 0 and b (classes,) for which softmax(a · scores + b) best fits held-out scores.
 
     The labels are smoothed as in Platt scaling: a row whose class has m rows gives 1 / (m + 2) of
     its weight to the other classes. This keeps the slope a finite if the classes are separated.
+    `weights`, which have a mean of 1, multiply the rows' losses.
     """
     rows, count = scores.shape
     smoothing = 1 / (np.bincount(classes, minlength=count)[classes, None] + 2)
     targets = np.where(classes[:, None] == np.arange(count), 1 - smoothing, smoothing / (count - 1))
 
+    shares = np.full((rows, 1), 1 / rows) if weights is None else weights[:, None] / rows
+
     def loss(parameters: Floats) -> tuple[float, Floats]:
         logs = special.log_softmax(parameters[0] * scores + parameters[1:], axis=1)
-        residuals = (np.exp(logs) - targets) / rows
-        return -np.sum(targets * logs) / rows, np.r_[
+        residuals = (np.exp(logs) - targets) * shares
+        return -np.sum(shares * targets * logs), np.r_[
             np.sum(residuals * scores), residuals.sum(axis=0)
         ]
 

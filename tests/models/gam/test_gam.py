@@ -77,7 +77,8 @@ def test_shapes_are_recovered_and_put_in_words(rng):
 def test_two_knots_give_least_squares():
     rows = X[["size", "rooms"]]
     lines, linear = gf.GAMRegressor(n_knots=2).fit(rows, y), gf.LinearRegression().fit(rows, y)
-    assert_allclose(lines.predict_interval(rows), linear.predict_interval(rows), rtol=5e-3)
+    ours, theirs = (each.predict_interval(rows, kind="mean") for each in (lines, linear))
+    assert_allclose(ours, theirs, rtol=5e-3)
 
 
 @pytest.mark.parametrize("effect", [np.log, np.array], ids=["log", "line"])

@@ -1,6 +1,6 @@
 """Generalised additive models: one smooth curve for each column, added up."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -9,13 +9,14 @@ from scipy import special
 from glassfit.core.breakdown import Breakdown, Request, by_class
 from glassfit.core.classifier import Classifier
 from glassfit.core.estimator import Traits
-from glassfit.core.explanation import Scale
+from glassfit.core.explanation import Scale, interval_factor
 from glassfit.core.regressor import Kind, Regressor
-from glassfit.core.summary import Block, Grid, Note, Picture
+from glassfit.core.response import Family, FamilyOption, ResponseOptions
+from glassfit.core.summary import Block, Note, Picture
 from glassfit.errors import GlassfitError, listing
 from glassfit.models.gam.gam_fit import fit_classifier, fit_regressor
 from glassfit.models.gam.gam_state import GAMState
-from glassfit.models.gam.gam_summary import Curves
+from glassfit.models.gam.gam_summary import Curves, fit_facts
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.tables.conversion import Name
 from glassfit.tables.training import Training
@@ -30,21 +31,35 @@ _METHOD = (
 
 
 class GAMRegressor(Regressor[GAMState]):
-    """A generalised additive model (GAM) for a numeric target with Gaussian noise.
+    """A generalised additive model (GAM) for a numeric target, such as a count or a cost.
 
-    The prediction is a sum of smooth curves, one for each column, with no interactions. A numeric
-    column gets a penalised cubic spline. Restricted maximum likelihood (REML) chooses how smooth it
-    is, and may make it a straight line. Each level of a categorical column gets an effect that is
-    shrunk slightly towards zero.
+    The prediction, or its logarithm, is a sum of smooth curves, one for each column, with no
+    interactions. A numeric column gets a penalised cubic spline. Restricted maximum likelihood
+    (REML) chooses how smooth it is, and may make it a straight line. Each level of a categorical
+    column gets an effect that is shrunk slightly towards zero.
 
     Parameters
     ----------
     n_knots : int, default=20
         The largest number of knots in one curve. It limits how much detail a curve can show, but
         does not set its smoothness. With 2, every curve is a straight line.
+    family : {"gaussian", "student_t", "poisson", "gamma", "tweedie", "auto"}, default="gaussian"
+        The distribution of the target. Use "student_t" for numbers with outliers, "poisson" for
+        counts, "gamma" for positive numbers, and "tweedie" for positive numbers mixed with zeros.
+        The last three have the log link. "auto" fits every family that the target allows, and
+        chooses one by its errors on held-out rows.
+    exposure : str or int, default=None
+        The name or position of a column to which the mean is proportional, such as years at risk.
+        Its logarithm is the model's offset. It needs the log link, and new rows must have it too.
+    cluster : str or int, default=None
+        The name or position of a column that labels groups of related rows, such as the visits of
+        one patient. Each group gets a random intercept. Predictions are always for a new group, so
+        a data frame does not need the column for prediction.
 
     Attributes
     ----------
+    family_ : str
+        The family that was fitted, which is never "auto".
     n_features_in_ : int
         The number of columns given to `fit`.
     feature_names_in_ : ndarray of str
@@ -74,14 +89,66 @@ class GAMRegressor(Regressor[GAMState]):
     _method = _METHOD
     _state_type = GAMState
     _takes_any_reference = True
+    _relative_weights = True
+    _explains_in_target_units = True
 
-    def __init__(self, *, n_knots: int = 20) -> None:
+    def __init__(
+        self,
+        *,
+        n_knots: int = 20,
+        family: FamilyOption = "gaussian",
+        exposure: Name | None = None,
+        cluster: Name | None = None,
+    ) -> None:
         self.n_knots = n_knots
+        self.family = family
+        self.exposure = exposure
+        self.cluster = cluster
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. If the fit fails, any earlier fit is kept unchanged.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (rows, columns)
+            The columns as they are: numbers, categories, booleans, dates and missing values.
+        y : array of shape (rows,)
+            The target, without missing values.
+        sample_weight : array of shape (rows,), default=None
+            Relative weights. They are rescaled to a mean of 1, and each multiplies its row's log
+            likelihood. A row of weight zero is left out.
+
+        Returns
+        -------
+        GAMRegressor
+            This estimator, fitted.
+
+        See Also
+        --------
+        GAMRegressor.curve : One column's fitted effect.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import glassfit as gf
+        >>> X, y = np.repeat([[0], [1]], 40, axis=0), np.tile([1, 3], 40) + np.repeat([0, 4], 40)
+        >>> model = gf.GAMRegressor(family="poisson").fit(X, y, sample_weight=np.tile([3, 1], 40))
+        >>> model.predict([[0], [1]]).round(1)
+        array([1.5, 5.5])
+        """
+        return self._fit_rows(X, y, sample_weight)
+
+    @property
+    def family_(self) -> Family:
+        """The family that was fitted. With `family="auto"`, it is the one that was chosen."""
+        return self._state.family
 
     def curve(self, column: Name, values: Any = None, *, level: float = 0.95) -> pd.DataFrame:
         """Return one column's effect on the prediction, with a confidence band.
 
-        The effect is measured from the reference row, so it is the column's contribution.
+        The effect is measured from the reference row, so it is the column's contribution in
+        `explain(scale="link")`. For the families with the log link it is on the log scale, and its
+        exponential multiplies the prediction. Otherwise it is in the target's units.
 
         Parameters
         ----------
@@ -97,7 +164,8 @@ class GAMRegressor(Regressor[GAMState]):
         Returns
         -------
         DataFrame
-            One row for each value, with the columns `value`, `effect`, `lower` and `upper`.
+            One row for each value, with the columns `value`, `effect`, `lower` and `upper`. Its
+            `attrs["scale"]` is "target" or "log", and the printed header marks the log scale.
 
         See Also
         --------
@@ -119,8 +187,23 @@ class GAMRegressor(Regressor[GAMState]):
         """
         return self._curves().frame(self._state.scores[0], column, values, level)
 
+    def _options(self) -> ResponseOptions:
+        return ResponseOptions(self.family, self.exposure, self.cluster)
+
+    def _wanted_columns(self, names: list[Name]) -> list[Name]:
+        return self._options().columns(names)
+
+    def _row_groups(self, frame: pd.DataFrame) -> Ints | None:
+        return self._options().row_groups(frame, self._fitted.schema.names)
+
     def _fit(self, training: Training) -> GAMState:
-        return fit_regressor(training, self.n_knots)
+        return fit_regressor(training, self.n_knots, self._options())
+
+    def _exposure(self) -> int | None:
+        return self._state.exposure
+
+    def _scale(self) -> Scale:
+        return "log" if self._state.log_link else "target"
 
     def _reference(self) -> Floats:
         return self._state.layout.centre
@@ -134,27 +217,47 @@ class GAMRegressor(Regressor[GAMState]):
     def _output(self, values: Floats) -> Floats:
         return self._state.outputs(values)[:, 0]
 
+    def _prediction(self, values: Floats) -> Floats:
+        return self._state.mean(self._output(values))
+
     def _std(self, values: Floats, kind: Kind, weights: Floats | None) -> Floats:
+        state, mean = self._state, self._prediction(values)
+        variance = state.variance(state.scores[0], values)
+        if kind == "mean":
+            return np.sqrt(variance) * (mean if state.log_link else 1)
+        std = state.new_row_std(mean, variance)
+        return std if state.intervals is None else state.intervals.std(values, mean, std)
+
+    def _bounds(
+        self, values: Floats, level: float, kind: Kind, weights: Floats | None
+    ) -> tuple[Floats, Floats, Floats]:
         state = self._state
-        noise = state.noise if kind == "prediction" else 0.0
-        return np.hypot(np.sqrt(state.variance(state.scores[0], values)), noise)
+        if kind == "prediction" and state.intervals is None:
+            return super()._bounds(values, level, kind, weights)
+        output, variance = self._output(values), state.variance(state.scores[0], values)
+        mean = state.mean(output)
+        if kind == "prediction" and state.intervals is not None:
+            std = state.new_row_std(mean, variance)
+            return mean, *state.intervals.bounds(values, mean, std, level)
+        half_width = interval_factor(level, state.residual_freedom) * np.sqrt(variance)
+        return mean, state.mean(output - half_width), state.mean(output + half_width)
 
     def _breakdown(self, values: Floats, request: Request) -> Breakdown:
         return self._state.breakdown(self._state.scores[0], values, request)
 
     def _curves(self) -> Curves:
         name = self._fitted.target.name
-        return Curves(self._state, self._fitted.schema.columns, name, (name,))
+        quantity = f"log({name})" if self._state.log_link else name
+        return Curves(self._state, self._fitted.schema.columns, quantity, (name,), self._scale())
 
     def _picture(self, name: Name | None) -> Picture:
         return super()._picture(name) if name is None else self._curves().picture_of(name)
 
     def _blocks(self) -> list[Block]:
-        facts = (
-            ("Noise standard deviation", self._state.noise),
-            ("Effective degrees of freedom", 1 + float(self._state.scores[0].freedom.sum())),
-        )
-        return [Grid("Fit", (), facts), *self._curves().blocks()]
+        return [fit_facts(self._state), *self._curves().blocks()]
+
+    def _target_blocks(self) -> list[Block]:
+        return [] if self._state.intervals is None else [self._state.intervals.note()]
 
 
 class GAMClassifier(Classifier[GAMState]):
@@ -169,6 +272,10 @@ class GAMClassifier(Classifier[GAMState]):
     n_knots : int, default=20
         The largest number of knots in one curve. It limits how much detail a curve can show, but
         does not set its smoothness. With 2, every curve is a straight line.
+    cluster : str or int, default=None
+        The name or position of a column that labels groups of related rows, such as the visits of
+        one patient. Each group gets a random intercept. Predictions are always for a new group, so
+        a data frame does not need the column for prediction.
 
     Attributes
     ----------
@@ -204,9 +311,44 @@ class GAMClassifier(Classifier[GAMState]):
     _method = _METHOD
     _state_type = GAMState
     _takes_any_reference = True
+    _relative_weights = True
 
-    def __init__(self, *, n_knots: int = 20) -> None:
+    def __init__(self, *, n_knots: int = 20, cluster: Name | None = None) -> None:
         self.n_knots = n_knots
+        self.cluster = cluster
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. If the fit fails, any earlier fit is kept unchanged.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (rows, columns)
+            The columns as they are: numbers, categories, booleans, dates and missing values.
+        y : array of shape (rows,)
+            Each row's class, without missing values.
+        sample_weight : array of shape (rows,), default=None
+            Relative weights. They are rescaled to a mean of 1, and each multiplies its row's log
+            likelihood. A row of weight zero is left out.
+
+        Returns
+        -------
+        GAMClassifier
+            This estimator, fitted.
+
+        See Also
+        --------
+        GAMClassifier.curve : One column's fitted effect.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import glassfit as gf
+        >>> X, y = np.repeat([[0], [1]], 40, axis=0), np.tile(["no", "yes"], 40)
+        >>> model = gf.GAMClassifier().fit(X, y, sample_weight=np.tile([3, 1], 40))
+        >>> model.predict_proba([[0]]).round(2)
+        array([[0.75, 0.25]])
+        """
+        return self._fit_rows(X, y, sample_weight)
 
     def curve(
         self, column: Name, values: Any = None, *, level: float = 0.95, target_class: Any = None
@@ -262,8 +404,20 @@ class GAMClassifier(Classifier[GAMState]):
         position = 1 if target_class is None else classes.position(target_class)
         return self._curves().frame(self._state.class_score(position), column, values, level)
 
+    def _options(self) -> ResponseOptions:
+        return ResponseOptions(cluster=self.cluster)
+
+    def _wanted_columns(self, names: list[Name]) -> list[Name]:
+        return self._options().columns(names)
+
+    def _row_groups(self, frame: pd.DataFrame) -> Ints | None:
+        return self._options().row_groups(frame, self._fitted.schema.names)
+
     def _fit(self, training: Training) -> GAMState:
-        return fit_classifier(training, self.n_knots)
+        return fit_classifier(training, self.n_knots, self._options())
+
+    def _degrees_of_freedom(self) -> float:
+        return self._state.residual_freedom
 
     def _reference(self) -> Floats:
         return self._state.layout.centre
@@ -290,8 +444,9 @@ class GAMClassifier(Classifier[GAMState]):
         labels, name = tuple(map(str, self._classes.shown)), self._classes.name
         columns = self._fitted.schema.columns
         if len(labels) == 2:
-            return Curves(self._state, columns, f"log-odds of {name} = {labels[1]}", labels[1:])
-        return Curves(self._state, columns, f"class scores of {name}", labels)
+            quantity = f"log-odds of {name} = {labels[1]}"
+            return Curves(self._state, columns, quantity, labels[1:], "log-odds")
+        return Curves(self._state, columns, f"class scores of {name}", labels, "score")
 
     def _picture(self, name: Name | None) -> Picture:
         return super()._picture(name) if name is None else self._curves().picture_of(name)

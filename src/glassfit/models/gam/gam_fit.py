@@ -1,238 +1,226 @@
-"""From the training table to a fitted additive model: its terms, size limits and warnings."""
+"""From the training table to a fitted additive model, with the fit's remarks and warnings."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from glassfit.core.options import check_count
-from glassfit.errors import GlassfitError, counted, listing
-from glassfit.models.gam.gam_state import GAMState, Layout, LevelTerms, NumberTerms, Score
-from glassfit.models.gam.penalised_fit import (
-    Role,
-    Solution,
-    cross_products,
-    fit_gaussian,
-    fit_penalised_irls,
-    leave_one_out,
-    variances_of,
-)
-from glassfit.models.gam.splines import place_spline
-from glassfit.numerics.arrays import Floats, Ints
+from glassfit.core.options import column_option
+from glassfit.core.response import POWERS, Family, ResponseOptions, has_log_link
+from glassfit.core.row_intervals import fit_intervals
+from glassfit.errors import GlassfitError, listing
+from glassfit.models.gam.family_choice import HeldOut, bias_text, choose_family
+from glassfit.models.gam.gam_problem import Problem, prepare
+from glassfit.models.gam.gam_state import GAMState, Score
+from glassfit.models.gam.leave_out import leave_out
+from glassfit.models.gam.penalised_fit import Solution, fit_gaussian, fit_penalised_irls
+from glassfit.models.gam.working_model import Sample
+from glassfit.numerics.arrays import Floats
 from glassfit.numerics.dense import threads_for
-from glassfit.numerics.likelihoods import Bernoulli
+from glassfit.numerics.likelihoods import Bernoulli, StudentT, Tweedie
 from glassfit.numerics.probability_calibration import fit_softmax
-from glassfit.numerics.progress import report_progress, stage
-from glassfit.tables.columns import Categorical, Column, Level
-from glassfit.tables.redundancy import informative_columns
-from glassfit.tables.row_order import without_copies
-from glassfit.tables.schema import batches
+from glassfit.numerics.progress import stage
+from glassfit.tables.columns import Categorical, Level
 from glassfit.tables.size_limits import check_cells
 from glassfit.tables.target import Classes
 from glassfit.tables.training import Training
 
-MAX_TERMS = 2_000
 MAX_COVARIANCE_CELLS = 40_000_000
-_MAX_INNER_KNOTS = 800
 # A level with only one class is reported if this many rows of the other class were expected in it.
 _SEPARATION_ROWS = 5
 # If the noise is a smaller share of the target's variance, the penalties' lower bounds affect it.
 _EXACT_FIT = 1e-7
+# One step can overshoot, so a held-out logarithm may leave the fitted range by at most this much.
+_MAX_LOG_OVERSHOOT = 1.0
+_MAX_DESIGN_EFFECT = 1.5
+_SMALLER = "Lower n_knots, or leave out columns."
 
 
 @dataclass(frozen=True)
-class Problem:
-    """The training rows without duplicates, in canonical order, and the terms to fit to them."""
+class _Candidate:
+    """One family's fit, with its held-out predictions and the model's `std` for each of them."""
 
-    training: Training
-    layout: Layout
-    values: Floats
-    y: Floats
-
-    def chunks(self) -> Iterator[tuple[slice, Floats]]:
-        """Yield the design matrix a few rows at a time."""
-        for rows in batches(len(self.y), self.layout.batch_rows):
-            report_progress(f"reading row {rows.start:,} of {len(self.y):,}")
-            yield rows, self.layout.design(self.values[rows])
-
-    def groups(self) -> tuple[Ints, Ints]:
-        """Return each term's penalty group, and each group's role.
-
-        The linear terms share one penalty, so REML can estimate it with more columns than rows.
-        """
-        groups, roles = [], [Role.EFFECT]
-        for terms in self.layout.columns:
-            parts = [(Role.EFFECT, terms.size)]
-            if isinstance(terms, NumberTerms) and terms.spline:
-                groups.append(0)
-                curved = len(terms.spline.knots) - 2
-                parts = [(Role.CURVATURE, curved), *[(Role.EFFECT, 1)] * (terms.size - 1 - curved)]
-            for role, size in parts:
-                groups += [len(roles)] * size
-                roles += [role] * bool(size)
-        return np.array(groups, dtype=np.int64), np.array(roles, dtype=np.int64)
-
-    def score(self, solution: Solution, scale: float = 1.0, shift: float = 0.0) -> Score:
-        """Put a solution on its final scale, and measure each column's importance."""
-        if not solution.converged:
-            self.training.caution(
-                "The search for each curve's smoothness did not converge, so the curves and their "
-                "confidence bands are approximate. Fewer knots (n_knots) or columns may help."
-            )
-        coefficients, covariance = scale * solution.coefficients, scale**2 * solution.covariance
-        coefficients[0] += shift
-        measures = [
-            (
-                solution.effective_df[s].sum(),
-                *_measure(terms, cells, coefficients[s], covariance[s, s]),
-            )
-            for terms, s, cells in zip(
-                self.layout.columns, self.layout.slices, self.values.T, strict=True
-            )
-        ]
-        return Score(coefficients, covariance, *np.array(measures).T.copy())
+    state: GAMState
+    held_out: HeldOut
+    std: Floats
+    exact: bool
+    design_effect: float
 
 
-def _measure(
-    terms: NumberTerms | LevelTerms, cells: Floats, coefficients: Floats, covariance: Floats
-) -> tuple[float, float]:
-    """Return a column's `importance` and `drift`, as `Score` defines them."""
-    distinct, counts = np.unique(cells, return_counts=True)
-    basis = terms.basis(distinct)
-    effects = (basis - counts @ basis / len(cells)) @ coefficients
-    importance = float(np.sqrt(counts @ effects**2 / len(cells)))
-    spline = terms.spline if isinstance(terms, NumberTerms) else None
-    if spline:
-        basis = terms.basis(spline.knots)
-    basis = basis - basis.mean(axis=0)
-    std = np.sqrt(np.mean((basis @ coefficients) ** 2 + variances_of(basis, covariance)))
-    # An unseen level is assumed to vary as much as the known levels do. Over each further span of
-    # the knots, a curve may change as much as over the first: for a line, √12 standard deviations.
-    return importance, float(std * (np.sqrt(12) if spline else 1))
-
-
-def _prepare(training: Training, n_knots: int) -> Problem:
-    """Choose the rows and the terms. Refuse a table that needs too many terms."""
-    check_count("n_knots", n_knots, 2)
-    columns = training.table.schema.columns
-    _check_terms(sum(len(c.levels) if isinstance(c, Categorical) else 1 for c in columns))
-    values = training.values()
-    kept = without_copies(values, training.y)
-    if duplicates := len(values) - len(kept):
-        training.remark(
-            f"Duplicate rows would make the noise look smaller than it is, so the fit left out "
-            f"{counted(duplicates, 'row')}."
-        )
-    values = values[kept]
-    useful = informative_columns(training, values)
-    numbers = sum(
-        u and not isinstance(c, Categorical) for c, u in zip(columns, useful, strict=True)
-    )
-    knots = min(int(n_knots), 2 + int(min(len(kept) // 2, _MAX_INNER_KNOTS) // max(1, numbers)))
-    if knots < n_knots and numbers:
-        training.remark(
-            f"With {counted(len(kept), 'row')} and {counted(int(numbers), 'numeric column')}, each "
-            f"curve has at most {knots} knots{', which is a straight line' * (knots == 2)}."
-        )
-    layout = Layout(
-        tuple(
-            _terms(training, *each, knots) for each in zip(columns, values.T, useful, strict=True)
-        )
-    )
-    _check_terms(layout.size - 1)
-    if useful.sum() >= len(kept):
-        training.caution(
-            f"There are {useful.sum():,} columns and only {len(kept):,} rows, so the effects are "
-            "shrunk and cannot be told apart. A lasso would select some of the columns."
-        )
-    return Problem(training, layout, values, training.y[kept])
-
-
-def _check_terms(count: int) -> None:
-    if count > MAX_TERMS:
-        raise GlassfitError(
-            f"This table needs at least {count:,} terms, and a GAM's limit is {MAX_TERMS:,}. Leave "
-            "out columns, group rare levels, lower n_knots, or use a lasso or a tree."
-        )
-
-
-def _terms(
-    training: Training, column: Column, cells: Floats, useful: bool, knots: int
-) -> NumberTerms | LevelTerms:
-    if isinstance(column, Categorical):
-        return LevelTerms(column)
-    known = cells[~np.isnan(cells)]
-    distinct = np.unique(known)
-    spline = place_spline(distinct, knots) if useful and not column.constant else None
-    if spline and spline.warp and spline.too_crowded(distinct):
-        training.caution(
-            f"The values of {column.name!r} lie in tight clusters far apart, so its curve cannot "
-            "follow the changes within every cluster. Split it into two columns: the cluster, and "
-            "the position within the cluster."
-        )
-    centre = float(np.quantile(known, 0.5, method="lower")) if len(known) else column.centre
-    return NumberTerms(spline, bool(useful and column.gaps), centre)
-
-
-def fit_regressor(training: Training, n_knots: int) -> GAMState:
-    """Fit a numeric target."""
-    problem = _prepare(training, n_knots)
-    layout = problem.layout
-    mean, std = training.standardisation(problem.y)
-    if not std:
-        nothing = np.zeros(layout.size)
-        flat = Solution(nothing, np.diag(nothing), nothing, 0.0, True)
-        return GAMState(layout, (problem.score(flat, shift=mean),))
-    y = (problem.y - mean) / std
-    products = cross_products((design, y[rows]) for rows, design in problem.chunks())
-    with threads_for(layout.size):
-        solution = fit_gaussian(products, *problem.groups())
-    if solution.noise_variance < _EXACT_FIT:
+def fit_regressor(training: Training, n_knots: int, options: ResponseOptions) -> GAMState:
+    """Fit a numeric target in each candidate family, choose one, and learn its intervals."""
+    problem = prepare(training, n_knots, options)
+    y, response = problem.y, problem.response
+    if (flat := _fit_constant(problem)) is not None:
+        return flat
+    if response.families != ("gaussian",):
+        check_cells(len(y), problem.layout.size, "The rows × terms of a non-Gaussian GAM", _SMALLER)
+    candidates = {}
+    for family in response.families:
+        with stage(f"family {family}"):
+            candidates[family] = _fit_family(problem, family)
+    if len(candidates) > 1:
+        held_out = {family: each.held_out for family, each in candidates.items()}
+        family, reason = choose_family(held_out, y, response)
+        training.remark(reason)
+    chosen = candidates[family]
+    if family == "gaussian":
+        training.standardisation(y)  # it warns of an extreme outlier
+    if family == "student_t" and (text := bias_text(chosen.held_out, y, response)):
+        (training.caution if len(candidates) > 1 else training.remark)(text)
+    _warn_unless_converged(training, chosen.held_out.converged)
+    _warn_of_weights(training, chosen.design_effect)
+    if chosen.exact:
         training.caution(
             "The fit is almost exact, so the intervals may reflect the solver's precision and not "
-            "the noise. A column may reveal the target (leakage), or the target may have one "
-            "extreme outlier."
+            "the noise. "
+            + (
+                "A column may reveal the target (leakage), or most targets may have the same value."
+                if family == "student_t"
+                else "A column may reveal the target (leakage), or the target may have one extreme "
+                "outlier."
+            )
         )
-    return GAMState(
-        layout,
-        (problem.score(solution, std, mean),),
-        std * float(np.sqrt(solution.noise_variance)),
-        max(1.0, len(y) - float(solution.effective_df.sum())),
+    _describe_clusters(problem, options)
+    columns, prediction = training.table.schema.columns, chosen.held_out.prediction
+    intervals = fit_intervals(columns, problem.values, y, prediction, chosen.std, response.weights)
+    return replace(chosen.state, intervals=intervals)
+
+
+def _fit_constant(problem: Problem) -> GAMState | None:
+    """Return a model without effects if the target per unit of exposure is constant."""
+    response, family = problem.response, problem.response.families[0]
+    rates = problem.y / np.exp(response.offset)
+    rounding = 4 * np.finfo(float).eps if response.exposure is None else 1e-12
+    if np.ptp(rates) > rounding * np.abs(rates).max():
+        return None
+    level, _ = problem.training.standardisation(rates[:1])  # it warns of the constant target
+    nothing = np.zeros(problem.layout.size)
+    coefficients = np.r_[np.log(level) if has_log_link(family) else level, nothing[1:]]
+    score = problem.score(coefficients, np.diag(nothing), nothing)
+    return GAMState(problem.layout, (score,), family=family, exposure=response.exposure)
+
+
+def _fit_family(problem: Problem, family: Family) -> _Candidate:
+    """Fit a standardised target, so that its units do not matter, and convert the result back."""
+    sample, y, groups = problem.sample, problem.y, problem.groups()
+    with threads_for(sample.size if family == "gaussian" else max(sample.size, len(y) // 50)):
+        if has_log_link(family):
+            mean, exposure = np.average([y, np.exp(sample.offset)], 1, sample.weights)
+            sample = replace(sample, offset=sample.offset - np.log(exposure))
+            solution = fit_penalised_irls(Tweedie(POWERS[family]), sample, y / mean, *groups)
+            scale, shift, unit = 1.0, np.log(mean / exposure), mean ** (1 - POWERS[family] / 2)
+        elif family == "student_t":
+            shift = np.median(y)
+            scale = unit = np.median(np.abs(y - shift)[y != shift])
+            solution = fit_penalised_irls(StudentT(), sample, (y - shift) / scale, *groups)
+        else:
+            shift, scale, unit = y.mean(), y.std(), y.std()
+            solution = fit_gaussian(sample, (y - shift) / scale, *groups)
+        sums, variances = leave_out(sample, solution)
+    fit = solution.fit
+    if has_log_link(family):
+        fitted = sample.times(fit.coefficients)
+        sums = np.clip(sums, fitted.min() - _MAX_LOG_OVERSHOOT, fitted.max() + _MAX_LOG_OVERSHOOT)
+    state = GAMState(
+        problem.layout,
+        (_score(problem, solution).rescaled(scale, shift),),
+        float(unit * np.sqrt(fit.variance)),
+        fit.residual_df(len(y)),
+        family,
+        problem.response.exposure,
+        float(scale * np.sqrt(fit.cluster_variance)),
+    )
+    prediction = state.mean(shift + scale * sums + problem.response.offset)
+    return _Candidate(
+        state,
+        HeldOut(prediction, solution.converged),
+        state.new_row_std(prediction, scale**2 * variances),
+        fit.variance + fit.cluster_variance < _EXACT_FIT,
+        _design_effect(sample, solution),
     )
 
 
-def fit_classifier(training: Training, n_knots: int) -> GAMState:
+def _score(problem: Problem, solution: Solution) -> Score:
+    fit = solution.fit
+    return problem.score(fit.coefficients, fit.variance * fit.inverse, fit.effective_df)
+
+
+def _warn_unless_converged(training: Training, converged: bool) -> None:
+    if not converged:
+        training.caution(
+            "The search for each curve's smoothness did not converge, so the curves and their "
+            "confidence bands are approximate. Fewer knots (n_knots) or columns may help."
+        )
+
+
+def _design_effect(sample: Sample, solution: Solution) -> float:
+    """Estimate the factor by which uneven weights make the posterior variances too small.
+
+    It is 1 if the rows of more weight have that much less noise, as the likelihood assumes.
+    """
+    if not np.ptp(sample.weights):
+        return 1.0
+    fit, (target, precision, factors) = solution.fit, solution.working
+    residuals = target - sample.times(fit.coefficients) * (1 if factors is None else factors)
+    if sample.clusters is not None:
+        residuals -= fit.intercepts[sample.clusters]
+    squares = precision * residuals**2
+    return float(sample.weights @ squares / (squares.sum() or 1))
+
+
+def _warn_of_weights(training: Training, design_effect: float) -> None:
+    if design_effect > _MAX_DESIGN_EFFECT:
+        training.caution(
+            "The sample weights are uneven, and rows of more weight are not correspondingly less "
+            "noisy. So the curves may be too rough, and their confidence bands should be about "
+            f"{np.sqrt(design_effect):.1f} times as wide."
+        )
+
+
+def _describe_clusters(problem: Problem, options: ResponseOptions) -> None:
+    if (groups := problem.response.groups) is not None:
+        name = column_option("cluster", options.cluster, problem.training.table.schema.names)
+        problem.training.remark(
+            f"Each of the {groups.max() + 1:,} groups in {name!r} has a random intercept. "
+            "Predictions and their uncertainty are for a new group, and do not use that column."
+        )
+
+
+def fit_classifier(training: Training, n_knots: int, options: ResponseOptions) -> GAMState:
     """Fit the second of two classes. With more, fit each against the rest and then calibrate."""
     assert isinstance(training.target, Classes)
-    problem, labels = _prepare(training, n_knots), training.target.labels
+    problem, labels = prepare(training, n_knots, options), training.target.labels
     layout, rows, count = problem.layout, len(problem.y), len(labels)
-    remedy = "Lower n_knots, or leave out columns."
-    check_cells(rows, layout.size, "The rows × terms of a GAM classifier", remedy)
+    check_cells(rows, layout.size, "The rows × terms of a GAM classifier", _SMALLER)
     if count * layout.size**2 > MAX_COVARIANCE_CELLS:
         raise GlassfitError(
             f"{layout.size:,} terms and {count} classes are too many: a GAM's limit is "
-            f"{MAX_COVARIANCE_CELLS:,} for classes × terms². {remedy}"
+            f"{MAX_COVARIANCE_CELLS:,} for classes × terms². {_SMALLER}"
         )
-    design, groups = np.empty((rows, layout.size)), problem.groups()
-    for chunk, part in problem.chunks():
-        design[chunk] = part
+    sample, groups = problem.sample, problem.groups()
     fitted = [1] if count == 2 else list(range(count))
-    targets = [(problem.y == k).astype(float) for k in fitted]
-    solutions = []
-    for number, (k, y) in enumerate(zip(fitted, targets, strict=True), 1):
-        with stage(f"class {number} of {len(targets)}"), threads_for(max(layout.size, rows // 50)):
-            solutions.append(fit_penalised_irls(Bernoulli(), design, y, *groups))
-        _warn_of_separation(problem, labels[k], y, design @ solutions[-1].coefficients)
-    if count == 2:
-        return GAMState(layout, (problem.score(solutions[0]),))
-    held_out = [
-        leave_one_out(Bernoulli(), design, *pair) for pair in zip(targets, solutions, strict=True)
-    ]
-    slope, shifts = fit_softmax(np.column_stack(held_out), problem.y.astype(np.int64))
-    if not slope:
-        training.caution("The columns carry no information about the class.")
-    pairs = zip(solutions, shifts, strict=True)
-    return GAMState(layout, tuple(problem.score(each, slope, shift) for each, shift in pairs))
+    scores, held_out, effects, freedom = [], [], [], np.inf
+    for number, k in enumerate(fitted, 1):
+        y = (problem.y == k).astype(float)
+        with stage(f"class {number} of {len(fitted)}"), threads_for(max(layout.size, rows // 50)):
+            solution = fit_penalised_irls(Bernoulli(), sample, y, *groups)
+            if count > 2:
+                held_out.append(leave_out(sample, solution)[0])
+        _warn_of_separation(problem, labels[k], y, sample.times(solution.fit.coefficients))
+        _warn_unless_converged(training, solution.converged)
+        scores.append(_score(problem, solution))
+        effects.append(_design_effect(sample, solution))
+        if sample.clusters is not None:
+            freedom = min(freedom, solution.fit.residual_df(rows))
+    _warn_of_weights(training, max(effects))
+    _describe_clusters(problem, options)
+    if count > 2:
+        classes = problem.y.astype(np.int64)
+        slope, shifts = fit_softmax(np.column_stack(held_out), classes, sample.weights)
+        if not slope:
+            training.caution("The columns carry no information about the class.")
+        scores = [score.rescaled(slope, shift) for score, shift in zip(scores, shifts, strict=True)]
+    return GAMState(layout, tuple(scores), residual_freedom=freedom)
 
 
 def _warn_of_separation(problem: Problem, label: Level, y: Floats, scores: Floats) -> None:

@@ -7,13 +7,19 @@ from itertools import pairwise
 import numpy as np
 
 from glassfit.core.breakdown import Breakdown, Request
-from glassfit.models.gam.penalised_fit import variances_of
+from glassfit.core.response import FAMILIES, Family, has_log_link, likelihood_of, with_exposure
+from glassfit.core.row_intervals import RowIntervals
 from glassfit.models.gam.splines import Spline
 from glassfit.numerics.arrays import Floats
 from glassfit.tables.columns import UNSEEN, Categorical
 from glassfit.tables.encoding import indicators
 
 _BATCH_CELLS = 2_000_000
+
+
+def variances_of(rows: Floats, covariance: Floats) -> Floats:
+    """Return the variance of each row's product with the coefficients."""
+    return np.maximum(np.einsum("ij,ij->i", rows @ covariance, rows), 0)
 
 
 @dataclass(frozen=True)
@@ -119,7 +125,7 @@ class Layout:
 
 @dataclass(frozen=True)
 class Score:
-    """One sum of curves: the target, the log-odds, or a class's score.
+    """One sum of curves: the target or its logarithm, the log-odds, or a class's score.
 
     `coefficients` and `covariance` have an entry for each term. The rest have one for each column.
     `freedom` is the effective degrees of freedom. `importance` is the standard deviation of the
@@ -135,13 +141,23 @@ class Score:
     importance: Floats
     drift: Floats
 
+    def rescaled(self, slope: float, shift: float) -> "Score":
+        """Return slope × this score + shift, for a slope that is not negative."""
+        coefficients, covariance = slope * self.coefficients, slope**2 * self.covariance
+        coefficients[0] += shift
+        return Score(
+            coefficients, covariance, self.freedom, slope * self.importance, slope * self.drift
+        )
+
 
 @dataclass(frozen=True)
 class GAMState:
     """A fitted additive model: its terms, and one score or one for each of three or more classes.
 
-    `noise` is the residual standard deviation, and `residual_freedom` the residual degrees of
-    freedom. A classifier keeps the defaults.
+    `noise` is the square root of the dispersion: for the Gaussian family, the residual standard
+    deviation. `residual_freedom` is the degrees of freedom of confidence intervals. `exposure` is
+    the position of a column, which has no terms. `cluster_std` is the standard deviation of the
+    random intercepts. A regressor without `intervals` has Gaussian prediction intervals.
     """
 
     saved_name = "GAMState"
@@ -150,17 +166,41 @@ class GAMState:
     scores: tuple[Score, ...]
     noise: float = 0.0
     residual_freedom: float = np.inf
+    family: Family = "gaussian"
+    exposure: int | None = None
+    cluster_std: float = 0.0
+    intervals: RowIntervals | None = None
 
     def __post_init__(self) -> None:
         if not (self.scores and self.layout.columns and self.noise >= 0 < self.residual_freedom):
             raise ValueError("the additive model is incomplete")
         terms, columns = self.layout.size, len(self.layout.columns)
+        if self.family not in FAMILIES or not 0 <= self.cluster_std < np.inf:
+            raise ValueError("the family or the variation between groups is not valid")
+        if self.exposure is not None and not (self.log_link and 0 <= self.exposure < columns):
+            raise ValueError("the exposure is not valid")
         for score in self.scores:
             arrays = vars(score).values()
             if [a.shape for a in arrays] != [(terms,), (terms, terms), *[(columns,)] * 3]:
                 raise ValueError("the coefficients do not match the terms")
             if not all(np.isfinite(a).all() for a in arrays):
                 raise ValueError("the coefficients are not finite")
+
+    @property
+    def log_link(self) -> bool:
+        return has_log_link(self.family)
+
+    def mean(self, output: Floats) -> Floats:
+        """Convert a regressor's output to the target's units."""
+        return likelihood_of(self.family).mean(output)
+
+    def new_row_std(self, mean: Floats, variance: Floats) -> Floats:
+        """Return the model's standard deviation of a row of a new group, about its prediction.
+
+        `variance` is the posterior variance of the row's output.
+        """
+        shared = np.sqrt(variance + self.cluster_std**2) * (mean if self.log_link else 1)
+        return np.hypot(shared, self.noise * np.sqrt(likelihood_of(self.family).variance(mean)))
 
     def class_score(self, position: int) -> Score:
         """Return a class's score. With two classes, the first has minus the second's score."""
@@ -171,7 +211,8 @@ class GAMState:
 
     def outputs(self, values: Floats) -> Floats:
         """Return the value of each score, with shape (rows, scores)."""
-        return self.layout.design(values) @ np.array([s.coefficients for s in self.scores]).T
+        sums = self.layout.design(values) @ np.array([s.coefficients for s in self.scores]).T
+        return sums if self.exposure is None else sums + np.log(values[:, [self.exposure]])
 
     def variance(self, score: Score, values: Floats) -> Floats:
         """Return the posterior variance of each row's output."""
@@ -180,6 +221,8 @@ class GAMState:
 
     def effect(self, score: Score, j: int, cells: Floats, origin: float) -> tuple[Floats, Floats]:
         """Return column j's curve at `cells` minus that at `origin`, with standard errors."""
+        if j == self.exposure:
+            return np.log(cells) - np.log(origin), np.zeros(len(cells))
         terms, own = self.layout.columns[j], self.layout.slices[j]
         cells = np.r_[origin, cells]
         basis, extrapolation = terms.basis(cells), terms.extrapolation(cells)
@@ -202,7 +245,10 @@ class GAMState:
             if request.uncertainty == "covariance":
                 covariance = self._covariances(score, change, std)
         output = base + contributions.sum(axis=1)
-        return Breakdown(output, base, contributions + 0.0, std, covariance)
+        result = Breakdown(output, base, contributions + 0.0, std, covariance)
+        if (j := self.exposure) is None:
+            return result
+        return with_exposure(result, values[:, j], request.reference[j], j)
 
     def _covariances(self, score: Score, change: Floats, std: Floats) -> Floats:
         slices = self.layout.slices

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glassfit.core.explanation import interval_factor
+from glassfit.core.explanation import Scale, interval_factor
+from glassfit.core.response import FAMILY_TITLES
 from glassfit.core.summary import Block, Curve, Grid, Intervals, Line, Note, Picture
 from glassfit.errors import GlassfitError, counted, did_you_mean
 from glassfit.models.gam.gam_state import GAMState, NumberTerms, Score
@@ -17,12 +18,28 @@ from glassfit.tables.conversion import Name
 from glassfit.tables.formatting import format_number
 from glassfit.tables.row_notes import warn_of_guesses
 from glassfit.tables.schema import Schema
+from glassfit.tables.target_checks import check_exposure
 
 _POINTS = 100
 _MAX_PICTURES = 12
 _MAX_LISTED = 50
 _MAX_CLASSES_DRAWN = 6
 _MAX_INTERVALS = 36
+
+
+def fit_facts(state: GAMState) -> Grid:
+    """Return a regressor's family, the size of its noise, and its degrees of freedom."""
+    facts: list[tuple[str, Any]] = [("Family", FAMILY_TITLES[state.family])]
+    if state.log_link:
+        facts.append(("Dispersion", state.noise**2))
+    else:
+        gaussian = state.family == "gaussian"
+        facts.append(("Noise standard deviation" if gaussian else "Noise scale", state.noise))
+    if state.cluster_std:
+        relative = ", as a share of the mean" * state.log_link
+        facts.append((f"Standard deviation between groups{relative}", state.cluster_std))
+    facts.append(("Effective degrees of freedom", 1 + float(state.scores[0].freedom.sum())))
+    return Grid("Fit", (), tuple(facts))
 
 
 @dataclass(frozen=True)
@@ -33,6 +50,7 @@ class Curves:
     columns: tuple[Column, ...]
     quantity: str
     labels: tuple[str, ...]
+    scale: Scale
 
     def position(self, column: Name) -> int:
         """Return the position of the column with this name."""
@@ -48,6 +66,10 @@ class Curves:
         terms = self.state.layout.columns[j]
         if not isinstance(terms, NumberTerms):
             return np.arange(len(terms.column.levels), dtype=float)
+        if j == self.state.exposure:
+            column = self.columns[j]
+            assert isinstance(column, Numeric)
+            return np.union1d(np.geomspace(column.low, column.high, _POINTS), [terms.centre])
         if terms.spline is None:
             return np.array([terms.centre])
         knots = terms.spline.knots
@@ -77,10 +99,14 @@ class Curves:
         else:
             series, schema = pd.Series(values), Schema((column.name,), True, (column,))
             table = schema.code(series.to_frame(column.name), "curve")
+            if j == self.state.exposure:
+                check_exposure(table, 0)
             warn_of_guesses(table)
             cells, values = table.values()[:, 0], series.array
         effect, lower, upper = self.band(score, j, cells, level)
-        return pd.DataFrame({"value": values, "effect": effect, "lower": lower, "upper": upper})
+        frame = pd.DataFrame({"value": values, "effect": effect, "lower": lower, "upper": upper})
+        frame.attrs["scale"] = self.scale
+        return frame.rename_axis(columns="log scale") if self.scale == "log" else frame
 
     def blocks(self) -> list[Block]:
         """Return the table of columns, and plots of the most important ones."""
@@ -100,6 +126,11 @@ class Curves:
             f"{self.quantity}. A straight line has 1 effective degree of freedom (df). Effects are "
             "measured from the reference row, so their 95% confidence bands have no width there."
         )
+        if self.scale == "log":
+            text += (
+                " The curves are on the log scale: an effect of 0.1 multiplies the prediction by "
+                "exp(0.1), which adds about 10%."
+            )
         drawn = [j for j in order if self.state.layout.columns[j].size][:_MAX_PICTURES]
         if len(order) > _MAX_PICTURES:
             text += (
@@ -142,6 +173,8 @@ class Curves:
 
     def _describe(self, score: Score, j: int) -> str:
         column, terms = self.columns[j], self.state.layout.columns[j]
+        if j == self.state.exposure:
+            return "the exposure: the prediction is proportional to it"
         if not terms.size:
             return "left out"
         effect, lower, upper = self.band(score, j, self.grid(j))
