@@ -1,46 +1,133 @@
-"""Prediction intervals that follow the row, learned from a model's held-out errors."""
+"""Prediction intervals that follow the row, learned from a model's held-out errors.
+
+`numerics/width_fit.py` learns how the errors' size and skew depend on the prediction and the
+columns. Here, the errors of rows that it did not see, divided by its widths, give the factor that
+makes each level cover its share of rows (normalised cross-conformal prediction).
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
 
+from glassfit.core.folds import Folds
 from glassfit.core.summary import Note
-from glassfit.numerics.arrays import Floats
+from glassfit.numerics.arrays import Bools, Floats, Ints
+from glassfit.numerics.conformal import one_sided_factors, symmetric_factors
 from glassfit.numerics.critical_values import critical_t
-from glassfit.tables.columns import Column
+from glassfit.numerics.width_fit import MODELLED_TAILS, OUTPUTS, fit_widths
+from glassfit.numerics.width_terms import WidthBasis, WidthTerm
+from glassfit.tables.columns import Categorical, Column
 from glassfit.tables.formatting import format_number
+from glassfit.tables.row_order import canonical_order, copy_ids
 
-_LEVELS = 1 - 2 * special.ndtr(-np.linspace(0, 4, 33))
+# Levels are tabulated at these normal scores. Saved files depend on them.
+_SCORES = np.linspace(0, 4, 33)
+_TAILS = special.ndtr(-_SCORES)
+# For each modelled tail, its part in the width at each tabulated level.
+_BLEND = np.array(
+    [np.interp(_SCORES, -special.ndtri(MODELLED_TAILS), one) for one in np.eye(len(MODELLED_TAILS))]
+)
+
+_FOLDS = 5
+_MOST_ROWS, _MOST_CELLS = 20_000, 4_000_000
 _ROWS_TO_TRUST_THE_SIGN = 20
+# The intervals are symmetric up to the first number of rows, and follow each tail from the second.
+_ROWS_FOR_SKEW = (30, 100)
+_ROWS_FOR_WIDTHS = 60
+_LEAST_ZEROS, _ZERO_SEGMENTS = 5, 6
+# If one bound can miss fewer rows than its half of the allowance, the other gets this part of the
+# rest. All of it would make the coverage exact, but at the price of many more large misses.
+_PASSED_ON = 2 / 3
+# How many fewer misses the training rows may have than new rows: a share, and at least some rows.
+_OPTIMISM_SHARE, _OPTIMISM_ROWS = 0.4, 12
+_CONSTANT = 1e-3
 
 
 @dataclass(frozen=True)
 class RowIntervals:
-    """The distances from the prediction to each bound, at a grid of levels."""
+    """The prediction intervals of a fitted model. They hold nothing about any single row.
+
+    Attributes
+    ----------
+    terms : tuple of WidthTerm
+        The model of the logarithms of a row's widths. Its inputs are the prediction, the logarithm
+        of the model's own standard deviation, and the coded columns.
+    factors : ndarray of shape (2, levels)
+        What multiplies the widths below and above the prediction, at each tabulated level.
+    std_factor : float
+        What multiplies a row's typical error to give its standard deviation.
+    never_negative : bool
+        Whether the bounds stop at zero.
+    zero_shares : ndarray of shape (2, knots)
+        Some predictions, and the share of targets near each that were exactly zero.
+    rmse : float
+        The root mean square of the held-out errors.
+    """
 
     saved_name = "RowIntervals"
 
-    distances: Floats
-    rms: float
-    floor: float
+    terms: tuple[WidthTerm, ...]
+    factors: Floats
+    std_factor: float
+    never_negative: bool
+    zero_shares: Floats
+    rmse: float
+
+    def __post_init__(self) -> None:
+        shaped = self.factors.shape == (2, len(_SCORES)) and self.zero_shares.shape[:-1] == (2,)
+        outputs = all(term.coefficients.shape[1] == OUTPUTS for term in self.terms)
+        if not (shaped and outputs and self.zero_shares.size) or (self.factors < 0).any():
+            raise ValueError("the tables of the prediction intervals are impossible")
 
     def bounds(
         self, values: Floats, prediction: Floats, std: Floats | None, level: float
     ) -> tuple[Floats, Floats]:
-        """Return the lower and upper bounds for coded rows."""
-        below, above = (np.interp(level, _LEVELS, side) for side in self.distances)
-        centre, unit = np.maximum(prediction, self.floor), 1 if std is None else std
-        return np.maximum(centre - below * unit, self.floor), centre + above * unit
+        """Return the lower and upper bounds for coded rows. Pass `std` if the fit was given one.
+
+        The bounds enclose the prediction, unless it is negative and the target never is. They are
+        then those of a prediction of zero.
+        """
+        centre, score = self._centre(prediction), critical_t(level)
+        used = min(int(np.searchsorted(_SCORES, score, "right")) + 1, len(_SCORES))
+        widths = _widths(self._outputs(values, centre, std), used) * self.factors[:, None, :used]
+        # Intervals must be nested even where the models of two tails cross.
+        before, after = widths[..., :-1].max(axis=2), widths.max(axis=2)
+        part = (min(score, _SCORES[-1]) - _SCORES[used - 2]) / _SCORES[1]
+        distances = (before + part * (after - before)) * max(1, score / _SCORES[-1]) ** 2
+        below, above = distances * (1 if std is None else std)
+        return self._lower(centre, below, (1 - level) / 2), centre + above
 
     def std(self, values: Floats, prediction: Floats, std: Floats | None) -> Floats:
         """Return the standard deviation of a new observation about its prediction."""
-        return self.rms * (np.ones(len(values)) if std is None else std)
+        size = np.exp(self._outputs(values, self._centre(prediction), std)[:, 0])
+        return self.std_factor * size * (1 if std is None else std)
 
     def note(self) -> Note:
         """Describe the intervals, for the summary."""
-        return Note(f"Prediction intervals come from held-out errors ({format_number(self.rms)}).")
+        shape = (
+            "Each row's interval follows the size and skew of the errors of similar rows."
+            if self.terms
+            else "The errors show no pattern that could make it wider for one kind of row."
+        )
+        floor = " The target was never negative, so no bound is." * self.never_negative
+        return Note(
+            "Prediction intervals are cross-conformal: they come from the errors on held-out rows, "
+            f"whose RMSE is {format_number(self.rmse)}. {shape}{floor}"
+        )
+
+    def _centre(self, prediction: Floats) -> Floats:
+        return np.maximum(prediction, 0) if self.never_negative else prediction
+
+    def _outputs(self, values: Floats, centre: Floats, std: Floats | None) -> Floats:
+        inputs = _inputs(values, centre, std)
+        return sum((term.evaluate(inputs) for term in self.terms), np.zeros((len(values), OUTPUTS)))
+
+    def _lower(self, centre: Floats, below: Floats, tail: float) -> Floats:
+        """Return the lower bound. One that is near zero must not just miss a common exact zero."""
+        zero_is_likely = np.interp(centre, *self.zero_shares) > tail
+        return np.where(zero_is_likely & (below > centre / 2), 0, self._centre(centre - below))
 
 
 def fit_intervals(
@@ -52,14 +139,122 @@ def fit_intervals(
     weights: Floats | None = None,
     inflation: float = 1.0,
 ) -> RowIntervals:
-    """Learn intervals from each coded row's held-out `prediction`, and its `std` if there is one."""
-    floor = 0.0 if len(y) >= _ROWS_TO_TRUST_THE_SIGN and y.min() >= 0 else -np.inf
-    errors = y - np.maximum(prediction, floor)
-    if std is not None:
-        errors = np.divide(errors, std, out=np.zeros(len(y)), where=std > 0)
-    rms = float(np.sqrt(np.average(errors**2, weights=weights)))
-    tails = (1 + _LEVELS) / 2
-    sides = [np.quantile(sign * errors, tails, method="weibull").clip(0) for sign in (-1, 1)]
-    student = rms * np.array([critical_t(level, len(y) - 1) for level in _LEVELS])
-    distances = np.maximum(sides, student * (tails > len(y) / (len(y) + 1)))
-    return RowIntervals(inflation * distances, inflation * rms, floor)
+    """Learn prediction intervals from a model's held-out predictions.
+
+    Parameters
+    ----------
+    columns : sequence of Column
+        The columns of `values`.
+    values : ndarray of shape (n_rows, n_columns)
+        The coded rows, in any order.
+    y, prediction : ndarray of shape (n_rows,)
+        Each row's target, and its prediction by a fit that did not see it, in the target's units.
+    std : ndarray of shape (n_rows,), default=None
+        The model's own held-out standard deviation of each row. Errors are measured relative to
+        it, so a new row keeps the model's widening, for example far from the data.
+    weights : ndarray of shape (n_rows,), default=None
+        How much each row counts. Only their ratios matter.
+    inflation : float, default=1.0
+        A factor on every width, for held-out errors that are known to be optimistic.
+
+    Returns
+    -------
+    RowIntervals
+        The intervals. They are NaN if there are fewer than two rows.
+    """
+    weights = np.ones(len(y)) if weights is None else weights
+    unit = np.ones(len(y)) if std is None else std
+    never_negative = bool(len(y) >= _ROWS_TO_TRUST_THE_SIGN and y.min() >= 0)
+    unknown = np.full((2, len(_SCORES)), np.nan)
+    result = RowIntervals((), unknown, np.nan, never_negative, np.zeros((2, 1)), np.nan)
+    usable = (weights > 0) & np.isfinite(prediction) & np.isfinite(unit)
+    if usable.sum() < 2:
+        return result
+    rmse = np.sqrt(np.average((y - prediction)[usable] ** 2, weights=weights[usable]))
+
+    rows = _sample(values, y, np.lexsort((weights, prediction)), usable)
+    values, y, unit, centre = values[rows], y[rows], unit[rows], result._centre(prediction[rows])
+    ids = copy_ids(values, y)
+    weights = _as_counts(weights[rows], ids)
+    errors = np.divide(y - centre, unit, out=np.zeros(len(y)), where=unit > 0)
+    terms, held_out = _fit_terms(columns, _inputs(values, centre, unit), errors, weights, ids)
+    result = replace(result, terms=terms, rmse=float(rmse))
+    if never_negative and np.sum(y == 0) >= _LEAST_ZEROS:
+        result = replace(result, zero_shares=_zero_shares(centre, y == 0, weights))
+
+    widths, tails = _widths(held_out), np.array([_TAILS, _TAILS])
+    below = widths[0] * one_sided_factors(-errors, widths[0], weights, _TAILS) * unit[:, None]
+    missed = y[:, None] < result._lower(centre[:, None], below, _TAILS)
+    for other, misses in enumerate([weights @ (errors > 0), weights @ missed]):
+        tails[other] += _PASSED_ON * (_TAILS - (misses + 1) / weights.sum()).clip(0)
+    factors = _factors(errors, widths, _widths(result._outputs(values, centre, unit)), weights, tails)
+    std_factor = np.sqrt(np.average((errors / np.exp(held_out[:, 0])) ** 2, weights=weights))
+    return replace(result, factors=inflation * factors, std_factor=float(inflation * std_factor))
+
+
+def _fit_terms(
+    columns: Sequence[Column], inputs: Floats, errors: Floats, weights: Floats, ids: Ints
+) -> tuple[tuple[WidthTerm, ...], Floats]:
+    """Return the model of the widths and its held-out outputs. Duplicates have equal `ids`."""
+    if round(weights.sum()) < _ROWS_FOR_WIDTHS or not errors.any():
+        return (), np.zeros((len(errors), OUTPUTS))
+    # A prediction or a standard deviation may be constant but for rounding error.
+    log_std = np.nan_to_num(inputs[:, 1])
+    inputs[:, 0] *= np.ptp(inputs[:, 0]) > _CONSTANT * np.median(np.abs(errors) * np.exp(log_std))
+    inputs[:, 1] *= np.ptp(log_std) > _CONSTANT
+    categorical = np.array([False, False, *(isinstance(c, Categorical) for c in columns)])
+    folds = Folds.round_robin(np.random.default_rng(0).permutation(len(ids))[ids], _FOLDS)
+    return fit_widths(inputs, categorical, errors, weights, folds)
+
+
+def _inputs(values: Floats, centre: Floats, std: Floats | None) -> Floats:
+    unit = np.ones(len(values)) if std is None else std
+    return np.column_stack([centre, np.log(np.where(unit > 0, unit, np.nan)), values])
+
+
+def _widths(outputs: Floats, levels: int = len(_SCORES)) -> Floats:
+    """Return sides × rows × the first tabulated `levels`, before calibration."""
+    return np.exp(np.array(np.hsplit(outputs[:, 1:], 2)) @ _BLEND[:, :levels])
+
+
+def _sample(values: Floats, y: Floats, tie_order: Ints, usable: Bools) -> Ints:
+    """Return the positions of a limited number of usable rows, whatever order they came in."""
+    rows = tie_order[usable[tie_order]]
+    rows = rows[canonical_order(values[rows], y[rows])]
+    most = min(_MOST_ROWS, max(_MOST_ROWS // 10, _MOST_CELLS // max(1, values.shape[1])))
+    return rows[np.sort(np.random.default_rng(0).permutation(len(rows))[:most])]
+
+
+def _as_counts(weights: Floats, ids: Ints) -> Floats:
+    """Scale the weights so that their sum is the effective number of independent rows (Kish)."""
+    weights = weights / weights.max()
+    return weights * weights.sum() / np.sum(np.bincount(ids, weights) ** 2)
+
+
+def _zero_shares(centre: Floats, zero: Bools, weights: Floats) -> Floats:
+    knots = WidthBasis.learn(centre[:, None], 0, False, _ZERO_SEGMENTS).knots
+    nearness = np.array([np.interp(centre, knots, one) for one in np.eye(len(knots))]) * weights
+    return np.array([knots, nearness @ zero / nearness.sum(axis=1).clip(1e-12)])
+
+
+def _factors(
+    errors: Floats, held_out: Floats, final: Floats, weights: Floats, tails: Floats
+) -> Floats:
+    """Return the factors at which new rows fall below and above with the probabilities `tails`.
+
+    `held_out` and `final` are the rows' widths by the fold that left them out, and by the average
+    of all folds. The average is steadier, so where errors have a sharp edge the held-out factor
+    would be too large for it. The factor is therefore capped where even the rows that it was
+    fitted to would miss far less often than they should.
+    """
+    count = weights.sum()
+    fewest = tails - np.maximum(_OPTIMISM_SHARE * tails, _OPTIMISM_ROWS / count)
+    sided = np.zeros(tails.shape)
+    for side, signed in enumerate([-errors, errors]):
+        sided[side] = one_sided_factors(signed, held_out[side], weights, tails[side])
+        levels = int(np.cumprod(fewest[side] * count > 1).sum())
+        cap = one_sided_factors(signed, final[side], weights, fewest[side, :levels])
+        sided[side, :levels] = np.minimum(sided[side, :levels], cap)
+    sizes = np.abs(errors) / np.where(errors > 0, held_out[1, :, -1], held_out[0, :, -1])
+    trust = np.interp(count, _ROWS_FOR_SKEW, (0, 1))
+    return trust * sided + (1 - trust) * symmetric_factors(sizes, weights, 2 * _TAILS)

@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from glassfit.numerics.arrays import Floats
 from glassfit.numerics.critical_values import critical_t
 
 _MOST_KEPT = 2_000
+_ROWS_IN_TAIL = 10
 
 
 @dataclass(frozen=True)
@@ -47,3 +49,46 @@ def summarise_errors(residuals: Floats, distinct: int) -> Errors:
         ranks = np.unique(count + 1 - np.geomspace(1, count, _MOST_KEPT).astype(np.int64))
     rms = float(np.sqrt(np.mean(sizes**2))) if count else np.nan
     return Errors(sizes[ranks - 1], ranks / max(1, count), distinct, rms)
+
+
+def upper_quantiles(errors: Floats, weights: Floats, tails: Floats) -> Floats:
+    """Return the values that a new error exceeds with the probabilities `tails`.
+
+    The weights add up to the effective number of rows. A new error exceeds the k-th largest of n
+    with probability k / (n + 1), and ranks in between are interpolated. Beyond the largest error,
+    the tail is taken to be exponential.
+    """
+    order, count = np.argsort(-errors), max(2.0, weights.sum())
+    rows = np.append(0, np.cumsum(weights[order])) * count / weights.sum()
+    integral = np.append(0, np.cumsum(errors[order] * np.diff(rows)))
+
+    def at_rank(rank: Floats) -> Floats:
+        """Average the errors, in descending order, over the width of one row."""
+        rank = rank.clip(1, count)
+        return np.interp(rank, rows, integral) - np.interp(rank - 1, rows, integral)
+
+    top = at_rank(np.linspace(1, 2 + min(count / 4, _ROWS_IN_TAIL), _ROWS_IN_TAIL))
+    excess, ranks = np.mean(top[:-1] - top[-1]), tails * (count + 1)
+    return at_rank(ranks) - excess * np.log(np.minimum(ranks, 1))
+
+
+def one_sided_factors(errors: Floats, widths: Floats, weights: Floats, tails: Floats) -> Floats:
+    """Return the factors on `widths` (rows × tails) that new errors exceed with these chances.
+
+    The tails descend from one half, whose factor is zero. Bounds are nested, so a row that is
+    covered at one tail counts as covered at the next.
+    """
+    factors, covered = np.zeros(len(tails)), np.zeros(len(errors), dtype=bool)
+    for k in range(1, len(tails)):
+        relative = errors / widths[:, k]
+        relative[covered] = np.minimum(relative[covered], factors[k - 1])
+        factors[k] = max(0, upper_quantiles(relative, weights, tails[[k]])[0])
+        covered |= relative <= factors[k]
+    return factors
+
+
+def symmetric_factors(sizes: Floats, weights: Floats, tails: Floats) -> Floats:
+    """Return `upper_quantiles` of absolute errors. Beyond the data, they are at least Student's."""
+    count, rms = max(2.0, weights.sum()), np.sqrt(np.average(sizes**2, weights=weights))
+    student = -special.stdtrit(count - 1, tails / 2) * rms * (tails * (count + 1) < 1)
+    return np.maximum(upper_quantiles(sizes, weights, tails), student) * (tails < 1)
