@@ -27,6 +27,7 @@ nav:
       - tutorial.md
       - models.md
       - explanations.md
+      - intervals.md
       - coming-from.md
   - Your data:
       - files.md

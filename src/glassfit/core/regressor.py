@@ -1,6 +1,7 @@
 """The base classes of the models whose target is numeric."""
 
 from abc import abstractmethod
+from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
@@ -11,6 +12,7 @@ from glassfit.core.breakdown import Request
 from glassfit.core.estimator import Estimator, State
 from glassfit.core.explanation import Scale, interval_factor
 from glassfit.core.options import check_choice, check_level
+from glassfit.core.row_intervals import RowIntervals
 from glassfit.core.summary import Block, Note
 from glassfit.errors import GlassfitError
 from glassfit.numerics.arrays import Floats
@@ -152,11 +154,16 @@ class ConformalRegressor(Regressor[State]):
     """A regressor with no model of its errors. Its intervals come from held-out residuals."""
 
     @abstractmethod
-    def _errors(self) -> Errors:
-        """Return the errors of the whole fitting procedure on held-out rows."""
+    def _intervals(self) -> RowIntervals | Errors | None:
+        """Return the intervals. A model saved by version 0.1 has only its held-out `Errors`."""
+
+    def _learned_intervals(self) -> "RowIntervals | _OneWidth":
+        intervals = self._intervals()
+        assert intervals is not None
+        return _OneWidth(intervals) if isinstance(intervals, Errors) else intervals
 
     def _std(self, values: Floats, kind: Kind, weights: Floats | None) -> Floats:
-        return np.full(len(values), self._errors().rms)
+        return self._learned_intervals().std(values, self._prediction(values), None)
 
     def _bounds(
         self, values: Floats, level: float, kind: Kind, weights: Floats | None
@@ -166,16 +173,32 @@ class ConformalRegressor(Regressor[State]):
                 f"A {type(self).__name__} has no valid interval for the mean, only for a new row.",
                 "kind",
             )
-        output, half_width = self._prediction(values), self._errors().reach(level)
-        return output, output - half_width, output + half_width
+        output = self._prediction(values)
+        return output, *self._learned_intervals().bounds(values, output, None, level)
 
     def _target_blocks(self) -> list[Block]:
-        errors = self._errors()
-        return [
-            Note(
-                "Prediction intervals are cross-conformal: they come from the errors on held-out "
-                f"rows, whose RMSE is {format_number(errors.rms)}. The 95% interval is the "
-                f"prediction ± {format_number(errors.reach(0.95))} for every row, so its coverage "
-                "is right on average but may be too high or too low for some kinds of row."
-            )
-        ]
+        return [self._learned_intervals().note()]
+
+
+@dataclass(frozen=True)
+class _OneWidth:
+    """The intervals of version 0.1, which are symmetric and the same for every row."""
+
+    errors: Errors
+
+    def bounds(
+        self, values: Floats, prediction: Floats, std: None, level: float
+    ) -> tuple[Floats, Floats]:
+        half_width = self.errors.reach(level)
+        return prediction - half_width, prediction + half_width
+
+    def std(self, values: Floats, prediction: Floats, std: None) -> Floats:
+        return np.full(len(values), self.errors.rms)
+
+    def note(self) -> Note:
+        return Note(
+            "Prediction intervals are cross-conformal: they come from the errors on held-out "
+            f"rows, whose RMSE is {format_number(self.errors.rms)}. The 95% interval is the "
+            f"prediction ± {format_number(self.errors.reach(0.95))} for every row, so its coverage "
+            "is right on average but may be too high or too low for some kinds of row."
+        )

@@ -109,7 +109,7 @@ class RowIntervals:
         shape = (
             "Each row's interval follows the size and skew of the errors of similar rows."
             if self.terms
-            else "The errors show no pattern that could make it wider for one kind of row."
+            else "The errors are too few, or too alike, to show which kinds of row are noisier."
         )
         floor = " The target was never negative, so no bound is." * self.never_negative
         return Note(
@@ -187,7 +187,9 @@ def fit_intervals(
     missed = y[:, None] < result._lower(centre[:, None], below, _TAILS)
     for other, misses in enumerate([weights @ (errors > 0), weights @ missed]):
         tails[other] += _PASSED_ON * (_TAILS - (misses + 1) / weights.sum()).clip(0)
-    factors = _factors(errors, widths, _widths(result._outputs(values, centre, unit)), weights, tails)
+    factors = _factors(
+        errors, widths, _widths(result._outputs(values, centre, unit)), weights, tails
+    )
     std_factor = np.sqrt(np.average((errors / np.exp(held_out[:, 0])) ** 2, weights=weights))
     return replace(result, factors=inflation * factors, std_factor=float(inflation * std_factor))
 
@@ -249,12 +251,11 @@ def _factors(
     """
     count = weights.sum()
     fewest = tails - np.maximum(_OPTIMISM_SHARE * tails, _OPTIMISM_ROWS / count)
-    sided = np.zeros(tails.shape)
-    for side, signed in enumerate([-errors, errors]):
+    sided, trust = np.zeros(tails.shape), np.interp(count, _ROWS_FOR_SKEW, (0, 1))
+    for side, signed in enumerate([-errors, errors] if trust else []):
         sided[side] = one_sided_factors(signed, held_out[side], weights, tails[side])
         levels = int(np.cumprod(fewest[side] * count > 1).sum())
         cap = one_sided_factors(signed, final[side], weights, fewest[side, :levels])
         sided[side, :levels] = np.minimum(sided[side, :levels], cap)
     sizes = np.abs(errors) / np.where(errors > 0, held_out[1, :, -1], held_out[0, :, -1])
-    trust = np.interp(count, _ROWS_FOR_SKEW, (0, 1))
     return trust * sided + (1 - trust) * symmetric_factors(sizes, weights, 2 * _TAILS)

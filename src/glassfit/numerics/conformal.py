@@ -67,8 +67,11 @@ def upper_quantiles(errors: Floats, weights: Floats, tails: Floats) -> Floats:
         rank = rank.clip(1, count)
         return np.interp(rank, rows, integral) - np.interp(rank - 1, rows, integral)
 
+    ranks = tails * (count + 1)
+    if ranks.min() >= 1:
+        return at_rank(ranks)
     top = at_rank(np.linspace(1, 2 + min(count / 4, _ROWS_IN_TAIL), _ROWS_IN_TAIL))
-    excess, ranks = np.mean(top[:-1] - top[-1]), tails * (count + 1)
+    excess = np.mean(top[:-1] - top[-1])
     return at_rank(ranks) - excess * np.log(np.minimum(ranks, 1))
 
 

@@ -66,7 +66,10 @@ def fit_widths(
 
 
 class _Design:
-    """The candidate terms. A key names the one or two inputs of a term."""
+    """The candidate terms. A key names the one or two inputs of a term.
+
+    A pair in descending order has a finer basis. Only a pair with clear evidence gets one.
+    """
 
     def __init__(self, inputs: Floats, categorical: Bools) -> None:
         self.inputs, self.categorical = inputs, categorical
@@ -81,7 +84,9 @@ class _Design:
     def block(self, key: Key) -> Floats:
         """Return a term's functions at all rows, scaled to a total variance of 1."""
         if key not in self._built:
-            size = _CURVE_SEGMENTS if len(key) == 1 else _PAIR_SEGMENTS
+            size = (
+                _CURVE_SEGMENTS if len(key) == 1 else _PAIR_SEGMENTS * (1 + 2 * (key[0] > key[1]))
+            )
             learn = partial(WidthBasis.learn, self.inputs, size=size)
             bases = tuple(learn(j, bool(self.categorical[j])) for j in key)
             functions = product_basis(bases, self.inputs)
@@ -106,10 +111,12 @@ class _Design:
         scores = np.zeros(len(self.bins))
         for j, bins in enumerate(self.bins[:, rows]):
             sums, sizes = np.bincount(bins, weighted), np.bincount(bins, weights**2)
-            df = max(1, np.count_nonzero(sizes) - 1)
+            df = max(1, int(np.count_nonzero(sizes)) - 1)
             mean_square = np.sum(sums[sizes > 0] ** 2 / sizes[sizes > 0]) / variance / df
             scores[j] = (np.cbrt(mean_square) - 1) * np.sqrt(4.5 * df)  # Wilson and Hilferty
-        return [j for j in np.argsort(-scores.round(3), kind="stable").tolist() if scores[j] > least]
+        return [
+            j for j in np.argsort(-scores.round(3), kind="stable").tolist() if scores[j] > least
+        ]
 
     def hidden_pair(self, rows: Ints, weighted: Floats) -> list[Key]:
         """Return the pair of columns whose product best explains some residuals, if it is clear."""
@@ -118,7 +125,7 @@ class _Design:
         scores = np.triu((products.T @ ranks) ** 2 / ((products**2).T @ ranks**2 + 1e-9), 1)
         best = np.unravel_index(scores.round(3).argmax(), scores.shape)
         clear = scores[best] > 2 * np.log(scores.size) + 4
-        return [(int(best[0]), int(best[1]))] if clear else []
+        return [(int(best[1]), int(best[0]))] if clear else []
 
 
 @dataclass(frozen=True)
@@ -164,7 +171,9 @@ class _Regression:
             variances = per_term(solution**2) / (parameters + _SPARSITY) + 1e-9
         strength = per_term(solution * (self.gram @ solution)) / noise
         coefficients = {key: solution[self.owner == k] for k, key in enumerate(self.keys, 1)}
-        return _Fit(fitted, residuals, coefficients, dict(zip(self.keys, strength[1:], strict=True)))
+        return _Fit(
+            fitted, residuals, coefficients, dict(zip(self.keys, strength[1:], strict=True))
+        )
 
 
 def _fit_fold(design: _Design, rows: Ints, errors: Floats, weights: Floats) -> dict[Key, Floats]:

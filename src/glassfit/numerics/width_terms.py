@@ -54,7 +54,9 @@ class WidthBasis:
         cells = inputs[:, [self.column]]
         if self.categorical:
             return ((cells == self.knots) - self.means) * (cells >= 0)
-        ramps = (cells.clip(self.knots[:-1], self.knots[1:]) - self.knots[:-1]) / np.diff(self.knots)
+        ramps = (cells.clip(self.knots[:-1], self.knots[1:]) - self.knots[:-1]) / np.diff(
+            self.knots
+        )
         centred = np.hstack([ramps, np.isnan(cells)]) - self.means
         return np.where(np.isnan(centred), 0, centred)
 

@@ -86,7 +86,7 @@ def test_duplicate_rows_are_held_out_together():
     assert twice.k_ == 2 * once.k_
     assert_allclose(twice.predict_interval(NEW), once.predict_interval(NEW))
     some = gf.KNNRegressor().fit(pd.concat([X, X[:120]]), pd.concat([y, y[:120]]))
-    assert some._state.errors.rms > 0.9 * once._state.errors.rms
+    assert some._state.intervals.rmse > 0.9 * once._state.intervals.rmse
 
 
 def test_rows_that_repeat_by_chance_count_separately():

@@ -8,6 +8,7 @@ from glassfit.core.estimator import Traits
 from glassfit.core.explanation import Scale
 from glassfit.core.options import checked_smoothing
 from glassfit.core.regressor import ConformalRegressor
+from glassfit.core.row_intervals import RowIntervals
 from glassfit.core.summary import Block
 from glassfit.models.neighbours import knn_fit
 from glassfit.models.neighbours.knn_explanation import explain_knn
@@ -82,8 +83,8 @@ class KNNRegressor(ConformalRegressor[knn_fit.KNNRegressorState]):
     def _breakdown(self, values: Floats, request: Request) -> Breakdown:
         return explain_knn(self._state, values, request.reference, np.zeros(len(values), np.int64))
 
-    def _errors(self) -> Errors:
-        return self._state.errors
+    def _intervals(self) -> RowIntervals | Errors | None:
+        return self._state.intervals or self._state.errors
 
     def _batch_rows(self) -> int:
         return self._state.rows.batch_size

@@ -7,11 +7,12 @@ import numpy as np
 
 from glassfit.core.folds import Folds
 from glassfit.core.options import check_count
+from glassfit.core.row_intervals import RowIntervals, fit_intervals
 from glassfit.errors import GlassfitError
 from glassfit.models.neighbours.distances import BATCH_CELLS, StoredRows
 from glassfit.models.neighbours.neighbour_search import row_weights
 from glassfit.numerics.arrays import Floats, Ints
-from glassfit.numerics.conformal import Errors, summarise_errors
+from glassfit.numerics.conformal import Errors
 from glassfit.numerics.progress import report_progress
 from glassfit.tables.row_order import copy_groups, without_copies
 from glassfit.tables.target import MAX_CLASSES
@@ -57,11 +58,17 @@ class KNNState:
 
 @dataclass(frozen=True)
 class KNNRegressorState(KNNState):
-    """Adds the held-out errors from which prediction intervals are made."""
+    """Adds the prediction intervals."""
 
     saved_name = "KNNRegressorState"
 
-    errors: Errors
+    errors: Errors | None  # only in models saved by version 0.1
+    intervals: RowIntervals | None = None
+
+    def predict(self, values: Floats) -> Floats:
+        """Return the neighbours' mean. Rounding error must not make a mean of zeros negative."""
+        means = super().predict(values)
+        return means.clip(0) if self.intervals and self.intervals.never_negative else means
 
 
 @dataclass(frozen=True)
@@ -92,33 +99,44 @@ def fit_regressor(training: Training, k: int | None) -> KNNRegressorState:
     """Store the rows, choose k if it is `None`, and measure the held-out errors."""
     rows = StoredRows.learn(training)
     mean, std = training.standardisation(rows.y)
-    ks, losses, _ = _leave_one_out(rows, (rows.y[:, None] - mean) / (std or 1), k, 0.0)
+    tried = _leave_one_out(rows, (rows.y[:, None] - mean) / (std or 1), k, 0.0)
+    losses, held_out = tried.losses, np.full(len(rows.y), np.nan)
     # A row's error would be optimistic at a k that it helped to choose, so other rows choose it.
-    squared = losses[:, 0].copy()
     for train, test in Folds.round_robin(np.arange(len(losses)), _FOLDS):
-        squared[test] = losses[test, _best(losses[train])]
-    errors = summarise_errors(std * np.sqrt(squared), len(losses))
-    rmse = std * np.sqrt(losses.mean(axis=0))
-    return KNNRegressorState(rows, int(ks[_best(losses)]), ks, rmse, len(losses), errors)
+        held_out[tried.rows[test]] = mean + std * tried.predictions[test, _best(losses[train])]
+    intervals = fit_intervals(training.table.schema.columns, rows.values, rows.y, held_out)
+    best, rmse = int(tried.ks[_best(losses)]), std * np.sqrt(losses.mean(axis=0))
+    return KNNRegressorState(rows, best, tried.ks, rmse, len(losses), None, intervals)
 
 
 def fit_classifier(training: Training, k: int | None, smoothing: float) -> KNNClassifierState:
     """Store the rows, and choose k by the Brier score if it is `None`."""
     rows = StoredRows.learn(training)
     targets = _indicators(rows.y)
-    ks, losses, prior_rows = _leave_one_out(rows, targets - targets.mean(axis=0), k, smoothing)
-    brier = losses.mean(axis=0)
-    return KNNClassifierState(rows, int(ks[_best(losses)]), ks, brier, len(losses), prior_rows)
+    tried = _leave_one_out(rows, targets - targets.mean(axis=0), k, smoothing)
+    best, brier = int(tried.ks[_best(tried.losses)]), tried.losses.mean(axis=0)
+    return KNNClassifierState(rows, best, tried.ks, brier, len(tried.rows), tried.prior_rows)
 
 
-def _leave_one_out(
-    rows: StoredRows, targets: Floats, k: int | None, smoothing: float
-) -> tuple[Ints, Floats, float]:
+@dataclass(frozen=True)
+class _LeftOut:
+    """The results of leaving out some `rows`, with the smoothing `prior_rows`.
+
+    `losses` (squared errors) and `predictions` (of the first output) are `rows` × `ks`.
+    """
+
+    rows: Ints
+    ks: Ints
+    losses: Floats
+    predictions: Floats
+    prior_rows: float
+
+
+def _leave_one_out(rows: StoredRows, targets: Floats, k: int | None, smoothing: float) -> _LeftOut:
     """Predict a sample of the training rows, each without itself and its duplicates.
 
-    `targets` is rows × outputs, with mean zero. Return the values of k that were tried, the squared
-    errors (held-out rows × values of k), and the smoothing that was used. If the whole table is
-    repeated g times, the smoothing and the default values of k are multiplied by g.
+    `targets` is rows × outputs, with mean zero. If the whole table is repeated g times, the
+    smoothing and the default values of k are multiplied by g.
     """
     groups = copy_groups(np.column_stack([rows.values, rows.y]))
     separate = without_copies(rows.values, rows.y)
@@ -130,7 +148,7 @@ def _leave_one_out(
 
     report_progress("finding neighbours")
     search, sums = rows.search, np.add.reduceat(targets, rows.starts)
-    losses, done = np.empty((len(held_out), len(ks))), 0
+    (losses, predictions), done = np.empty((2, len(held_out), len(ks))), 0
     for batch, distances, found in search.nearest(search.points[own], int(ks.max()), copies):
         removed = (found == own[batch, None]) * copies[batch, None]
         counts = search.counts[found] - removed
@@ -140,9 +158,10 @@ def _leave_one_out(
             means = search.as_matrix(weights, found) @ sums - own_part
             predicted = size / (size + prior_rows) * means
             losses[batch, position] = np.sum((actual[batch] - predicted) ** 2, axis=1)
+            predictions[batch, position] = predicted[:, 0]
         done += len(batch)
         report_progress(f"leaving out row {done:,} of {len(held_out):,}")
-    return ks, losses, prior_rows
+    return _LeftOut(held_out, ks, losses, predictions, prior_rows)
 
 
 def _candidates(k: int | None, rows: int, repeats: int) -> Ints:

@@ -8,6 +8,7 @@ from glassfit.core.estimator import Fitted, Traits
 from glassfit.core.explanation import Scale
 from glassfit.core.options import checked_smoothing
 from glassfit.core.regressor import ConformalRegressor
+from glassfit.core.row_intervals import RowIntervals
 from glassfit.core.summary import Block
 from glassfit.models.trees.rules import fill_missing
 from glassfit.models.trees.tree_fit import TreeState, fit_tree
@@ -101,9 +102,8 @@ class TreeRegressor(ConformalRegressor[TreeState]):
     def _breakdown(self, values: Floats, request: Request) -> Breakdown:
         return _explain(self._fitted, values, np.zeros(len(values), dtype=np.int64), request)
 
-    def _errors(self) -> Errors:
-        assert self._state.errors is not None
-        return self._state.errors
+    def _intervals(self) -> RowIntervals | Errors | None:
+        return self._state.intervals or self._state.errors
 
     def _blocks(self) -> list[Block]:
         return tree_blocks(self._fitted)

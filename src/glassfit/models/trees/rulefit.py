@@ -9,6 +9,7 @@ from glassfit.core.classifier import Classifier
 from glassfit.core.estimator import Fitted, Traits
 from glassfit.core.explanation import Scale
 from glassfit.core.regressor import ConformalRegressor
+from glassfit.core.row_intervals import RowIntervals
 from glassfit.core.summary import Block
 from glassfit.models.trees.rulefit_fit import RuleFitState, fit_rulefit
 from glassfit.models.trees.rulefit_summary import (
@@ -112,9 +113,8 @@ class RuleFitRegressor(ConformalRegressor[RuleFitState]):
     def _breakdown(self, values: Floats, request: Request) -> Breakdown:
         return _explain(self._fitted, values, 0, 1.0, request)
 
-    def _errors(self) -> Errors:
-        assert self._state.errors is not None
-        return self._state.errors
+    def _intervals(self) -> RowIntervals | Errors | None:
+        return self._state.intervals or self._state.errors
 
     def _blocks(self) -> list[Block]:
         return rulefit_blocks(self._fitted, self._fitted.target.name)

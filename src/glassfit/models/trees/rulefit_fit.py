@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from glassfit.core.options import check_choice, check_count
+from glassfit.core.row_intervals import RowIntervals
 from glassfit.models.trees.rule_ensemble import Ensemble, LinearTerms
 from glassfit.models.trees.rule_lasso import PENALTIES, lasso_path
 from glassfit.models.trees.rule_mining import mine_rules
@@ -32,13 +33,14 @@ _PENALTY_PER_CONDITION = 0.05
 
 @dataclass(frozen=True)
 class RuleFitState:
-    """The fitted ensemble, the number of candidate rules, and a regressor's held-out errors."""
+    """The fitted ensemble, the number of candidate rules, and a regressor's intervals."""
 
     saved_name = "RuleFitState"
 
     ensemble: Ensemble
     rules_tried: int
-    errors: Errors | None
+    errors: Errors | None  # only in models saved by version 0.1
+    intervals: RowIntervals | None = None
 
 
 def fit_rulefit(
@@ -71,16 +73,16 @@ def fit_rulefit(
 
     report_progress("fitting on all rows")
     path, candidates = _fit_path(rows, rows.values, targets, *limits, linear)
-    ensemble, errors = path.select(outputs[best_setting(losses)]), None
+    ensemble, intervals = path.select(outputs[best_setting(losses)]), None
     if width == 1:
-        ensemble, errors = ensemble.rescaled(rows.std, rows.mean), rows.held_out_errors(held_out)
+        ensemble, intervals = ensemble.rescaled(rows.std, rows.mean), rows.intervals(held_out)
     elif width == 2:  # The one output must be the log-odds of the user's positive class.
         ensemble = ensemble.rescaled(2.0 * rows.output_order[1] - 1)
     else:
         classes = targets[rows.folds.test_rows].argmax(axis=1)
         scale, shifts = fit_softmax(np.vstack(held_out), classes)
         ensemble = ensemble.rescaled(scale, shifts).select(rows.output_order)
-    return RuleFitState(ensemble, candidates, errors)
+    return RuleFitState(ensemble, candidates, None, intervals)
 
 
 def _fit_path(

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from glassfit.core.options import check_choice, check_count
+from glassfit.core.row_intervals import RowIntervals
 from glassfit.models.trees.tree_growing import Branch, Grower, round_targets
 from glassfit.models.trees.tree_nodes import Nodes
 from glassfit.models.trees.tree_training import best_setting, nested_settings, prepare_rows
@@ -21,13 +22,14 @@ LEAF_PENALTIES = np.geomspace(1.1, 1e-6, 100)
 
 @dataclass(frozen=True)
 class TreeState:
-    """The fitted tree, its number of leaves before pruning, and a regressor's held-out errors."""
+    """The fitted tree, its number of leaves before pruning, and a regressor's intervals."""
 
     saved_name = "TreeState"
 
     nodes: Nodes
     leaves_grown: int
-    errors: Errors | None
+    errors: Errors | None  # only in models saved by version 0.1
+    intervals: RowIntervals | None = None
 
 
 def fit_tree(
@@ -70,16 +72,18 @@ def fit_tree(
         ends, actual = nodes.end_nodes(rows.values[test]), rows.targets[test]
         losses.append(np.array([np.sum((actual - nodes.means[to[ends]]) ** 2) for to in path.T]))
         held_out.append((nodes.means, path, ends))
-    errors = None
+    intervals = None
     if numeric:
         folds = zip(held_out, nested_settings(losses), strict=True)
-        errors = rows.held_out_errors([means[path[ends, k]] for (means, path, ends), k in folds])
+        intervals = rows.intervals([means[path[ends, k]] for (means, path, ends), k in folds])
 
     report_progress("growing the tree")
     grown, path = grow(slice(None))
     nodes = grown.subtree(path[:, best_setting(losses)] == np.arange(len(path)))
     means = rows.mean + rows.std * nodes.means[:, rows.output_order]
-    return TreeState(replace(nodes, means=means), int(grown.is_leaf.sum()), errors)
+    if rows.y.min() >= 0:  # Rounding error must not make a mean of zeros negative.
+        means = means.clip(0)
+    return TreeState(replace(nodes, means=means), int(grown.is_leaf.sum()), None, intervals)
 
 
 def pruning_path(branches: list[Branch], targets: Floats) -> Ints:

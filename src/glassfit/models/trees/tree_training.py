@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from glassfit.core.folds import Folds, Split
+from glassfit.core.row_intervals import RowIntervals, fit_intervals
 from glassfit.errors import counted
 from glassfit.models.trees.rules import Shares
 from glassfit.models.trees.tree_growing import ordering_count
 from glassfit.numerics.arrays import Bools, Floats, Ints
-from glassfit.numerics.conformal import Errors, summarise_errors
 from glassfit.numerics.progress import report_progress
-from glassfit.tables.columns import Categorical
+from glassfit.tables.columns import Categorical, Column
 from glassfit.tables.redundancy import informative_columns
 from glassfit.tables.row_order import canonical_order, copy_ids, distinct_ids, without_copies
 from glassfit.tables.target import Classes
@@ -29,13 +29,14 @@ class PreparedRows:
     `targets[:, output_order[k]]`.
     """
 
+    columns: tuple[Column, ...]
     values: Floats
+    y: Floats
     targets: Floats
     mean: float
     std: float
     output_order: Ints
     folds: Folds
-    distinct: int  # the number of separate observations
     shares: Shares
     informative: Bools  # for each column, whether it is neither constant nor a duplicate
 
@@ -50,11 +51,11 @@ class PreparedRows:
             report_progress(f"cross-validating, fold {number} of {len(self.folds)}")
             yield split
 
-    def held_out_errors(self, predictions: list[Floats]) -> Errors:
-        """Summarise, in the target's units, the errors of each fold's held-out predictions."""
-        predicted = np.vstack([np.empty((0, 1)), *predictions])
-        residuals = (self.targets[self.folds.test_rows] - predicted)[:, 0]
-        return summarise_errors(self.std * residuals, self.distinct)
+    def intervals(self, predictions: list[Floats]) -> RowIntervals:
+        """Learn prediction intervals from each fold's standardised held-out predictions."""
+        held_out = np.full(len(self.y), np.nan)
+        held_out[self.folds.test_rows] = np.vstack([np.empty((0, 1)), *predictions])[:, 0]
+        return fit_intervals(self.columns, self.values, self.y, self.mean + self.std * held_out)
 
 
 def prepare_rows(
@@ -84,8 +85,7 @@ def prepare_rows(
         mean, std = training.standardisation(y)
         targets = (y[:, None] - mean) / std if std else np.zeros((len(y), 1))
     folds = Folds.random(ids[:, None].astype(float), y, _FOLDS, stratify=classes)
-    distinct = int(ids.max()) + 1
-    return PreparedRows(values, targets, mean, std, order, folds, distinct, shares, informative)
+    return PreparedRows(columns, values, y, targets, mean, std, order, folds, shares, informative)
 
 
 def best_setting(losses: list[Floats]) -> int:
