@@ -101,22 +101,23 @@ class _Design:
         bases, scaling, _ = self._built[key]
         return WidthTerm(bases, scaling @ coefficients)
 
-    def screen(self, rows: Ints, residuals: Floats, weights: Floats, least: float) -> list[int]:
+    def screen(self, rows: Ints, residuals: Floats, weights: Floats, by_chance: float) -> list[int]:
         """Return the inputs among whose bins the residuals differ, the clearest first.
 
-        The difference must have a z-score above `least`.
+        The test is so strict that about `by_chance` inputs without any effect would pass it.
         """
         weighted = weights * (residuals - np.average(residuals, weights=weights))
         variance = np.sum(weighted**2) / np.sum(weights**2) + 1e-12
-        scores = np.zeros(len(self.bins))
-        for j, bins in enumerate(self.bins[:, rows]):
-            sums, sizes = np.bincount(bins, weighted), np.bincount(bins, weights**2)
+        scores, (at_rows, squares) = np.zeros(len(self.bins)), np.zeros((2, len(self.inputs)))
+        at_rows[rows], squares[rows] = weighted, weights**2
+        for j, bins in enumerate(self.bins):
+            sums, sizes = np.bincount(bins, at_rows), np.bincount(bins, squares)
             df = max(1, int(np.count_nonzero(sizes)) - 1)
             mean_square = np.sum(sums[sizes > 0] ** 2 / sizes[sizes > 0]) / variance / df
             scores[j] = (np.cbrt(mean_square) - 1) * np.sqrt(4.5 * df)  # Wilson and Hilferty
-        return [
-            j for j in np.argsort(-scores.round(3), kind="stable").tolist() if scores[j] > least
-        ]
+        least = -special.ndtri(by_chance / max(len(scores), _MOST_COLUMNS))
+        order = np.argsort(-scores.round(3), kind="stable").tolist()
+        return [j for j in order if scores[j] > least]
 
     def hidden_pair(self, rows: Ints, weighted: Floats) -> list[Key]:
         """Return the pair of columns whose product best explains some residuals, if it is clear."""
@@ -185,7 +186,7 @@ def _fit_fold(design: _Design, rows: Ints, errors: Floats, weights: Floats) -> d
     above, below = (upper_quantiles(side, weights, MODELLED_TAILS) for side in sides)
     # A column can shift or skew the errors without changing their size.
     leaning = special.expit(4 * (relative - above[1])) - special.expit(4 * (-relative - below[1]))
-    skewing = design.screen(rows, leaning, weights, 3.0)[:_MOST_SKEWING]
+    skewing = design.screen(rows, leaning, weights, 0.03)[:_MOST_SKEWING]
     keys = [(0,), *size.useful()[:_MOST_IN_TAILS], *((j,) for j in skewing)]
     regression = _Regression(design, keys, rows, weights)
     for side, (signed, quantiles) in enumerate([(-relative, below), (relative, above)]):
@@ -208,7 +209,7 @@ def _fit_size(design: _Design, rows: Ints, sizes: Floats, weights: Floats) -> _F
         return regression.fit(partial(_size_score, sizes), start, _SIZE_STEPS)
 
     fit = refit([], 0.0)
-    columns = design.screen(rows, fit.residuals, weights, 1.0)[:_MOST_COLUMNS]
+    columns = design.screen(rows, fit.residuals, weights, 2.0)[:_MOST_COLUMNS]
     fit = refit([(j,) for j in columns], fit.fitted)
     strongest = sorted(key[0] for key in fit.useful()[:_MOST_PAIRED])
     hidden = design.hidden_pair(rows, weights * fit.residuals)
