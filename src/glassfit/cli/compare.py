@@ -5,10 +5,10 @@ from typing import Any
 import click
 
 from glassfit.cli import flags
-from glassfit.cli.console import showing_progress
+from glassfit.cli.console import remark, showing_progress
 from glassfit.cli.outputs import check_outputs, print_result, write_plot, write_table
+from glassfit.cli.response_flags import ResponseFlags
 from glassfit.cli.training_data import read_training_data
-from glassfit.models import registry
 
 
 @click.command()
@@ -28,6 +28,7 @@ from glassfit.models import registry
 @flags.json
 @flags.plot
 @flags.scheduler
+@flags.response
 @flags.training
 def compare(
     data: str,
@@ -42,16 +43,20 @@ def compare(
 
     The result names the most accurate model, and the simplest one that is not clearly worse.
     """
-    from glassfit.evaluation.comparison import compare
+    from glassfit.evaluation.comparison import compare_weighted
 
     check_outputs([output], [data], plot)
     chosen = [name.strip() for given in names for name in given.split(",")]
-    training = read_training_data(data, chosen, **options)
-    task = training.task
-    models = {name: registry.by_name(name, task)() for name in chosen or registry.COMPARED[task]}
+    response = ResponseFlags.take_from(options)
+    training = read_training_data(data, chosen, response, **options)
+    if chosen:
+        models = {name: training.response.estimator(name, training.task) for name in chosen}
+    else:
+        models, remarks = training.response.candidates(training.task)
+        remark(*remarks)
     training.warn_of_leakage()
     with showing_progress():
-        result = compare(models, training.X, training.y, folds)
+        result = compare_weighted(models, training.X, training.y, folds, training.weights)
     table = result.table.reset_index(names="model")
     winners = {"best": result.best, "simplest": result.simplest}
     print_result(result, as_json, **winners, models=table, failures=result.failures)

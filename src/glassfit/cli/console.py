@@ -20,6 +20,7 @@ _FLAGS = [
     (r"\bheader=False\b", "--no-header"),
     (r"\bheader=True\b", "--header"),
     (r"\btypes=\{(['\"])(.*?)\1: '(\w+)'\}", r"--type \1\2=\3\1"),
+    (r"\bfamily='(\w+)'", r"--family \1"),
     (r"\bdate_order=", "--date-order "),
     (r"(?<![-\w])(sheet|separator|decimal|encoding)=", r"--\1 "),
 ]

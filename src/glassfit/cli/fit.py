@@ -10,6 +10,7 @@ import click
 from glassfit.cli import flags
 from glassfit.cli.console import remark, showing_progress
 from glassfit.cli.outputs import check_outputs, print_summary
+from glassfit.cli.response_flags import ResponseFlags
 from glassfit.cli.training_data import TrainingData, read_training_data
 from glassfit.cli.training_folder import fits_partitions, open_folder
 from glassfit.errors import GlassfitError, GlassfitWarning, did_you_mean
@@ -47,6 +48,7 @@ AUTO = "auto"
 @flags.examples
 @flags.json
 @flags.scheduler
+@flags.response
 @flags.training
 def fit(
     data: str,
@@ -63,9 +65,10 @@ def fit(
     DATA is a file, - for standard input, or a folder of Parquet files. The models linear, ridge,
     glm and logistic fit a folder without reading all of it into memory.
     """
-    from glassfit.core.fitted_model import FittedModel
-
     check_outputs([output, report], [data])
+    response = ResponseFlags.take_from(options)
+    for flag in response.given.keys() & settings.keys():
+        raise GlassfitError(f"Use --{flag} or --set {flag}, not both.")
     if name == AUTO and settings:
         raise GlassfitError("--set needs a named model, but --model auto tries several.")
     if os.path.isdir(data) and name != AUTO and fits_partitions(name):
@@ -74,13 +77,15 @@ def fit(
                 "--report refits the model in memory, so it cannot be used with a folder. Fit with "
                 "--output MODEL, then run glassfit report MODEL TESTFILE on held-out rows."
             )
-        table, target, task = open_folder(data, name, **options)
+        table, target, task, response = open_folder(data, name, response, **options)
+        folder_model = _make_estimator(name, task, response, settings)
         with showing_progress():
-            model = FittedModel(_make_estimator(name, task, settings).fit(table, target))
+            model = _fit(folder_model, table, target, response.weights)
         _save(model, output)
     else:
-        training = read_training_data(data, [] if name == AUTO else [name], **options)
-        estimator = None if name == AUTO else _make_estimator(name, training.task, settings)
+        training = read_training_data(data, [] if name == AUTO else [name], response, **options)
+        task, response = training.task, training.response
+        estimator = None if name == AUTO else _make_estimator(name, task, response, settings)
         training.warn_of_leakage()
         model = fit_and_write(estimator, training, output, report, examples)
     print_summary(model, as_json)
@@ -96,25 +101,33 @@ def fit_and_write(
     examples: bool,
 ) -> "FittedModel":
     """Fit an estimator on all the rows, save it and write its report. `None` chooses a model."""
-    from glassfit.core.fitted_model import FittedModel
-
     with showing_progress():
         estimator = _select_model(training) if estimator is None else estimator
-        model = FittedModel(estimator.fit(training.X, training.y))
+        model = _fit(estimator, training.X, training.y, training.weights)
         _save(model, output)
         if report is not None:
             from glassfit.display.html_report import write_report
             from glassfit.evaluation.assessment import assess
 
-            assessment = assess(model, model.code(training.X), training.y, refit=True)
+            table = model.code(training.X)
+            assessment = assess(model, table, training.y, True, training.weights)
             write_report(model, assessment, report, examples, training.remarks)
             remark(f"Wrote the report to {report}.")
     return model
 
 
-def _make_estimator(name: str, task: "Task", settings: dict[str, str]) -> "Estimator[Any]":
+def _fit(estimator: Any, X: Any, y: Any, weights: Any) -> "FittedModel":
+    from glassfit.core.fitted_model import FittedModel
+
+    weighting = {} if weights is None else {"sample_weight": weights}
+    return FittedModel(estimator.fit(X, y, **weighting))
+
+
+def _make_estimator(
+    name: str, task: "Task", response: ResponseFlags, settings: dict[str, str]
+) -> "Estimator[Any]":
     """Return the model called `name`, with the parameters that --set gave as text."""
-    estimator = registry.by_name(name, task)()
+    estimator = response.estimator(name, task)
     for key, text in settings.items():
         parameter, known = key.replace("-", "_"), estimator.get_params()
         if parameter not in known:
@@ -129,17 +142,17 @@ def _make_estimator(name: str, task: "Task", settings: dict[str, str]) -> "Estim
 
 def _select_model(training: TrainingData) -> "Estimator[Any]":
     """Cross-validate the default candidates, and return the simplest that ties with the best."""
-    from glassfit.evaluation.comparison import compare
+    from glassfit.evaluation.comparison import compare_weighted
     from glassfit.evaluation.held_out import FOLDS, MAX_ROWS_FOR_ALL_FOLDS
     from glassfit.tables.formatting import format_number
 
-    task = training.task
-    candidates = {name: registry.by_name(name, task)() for name in registry.COMPARED[task]}
+    candidates, remarks = training.response.candidates(training.task)
+    remark(*remarks)
     folds = FOLDS if len(training.y) <= MAX_ROWS_FOR_ALL_FOLDS else 2
     with warnings.catch_warnings():
         # Only the chosen model's warnings matter, and its final fit will give them again.
         warnings.simplefilter("ignore", GlassfitWarning)
-        comparison = compare(candidates, training.X, training.y, folds)
+        comparison = compare_weighted(candidates, training.X, training.y, folds, training.weights)
     remark(
         comparison.table.drop(columns="seconds").to_string(float_format=format_number, na_rep="")
     )

@@ -105,6 +105,28 @@ reading = _combine(
     click.option("--header/--no-header", default=None, help="Whether the first row is a header."),
 )
 
+weights = click.option(
+    "--weights", metavar="COLUMN", help="The column of sample weights. It is not a feature."
+)
+
+# The fields of `ResponseFlags`.
+response = _combine(
+    click.option(
+        "--family",
+        type=click.Choice(["auto", "gaussian", "student_t", "poisson", "gamma", "tweedie"]),
+        help="The distribution of a numeric target.",
+    ),
+    click.option(
+        "--exposure",
+        metavar="COLUMN",
+        help="The column to which the mean is proportional, such as years at risk.",
+    ),
+    click.option(
+        "--cluster", metavar="COLUMN", help="The column that labels groups of related rows."
+    ),
+    weights,
+)
+
 # The keyword arguments of `read_training_data`.
 _SEVERAL = "Repeat the flag, or separate the names with commas."
 training = _combine(

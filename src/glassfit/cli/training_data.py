@@ -1,11 +1,12 @@
 """Choosing the columns, the target and the task of a fit, and telling the user what was chosen."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from glassfit.cli.console import remark
 from glassfit.cli.inputs import find_column, read_chunks, split_target
+from glassfit.cli.response_flags import ResponseFlags
 from glassfit.errors import GlassfitError, counted, listing, warn
 from glassfit.models import registry
 
@@ -26,6 +27,8 @@ class TrainingData:
     y: "pd.Series[Any]"
     task: "Task"
     remarks: list[str]
+    weights: "pd.Series[Any] | None" = None
+    response: ResponseFlags = field(default_factory=ResponseFlags)
 
     def warn_of_leakage(self) -> None:
         """Warn, before any long computation, if a column predicts the target almost perfectly."""
@@ -36,7 +39,8 @@ class TrainingData:
 
         target_type = Classes if self.task == "classification" else Amount
         target, y = target_type.learn(self.y, self.X.index, None)
-        table, _ = infer_table(self.X, True, list(self.X.columns), y, None, MAX_SHRUNKEN_LEVELS)
+        features = [name for name in self.X.columns if name != self.response.cluster]
+        table, _ = infer_table(self.X, True, features, y, None, MAX_SHRUNKEN_LEVELS)
         for text in leakage_warnings(table, target, y):
             warn(text)
 
@@ -44,6 +48,7 @@ class TrainingData:
 def read_training_data(
     data: str,
     models: Sequence[str],
+    response: ResponseFlags,
     target: str,
     task: "Task | None",
     columns: Sequence[str],
@@ -51,22 +56,30 @@ def read_training_data(
     **reading: Any,
 ) -> TrainingData:
     """Read a table for the named `models`, or for any model if none is named."""
-    supported = supported_tasks(models)
+    supported = response.supported(supported_tasks(models))
     ((table, reading_remarks, _),) = read_chunks(data, reading, whole=True)
     remark(*reading_remarks)
     remarks = [f"Read {counted(len(table), 'row')} and {counted(table.shape[1], 'column')}."]
     target = find_column(target, table)
-    if unused := unused_columns(table, target, columns, drop):
+    response = response.matched(table, target)
+    if unused := unused_columns(table, target, columns, drop, response):
         remarks.append(f"Left out as requested: {listing(unused)}.")
     X, y, target_remarks = split_target(table.drop(columns=unused), target)
-    remarks += [*target_remarks, *column_type_remarks(X), *_value_remarks(X)]
+    X, y, weights, weight_remarks = response.split_weights(X, y)
+    features = X.drop(columns=list(response.columns.values()), errors="ignore")
+    remarks += [
+        *target_remarks,
+        *weight_remarks,
+        *column_type_remarks(X),
+        *_value_remarks(features),
+    ]
     if task is None:
         task = infer_task(y, supported)
         if task in supported and task == "classification":
             hint = " To predict a number instead, use --task regression." * (y.dtype.kind in "iuf")
             remarks.append(f"Treated the {y.nunique():,} values of {target!r} as classes.{hint}")
     remark(*remarks)
-    return TrainingData(X, y, task, reading_remarks + remarks)
+    return TrainingData(X, y, task, reading_remarks + remarks, weights, response)
 
 
 def supported_tasks(models: Sequence[str]) -> set[str]:
@@ -88,13 +101,20 @@ def infer_task(y: "pd.Series[Any]", supported: set[str]) -> "Task":
 
 
 def unused_columns(
-    table: "pd.DataFrame", target: str, columns: Sequence[str], drop: Sequence[str]
+    table: "pd.DataFrame",
+    target: str,
+    columns: Sequence[str],
+    drop: Sequence[str],
+    response: ResponseFlags,
 ) -> list[str]:
     """Return the columns that --columns and --drop leave out."""
     chosen, dropped = _find_all(columns, table) or list(table.columns), _find_all(drop, table)
     if target in dropped:
         raise GlassfitError(f"The target {target!r} cannot be dropped.")
-    used = {target, *chosen}.difference(dropped)
+    for flag, name in response.columns.items():
+        if name in dropped:
+            raise GlassfitError(f"The column {name!r} cannot be dropped, since --{flag} needs it.")
+    used = {target, *response.columns.values(), *chosen}.difference(dropped)
     return [name for name in table.columns if name not in used]
 
 

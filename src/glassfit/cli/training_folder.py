@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from glassfit.cli.console import remark
 from glassfit.cli.inputs import find_column, missing_target_remarks
+from glassfit.cli.response_flags import ResponseFlags
 from glassfit.cli.training_data import (
     column_type_remarks,
     infer_task,
@@ -30,13 +31,14 @@ def fits_partitions(name: str) -> bool:
 def open_folder(
     folder: str,
     model: str,
+    response: ResponseFlags,
     target: str,
     task: "Task | None",
     columns: Sequence[str],
     drop: Sequence[str],
     **reading: Any,
-) -> "tuple[Any, str, Task]":
-    """Return a Dask frame of the rows that have a target, the target's name, and the task."""
+) -> "tuple[Any, str, Task, ResponseFlags]":
+    """Return a Dask frame of the rows with a target, the target's name, the task and the flags."""
     from glassfit.tables.partitions.parquet_folder import ParquetFolder
 
     if given := [name for name, value in reading.items() if value not in (None, {})]:
@@ -48,9 +50,10 @@ def open_folder(
     files = ParquetFolder(folder)
     like = files.like
     target = find_column(target, like)
-    unused = unused_columns(like, target, columns, drop)
-    task = task or infer_task(like[target], supported_tasks([model]))
-    registry.by_name(model, task)  # refuse the wrong kind of model before reading any rows
+    response = response.matched(like, target)
+    unused = unused_columns(like, target, columns, drop, response)
+    task = task or infer_task(like[target], response.supported(supported_tasks([model])))
+    response.estimator(model, task)  # refuse the wrong kind of model before reading any rows
     counts = files.frame([target])[target].map_partitions(_count, meta=_count(like[target]))
     rows, missing, fractional = map(int, counts.compute().sum())
     target_remarks = missing_target_remarks(target, missing, rows)
@@ -67,7 +70,7 @@ def open_folder(
         if like[target].dtype.kind in "iuf" and not fractional:
             # It was only the missing values that turned the class 1 into 1.0.
             table = table.astype({target: "int64"})
-    return table, target, task
+    return table, target, task, response
 
 
 def _count(y: "pd.Series[Any]") -> "pd.DataFrame":

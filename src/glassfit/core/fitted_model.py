@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.utils.validation import has_fit_parameter
 
 from glassfit.core.breakdown import Request
 from glassfit.core.estimator import Estimator, Fitted, Traits
@@ -44,6 +45,8 @@ class ModelClass:
         Whether it can fit a table one partition at a time.
     holds_training_rows : bool
         Whether a fitted model, and so its saved file, contains the training rows.
+    takes_weights : bool
+        Whether its `fit` takes `sample_weight`.
     has_diagnosis : bool
         Whether it has a `diagnose` method, which checks its assumptions.
     state_type : type
@@ -56,6 +59,7 @@ class ModelClass:
     traits: Traits
     fits_partitions: bool
     holds_training_rows: bool
+    takes_weights: bool
     has_diagnosis: bool
     state_type: type
 
@@ -69,6 +73,7 @@ class ModelClass:
             traits=estimator_class._traits,
             fits_partitions=estimator_class._fits_partitions,
             holds_training_rows=estimator_class._holds_training_rows,
+            takes_weights=has_fit_parameter(estimator_class, "sample_weight"),
             has_diagnosis=hasattr(estimator_class, "diagnose"),
             state_type=estimator_class._state_type,
         )

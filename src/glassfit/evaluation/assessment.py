@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from glassfit.core.explanation import Explanation
-from glassfit.core.fitted_model import FittedModel
+from glassfit.core.fitted_model import FittedModel, ModelClass
 from glassfit.errors import GlassfitError, GlassfitWarning, warn
 from glassfit.evaluation.explanation_scores import Score
 from glassfit.evaluation.held_out import (
@@ -27,6 +27,7 @@ from glassfit.models.glm.separation_messages import SEPARATION
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.paired_test import Difference
 from glassfit.numerics.progress import stage
+from glassfit.tables.conversion import as_weights
 from glassfit.tables.row_order import copy_ids
 from glassfit.tables.schema import Table
 
@@ -71,9 +72,15 @@ class Assessment:
     linear_baseline: LinearBaseline | None
 
 
-def assess(model: FittedModel, table: Table, y: Any, refit: bool) -> Assessment:
-    """Assess a model on test rows or, with `refit`, on its training rows by cross-validation."""
+def assess(
+    model: FittedModel, table: Table, y: Any, refit: bool, sample_weight: Any = None
+) -> Assessment:
+    """Assess a model on test rows or, with `refit`, on its training rows by cross-validation.
+
+    `sample_weight` is for the refits. The scores give every row the same weight.
+    """
     rows, target = table.frame, model.target
+    weights = as_weights(sample_weight, rows.index)
     actual = target.code(y, rows.index)
     with warnings.catch_warnings():
         # Fitting the model and coding these rows have already given their warnings.
@@ -81,12 +88,12 @@ def assess(model: FittedModel, table: Table, y: Any, refit: bool) -> Assessment:
         if refit:
             folds = report_folds(model, table, actual)
             with stage("measuring accuracy"):
-                held_out = cross_validate(model.estimator, rows, target, actual, folds)
+                held_out = cross_validate(model.estimator, rows, target, actual, folds, weights)
             tested = np.sort(folds.test_rows)
         else:
             held_out, tested = predict_test_rows(model, rows, y), np.arange(len(rows))
         with stage("trying a linear model"):
-            baseline = _linear_baseline(model, table, actual, held_out, tested)
+            baseline = _linear_baseline(model, table, actual, held_out, tested, weights)
         with stage("explaining"):
             count = rows_to_score(len(table.cells), _MAX_ROWS_EXPLAINED)
             sample = rows.iloc[np.random.default_rng(0).permutation(len(rows))[:count]]
@@ -100,10 +107,11 @@ def assess(model: FittedModel, table: Table, y: Any, refit: bool) -> Assessment:
             f"The model itself learned from {model.training_rows:,} rows, and probably does better."
         )
     if model.weighted:
+        how = "without" if weights is None else "with"
         texts.append(
             "The model was fitted with sample weights, but this report gives every row the weight "
             "1, including in its intervals."
-            + " Accuracy was measured by fitting the model again without the weights."
+            + f" Accuracy was measured by fitting the model again {how} the weights."
             * refit
         )
         warn(texts[-1])
@@ -122,7 +130,12 @@ def assess(model: FittedModel, table: Table, y: Any, refit: bool) -> Assessment:
 
 
 def _linear_baseline(
-    model: FittedModel, table: Table, y: Floats, held_out: Predictions, tested: Ints
+    model: FittedModel,
+    table: Table,
+    y: Floats,
+    held_out: Predictions,
+    tested: Ints,
+    weights: Floats | None,
 ) -> LinearBaseline | None:
     """Cross-validate a linear model, unless the model is linear already or none can be fitted."""
     if model.model_class.traits.linear:
@@ -130,11 +143,12 @@ def _linear_baseline(
     task = model.model_class.task
     estimator = registry.by_name(registry.LINEAR[task], task)()
     columns = table.frame[table.schema.used]
+    weights = weights if ModelClass.of(type(estimator)).takes_weights else None
     try:
         folds = report_folds(model, table, y)
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", GlassfitWarning)
-            linear = cross_validate(estimator, columns, model.target, y, folds)
+            linear = cross_validate(estimator, columns, model.target, y, folds, weights)
     except GlassfitError:  # too few rows, or too many columns
         return None
     rows, groups = np.sort(folds.test_rows), model.row_groups(table)

@@ -2,7 +2,8 @@
 
 import time
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
@@ -11,8 +12,10 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 
+from glassfit.core.fitted_model import is_glassfit_model
 from glassfit.core.folds import Folds
 from glassfit.core.options import check_count
+from glassfit.core.response import ResponseOptions
 from glassfit.core.summary import Grid, Note, Summarised, Summary
 from glassfit.errors import GlassfitError, counted, warn
 from glassfit.evaluation.held_out import cross_validate, error_difference, random_folds
@@ -21,7 +24,7 @@ from glassfit.models import registry
 from glassfit.numerics.arrays import Ints
 from glassfit.numerics.paired_test import ALWAYS_TIES, NEVER_TIES
 from glassfit.numerics.progress import stage
-from glassfit.tables.conversion import as_frame
+from glassfit.tables.conversion import as_frame, as_weights
 from glassfit.tables.formatting import blank_gaps
 from glassfit.tables.row_order import copy_ids
 from glassfit.tables.schema_inference import infer_table
@@ -133,7 +136,8 @@ def compare(models: Mapping[str, Any] | Sequence[Any], X: Any, y: Any, cv: Any =
         The target.
     cv : int, scikit-learn splitter, or iterable of (train, test) positions, default=5
         A number makes that many random folds, which are stratified for classes and keep duplicate
-        rows together. Rows that are ordered in time or come in groups need folds that respect that.
+        rows together. If a model has a `cluster`, each of its groups is kept in one fold instead.
+        Rows that are ordered in time need folds that respect that.
 
     Returns
     -------
@@ -157,8 +161,16 @@ def compare(models: Mapping[str, Any] | Sequence[Any], X: Any, y: Any, cv: Any =
     >>> result.simplest
     'linear'
     """
+    return compare_weighted(models, X, y, cv, None)
+
+
+def compare_weighted(
+    models: Mapping[str, Any] | Sequence[Any], X: Any, y: Any, cv: Any, sample_weight: Any
+) -> Comparison:
+    """Do what `compare` does, and pass any weights to the fits. The scores are not weighted."""
     named = _by_name(models)
     frame, _ = as_frame(X)
+    weights, groups = as_weights(sample_weight, frame.index), _groups(named.values(), frame)
     kinds = {is_classifier(model) for model in named.values()}
     if len(kinds) > 1:
         raise GlassfitError("The models must be all classifiers or all regressors.")
@@ -166,7 +178,10 @@ def compare(models: Mapping[str, Any] | Sequence[Any], X: Any, y: Any, cv: Any =
     values = infer_table(frame, True, list(frame.columns), actual, None)[0].values()
     if isinstance(cv, Integral):
         check_count("cv", cv, least=2)
-        folds = random_folds(values, target, actual, int(cv))
+        if groups is None:
+            folds = random_folds(values, target, actual, int(cv))
+        else:
+            folds = Folds.by_group(groups, int(cv))
     else:
         folds = Folds.from_splitter(cv, frame, actual)
 
@@ -176,7 +191,9 @@ def compare(models: Mapping[str, Any] | Sequence[Any], X: Any, y: Any, cv: Any =
         with stage(name), warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
             try:
-                results[name] = _finite(cross_validate(model, frame, target, actual, folds))
+                results[name] = _finite(
+                    cross_validate(model, frame, target, actual, folds, weights)
+                )
             except ValueError as error:
                 failures[name] = str(error)
                 warn(f"It could not be fitted, and is left out: {error}")
@@ -190,12 +207,14 @@ def compare(models: Mapping[str, Any] | Sequence[Any], X: Any, y: Any, cv: Any =
     loss = {name: result.losses.mean() for name, result in results.items()}
     best = min(results, key=lambda name: loss[name])
     baseline = results[best].baseline_name
-    duplicates = copy_ids(values, actual)[tested]
+    duplicates = (copy_ids(values, actual) if groups is None else groups)[tested]
     table = _score_table(results | {baseline: results[best].baseline}, best, folds, duplicates)
     tied = [name for name in results if table.loc[name, "ties"]]
     simplest = min(tied, key=lambda name: (registry.complexity(type(named[name])), loss[name]))
     if table.loc[baseline, "ties"]:
         texts.append("No model is clearly better than guessing.")
+    if weights is not None:
+        texts.append("The fits used the weights, but the scores give every row the weight 1.")
     for text in texts:
         warn(text)
     predicted = {name: result.to_frame()["prediction"] for name, result in results.items()}
@@ -216,6 +235,17 @@ def _by_name(models: Mapping[str, Any] | Sequence[Any]) -> dict[str, Any]:
     if not named or len(named) < len(models) or reserved & set(named):
         raise GlassfitError("Give at least one model, and give each model a different name.")
     return named
+
+
+def _groups(models: Iterable[Any], frame: pd.DataFrame) -> Ints | None:
+    """Return each row's group, by the first `cluster` option that divides the table."""
+    for model in filter(is_glassfit_model, models):
+        options = ResponseOptions(cluster=model.get_params().get("cluster"))
+        with suppress(GlassfitError):  # the model's own fit reports a wrong option
+            groups = options.row_groups(frame, list(frame.columns))
+            if groups is not None and groups.any():
+                return groups
+    return None
 
 
 def _finite(result: Predictions) -> Predictions:

@@ -40,11 +40,17 @@ def predict_test_rows(model: FittedModel, X: Any, y: Any) -> Predictions:
 
 
 def cross_validate(
-    estimator: Any, X: pd.DataFrame, target: Target, y: Floats, folds: Folds
+    estimator: Any,
+    X: pd.DataFrame,
+    target: Target,
+    y: Floats,
+    folds: Folds,
+    weights: Floats | None = None,
 ) -> Predictions:
     """Fit a clone of any estimator in each fold, and predict that fold's test rows.
 
     The predictions are in the table's order, so they belong to the rows `sort(folds.test_rows)`.
+    `weights` are used only in the fits.
     """
     # The mean of the classes' indicator columns is their shares.
     labels, numbers = y, y[:, None]
@@ -52,8 +58,10 @@ def cross_validate(
         labels, numbers = target.array[y.astype(int)], np.eye(len(target.labels))[y.astype(int)]
     series, outputs, means = pd.Series(labels, X.index, name=target.name), [], []
     for number, (train, test) in enumerate(folds, 1):
+        own = None if weights is None else weights[train]
         with stage(f"fold {number} of {len(folds)}"):
-            fitted = clone(estimator).fit(X.iloc[train], series.iloc[train])
+            weighting = {} if own is None else {"sample_weight": own}
+            fitted = clone(estimator).fit(X.iloc[train], series.iloc[train], **weighting)
             outputs.append(_predict(fitted, X.iloc[test], target))
         means.append(np.tile(numbers[train].mean(axis=0), (len(test), 1)))
     predictions = _collect(target, y[folds.test_rows], np.vstack(outputs), np.vstack(means))

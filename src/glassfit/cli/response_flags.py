@@ -1,0 +1,113 @@
+"""What --family, --exposure, --cluster and --weights do to a table and to a model."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
+
+from glassfit.cli.inputs import find_column
+from glassfit.errors import GlassfitError, counted
+from glassfit.models import registry
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from glassfit.core.estimator import Estimator
+    from glassfit.tables.target import Task
+
+
+@dataclass(frozen=True)
+class ResponseFlags:
+    """The values of the four flags. All but `family` are the names of columns."""
+
+    family: str | None = None
+    exposure: str | None = None
+    cluster: str | None = None
+    weights: str | None = None
+
+    @classmethod
+    def take_from(cls, options: dict[str, Any]) -> Self:
+        """Remove the flags from a command's keyword arguments."""
+        return cls(**{flag: options.pop(flag) for flag in vars(cls())})
+
+    @property
+    def given(self) -> dict[str, str]:
+        return {flag: value for flag, value in vars(self).items() if value is not None}
+
+    @property
+    def columns(self) -> dict[str, str]:
+        return {flag: name for flag, name in self.given.items() if flag != "family"}
+
+    def matched(self, table: "pd.DataFrame", target: str) -> Self:
+        """Return the flags with their columns spelt as in the table."""
+        found = {flag: find_column(name, table) for flag, name in self.columns.items()}
+        for flag, name in found.items():
+            if name == target:
+                raise GlassfitError(f"The target {target!r} cannot also be given to --{flag}.")
+        return replace(self, **found)
+
+    def supported(self, supported: set[str]) -> set[str]:
+        """Narrow the possible tasks: a family or an exposure means that the target is a number."""
+        numeric = self.family is not None or self.exposure is not None
+        return {"regression"} if numeric and "regression" in supported else supported
+
+    def estimator(self, name: str, task: "Task") -> "Estimator[Any]":
+        """Return the named model with these options, or refuse a flag that it does not take."""
+        estimator = registry.by_name(name, task)()
+        for flag in self._refused(name, task):
+            others = ", ".join(
+                other
+                for other in registry.NAMES
+                if task in registry.tasks_of(other) and _takes(other, task, flag)
+            )
+            remedy = f"These do: {others}." if others else "It needs a numeric target."
+            raise GlassfitError(f"The model {name} does not take --{flag} for {task}. {remedy}")
+        parameters = {flag: value for flag, value in self.given.items() if flag != "weights"}
+        estimator.set_params(**parameters)
+        return estimator
+
+    def candidates(self, task: "Task") -> "tuple[dict[str, Estimator[Any]], list[str]]":
+        """Return the default models to compare that take these flags, and a remark on the rest."""
+        names = registry.COMPARED[task]
+        # If none takes them all, the last is kept so that it gives its error.
+        kept = [name for name in names if not self._refused(name, task)] or names[-1:]
+        flags = replace(self, family=self.family or "auto") if self.exposure else self
+        models = {name: flags.estimator(name, task) for name in kept}
+        left = [name for name in names if name not in kept]
+        refused = _as_flags(flag for name in left for flag in self._refused(name, task))
+        return models, [f"Left out {', '.join(left)}, which cannot take {refused}."] * bool(left)
+
+    def _refused(self, name: str, task: "Task") -> list[str]:
+        return [flag for flag in self.given if not _takes(name, task, flag)]
+
+    def split_weights(
+        self, X: "pd.DataFrame", y: "pd.Series[Any]"
+    ) -> "tuple[pd.DataFrame, pd.Series[Any], pd.Series[Any] | None, list[str]]":
+        """Take the weights out of X, and leave out the rows of weight zero, with a remark.
+
+        The column stays in X too if it is also the exposure or the cluster.
+        """
+        from glassfit.tables.conversion import row_weights
+
+        if self.weights is None:
+            return X, y, None, []
+        weights, values = X[self.weights], row_weights(X[self.weights], X.index)
+        assert values is not None
+        if not (kept := values > 0).any():
+            raise GlassfitError(f"The weights in {self.weights!r} are all zero.")
+        if self.weights not in (self.exposure, self.cluster):
+            X = X.drop(columns=self.weights)
+        if kept.all():
+            return X, y, weights, []
+        text = f"Left out {counted(int((~kept).sum()), 'row')} where {self.weights!r} is zero."
+        return X[kept], y[kept], weights[kept], [text]
+
+
+def _takes(name: str, task: "Task", flag: str) -> bool:
+    from glassfit.core.fitted_model import ModelClass
+
+    kind = registry.by_name(name, task)
+    return ModelClass.of(kind).takes_weights if flag == "weights" else flag in kind().get_params()
+
+
+def _as_flags(flags: Iterable[str]) -> str:
+    return " or ".join(f"--{flag}" for flag in dict.fromkeys(flags))
