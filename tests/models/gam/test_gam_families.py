@@ -231,3 +231,10 @@ def test_weights_that_are_not_precisions_warn_of_narrow_bands(rng):
     gf.GAMRegressor().fit(X, wave(X) + noise / np.sqrt(weights), weights)
     with pytest.warns(gf.GlassfitWarning, match=r"about 1\.\d times as wide"):
         gf.GAMRegressor().fit(X, wave(X) + noise, weights)
+
+
+def test_a_few_events_are_neither_outliers_nor_negative(rng):
+    X, y = table(rng, 16), np.arange(16) == 3
+    model = gf.GAMRegressor(n_knots=2, family="auto").fit(X, y)
+    assert model.predict(X).sum() == pytest.approx(1)
+    assert model.set_params(family="poisson").fit(X, y).predict_interval(X)["lower"].min() == 0

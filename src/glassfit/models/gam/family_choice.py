@@ -21,6 +21,7 @@ from glassfit.tables.formatting import format_number
 
 _SCALE_STEPS = 50
 _SKEWED = 1.0
+_MOST_TIED = 0.25
 # In units of the target's largest value, a smaller error is rounding.
 _ROUNDING = 1e-12
 
@@ -37,7 +38,10 @@ def choose_family(
 ) -> tuple[Family, str]:
     """Return the family to use, and a remark that says why."""
     unit, weights = np.abs(y).max(), response.weights
-    usable = [family for family, fit in fits.items() if fit.converged] or list(fits)
+    # If many targets are equal, Student's t would take all the others to be outliers.
+    tied = np.unique(y, return_counts=True)[1].max() > _MOST_TIED * len(y)
+    usable = [family for family in fits if not (tied and family == "student_t")]
+    usable = [family for family in usable if fits[family].converged] or usable
     squares = {f: weights * ((y - fit.prediction) / unit) ** 2 for f, fit in fits.items()}
     losses = {
         f: weights * _log_losses(f, y / unit, fits[f].prediction / unit, weights) for f in usable

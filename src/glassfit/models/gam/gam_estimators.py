@@ -238,7 +238,8 @@ class GAMRegressor(Regressor[GAMState]):
         mean = state.mean(output)
         if kind == "prediction" and state.intervals is not None:
             std = state.new_row_std(mean, variance)
-            return mean, *state.intervals.bounds(values, mean, std, level)
+            lower, upper = state.intervals.bounds(values, mean, std, level)
+            return mean, np.maximum(lower, 0) if state.log_link else lower, upper
         half_width = interval_factor(level, state.residual_freedom) * np.sqrt(variance)
         return mean, state.mean(output - half_width), state.mean(output + half_width)
 
