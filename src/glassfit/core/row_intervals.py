@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
 from glassfit.core.folds import Folds
 from glassfit.core.summary import Note
@@ -138,6 +138,7 @@ def fit_intervals(
     std: Floats | None = None,
     weights: Floats | None = None,
     inflation: float = 1.0,
+    groups: Ints | None = None,
 ) -> RowIntervals:
     """Learn prediction intervals from a model's held-out predictions.
 
@@ -156,6 +157,8 @@ def fit_intervals(
         How much each row counts. Only their ratios matter.
     inflation : float, default=1.0
         A factor on every width, for held-out errors that are known to be optimistic.
+    groups : ndarray of shape (n_rows,), default=None
+        Each row's group, if whole groups were held out. The intervals are then for new groups.
 
     Returns
     -------
@@ -177,6 +180,11 @@ def fit_intervals(
     ids = copy_ids(values, y)
     weights = _as_counts(weights[rows], ids)
     errors = np.divide(y - centre, unit, out=np.zeros(len(y)), where=unit > 0)
+    if groups is not None:
+        kept, ids = _thin_groups(errors, weights, groups[rows])
+        values, y, unit, centre, errors = (a[kept] for a in (values, y, unit, centre, errors))
+        weights = _as_counts(weights[kept], copy_ids(values, y))
+        weights = weights / _design_effect(errors, weights, ids)
     terms, held_out = _fit_terms(columns, _inputs(values, centre, unit), errors, weights, ids)
     result = replace(result, terms=terms, rmse=float(rmse))
     if never_negative and np.sum(y == 0) >= _LEAST_ZEROS:
@@ -231,6 +239,29 @@ def _as_counts(weights: Floats, ids: Ints) -> Floats:
     """Scale the weights so that their sum is the effective number of independent rows (Kish)."""
     weights = weights / weights.max()
     return weights * weights.sum() / np.sum(np.bincount(ids, weights) ** 2)
+
+
+def _thin_groups(errors: Floats, weights: Floats, groups: Ints) -> tuple[Ints, Ints]:
+    """Return the positions of about as many rows as are independent, and their groups from 0.
+
+    With all the rows, the model of the widths would learn each group's luck.
+    """
+    _, first, numbers = np.unique(groups, return_index=True, return_inverse=True)
+    numbers = first.argsort().argsort()[numbers]  # by first row, so that labels do not matter
+    by_group = np.lexsort((np.random.default_rng(0).permutation(len(numbers)), numbers))
+    step = min(round(_design_effect(errors, weights, numbers)), len(numbers) // 2)
+    kept = np.sort(by_group[::step])
+    return kept, np.unique(numbers[kept], return_inverse=True)[1]
+
+
+def _design_effect(errors: Floats, weights: Floats, groups: Ints) -> float:
+    """Return how many rows are worth one independent row, given that a group's errors are alike."""
+    effects = [1.0]
+    for each in (errors, np.abs(errors)):
+        ranks = stats.rankdata(each)
+        scores = weights * (ranks - np.average(ranks, weights=weights))
+        effects.append(np.sum(np.bincount(groups, scores) ** 2) / (np.sum(scores**2) or 1))
+    return max(effects)
 
 
 def _zero_shares(centre: Floats, zero: Bools, weights: Floats) -> Floats:

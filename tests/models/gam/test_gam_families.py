@@ -91,7 +91,8 @@ def test_intervals_cover_new_groups(family, rng):
 
     model = gf.GAMRegressor(n_knots=6, family=family, cluster="shop").fit(*draw(150))
     X, y = draw(1500)
-    assert 0.9 < coverage(model, X.drop(columns="shop"), y) < 0.99
+    assert coverage(model, X.drop(columns="shop"), y) > 0.9
+    assert 0.7 < coverage(model, X, y, 0.8) < 0.9
     assert rmse(y, model.predict(X)) < (0.85 if family == "gamma" else 0.54)
 
 

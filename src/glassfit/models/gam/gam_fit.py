@@ -11,7 +11,7 @@ from glassfit.errors import GlassfitError, listing
 from glassfit.models.gam.family_choice import HeldOut, bias_text, choose_family
 from glassfit.models.gam.gam_problem import Problem, prepare
 from glassfit.models.gam.gam_state import GAMState, Score
-from glassfit.models.gam.leave_out import leave_out
+from glassfit.models.gam.leave_out import leave_out, optimism
 from glassfit.models.gam.penalised_fit import Solution, fit_gaussian, fit_penalised_irls
 from glassfit.models.gam.working_model import Sample
 from glassfit.numerics.arrays import Floats
@@ -44,6 +44,7 @@ class _Candidate:
     std: Floats
     exact: bool
     design_effect: float
+    optimism: float
 
 
 def fit_regressor(training: Training, n_knots: int, options: ResponseOptions) -> GAMState:
@@ -82,7 +83,16 @@ def fit_regressor(training: Training, n_knots: int, options: ResponseOptions) ->
         )
     _describe_clusters(problem, options)
     columns, prediction = training.table.schema.columns, chosen.held_out.prediction
-    intervals = fit_intervals(columns, problem.values, y, prediction, chosen.std, response.weights)
+    intervals = fit_intervals(
+        columns,
+        problem.values,
+        y,
+        prediction,
+        chosen.std,
+        response.weights,
+        chosen.optimism,
+        response.groups,
+    )
     return replace(chosen.state, intervals=intervals)
 
 
@@ -137,6 +147,7 @@ def _fit_family(problem: Problem, family: Family) -> _Candidate:
         state.new_row_std(prediction, scale**2 * variances),
         fit.variance + fit.cluster_variance < _EXACT_FIT,
         _design_effect(sample, solution),
+        optimism(sample, solution),
     )
 
 

@@ -15,6 +15,7 @@ from glassfit.tables.schema import batches
 
 # Nearer to 1, the rounding and the fit's tolerance would decide the result.
 _MAX_LEVERAGE = 1 - 1e-6
+_MAX_TUNED_SHARE = 0.2
 
 
 def leave_out(sample: Sample, solution: Solution) -> tuple[Floats, Floats]:
@@ -44,6 +45,18 @@ def leave_out(sample: Sample, solution: Solution) -> tuple[Floats, Floats]:
         lost = np.einsum("cik,ck->ci", along**2, leverage / (1 - leverage))
         variance[members] = (terms**2).sum(axis=2) + lost
     return result, fit.variance * variance
+
+
+def optimism(sample: Sample, solution: Solution) -> float:
+    """Return the factor by which new errors exceed these, since all the rows chose the penalties.
+
+    It is that of Akaike's final prediction error, with a parameter for each penalty that is below
+    its upper bound. They are chosen from the residual degrees of freedom.
+    """
+    fit = solution.fit
+    tuned = np.count_nonzero(fit.logs < fit.penalties.upper)
+    share = min(tuned / fit.residual_df(len(sample)), _MAX_TUNED_SHARE)
+    return float(np.sqrt((1 + share) / (1 - share)))
 
 
 def _decorrelate(array: Floats, precision: Floats, penalty: float) -> Floats:
