@@ -138,7 +138,7 @@ class Regressor(RegressorMixin, Estimator[State]):  # type: ignore[misc]
         check_level(level)
         check_choice("kind", kind, ("prediction", "mean"))
         if sample_weight is not None and not self._takes_weights:
-            raise GlassfitError(f"{type(self).__name__} does not take sample weights.")
+            raise GlassfitError(f"{type(self).__name__} does not take sample weights for new rows.")
         table = self._code(X)
         weights = as_weights(sample_weight, table.frame.index)
 
