@@ -209,17 +209,27 @@ def test_one_wild_cell_spoils_neither_the_summary_nor_the_probabilities(model):
     assert losses[1] < 1.5 * losses[0]
 
 
-def test_classes_are_a_regression_on_signs_with_calibrated_probabilities():
+def interacting_classes():
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(2300, 2))
     chance = 1 / (1 + np.exp(-2 * rows[:, 0] * rows[:, 1] - rows[:, 0]))
-    labels = rng.random(2300) < chance
-    classifier = gf.GPXClassifier().fit(rows[:300], labels[:300])
-    on_signs = gf.GPXRegressor().fit(rows[:300], 2.0 * labels[:300] - 1).explain(rows[300:320])
-    explanation = classifier.explain(rows[300:320])
+    return rows, chance, rng.random(2300) < chance
+
+
+@pytest.mark.parametrize("options", [{"published": True}, {"hyperparameters": {"lengthscales": 2}}])
+def test_published_or_fixed_classes_are_a_regression_on_signs(options):
+    rows, _, labels = interacting_classes()
+    classifier = gf.GPXClassifier(**options).fit(rows[:200], labels[:200])
+    on_signs = gf.GPXRegressor(**options).fit(rows[:200], 2.0 * labels[:200] - 1)
+    explanation, on_signs = classifier.explain(rows[300:320]), on_signs.explain(rows[300:320])
     slope = explanation.weights.iloc[0, 0] / on_signs.weights.iloc[0, 0]
     assert_allclose(explanation.weights, slope * on_signs.weights)
     assert_allclose(explanation.weights_std, slope * on_signs.weights_std)
+
+
+def test_the_probabilities_of_classes_are_calibrated():
+    rows, chance, labels = interacting_classes()
+    classifier = gf.GPXClassifier().fit(rows[:300], labels[:300])
     stated = pd.Series(classifier.predict_proba(rows[300:])[:, 1])
     thirds = (
         pd.DataFrame({"stated": stated, "true": chance[300:]})

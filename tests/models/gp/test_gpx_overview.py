@@ -29,7 +29,7 @@ def test_it_finds_what_matters_and_what_each_weight_varies_with():
     assert_allclose(table["average weight"], explanation.weights.mean()[table.index])
     assert_allclose(table["varies by"], explanation.weights.std(ddof=0)[table.index])
     assert table.loc["b", "95% from"] < 1 < table.loc["b", "to"]
-    assert table["most with"].drop("c").to_dict() == {"a": "", "b": "c", "idle": ""}
+    assert table["interacts with"].drop("c").to_dict() == {"a": "", "b": "c", "idle": ""}
     assert "A linear model does worse" in str(model.summary())
 
 

@@ -77,14 +77,17 @@ def test_the_default_model_is_the_conditioned_joint_gaussian_of_its_features():
     for i, row in enumerate(range(50, 70)):
         # A category's contribution takes in all its indicators, with their covariances.
         forms = spread * dense.to_target[row] * (owner == np.arange(X.shape[1])[:, None])
-        covariance = state.calibration.overall**2 * forms @ dense.covariance @ forms.T
+        # The default model's error bars leave out the weight noise.
+        smooth = dense.covariance - np.diag(dense.rough)
+        covariance = state.calibration.overall**2 * forms @ smooth @ forms.T
         assert_allclose(explanation.contributions.iloc[i], forms @ dense.mean, **EXACT)
         assert_allclose(explanation.contributions_covariance[i], covariance, **EXACT)
     assert_allclose(model.explain(X[50:]).contributions_std, explanation.contributions_std, **EXACT)
     mean, variance, _ = np.array([dense.target(row) for row in range(50, 70)]).T
-    factor = spread * state.calibration.for_new_rows(mean)
-    expected = y[:50].mean() + spread * mean, factor * np.sqrt(variance)
-    assert_allclose(model.predict(X[50:], return_std=True), expected, **EXACT)
+    assert_allclose(model.predict(X[50:]), y[:50].mean() + spread * mean, **EXACT)
+    # The intervals are learned relative to this standard deviation.
+    own = state.new_rows(model._fitted.schema.code(X[50:], "").values(), None).std
+    assert_allclose(own, spread * np.sqrt(variance), **EXACT)
 
 
 def test_columns_that_are_mostly_zero_take_a_shortcut_to_the_same_deviations():

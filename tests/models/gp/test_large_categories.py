@@ -83,7 +83,7 @@ def test_it_predicts_well_and_its_errors_are_not_optimistic():
     interval = fitted().predict_interval(NEW, 0.9)
     error = rmse(NEW_Y, interval["prediction"])
     assert error < 1.45 * NOISE
-    assert np.sqrt(np.nanmean(fitted()._state.leave_one_out_losses())) > 0.95 * error
+    assert np.sqrt(np.nanmean(fitted()._state.held_out()[1])) > 0.95 * error
     covered = NEW_Y.between(interval["lower"], interval["upper"])
     assert 0.86 < covered.mean() < 0.96
     assert covered[~SEEN].mean() > 0.75

@@ -4,35 +4,49 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 from scipy.spatial.distance import cdist
 
-from glassfit.models.gp.hyperparameter_search import fit_hyperparameters
+from glassfit.models.gp.latent_fit import LatentFit, sample_sizes
 from glassfit.models.gp.marginal_likelihood import MarginalLikelihood
 from glassfit.models.gp.prior import Hyperparameters, Inputs, Structure
 from glassfit.models.gp.search_space import default_search_space
+from glassfit.models.gp.sites import GaussianTarget
+from glassfit.numerics.backend import NUMPY
+from glassfit.numerics.progress import listening
 from tests.dense_gpx import CORRELATIONS
 from tests.tables import smooth_table
 
-HYPER = Hyperparameters(np.array([1.3, 2.1]), np.array([0.7]), np.array([0.5, 0.2]), 0.1, 0.03)
+HYPER = Hyperparameters(
+    np.array([1.3, 2.1]),
+    np.array([0.7]),
+    np.array([0.5, 0.2]),
+    0.1,
+    0.03,
+    relevance=np.array([0.4, 1.7]),
+    group_variance=np.array([0.3]),
+)
 
 
 def problem(kernel, rows=230):
-    """More rows than one tile holds, features that share hyperparameters, and uneven noise."""
+    """More rows than one tile holds, shared hyperparameters, uneven noise, and groups."""
     rng = np.random.default_rng(0)
-    inputs = Inputs(
-        *(rng.normal(size=(rows, width)) for width in (3, 2, 4)), rng.lognormal(size=rows)
-    )
-    structure = Structure(kernel, np.array([0, 1, 1]), np.array([0, 0]), np.array([0, 1, 1, 0]))
-    return inputs, rng.normal(size=rows), structure
+    features = (rng.normal(size=(rows, width)) for width in (3, 2, 4))
+    inputs = Inputs(*features, rng.lognormal(size=rows), rng.integers(rows // 4, size=rows))
+    shared = [0, 1, 1], [0, 0], [0, 1, 1, 0]
+    columns = [0, 1, 0], [0, 1], [-1, 0, 1, 1]
+    return inputs, rng.normal(size=rows), Structure(kernel, *map(np.array, shared + columns))
 
 
 def covariance(inputs, structure, theta):
     hyper = HYPER.with_flat(np.exp(theta))
+    first, second = hyper.relevance
     scaled = inputs.kernel / hyper.lengthscales[structure.lengthscale_of]
+    scaled = scaled * np.array([first, second, first]) ** 0.25
     K = hyper.signal_variance * CORRELATIONS[structure.kernel](cdist(scaled, scaled))
     Z, H = inputs.local, inputs.shared
-    noise = hyper.noise_variance * inputs.relative_noise + hyper.weight_noise_variance * (Z**2).sum(
-        axis=1
-    )
-    return K * (Z @ Z.T) + H * hyper.global_variance[structure.global_of] @ H.T + np.diag(noise)
+    V = hyper.global_variance[structure.global_of] * [1, first, second, second]
+    noise = hyper.noise_variance * inputs.relative_noise
+    noise = noise + hyper.weight_noise_variance * (Z**2).sum(axis=1)
+    groups = hyper.group_variance * np.equal.outer(inputs.groups, inputs.groups)
+    return K * (Z * [first, second] @ Z.T) + H * V @ H.T + groups + np.diag(noise)
 
 
 def differences(function, theta, step=1e-5):
@@ -67,8 +81,14 @@ def test_newton_reaches_the_optimum_of_lbfgs(kernel, lengthscale_of):
     X, y = (np.ascontiguousarray(part) for part in smooth_table(420))
     inputs = Inputs(X, X, X[:, :0], np.ones(len(X)))
     structure = Structure(kernel, np.array(lengthscale_of), np.zeros(3, int), np.zeros(0, int))
-    search, steps = default_search_space(inputs, y, structure, {}, 100), []
-    optimum, _ = fit_hyperparameters(inputs, y, structure, search, steps.append)
+    target = GaussianTarget(y, np.ones(len(y)), np.zeros(len(y)), np.zeros(1), 1.0)
+    search, steps = default_search_space(inputs, target.variances, structure, {}, 100), []
+    fit = LatentFit(inputs, target, structure, search, NUMPY)
+    with listening(steps.append):
+        for size in sample_sizes(len(y)):
+            fit.warm_up(size)
+        fit.finish(select_columns=False, try_linear=False)
+    optimum = fit.functions[0].optimum
     likelihood = MarginalLikelihood(inputs, y, structure)
 
     def loss(theta):
@@ -82,19 +102,19 @@ def test_newton_reaches_the_optimum_of_lbfgs(kernel, lengthscale_of):
     peer = optimize.minimize(loss, np.log(start.flat()), jac=True, bounds=bounds)
     assert optimum.converged
     assert optimum.log_likelihood > -peer.fun - 0.01
-    assert steps[0].startswith("warming up on 210 rows")
+    assert steps[0].startswith("fitting on 210 rows")
 
 
-def test_leave_one_out_equals_refitting_without_each_row():
+@pytest.mark.parametrize("by_group", [False, True])
+def test_leave_one_out_equals_refitting_without_each_row(by_group):
     inputs, y, structure = problem("matern52", rows=30)
-    fixed = dict(vars(HYPER))
-    search = default_search_space(inputs, y, structure, fixed, 1)
-    residuals, variances = fit_hyperparameters(inputs, y, structure, search, print)[
-        1
-    ].leave_one_out()
+    likelihood = MarginalLikelihood(inputs, y, structure)
+    likelihood.factorise(HYPER)
+    posterior = likelihood.posterior()
+    residuals, variances = posterior.leave_group_out() if by_group else posterior.leave_one_out()
     C = covariance(inputs, structure, np.log(HYPER.flat()))
     for row in range(len(y)):
-        rest = np.arange(len(y)) != row
+        rest = inputs.groups != inputs.groups[row] if by_group else np.arange(len(y)) != row
         gain = np.linalg.solve(C[np.ix_(rest, rest)], C[rest, row])
         assert residuals[row] == pytest.approx(y[row] - gain @ y[rest])
         assert variances[row] == pytest.approx(C[row, row] - gain @ C[rest, row])
@@ -108,4 +128,6 @@ def test_the_named_blocks_cover_the_flat_vector():
         "global_variance": [0.5, 0.2],
         "noise_variance": [0.1],
         "weight_noise_variance": [0.03],
+        "relevance": [0.4, 1.7],
+        "group_variance": [0.3],
     }

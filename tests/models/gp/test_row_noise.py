@@ -5,8 +5,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import glassfit as gf
-from glassfit.models.gp.gp_fit import fit_process, gpx_features, prepare
-from glassfit.models.gp.gp_options import GPOptions
 from tests.dense_gpx import DenseGPX
 from tests.tables import smooth_table
 
@@ -23,18 +21,13 @@ def relative_noise(values):
     return np.exp(2 * values[:, 1])
 
 
-class UnevenNoise(gf.GPXRegressor):
-    def _fit(self, training):
-        options = GPOptions.of(self)
-        rows = prepare(options, training, gpx_features)
-        return fit_process(options, training, rows, rows.y, relative_noise(rows.values))[0]
-
-
 @pytest.mark.parametrize("solver", ["exact", "local"])
 def test_the_posterior_uses_each_rows_noise(solver):
     X, y = (part.to_numpy() for part in smooth_table(60))
-    model = UnevenNoise.from_paper(solver=solver, hyperparameters=HYPER).fit(X[:50], y[:50])
-    oracle = DenseGPX(X, X, y[:50], HYPER | {"noise_variance": 0.05 * relative_noise(X[:50])})
+    weights = 1 / relative_noise(X[:50])
+    model = gf.GPXRegressor.from_paper(solver=solver, hyperparameters=HYPER)
+    model.fit(X[:50], y[:50], sample_weight=weights)
+    oracle = DenseGPX(X, X, y[:50], HYPER | {"noise_variance": 0.05 * weights.mean() / weights})
     explanation = model.explain(X[50:], covariance=True)
     means, covariances = zip(*map(oracle.weights, range(50, 60)), strict=True)
     assert_allclose(explanation.weights, means, atol=1e-8)

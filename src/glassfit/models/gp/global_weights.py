@@ -72,18 +72,19 @@ def block_cross_products(
 
 
 def fit_global_weights(
-    sums: CrossProducts, start: Floats, group_of: Ints, free: Bools
+    sums: CrossProducts, start: Floats, group_of: Ints, free: Bools, relevance: Floats
 ) -> tuple[GlobalWeights, Floats, float]:
     """Return the global weights, each group's variance and the log marginal likelihood.
 
     The `free` variances follow MacKay's fixed-point iteration: a group's variance is the sum of its
-    squared weights divided by its effective degrees of freedom.
+    squared weights divided by its effective degrees of freedom. Each weight's `relevance`
+    multiplies its variance.
     """
     A, u = sums.products[:-1, :-1], sums.products[:-1, -1]
     variances, following = start, start
     for _ in range(_MOST_UPDATES):
         variances = following
-        deviations = np.sqrt(variances[group_of])
+        deviations = np.sqrt(variances[group_of] * relevance)
         scaled = deviations[:, None] * A * deviations
         # Rounding in A grows with its size, and must not outweigh the prior's identity.
         lower = linalg.cholesky(scaled + np.diag(1 + 1e-13 * scaled.diagonal()), lower=True)
@@ -93,7 +94,10 @@ def fit_global_weights(
         weights = dense.product(root, white)[:, 0]
         squares, determined = (
             np.bincount(group_of, each, len(start))
-            for each in (weights**2, 1 - np.sum(inverse**2, axis=0))
+            for each in (
+                variances[group_of] * dense.product(inverse.T, white)[:, 0] ** 2,
+                1 - np.sum(inverse**2, axis=0),
+            )
         )
         following = np.where(
             free, (squares + _PRIOR_WEIGHT * start) / (determined + _PRIOR_WEIGHT), start

@@ -4,14 +4,11 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-import numpy as np
-
 from glassfit.core.regressor import Kind, Regressor
-from glassfit.core.summary import Block, Grid
-from glassfit.errors import counted
+from glassfit.core.summary import Block
 from glassfit.models.gp.gp_state import GPState
+from glassfit.models.gp.gpx_summary import fit_facts
 from glassfit.numerics.arrays import Floats
-from glassfit.tables.formatting import format_number
 from glassfit.tables.row_notes import RowNote
 
 
@@ -25,7 +22,11 @@ class GaussianProcessRegressor(Regressor[GPState]):
     def hyperparameters_(self) -> dict[str, Any]:
         """The fitted hyperparameters, for the standardised data that the solver works on."""
         hyper = asdict(self._state.optimum.hyper)
-        return hyper | {"signal_variance": hyper["signal_variance"].item()}
+        hyper |= {"signal_variance": hyper["signal_variance"].item()}
+        for optional in ("relevance", "group_variance"):
+            if not len(hyper[optional]):
+                del hyper[optional]
+        return hyper | ({} if self._state.trees is None else {"tree_share": self._state.tree_share})
 
     @property
     def log_marginal_likelihood_(self) -> float:
@@ -73,16 +74,4 @@ class GaussianProcessRegressor(Regressor[GPState]):
         return self._state.is_local
 
     def _blocks(self) -> list[Block]:
-        state, hyper = self._state, self._state.optimum.hyper
-        lengthscales = (
-            "one lengthscale" if len(hyper.lengthscales) <= 1 else "a lengthscale for each column"
-        )
-        noise = state.posterior.prior.noise.mean()
-        facts = (
-            ("Leave-one-out RMSE", float(np.sqrt(np.nanmean(state.leave_one_out_losses())))),
-            ("Noise standard deviation", state.spread * float(np.sqrt(noise))),
-            ("Kernel", f"{state.structure.kernel}, {lengthscales}"),
-            ("Solver", f"{state.solver}, {counted(state.optimum.steps, 'Newton step')}"),
-            ("Log marginal likelihood", format_number(state.optimum.log_likelihood, 6)),
-        )
-        return [Grid("Fit", (), facts)]
+        return [fit_facts(self._state)]

@@ -1,23 +1,24 @@
 """Fit a Gaussian process to a table: prepare its rows and features, solve, and calibrate."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TypeAlias
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from glassfit.core.response import Response
 from glassfit.errors import GlassfitError, counted
+from glassfit.models.gp import tree_blend
 from glassfit.models.gp.capacity import Capacity
 from glassfit.models.gp.features import FeatureMap, fit_features, published_features
 from glassfit.models.gp.gp_options import GPOptions
 from glassfit.models.gp.gp_state import GPState
 from glassfit.models.gp.posterior import Posterior
-from glassfit.models.gp.queries import Observations
-from glassfit.models.gp.search_space import structure_of
-from glassfit.models.gp.solvers import solve
+from glassfit.models.gp.search_space import is_linear
+from glassfit.models.gp.sites import Cavity, GaussianTarget, LatentTarget, Shrinkage, StudentTarget
+from glassfit.models.gp.solvers import Prepared, Solved, solve
 from glassfit.models.gp.target_features import feature_width, with_target_features
-from glassfit.models.gp.variance_calibration import Calibration, calibrate
+from glassfit.models.gp.variance_calibration import Calibration, calibrate, optimism
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.tables.redundancy import informative_columns
 from glassfit.tables.row_order import canonical_order, without_copies
@@ -26,21 +27,11 @@ from glassfit.tables.training import Training
 
 _FEWEST_ROWS_TO_TRUST = 30
 _MOST_CELLS_TO_LOOK_FOR_DUPLICATES = 5_000_000
-_MOST_RESIDUALS_KEPT = 10_000
+MOST_RESIDUALS_KEPT, _MOST_ROWS_TO_CALIBRATE = 10_000, 200_000
+_LARGE_GROUP = 100
 
 # Returns the features for some coded rows, and the columns that explanations cover.
 FeatureBuilder: TypeAlias = Callable[[GPOptions, Training, Floats], tuple[FeatureMap, Ints]]
-
-
-@dataclass(frozen=True)
-class Prepared:
-    """The features, the explained columns, the rows in solver order, and the choice of solver."""
-
-    features: FeatureMap
-    explained: Ints
-    values: Floats
-    y: Floats
-    local: bool
 
 
 def gpx_features(options: GPOptions, training: Training, values: Floats) -> tuple[FeatureMap, Ints]:
@@ -72,9 +63,12 @@ def plain_features(_: GPOptions, training: Training, values: Floats) -> tuple[Fe
 
 def prepare(
     options: GPOptions, training: Training, build_features: FeatureBuilder, processes: int = 1
-) -> Prepared:
-    """Choose the solver, and put the rows in an order that does not depend on the table's."""
-    table, y = training.table, training.y
+) -> tuple[Prepared, Floats, Response]:
+    """Choose the solver, and put the rows in an order that does not depend on the table's.
+
+    Return also those rows' targets, and how they are to be modelled.
+    """
+    table, y, response = training.table, training.y, options.response.read(training)
     uses_target = build_features is gpx_features and not options.published
     width = feature_width(training, shrinks_levels=uses_target)
     capacity = Capacity(options.solver, options.device, width, processes)
@@ -82,7 +76,9 @@ def prepare(
         # Refuse a large table at once. A smaller one may fit once its duplicates are removed.
         capacity.is_local(len(y))
     values = table.values()
-    rows = canonical_order(values, y) if options.published else without_copies(values, y)
+    rows = (canonical_order if options.published else without_copies)(
+        response.identities(values), y
+    )
     if local := capacity.is_local(len(rows)):
         rows = np.random.default_rng(0).permutation(rows)
     if len(rows) < len(y):
@@ -95,69 +91,143 @@ def prepare(
             f"With only {counted(len(rows), 'distinct row')}, a Gaussian process cannot tell "
             "signal from noise, and its intervals may be too narrow. Try a linear model."
         )
-    values = np.ascontiguousarray(values[rows])
+    values, response = np.ascontiguousarray(values[rows]), response.take(rows)
+    if local and response.groups is not None and np.bincount(response.groups).max() > _LARGE_GROUP:
+        training.caution(
+            "The local solver fits a group's random effect separately in each expert. With groups "
+            f"of over {_LARGE_GROUP} rows, error bars and intervals for new groups may be too "
+            "narrow. Fit a sample of each group with solver='exact', or use the GAM."
+        )
     features, explained = build_features(options, training, values)
     if uses_target:
-        features, values = with_target_features(features, training, values, y[rows])
-    return Prepared(features, explained, values, y[rows], local)
+        features, values = with_target_features(features, training, values, y[rows], response)
+    if response.exposure is not None:
+        explained = np.union1d(explained, [response.exposure])
+    return Prepared(features, explained, values, response.groups, local), y[rows], response
 
 
-def fit_process(
-    options: GPOptions,
-    training: Training,
-    prepared: Prepared,
-    y: Floats,
-    relative_noise: Floats | None = None,
-) -> tuple[GPState, Floats]:
-    """Fit one process to a target for the prepared rows, each with its relative noise variance.
+class Fitted(NamedTuple):
+    """The processes of a target, and their blended held-out latent values for the first rows."""
 
-    Return it with the leave-one-out residuals of the first rows, in the units of y.
-    """
-    offset, spread = (0.0, 1.0) if options.published else training.standardisation(y)
-    y, features = (y - offset) / (spread or 1), prepared.features
-    own_lengthscales = options.has_own_lengthscales(int(features.in_kernel.sum()))
-    structure = structure_of(features, options.kernel, own_lengthscales)
+    target: LatentTarget
+    states: list[GPState]
+    held_out: Cavity
+
+
+def fit_processes(
+    options: GPOptions, training: Training, prepared: Prepared, candidates: Sequence[LatentTarget]
+) -> Fitted:
+    """Fit a process to each latent function, under the best of the candidate likelihoods."""
     try:
-        optimum, solution, residuals, variances = solve(
-            options,
-            features,
-            structure,
-            Observations(prepared.values, y, relative_noise),
-            prepared.local,
-        )
+        solved = solve(options, prepared, candidates)
     except np.linalg.LinAlgError as error:
         raise GlassfitError(
             "The covariance matrix of the rows is singular to working precision. Standardise the "
             "data, or if noise_variance is fixed, make it larger."
         ) from error
-    if not optimum.converged:
-        remedy = "Raise max_iter" if optimum.steps == options.max_iter else "Try another kernel"
-        training.caution(
-            f"The fit did not converge in {counted(optimum.steps, 'step')}, so its predictions "
-            f"and intervals may be inaccurate. {remedy}.",
-            ConvergenceWarning,
-        )
-    calibration = Calibration()
-    if not options.published:
-        calibration = calibrate(y[: len(residuals)], residuals, variances, optimum.determined)
+    _warn_if_not_converged(options, training, solved)
+    target, first = solved.target, slice(_MOST_ROWS_TO_CALIBRATE)
+    shrinkage = target.shrinkage(solved.held_out, sum(o.determined for o in solved.optima))
+    states = [_state(options, prepared, solved, k, shrinkage) for k in range(len(target.centre))]
+    held_out = Cavity(
+        shrinkage.total * solved.held_out.mean[:, first], solved.held_out.variance[:, first]
+    )
+    if prepared.features.weighted.any() and not options.published:
+        states, held_out = _with_trees(options, prepared, solved, states, held_out, shrinkage.total)
+    return Fitted(target.take(slice(held_out.mean.shape[1])), states, held_out)
+
+
+def _state(
+    options: GPOptions, prepared: Prepared, solved: Solved, k: int, shrinkage: Shrinkage
+) -> GPState:
+    """Return the fitted process of one latent function."""
+    target, optimum, solution = solved.target, solved.optima[k], solved.solutions[k]
+    y, relative_noise = solved.sites.y[k], solved.sites.relative_noise[k]
+    first = slice(_MOST_ROWS_TO_CALIBRATE)
+    residuals = (y - solved.held_out.mean[k])[first]
+    calibration = Calibration(
+        float(np.sqrt(optimism(len(y), optimum.determined))) / shrinkage.overfitting
+    )
+    if options.published:
+        calibration = Calibration()
+    elif isinstance(target, GaussianTarget):
+        variances = solved.held_out.variance[k] + optimum.hyper.noise_variance * relative_noise
+        calibration = calibrate(y[first], residuals, variances[first], optimum.determined)
     state = GPState(
-        features,
+        solved.features,
         prepared.explained,
-        structure,
+        solved.structure,
         optimum,
         calibration,
         prepared.values,
         y,
         solution.alpha if isinstance(solution, Posterior) else solution,
-        residuals[:_MOST_RESIDUALS_KEPT].copy() if prepared.local else residuals,
-        offset,
-        spread,
+        residuals[:MOST_RESIDUALS_KEPT].copy() if prepared.local else residuals,
+        float(target.centre[k]),
+        shrinkage.total * target.scale,
         options.device,
-        relative_noise,
+        None if (relative_noise == 1).all() else relative_noise,
+        prepared.groups,
+        weight_noise_in_errors=options.published,
     )
     if isinstance(solution, Posterior):
         state.cache_posterior(solution)
-    return state.with_extrapolation_limits(), spread * residuals
+    return state.with_extrapolation_limits()
+
+
+def _with_trees(
+    options: GPOptions,
+    prepared: Prepared,
+    solved: Solved,
+    states: list[GPState],
+    held_out: Cavity,
+    shrinkage: float,
+) -> tuple[list[GPState], Cavity]:
+    """Average the processes with boosted trees, if that helps or the user fixed their share."""
+    target, share = solved.target, (options.hyperparameters or {}).get("tree_share")
+    worth_trying = (
+        options.is_automatic
+        and len(target) >= tree_blend.FEWEST_ROWS
+        and len(states) <= tree_blend.MOST_FUNCTIONS
+        and target.scale > 0
+        and not isinstance(target, StudentTarget)
+        and not all(is_linear(state.optimum.hyper) for state in states)
+    )
+    useful = np.any([~state.switched_off for state in states], axis=0)
+    # Trees would let any column change the weights of the others.
+    useful &= (solved.features.in_kernel >= solved.features.weighted).all()
+    boosted = None
+    if share or worth_trying:
+        boosted = tree_blend.boost(
+            solved.features, prepared.values, target, prepared.groups, useful
+        )
+    if boosted is None:
+        return states, held_out
+    own, variance = (each[:, : boosted.held_out.shape[1]] for each in held_out)
+    if share is None:
+        rows = np.flatnonzero(target.take(slice(own.shape[1])).plausible(own))
+        determined = sum(state.optimum.determined for state in states) * own.shape[1] / len(target)
+        parts = own[:, rows], boosted.held_out[:, rows]
+        share = tree_blend.choose_share(target.take(rows), *parts, determined) if len(rows) else 0
+    if not share:
+        return states, held_out
+    states = [
+        state.changed(trees=trees.scaled(1 / shrinkage), tree_share=float(share))
+        for state, trees in zip(states, boosted.grow(), strict=True)
+    ]
+    return states, Cavity(own + share * (boosted.held_out - own), variance)
+
+
+def _warn_if_not_converged(options: GPOptions, training: Training, solved: Solved) -> None:
+    steps = [optimum.steps for optimum in solved.optima if not optimum.converged]
+    if steps or not solved.converged:
+        remedy = "Raise max_iter" if options.max_iter in steps else "Try another kernel"
+        within = f" in {counted(max(steps), 'step')}" if steps else ""
+        training.caution(
+            f"The fit did not converge{within}, so its predictions and intervals may be "
+            f"inaccurate. {remedy}.",
+            ConvergenceWarning,
+        )
 
 
 def _warn_if_not_standardised(training: Training, values: Floats) -> None:

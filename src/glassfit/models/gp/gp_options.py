@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from numbers import Real
 from typing import Any, Self
 
-from glassfit.core.options import check_choice, check_count
+from glassfit.core.options import check_choice, check_count, column_option
+from glassfit.core.response import ResponseOptions
 from glassfit.errors import GlassfitError
 from glassfit.models.gp.capacity import check_device
 from glassfit.models.gp.kernels import KERNELS
@@ -31,6 +33,9 @@ class GPOptions:
     kernel_columns: Sequence[Name] | None = None
     explained_columns: Sequence[Name] | None = None
     published: bool = False
+    family: Any = "gaussian"
+    exposure: Any = None
+    cluster: Any = None
 
     @classmethod
     def of(cls, estimator: Any) -> Self:
@@ -47,19 +52,52 @@ class GPOptions:
         if not isinstance(self.hyperparameters, Mapping | None):
             raise GlassfitError("hyperparameters must map names to values, like hyperparameters_.")
         check_device(self.device)
+        share = (self.hyperparameters or {}).get("tree_share", 0)
+        if not (isinstance(share, Real) and 0 <= float(share) <= 1):
+            raise GlassfitError(
+                f"The hyperparameter 'tree_share' must be from 0 to 1, not {share!r}."
+            )
+        if self.published and (
+            self.family not in ("auto", "gaussian") or self.exposure is not None
+        ):
+            raise GlassfitError(
+                "The published model has Gaussian noise and no exposure. Use the default model.",
+                "family",
+            )
+
+    @property
+    def is_automatic(self) -> bool:
+        """Whether the fit chooses its own likelihood, columns and trees."""
+        return not (self.published or self.hyperparameters)
+
+    @property
+    def fixed(self) -> dict[str, Any]:
+        """The fixed hyperparameters of the Gaussian process itself."""
+        return {k: v for k, v in (self.hyperparameters or {}).items() if k != "tree_share"}
+
+    @property
+    def response(self) -> ResponseOptions:
+        """The options about the target. Fixed hyperparameters are those of a Gaussian fit."""
+        as_gaussian = self.family == "auto" and not self.is_automatic and self.exposure is None
+        return ResponseOptions(
+            "gaussian" if as_gaussian else self.family, self.exposure, self.cluster
+        )
 
     def column_roles(self, names: Sequence[Name]) -> tuple[set[Name], set[Name]]:
         """Return the names of the kernel columns, and those of the explained columns."""
 
+        exposure = column_option("exposure", self.exposure, names)
+        features = set(self.response.columns(names)) - {exposure}
+
         def chosen(option: str) -> set[Name]:
             wanted = getattr(self, option)
-            return set(names if wanted is None else find_columns(wanted, names, option))
+            return features & set(names if wanted is None else find_columns(wanted, names, option))
 
         return chosen("kernel_columns"), chosen("explained_columns")
 
     def used_columns(self, names: Sequence[Name]) -> list[Name]:
-        """Return the columns that have either role, in the table's order."""
-        used = set.union(*self.column_roles(names))
+        """Return the columns that have either role, and the exposure, in the table's order."""
+        used = {column_option("exposure", self.exposure, names)}.union(*self.column_roles(names))
         return [name for name in names if name in used]
 
     def has_own_lengthscales(self, columns: int) -> bool:

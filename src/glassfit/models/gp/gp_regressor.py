@@ -9,9 +9,10 @@ from glassfit.core.breakdown import Breakdown, Request
 from glassfit.core.estimator import Traits
 from glassfit.models.gp.attributions import attribute
 from glassfit.models.gp.gp_base import GaussianProcessRegressor
-from glassfit.models.gp.gp_fit import fit_process, plain_features, prepare
+from glassfit.models.gp.gp_fit import plain_features, prepare
 from glassfit.models.gp.gp_options import GPOptions
 from glassfit.models.gp.gp_state import GPState
+from glassfit.models.gp.regression_fit import fit_gaussian
 from glassfit.numerics.arrays import Floats
 from glassfit.tables.training import Training
 
@@ -100,8 +101,9 @@ class GPRegressor(GaussianProcessRegressor):
 
     def _fit(self, training: Training) -> GPState:
         options = GPOptions.of(self)
-        prepared = prepare(options, training, plain_features)
-        return fit_process(options, training, prepared, prepared.y)[0]
+        return fit_gaussian(options, training, *prepare(options, training, plain_features)).states[
+            0
+        ]
 
     def _breakdown(self, values: Floats, request: Request) -> Breakdown:
         state = self._state

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from glassfit.core.breakdown import Uncertainty
 from glassfit.errors import counted
+from glassfit.models.gp.boosting import Trees
 from glassfit.models.gp.capacity import MAX_EXACT_ROWS_ON_GPU
 from glassfit.models.gp.experts import BATCH_ROWS, Experts
 from glassfit.models.gp.features import FeatureMap
@@ -23,14 +24,24 @@ from glassfit.models.gp.queries import (
     output_moments,
     weight_moments,
 )
+from glassfit.models.gp.target_distribution import TargetDistribution
+from glassfit.models.gp.tree_blend import blend, tree_outputs, tree_weights
 from glassfit.models.gp.variance_calibration import Calibration, optimism, plausible_rows
-from glassfit.numerics.arrays import Floats, Ints
+from glassfit.numerics.arrays import Bools, Floats, Ints
 from glassfit.numerics.backend import backend_or_numpy
 from glassfit.tables.row_notes import RowNote
 
 SAMPLE_ROWS = 2_000
 _ROWS_FOR_REACH = 500
 _LOCAL_BATCH_CELLS = 5_000_000
+
+
+class NewRows(NamedTuple):
+    """Outputs on the link scale, their standard errors, and the targets' standard deviations."""
+
+    output: Floats
+    standard_error: Floats
+    std: Floats
 
 
 @dataclass(frozen=True)
@@ -40,6 +51,9 @@ class GPState:
     The `solution` is α = C⁻¹y for the exact solver. For the local solver it is the experts, and the
     rows are in random order. `left_out` holds the leave-one-out residuals of all the rows, or of
     the first rows of a large table.
+
+    If there are `trees`, the output is the average of the process and the trees, which get the
+    `tree_share`. A default GPX regressor also has the `distribution` of its target.
     """
 
     saved_name = "GPState"
@@ -57,6 +71,11 @@ class GPState:
     spread: float
     device: str
     relative_noise: Floats | None = None
+    groups: Ints | None = None
+    weight_noise_in_errors: bool = True
+    trees: Trees | None = None
+    tree_share: float = 0.0
+    distribution: TargetDistribution | None = None
 
     def __post_init__(self) -> None:
         rows = len(self.y)
@@ -64,6 +83,8 @@ class GPState:
             valid = 0 <= self.solution.members.min() <= self.solution.members.max() < rows
         else:
             valid = self.solution.shape == (rows,) and rows <= MAX_EXACT_ROWS_ON_GPU
+        extras = [each for each in (self.relative_noise, self.groups) if each is not None]
+        valid &= all(each.shape == (rows,) for each in extras)
         if not (valid and self.y.shape == self.values.shape[:1] and len(self.left_out) <= rows):
             raise ValueError("the training rows do not match their targets")
 
@@ -96,7 +117,7 @@ class GPState:
     @property
     def observations(self) -> Observations:
         """The training rows."""
-        return Observations(self.values, self.y, self.relative_noise)
+        return Observations(self.values, self.y, self.relative_noise, self.groups)
 
     @cached_property
     def posterior(self) -> Posterior:
@@ -130,19 +151,70 @@ class GPState:
             return self.solution.query(self.process, self.observations, query, values, uncertainty)
         return query(self.process, self.posterior, values, uncertainty)
 
+    @property
+    def base(self) -> float:
+        """The output at the reference row of GPX."""
+        intercept = np.sum(self.global_weights[:1])
+        if self.trees is not None:
+            intercept += self.tree_share * (self.trees.intercept - intercept)
+        return float(self.offset + self.spread * intercept)
+
+    def outputs(self, values: Floats, uncertainty: Uncertainty = "none") -> Moments:
+        """Return the mean output and a new row's target, as two parts in the solver's units.
+
+        The second variance leaves out the trees, as the held-out variances do.
+        """
+        own = self.query(output_moments, values, uncertainty)
+        if self.trees is None:
+            return own
+        result = blend(
+            own, tree_outputs(self.trees, self.features, values)[:, None], self.tree_share
+        )
+        if own.variances is not None and result.variances is not None:
+            result.variances[:, 1] = own.variances[:, 1]
+        return result
+
+    def weights(self, columns: Ints, values: Floats, uncertainty: Uncertainty = "none") -> Moments:
+        """Return the rows' weights for some columns, in the solver's units."""
+        query = partial(weight_moments, columns, self.weight_noise_in_errors)
+        own = self.query(query, values, uncertainty)
+        if self.trees is None:
+            return own
+        return blend(
+            own, tree_weights(self.trees, self.features, values)[:, columns], self.tree_share
+        )
+
     def predict(self, values: Floats) -> Floats:
-        """Return the posterior mean for coded rows."""
-        return self.offset + self.spread * self.query(output_moments, values).means[:, 0]
+        """Return the output for coded rows, on the link scale and without any exposure."""
+        return self.offset + self.spread * self.outputs(values).means[:, 0]
 
     def std(self, values: Floats, of_new_row: bool) -> Floats:
-        """Return the calibrated standard deviation of the mean, or of a new row's target."""
-        means, variances = self.query(output_moments, values, "std")
+        """Return the calibrated standard deviation of the output, or of a new row's target."""
+        means, variances = self.outputs(values, "std")
         assert variances is not None
         of_mean = self.error_scale * np.sqrt(variances[:, 0])
         if not of_new_row:
             return of_mean
         factor = self.spread * self.calibration.for_new_rows(means[:, 1])
         return np.maximum(of_mean, factor * np.sqrt(variances[:, 1]))
+
+    def new_rows(self, values: Floats, weights: Floats | None) -> NewRows:
+        """Return what the intervals of a model with a `distribution` are made from."""
+        (means, variances), distribution = self.outputs(values, "std"), self.distribution
+        assert variances is not None
+        assert distribution is not None
+        output = self.offset + self.spread * means[:, 0] + distribution.offset(values)
+        latent = self.spread**2 * (variances[:, 1] - self.optimum.hyper.noise_variance)
+        relative = 1.0 if weights is None else weights / distribution.mean_weight
+        with np.errstate(divide="ignore"):
+            std = distribution.noise.std(distribution.noise.mean(output), latent, relative)
+        return NewRows(output, self.error_scale * np.sqrt(variances[:, 0]), std)
+
+    @property
+    def switched_off(self) -> Bools:
+        """Which columns the fit found to be of no help, and gave no weight."""
+        relevance = self.optimum.hyper.relevance
+        return relevance == 0 if len(relevance) else np.zeros(len(self.features.columns), bool)
 
     def cache_posterior(self, posterior: Posterior) -> None:
         """Store a posterior that has already been computed, so that it is not rebuilt."""
@@ -161,7 +233,7 @@ class GPState:
         if features.scales is None or not len(numbers) or not features.weighted.any():
             return self
         values = self.values[:: len(self.y) // _ROWS_FOR_REACH + 1]
-        weights = self.query(partial(weight_moments, numbers), values).means
+        weights = self.query(partial(weight_moments, numbers, False), values).means
         weights -= features.cycle_weights(values, self.global_weights)[:, numbers]
         whole = weights * features.multipliers(values)[:, numbers]
         line = features.lines(values, self.global_weights)
@@ -169,8 +241,11 @@ class GPState:
         return self.changed(features=replace(features, scales=scales))
 
     def row_notes(self, values: Floats) -> Iterator[RowNote]:
-        """Yield a note for each value in a long tail, where the transformations level off."""
+        """Note impossible predictions, and values in a tail where the transformations level off."""
         features = self.features
+        if self.distribution is not None and self.distribution.may_fall_below_zero:
+            for row in np.flatnonzero(self.predict(values) < 0).tolist():
+                yield row, "the prediction is below zero, which no training target is"
         if (scales := features.scales) is None:
             return
         t = values[:, features.numbers] - features.reference[features.numbers]
@@ -180,11 +255,19 @@ class GPState:
             name = features.columns[features.numbers[j]].name
             yield row, f"{name} is far from nearly all the training values"
 
-    def leave_one_out_losses(self) -> Floats:
-        """Return the squared leave-one-out errors, corrected for `optimism`. Outliers get NaN."""
-        valid = plausible_rows(self.y[: len(self.left_out)], self.left_out)
-        squares = np.where(valid, self.spread * self.left_out, np.nan) ** 2
-        return squares * optimism(len(self.y), self.optimum.determined)
+    def held_out(self) -> tuple[Floats, Floats]:
+        """Return the first rows' targets and their held-out squared errors, in the user's units.
+
+        The errors are corrected for `optimism`, and are NaN for rows with an extreme cell.
+        """
+        if self.distribution is not None:
+            y, residuals = self.distribution.targets, self.distribution.residuals
+            return y, residuals**2 * optimism(len(self.y), self.optimum.determined)
+        y = self.y[: len(self.left_out)]
+        squares = (
+            np.where(plausible_rows(y, self.left_out), self.spread * self.left_out, np.nan) ** 2
+        )
+        return self.spread * y, squares * optimism(len(self.y), self.optimum.determined)
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}

@@ -1,25 +1,24 @@
-"""GPX for classes: regression on labels of ±1, with calibrated probabilities."""
+"""GPX for two or more classes."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from glassfit.core.breakdown import Breakdown, Request, by_class
 from glassfit.core.classifier import Classifier
 from glassfit.core.explanation import Scale
+from glassfit.core.response import ResponseOptions
 from glassfit.core.summary import Block, Grid, Note
+from glassfit.models.gp.class_fit import GPXClassifierState, fit_classes
 from glassfit.models.gp.feature_notes import feature_notes
-from glassfit.models.gp.gp_fit import fit_process, gpx_features, prepare
 from glassfit.models.gp.gp_options import GPOptions
 from glassfit.models.gp.gp_state import GPState
-from glassfit.models.gp.gpx_summary import overview
+from glassfit.models.gp.gpx_summary import overview, process_facts
 from glassfit.models.gp.local_weights import METHOD, TRAITS, weight_breakdown
 from glassfit.numerics.arrays import Floats, Ints
-from glassfit.numerics.probability_calibration import fit_softmax
-from glassfit.numerics.progress import stage
 from glassfit.tables.column_statistics import MAX_LEVELS, MAX_SHRUNKEN_LEVELS
 from glassfit.tables.conversion import Name
 from glassfit.tables.row_notes import RowNote
@@ -28,52 +27,15 @@ from glassfit.tables.training import Training
 _MOST_CLASSES_DESCRIBED = 6
 
 
-@dataclass(frozen=True)
-class GPXClassifierState:
-    """One process for two classes, or one for each of more classes, scaled to calibrated scores."""
-
-    saved_name = "GPXClassifierState"
-
-    processes: tuple[GPState, ...]
-    left_out_accuracy: float
-
-
-def fit_classes(options: GPOptions, training: Training) -> GPXClassifierState:
-    """Fit a regression on ±1 for each class, and scale its scores to log-odds (Platt scaling)."""
-    count = int(training.y.max()) + 1
-    fitted = [1] if count == 2 else range(count)
-    prepared = prepare(options, training, gpx_features, len(fitted))
-    processes, left_out = [], []
-    for number, k in enumerate(fitted, 1):
-        signs = np.where(prepared.y == k, 1.0, -1.0)
-        with stage(f"class {number} of {len(fitted)}"):
-            process, residuals = fit_process(options, training, prepared, signs)
-        processes.append(process)
-        left_out.append(signs[: len(residuals)] - residuals)
-    classes = prepared.y[: len(residuals)].astype(np.int64)
-    scores = np.zeros((len(classes), count))
-    # One outlier gives its row an extreme score, which would flatten all the probabilities.
-    scores[:, fitted] = np.clip(left_out, -2, 2).T
-    slope, shifts = fit_softmax(scores, classes)
-    accuracy = float(np.mean((slope * scores + shifts).argmax(axis=1) == classes))
-    shifts -= shifts[0] if count == 2 else 0
-    scaled = (
-        process.changed(
-            offset=float(slope * process.offset + shifts[k]), spread=slope * process.spread
-        )
-        for k, process in zip(fitted, processes, strict=True)
-    )
-    return GPXClassifierState(tuple(scaled), accuracy)
-
-
 class GPXClassifier(Classifier[GPXClassifierState]):
     """GPX for two or more classes.
 
-    It fits a regression to labels of +1 and −1, as Yoshikawa and Iwata do. Two classes need one
-    regression, and more classes need one for each class against the rest. A linear map from the
-    scores to log-odds is then fitted to the leave-one-out predictions. Because the map is linear,
-    the contributions still add up exactly: to the log-odds for two classes, and for more classes to
-    the score whose softmax is the probability.
+    The log-odds of two classes, or the scores whose softmax gives the probabilities of more, follow
+    the model of `GPXRegressor`. The contributions add up exactly to that output. The logistic or
+    softmax likelihood is fitted by expectation propagation.
+
+    With `published` or fixed `hyperparameters`, it fits a regression to labels of +1 and −1
+    instead, as Yoshikawa and Iwata do, and scales the scores to log-odds.
 
     Parameters
     ----------
@@ -101,13 +63,17 @@ class GPXClassifier(Classifier[GPXClassifierState]):
     published : bool, default=False
         Whether to fit the published model, without preprocessing, global terms or priors. See
         `from_paper`.
+    cluster : str or int, default=None
+        A column of group labels, such as customers with several rows each. Each group gets a random
+        intercept, so that the fit and its error bars are right for new groups. Predictions are
+        always for a new group, and new rows do not need the column.
 
     Attributes
     ----------
     classes_ : ndarray
         The class labels, sorted.
     n_iter_ : int
-        The largest number of Newton steps that one regression took on the full table.
+        The largest number of Newton steps that one process took on the full table.
     solver_ : {"exact", "local"}
         The solver that was used.
 
@@ -132,7 +98,7 @@ class GPXClassifier(Classifier[GPXClassifierState]):
     _traits = TRAITS
     _method = METHOD
     _state_type = GPXClassifierState
-    _holds_training_rows = True
+    _holds_training_rows = _relative_weights = True
 
     def __init__(
         self,
@@ -146,6 +112,7 @@ class GPXClassifier(Classifier[GPXClassifierState]):
         solver: Literal["auto", "exact", "local"] = "auto",
         device: str = "cpu",
         published: bool = False,
+        cluster: Name | None = None,
     ) -> None:
         self.kernel = kernel
         self.lengthscales = lengthscales
@@ -156,6 +123,7 @@ class GPXClassifier(Classifier[GPXClassifierState]):
         self.solver = solver
         self.device = device
         self.published = published
+        self.cluster = cluster
 
     @classmethod
     def from_paper(cls, **overrides: Any) -> Self:
@@ -186,12 +154,47 @@ class GPXClassifier(Classifier[GPXClassifierState]):
         """
         return cls(kernel="rbf", lengthscales="shared", published=True).set_params(**overrides)
 
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. If the fit fails, any earlier fit is kept unchanged.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_rows, n_columns)
+            The columns as they are: numbers, categories, booleans, dates and missing values.
+        y : array-like of shape (n_rows,)
+            The target, without missing values.
+        sample_weight : array-like of shape (n_rows,), default=None
+            Relative weights. They are rescaled to a mean of 1, and each multiplies its row's log
+            likelihood. A row of weight zero is left out.
+
+        Returns
+        -------
+        GPXClassifier
+            This estimator, fitted.
+
+        See Also
+        --------
+        explain : Split predictions into the contributions of the columns.
+
+        Examples
+        --------
+        >>> import numpy as np, glassfit as gf
+        >>> X, y = np.repeat([[0], [1]], 40, axis=0), np.tile([0, 1], 40)
+        >>> model = gf.GPXClassifier().fit(X, y, sample_weight=1 + 3 * y)
+        >>> model.predict_proba([[0]]).round(1)
+        array([[0.2, 0.8]])
+        """
+        return self._fit_rows(X, y, sample_weight)
+
+    def _row_groups(self, frame: pd.DataFrame) -> Ints | None:
+        return ResponseOptions(cluster=self.cluster).row_groups(frame, self._fitted.schema.names)
+
     def _wanted_columns(self, names: list[Name]) -> list[Name]:
         return GPOptions.of(self).used_columns(names)
 
     @property
     def n_iter_(self) -> int:
-        """The largest number of Newton steps that one regression took on the full table."""
+        """The largest number of Newton steps that one process took on the full table."""
         return max(process.optimum.steps for process in self._state.processes)
 
     @property
@@ -246,24 +249,30 @@ class GPXClassifier(Classifier[GPXClassifierState]):
         return self._state.processes[0].row_notes(values)
 
     def _blocks(self) -> list[Block]:
-        processes, labels = self._state.processes, self._classes.labels
+        processes, labels = self._state.processes, self._classes.shown
+        name = self._classes.name
         blocks: list[Block] = [
             Grid(
                 "Fit",
                 (),
                 (
                     ("Leave-one-out accuracy", self._state.left_out_accuracy),
+                    *process_facts(processes[0]),
                     ("Solver", processes[0].solver),
                 ),
             ),
-            Note("Probabilities are calibrated on the leave-one-out scores of a regression on ±1."),
+            Note(
+                "The likelihood of the classes is fitted by expectation propagation."
+                if self._state.has_likelihood
+                else "Probabilities are calibrated on held-out scores of a regression on ±1."
+            ),
             *feature_notes(processes),
         ]
         if not processes[0].spread:
             return [*blocks, Note("The columns do not help to predict the class.", caution=True)]
         if len(processes) == 1:
-            return overview(processes[0], f"the log-odds of {labels[1]}") + blocks
+            return overview(processes[0], f"the log-odds of {name} = {labels[1]}") + blocks
         described = zip(processes[:_MOST_CLASSES_DESCRIBED], labels, strict=False)
         return [
-            overview(process, f"the score of {label}")[0] for process, label in described
+            overview(process, f"the score of {name} = {label}")[0] for process, label in described
         ] + blocks

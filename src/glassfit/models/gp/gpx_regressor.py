@@ -3,17 +3,28 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self
 
+import pandas as pd
+
 from glassfit.core.breakdown import Breakdown, Request
+from glassfit.core.explanation import Scale, interval_factor
+from glassfit.core.regressor import Kind
+from glassfit.core.response import (
+    Family,
+    FamilyOption,
+    ResponseOptions,
+    has_log_link,
+    with_exposure,
+)
 from glassfit.core.summary import Block, Note
-from glassfit.errors import listing
+from glassfit.errors import GlassfitError, listing
 from glassfit.models.gp.feature_notes import feature_notes
 from glassfit.models.gp.gp_base import GaussianProcessRegressor
-from glassfit.models.gp.gp_fit import fit_process, gpx_features, prepare
 from glassfit.models.gp.gp_options import GPOptions
 from glassfit.models.gp.gp_state import GPState
 from glassfit.models.gp.gpx_summary import compare_with_linear_model, overview
 from glassfit.models.gp.local_weights import METHOD, TRAITS, weight_breakdown
-from glassfit.numerics.arrays import Floats
+from glassfit.models.gp.regression_fit import fit_gpx
+from glassfit.numerics.arrays import Floats, Ints
 from glassfit.tables.column_statistics import MAX_LEVELS, MAX_SHRUNKEN_LEVELS
 from glassfit.tables.conversion import Name
 from glassfit.tables.training import Training
@@ -53,12 +64,27 @@ class GPXRegressor(GaussianProcessRegressor):
     published : bool, default=False
         Whether to fit the published model, without preprocessing, global terms or priors. See
         `from_paper`.
+    family : {"auto", "gaussian", "student_t", "poisson", "gamma", "tweedie"}, default="auto"
+        The distribution of the target. "student_t" resists outliers. "poisson" (counts), "gamma"
+        (positive numbers) and "tweedie" (positive numbers and zeros) have the log link. "auto"
+        chooses between "gaussian" and those three by held-out loss. With `hyperparameters` or
+        `published`, it means "gaussian".
+    exposure : str or int, default=None
+        A column to which the mean is proportional, such as years at risk. It needs the log link,
+        and new rows must have it too.
+    cluster : str or int, default=None
+        A column of group labels, such as customers with several rows each. Each group gets a random
+        intercept, so that the fit and its error bars are right for new groups. Predictions are
+        always for a new group, and new rows do not need the column.
 
     Attributes
     ----------
+    family_ : str
+        The family that was named or chosen.
     hyperparameters_ : dict
         `signal_variance`, `lengthscales`, `noise_variance`, `weight_noise_variance` and
         `global_variance`, for the standardised data that the solver works on. No jitter is added.
+        A model that has them adds `relevance`, `group_variance` and `tree_share`.
     log_marginal_likelihood_ : float
         The log marginal likelihood of the standardised target, summed over the rows.
     n_iter_ : int
@@ -94,6 +120,7 @@ class GPXRegressor(GaussianProcessRegressor):
     _title = "GPX model"
     _traits = TRAITS
     _method = METHOD
+    _takes_weights = _relative_weights = _explains_in_target_units = True
 
     def __init__(
         self,
@@ -107,6 +134,9 @@ class GPXRegressor(GaussianProcessRegressor):
         solver: Literal["auto", "exact", "local"] = "auto",
         device: str = "cpu",
         published: bool = False,
+        family: FamilyOption = "auto",
+        exposure: Name | None = None,
+        cluster: Name | None = None,
     ) -> None:
         self.kernel = kernel
         self.lengthscales = lengthscales
@@ -117,6 +147,9 @@ class GPXRegressor(GaussianProcessRegressor):
         self.solver = solver
         self.device = device
         self.published = published
+        self.family = family
+        self.exposure = exposure
+        self.cluster = cluster
 
     @classmethod
     def from_paper(cls, **overrides: Any) -> Self:
@@ -147,27 +180,107 @@ class GPXRegressor(GaussianProcessRegressor):
         """
         return cls(kernel="rbf", lengthscales="shared", published=True).set_params(**overrides)
 
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. If the fit fails, any earlier fit is kept unchanged.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_rows, n_columns)
+            The columns as they are: numbers, categories, booleans, dates and missing values.
+        y : array-like of shape (n_rows,)
+            The target, without missing values.
+        sample_weight : array-like of shape (n_rows,), default=None
+            Relative weights. They are rescaled to a mean of 1, and each multiplies its row's log
+            likelihood. A row of weight zero is left out.
+
+        Returns
+        -------
+        GPXRegressor
+            This estimator, fitted.
+
+        See Also
+        --------
+        explain : Split predictions into the contributions of the columns.
+
+        Examples
+        --------
+        >>> import numpy as np, glassfit as gf
+        >>> X, y = np.repeat([[0], [1]], 40, axis=0), np.tile([0, 1], 40)
+        >>> model = gf.GPXRegressor().fit(X, y, sample_weight=1 + 3 * y)
+        >>> model.predict([[0]]).round(1)
+        array([0.8])
+        """
+        return self._fit_rows(X, y, sample_weight)
+
+    def _row_groups(self, frame: pd.DataFrame) -> Ints | None:
+        return ResponseOptions(cluster=self.cluster).row_groups(frame, self._fitted.schema.names)
+
     def _wanted_columns(self, names: list[Name]) -> list[Name]:
         return GPOptions.of(self).used_columns(names)
+
+    @property
+    def family_(self) -> Family:
+        """The family that was named or chosen."""
+        distribution = self._state.distribution
+        return "gaussian" if distribution is None else distribution.noise.family
 
     def _most_levels(self) -> int:
         return MAX_LEVELS if self.published else MAX_SHRUNKEN_LEVELS
 
     def _fit(self, training: Training) -> GPState:
-        options = GPOptions.of(self)
-        prepared = prepare(options, training, gpx_features)
-        return fit_process(options, training, prepared, prepared.y)[0]
+        return fit_gpx(GPOptions.of(self), training)
+
+    def _scale(self) -> Scale:
+        return "log" if has_log_link(self.family_) else "target"
+
+    def _exposure(self) -> int | None:
+        distribution = self._state.distribution
+        return None if distribution is None else distribution.exposure
+
+    def _output(self, values: Floats) -> Floats:
+        output, distribution = self._state.predict(values), self._state.distribution
+        return output if distribution is None else output + distribution.offset(values)
+
+    def _prediction(self, values: Floats) -> Floats:
+        output, distribution = self._output(values), self._state.distribution
+        return output if distribution is None else distribution.noise.mean(output)
+
+    def _std(self, values: Floats, kind: Kind, weights: Floats | None) -> Floats:
+        if (distribution := self._state.distribution) is None:
+            return super()._std(values, kind, weights)
+        row = self._state.new_rows(values, weights)
+        return distribution.intervals.std(values, distribution.noise.mean(row.output), row.std)
+
+    def _bounds(
+        self, values: Floats, level: float, kind: Kind, weights: Floats | None
+    ) -> tuple[Floats, Floats, Floats]:
+        if (distribution := self._state.distribution) is None:
+            if weights is not None:
+                raise GlassfitError("This model's intervals do not take sample weights.")
+            return super()._bounds(values, level, kind, weights)
+        row, inverse_link = self._state.new_rows(values, weights), distribution.noise.mean
+        mean, margin = inverse_link(row.output), interval_factor(level) * row.standard_error
+        if kind == "mean":
+            return mean, inverse_link(row.output - margin), inverse_link(row.output + margin)
+        return mean, *distribution.intervals.bounds(values, mean, row.std, level)
 
     def _breakdown(self, values: Floats, request: Request) -> Breakdown:
-        return weight_breakdown(self._state, values, request.uncertainty)
+        state = self._state
+        result = weight_breakdown(state, values, request.uncertainty)
+        if (j := self._exposure()) is None:
+            return result
+        position = state.explained.tolist().index(j)
+        return with_exposure(result, values[:, j], state.features.reference[j], position)
 
     def _blocks(self) -> list[Block]:
         state = self._state
         blocks: list[Block] = []
         if state.spread:
-            blocks += [Note(compare_with_linear_model(state)), *overview(state, "the target")]
+            output = "the logarithm of the prediction" if self._scale() == "log" else "the target"
+            blocks += [Note(compare_with_linear_model(state)), *overview(state, output)]
         explained = set(state.explained.tolist())
         if others := [n for j, n in enumerate(self._fitted.schema.used) if j not in explained]:
             text = f"These columns only affect the weights of other columns: {listing(others)}."
             blocks.append(Note(text))
-        return blocks + feature_notes([state]) + super()._blocks()
+        intervals = [] if state.distribution is None else [state.distribution.intervals.note()]
+        return [*blocks, *feature_notes([state]), *super()._blocks(), *intervals]

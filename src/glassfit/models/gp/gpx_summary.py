@@ -1,15 +1,13 @@
 """The summary of a GPX model: important columns, average weights, and a linear baseline."""
 
-from functools import partial
-
 import numpy as np
 from sklearn.linear_model import RidgeCV
 
 from glassfit.core.explanation import interval_factor
+from glassfit.core.response import FAMILY_TITLES
 from glassfit.core.summary import Block, Grid, Intervals, Note
-from glassfit.errors import counted
+from glassfit.errors import counted, listing
 from glassfit.models.gp.gp_state import GPState
-from glassfit.models.gp.queries import weight_moments
 from glassfit.models.gp.search_space import is_linear
 from glassfit.models.gp.target_features import linear_design
 from glassfit.numerics.arrays import Floats, Ints
@@ -29,9 +27,10 @@ def overview(state: GPState, output: str) -> list[Block]:
     values = state.values[np.random.default_rng(0).permutation(len(state.y))[:_MOST_ROWS]]
     forms, multipliers = features.trend_forms(values), features.multipliers(values)
     weighted = np.flatnonzero(features.weighted)
-    weights = state.spread * state.query(partial(weight_moments, weighted), values).means
+    weights = state.spread * state.weights(weighted, values).means
     contributions = weights * multipliers[:, weighted]
-    weights -= state.spread * features.cycle_weights(values, state.global_weights)[:, weighted]
+    cycles = features.cycle_weights(values, state.global_weights)[:, weighted]
+    weights -= state.spread * (1 - state.tree_share) * cycles
     importance = np.abs(contributions - np.median(contributions, axis=0)).mean(axis=0)
     ranked = np.argsort(-importance, kind="stable")[:_MOST_COLUMNS]
     candidates = [
@@ -40,7 +39,11 @@ def overview(state: GPState, output: str) -> list[Block]:
     ]
     bins = {j: _binned(features.columns[j], values[:, j]) for j in candidates}
     bins |= {e.column: _quantile_bins(e(values[:, e.column])[:, 0]) for e in features.levels}
-    least_effect = _NOTABLE_EFFECT * state.spread * state.y.std()
+    # Sites are much noisier than the output, so under other likelihoods they cannot set the scale.
+    varying = (
+        contributions.sum(axis=1) if state.relative_noise is not None else state.spread * state.y
+    )
+    least_effect = _NOTABLE_EFFECT * varying.std()
 
     rows, effects, linear = [], [], is_linear(state.optimum.hyper)
     for k, j in zip(ranked, weighted[ranked], strict=True):
@@ -63,7 +66,15 @@ def overview(state: GPState, output: str) -> list[Block]:
         name = "" if other is None else str(features.columns[other].name)
         rows.append((str(column.name), importance[k], *figures, name))
 
-    header = ("column", "importance", "average weight", "95% from", "to", "varies by", "most with")
+    header = (
+        "column",
+        "importance",
+        "average weight",
+        "95% from",
+        "to",
+        "varies by",
+        "interacts with",
+    )
     rest = len(weighted) - len(ranked)
     blocks: list[Block] = [
         Grid(
@@ -71,13 +82,20 @@ def overview(state: GPState, output: str) -> list[Block]:
         ),
         Note(
             "Importance is the mean absolute deviation of a column's contributions from their "
-            f"median. A weight is the change in {output} per unit of the column (per day for a "
-            "date), measured from the reference row. 'Varies by' is the standard deviation of the "
-            "weight across rows. A weight can depend on the column's own value and on other "
-            "columns, and 'most with' names the strongest such interaction, if there is one."
+            f"median. A weight is the column's contribution to {output}, divided by the column's "
+            "difference from its reference value (in days for a date). It does not predict the "
+            "effect of one more unit. 'Varies by' is the standard deviation of the weight across "
+            "rows. 'Interacts with' names the other column that changes the weight most, if any."
             + (f" The table omits {counted(rest, 'less important column')}." if rest else "")
         ),
     ]
+    if unused := [features.columns[j].name for j in np.flatnonzero(state.switched_off)]:
+        blocks.append(
+            Note(
+                "These columns did not help beyond the others, so their weights are switched off: "
+                f"{listing(unused)}. That does not prove that they have no effect."
+            )
+        )
     if state.is_local and effects:
         blocks.append(
             Note(
@@ -101,6 +119,44 @@ def overview(state: GPState, output: str) -> list[Block]:
             )
         )
     return blocks
+
+
+def fit_facts(state: GPState) -> Grid:
+    """Return a regressor's held-out error, its noise, and how it was fitted."""
+    hyper, distribution = state.optimum.hyper, state.distribution
+    held_out = "Leave-one-out" if state.groups is None else "Leave-one-group-out"
+    facts: list[tuple[str, str | float]] = [
+        (f"{held_out} RMSE", float(np.sqrt(np.nanmean(state.held_out()[1]))))
+    ]
+    if distribution is None or distribution.noise.family == "gaussian":
+        noise = state.spread * float(np.sqrt(state.posterior.prior.noise.mean()))
+        facts.append(("Noise standard deviation", noise))
+    else:
+        facts.append(("Dispersion", distribution.noise.dispersion))
+    if distribution is not None:
+        how = ", chosen by held-out loss" * distribution.chosen
+        facts.insert(0, ("Family", FAMILY_TITLES[distribution.noise.family] + how))
+    lengthscales = (
+        "a lengthscale for each column" if len(hyper.lengthscales) > 1 else "one lengthscale"
+    )
+    facts += [
+        *process_facts(state),
+        ("Kernel", f"{state.structure.kernel}, {lengthscales}"),
+        ("Solver", f"{state.solver}, {counted(state.optimum.steps, 'Newton step')}"),
+        ("Log marginal likelihood", format_number(state.optimum.log_likelihood, 6)),
+    ]
+    return Grid("Fit", (), tuple(facts))
+
+
+def process_facts(state: GPState) -> list[tuple[str, str | float]]:
+    """Return the size of the random effect and the share of the trees, if the model has them."""
+    facts: list[tuple[str, str | float]] = []
+    if state.groups is not None:
+        deviation = state.spread * float(np.sqrt(state.optimum.hyper.group_variance.sum()))
+        facts.append(("Standard deviation between groups (link scale)", deviation))
+    if state.trees is not None:
+        facts.append(("Share of boosted trees in the weights", f"{state.tree_share:.0%}"))
+    return facts
 
 
 def _binned(column: Column, cells: Floats) -> Ints:
@@ -140,13 +196,12 @@ def _strongest_interaction(
 
 def compare_with_linear_model(state: GPState) -> str:
     """Compare leave-one-out errors with those of a linear model on the same rows."""
-    rows = slice(len(state.left_out))
-    design = linear_design(state.features, state.values[rows])
+    y, own = state.held_out()
+    design = linear_design(state.features, state.values[: len(y)])
     design -= design.mean(axis=0)
     design /= np.where(np.ptp(design, axis=0) > 0, design.std(axis=0), 1)
-    ridge = RidgeCV(np.logspace(-4, 4, 17), store_cv_results=True).fit(design, state.y[rows])
-    line = state.spread**2 * ridge.cv_results_[:, ridge.cv_results_.mean(axis=0).argmin()]
-    own = state.leave_one_out_losses()
+    ridge = RidgeCV(np.logspace(-4, 4, 17), store_cv_results=True).fit(design, y - y.mean())
+    line = ridge.cv_results_[:, ridge.cv_results_.mean(axis=0).argmin()]
     line, own = line[~np.isnan(own)], own[~np.isnan(own)]
     errors = (
         f"its leave-one-out RMSE is {format_number(np.sqrt(line.mean()))}, against "

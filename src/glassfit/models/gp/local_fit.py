@@ -21,7 +21,12 @@ from glassfit.models.gp.global_weights import (
     block_cross_products,
     fit_global_weights,
 )
-from glassfit.models.gp.hyperparameter_search import Optimum, SearchSpace, refine_hyperparameters
+from glassfit.models.gp.hyperparameter_search import (
+    BlockLikelihood,
+    Optimum,
+    SearchSpace,
+    fit_hyperparameters,
+)
 from glassfit.models.gp.kd_cells import divide, place_experts, snap
 from glassfit.models.gp.marginal_likelihood import Evaluation, MarginalLikelihood
 from glassfit.models.gp.prior import Hyperparameters, Inputs
@@ -37,7 +42,6 @@ from glassfit.tables.schema import batches
 PILOT_ROWS = 2_000
 CELL_ROWS, EXPERT_ROWS = 400, 1_200
 TUNING_ROWS, _CLOSE_BLOCKS, _SCATTERED_BLOCKS = 700, 16, 2
-_MOST_ROWS_CHECKED = 200_000
 _BLOCKS_A_TASK = 32
 # The smallest variance factor, as a share of the average. Rows that happen to agree, as in a region
 # of one class, do not prove that there is no noise.
@@ -49,16 +53,20 @@ def fit_experts(
     pilot: Optimum,
     search: SearchSpace,
     training: Observations,
+    *,
+    tune: bool,
     local_variances: bool,
+    by_group: bool,
 ) -> tuple[Optimum, Experts, Floats, Floats]:
-    """Return the fit, with the leave-one-out residuals and variances of the first rows.
+    """Return the fit, with every row's held-out residual and its variance.
 
-    With `local_variances`, each expert scales its variances by its own residuals. This may raise
-    `LinAlgError`.
+    The hyperparameters are tuned first if `tune` is set. With `local_variances`, each expert scales
+    its variances by its own residuals. With `by_group`, a row is held out together with its group.
+    This may raise `LinAlgError`.
     """
     kernel_inputs = process.features.kernel_inputs(training.values)
     optimum = pilot
-    if len(training) > PILOT_ROWS:
+    if tune and len(training) > PILOT_ROWS:
         optimum = _tune(process, search, kernel_inputs, training) or pilot
         process = replace(process, hyper=optimum.hyper)
 
@@ -73,14 +81,13 @@ def fit_experts(
     process = replace(process, hyper=hyper)
 
     tasks = _tasks(training, list(members), EXPERTS_A_TASK, "fitting expert")
-    fitted = chain.from_iterable(map_tasks(_fit_expert_batch, (process, trend.weights), tasks))
-    alphas, variances = np.empty((2, *members.shape))
-    for j, (alpha, variance) in enumerate(fitted):
-        alphas[j], variances[j] = alpha, variance
-    residuals = alphas * variances
+    fitted = map_tasks(_fit_expert_batch, (process, trend.weights, by_group), tasks)
+    alphas, residuals, variances = (np.empty(members.shape) for _ in range(3))
+    for j, each in enumerate(chain.from_iterable(fitted)):
+        alphas[j], residuals[j], variances[j] = each
     volatility = np.ones(len(members))
     if local_variances and alphas.any():
-        volatility = np.mean(alphas * residuals, axis=1)
+        volatility = np.mean(residuals**2 / variances, axis=1)
         trend = replace(trend, root=trend.root * np.sqrt(volatility.mean()))
         volatility = np.maximum(volatility, _LEAST_VOLATILITY * volatility.mean())
     experts = Experts(cells, trend, members, alphas, volatility)
@@ -93,7 +100,7 @@ def fit_experts(
 
 
 def _snapped(process: Process, kernel_inputs: Floats) -> tuple[Floats, Floats]:
-    return snap(kernel_inputs, process.hyper.lengthscales[process.structure.lengthscale_of])
+    return snap(kernel_inputs, process.structure.lengthscales(process.hyper))
 
 
 def _cut(groups: list[Ints], size: int) -> list[Ints]:
@@ -115,13 +122,13 @@ def _tasks(
 def _tune(
     process: Process, search: SearchSpace, kernel_inputs: Floats, training: Observations
 ) -> Optimum | None:
-    """Tune the free hyperparameters, apart from the global variances, on some blocks of rows.
+    """Tune the free hyperparameters, apart from those of global terms, on some blocks of rows.
 
     A block of neighbours varies little in exactly the columns that matter most, so alone it could
     make them look irrelevant. A few blocks of random rows prevent that.
     """
-    free = search.free.copy()
-    free[process.hyper.positions()["global_variance"]] = False
+    free, at = search.free.copy(), process.hyper.positions()
+    free[[*at["global_variance"], *at["relevance"]]] = False
     if not free.any():
         return None
     close = _cut(divide(_snapped(process, kernel_inputs)[1], TUNING_ROWS), TUNING_ROWS)
@@ -136,9 +143,8 @@ def _tune(
         return list(map_tasks(_evaluate, replace(process, hyper=hyper), blocks))
 
     rows = sum(len(target) for _, target in blocks)
-    return refine_hyperparameters(
-        evaluate, rows, process.hyper, replace(search, free=free), report_progress
-    )
+    likelihood = BlockLikelihood(evaluate, rows)
+    return fit_hyperparameters(likelihood, replace(search, free=free), process.hyper, 1e-3 * rows)
 
 
 def _without_global_effects(
@@ -173,6 +179,7 @@ def _fit_global_weights(
         hyper.global_variance,
         process.structure.global_of,
         search.free[hyper.positions()["global_variance"]],
+        hyper.relevance_of(process.structure.global_column),
     )
     return trend, replace(hyper, global_variance=variances), log_likelihood
 
@@ -195,15 +202,17 @@ def _sum_cross_products(process: Process, blocks: list[Observations]) -> CrossPr
 
 
 def _fit_expert_batch(
-    shared: tuple[Process, Floats], blocks: list[Observations]
-) -> list[tuple[Floats, Floats]]:
-    """Return each expert's α, and its rows' leave-one-out variances."""
-    process, weights = shared
+    shared: tuple[Process, Floats, bool], blocks: list[Observations]
+) -> list[tuple[Floats, Floats, Floats]]:
+    """Return each expert's α, and its rows' held-out residuals and variances."""
+    process, weights, by_group = shared
     results = []
     for block in blocks:
         own = _likelihood(process, *_without_global_effects(process, weights, block))
         own.factorise(process.hyper)
-        results.append((own.alpha, own.posterior().leave_one_out()[1]))
+        posterior = own.posterior()
+        held_out = posterior.leave_group_out() if by_group else posterior.leave_one_out()
+        results.append((own.alpha, *held_out))
     return results
 
 
@@ -215,10 +224,9 @@ def _leave_one_out(
     residuals: Floats,
     variances: Floats,
 ) -> tuple[Floats, Floats]:
-    """Blend the experts' leave-one-out results for the first rows, as `Experts.query` would."""
-    count = min(len(training), _MOST_ROWS_CHECKED)
+    """Blend the experts' leave-one-out results for each row, as `Experts.query` would."""
     mass, first, second = (
-        np.bincount(experts.members.ravel(), (shares * each).ravel(), len(training))[:count]
+        np.bincount(experts.members.ravel(), (shares * each).ravel(), len(training))
         for each in (1, residuals, variances + residuals**2)
     )
     # Where more rows lie at one point than an expert takes, the rest are held out already.

@@ -1,6 +1,5 @@
 """GPX's own explanation: each row's weights, and the contributions that they make."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,6 @@ import numpy as np
 from glassfit.core.breakdown import Breakdown, Uncertainty
 from glassfit.core.estimator import Traits
 from glassfit.models.gp.gp_state import GPState
-from glassfit.models.gp.queries import weight_moments
 from glassfit.numerics.arrays import Floats
 
 TRAITS = Traits(False, False, True, "the most accurate predictions, with error bars on every part")
@@ -24,17 +22,16 @@ METHOD = (
 def weight_breakdown(state: GPState, values: Floats, uncertainty: Uncertainty) -> Breakdown:
     """Return the rows' weights and contributions under one process."""
     features = state.features
-    moments = state.query(partial(weight_moments, state.explained), values, uncertainty)
+    moments = state.weights(state.explained, values, uncertainty)
     means, multipliers = (
         state.spread * moments.means,
         features.multipliers(values)[:, state.explained],
     )
-    intercept = state.global_weights[:1].sum()
-    base = np.full(len(values), state.offset + state.spread * intercept)
+    base = np.full(len(values), state.base)
     contributions = means * multipliers + 0.0  # Adding zero turns −0.0 into 0.0.
-    # A missing value has no weight, and a redundant column has no standard error.
+    # A missing value has no weight, and a column that was left out has no standard error.
     known = np.where(np.isnan(values[:, state.explained]), np.nan, 1)
-    estimated = np.where(features.weighted[state.explained], known, np.nan)
+    estimated = np.where((features.weighted & ~state.switched_off)[state.explained], known, np.nan)
     errors: dict[str, Any] = {}
     std, covariance = moments.errors(state.error_scale)
     if covariance is not None:

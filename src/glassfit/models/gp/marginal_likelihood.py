@@ -13,13 +13,15 @@ from typing import TypeAlias
 import numpy as np
 
 from glassfit.models.gp.posterior import Posterior
-from glassfit.models.gp.prior import Covariance, Hyperparameters, Inputs, Structure
+from glassfit.models.gp.prior import KERNEL_EXPONENT, Covariance, Hyperparameters, Inputs, Structure
 from glassfit.numerics import dense
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.backend import NUMPY, Array, Backend
 
 # The log marginal likelihood, its gradient and the average information.
 Evaluation: TypeAlias = tuple[float, Floats, Floats]
+# J and tr(C⁻¹ ∂C) for some features.
+_Terms: TypeAlias = tuple[Floats, ...]
 
 
 class MarginalLikelihood:
@@ -75,28 +77,50 @@ class MarginalLikelihood:
             if shared.size
             else variance,
         )
-        one_group = np.zeros(1, dtype=np.int64)
-        terms = {
-            "lengthscales": (*lengthscales, structure.lengthscale_of),
-            "signal_variance": (*signals, structure.signal_of),
-            "global_variance": (*globals_, structure.global_of),
-            "noise_variance": (*self._diagonal_terms(covariance.target_noise), one_group),
-            "weight_noise_variance": (*self._diagonal_terms(covariance.weight_noise), one_group),
+        noise = self._diagonal_terms(covariance.target_noise[:, None])
+        weight_noise = self._diagonal_terms(self.inputs.local**2 * covariance.weight_noise_variance)
+        # Each block's terms, with the entry of the block that each of their features belongs to.
+        sources: dict[str, list[tuple[_Terms, Ints | int | None]]] = {
+            "lengthscales": [(lengthscales, structure.lengthscale_of)],
+            "signal_variance": [(signals, structure.signal_of)],
+            "global_variance": [(globals_, structure.global_of)],
+            "noise_variance": [(noise, 0)],
+            "weight_noise_variance": [(weight_noise, 0)],
+            "relevance": [
+                (tuple(-KERNEL_EXPONENT * each for each in lengthscales), structure.kernel_column),
+                (signals, structure.local_column),
+                (globals_, structure.global_column),
+            ],
+            "group_variance": [(self._group_terms(), 0)],
         }
-        parts = [
-            _by_group(*terms[name], len(block)) for name, block in self._hyper.blocks().items()
-        ]
+        parts = [_by_entry(sources[name], len(b)) for name, b in self._hyper.blocks().items()]
         J = np.hstack([columns for columns, _ in parts])
         traces = np.concatenate([trace for _, trace in parts])
         information = dense.product(J.T, self._times_inverse(J))
-        return (np.einsum("i,ij->j", alpha, J) - traces) / 2, (information + information.T) / 4
+        gradient = (np.einsum("i,ij->j", alpha, J) - traces) / 2
+        self.last_terms = gradient, (information + information.T) / 4, traces
+        return self.last_terms[:2]
 
     def _diagonal(self) -> Floats:
         return self.backend.get(self.matrix.diagonal())
 
     def _diagonal_terms(self, noise: Floats) -> tuple[Floats, Floats]:
-        """Return J and the trace for a variance that adds `noise` to the diagonal of C."""
-        return (noise * self.alpha)[:, None], np.sum(noise * self._diagonal(), keepdims=True)
+        """Return J and the traces of variances that each add a column of `noise` to diag C."""
+        return noise * self.alpha[:, None], np.einsum("i,ij->j", self._diagonal(), noise)
+
+    def _group_terms(self) -> _Terms:
+        """Return J and the trace for ∂C/∂log σu² = σu² G."""
+        covariance, groups, tril = self._covariance, self.inputs.groups, self.backend.xp.tril
+        if groups is None:
+            return np.zeros((len(self), 0)), np.zeros(0)
+        trace = self._diagonal().sum()
+        for rows, columns in covariance.tiles():
+            tile = self.matrix[rows, columns] * covariance.same_group(rows, columns)
+            trace += 2 * float((tril(tile, -1) if rows == columns else tile).sum())
+        totals = np.bincount(groups, self.alpha)[groups, None]
+        return covariance.group_variance * totals.astype(
+            float
+        ), covariance.group_variance * np.array([trace])
 
     def _times_inverse(self, columns: Floats) -> Floats:
         backend = self.backend
@@ -148,7 +172,12 @@ def _column_dots(a: Floats, b: Floats) -> Floats:
     return np.einsum("ij,ij->j", a, b)
 
 
-def _by_group(J: Floats, traces: Floats, group_of: Ints, groups: int) -> tuple[Floats, Floats]:
-    """Add up the terms of the features that share a hyperparameter."""
-    membership = (group_of[:, None] == np.arange(groups)).astype(float)
-    return dense.product(J, membership), traces @ membership
+def _by_entry(sources: list[tuple[_Terms, Ints | int | None]], entries: int) -> _Terms:
+    """Add up the terms of the features that share an entry of a block of hyperparameters."""
+    J, traces = np.zeros((len(sources[0][0][0]), entries)), np.zeros(entries)
+    for (columns, own_traces), entry_of in sources:
+        if entry_of is not None and entries:
+            membership = np.broadcast_to(entry_of, own_traces.shape)[:, None] == np.arange(entries)
+            J += dense.product(columns, membership.astype(float))
+            traces += own_traces @ membership
+    return J, traces

@@ -60,6 +60,21 @@ class Posterior:
         variance = 1 / backend.get(backend.xp.einsum("ij,ij->j", self._whitener, self._whitener))
         return self.alpha * variance, variance
 
+    def leave_group_out(self) -> tuple[Floats, Floats]:
+        """Return the same with each row's whole group left out, if the rows have groups."""
+        residuals, variances = self.leave_one_out()
+        if (groups := self.prior.inputs.groups) is None:
+            return residuals, variances
+        backend, order = self._backend, np.argsort(groups, kind="stable")
+        for rows in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
+            if len(rows) > 1:
+                # The group's block of C⁻¹ is the precision of its targets, given all the others.
+                columns = self._whitener[:, backend.put(rows)]
+                covariance = np.linalg.inv(backend.get(backend.product(columns.T, columns)))
+                residuals[rows] = covariance @ self.alpha[rows]
+                variances[rows] = covariance.diagonal()
+        return residuals, variances
+
     def mean(self, rows: Inputs) -> Floats:
         """Return the predictions."""
         return self.part_means(rows, [_WHOLE])[:, 0]
@@ -69,9 +84,10 @@ class Posterior:
         return self.part_variances(rows, [_WHOLE], with_noise=False)[:, 0]
 
     def noise(self, rows: Inputs) -> Floats:
-        """Return the noise variance of each new row, which includes both σw² and σy²."""
-        weight_noise = self._hyper.weight_noise_variance * np.sum(rows.local**2, axis=1)
-        return self._hyper.noise_variance * rows.relative_noise + weight_noise
+        """Return the noise variance of each new row: σw², σy² and a new group's σu²."""
+        weight_noise = np.einsum("ij,j->i", rows.local**2, self.prior.weight_noise_variance)
+        target_noise = self._hyper.noise_variance * rows.relative_noise
+        return target_noise + weight_noise + self.prior.group_variance
 
     def whiten(self, covariances: Floats) -> Floats:
         """Return L⁻¹c for each row c of covariances with the targets, which are overwritten."""
@@ -98,7 +114,7 @@ class Posterior:
         weights = backend.get(backend.product(correlation, self._scaled_alpha))
         return _sum_parts(forms.local * weights, forms.shared * self.global_weights, parts)
 
-    def part_variances(self, forms: Inputs, parts: list[Part], with_noise: bool = True) -> Floats:
+    def part_variances(self, forms: Inputs, parts: list[Part], with_noise: bool) -> Floats:
         """Return the variances that go with `part_means`."""
         correlation = self.prior.correlation_with(forms.kernel)
         at_once = max(1, _VECTORS_AT_ONCE // max(1, len(forms)))
@@ -108,7 +124,7 @@ class Posterior:
         ]
         return np.maximum(self._prior_variances(forms, parts, with_noise) - np.hstack(explained), 0)
 
-    def part_covariances(self, forms: Inputs, parts: list[Part]) -> Floats:
+    def part_covariances(self, forms: Inputs, parts: list[Part], with_noise: bool) -> Floats:
         """Return the covariances between the parts, with shape (rows, parts, parts)."""
         correlation = self.prior.correlation_with(forms.kernel)
         result = np.empty((len(forms), len(parts), len(parts)))
@@ -117,7 +133,7 @@ class Posterior:
             rows = slice(start, start + at_once)
             result[rows] = -self._explained(correlation[rows], forms.take(rows), parts, True)
         diagonal = np.einsum("rpp->rp", result)
-        diagonal[:] = np.maximum(diagonal + self._prior_variances(forms, parts, True), 0)
+        diagonal[:] = np.maximum(diagonal + self._prior_variances(forms, parts, with_noise), 0)
         return result
 
     def _take_factor(self) -> Array:
@@ -144,7 +160,7 @@ class Posterior:
         return self._backend.apply_triangle(self._whitener, covariances)
 
     def _prior_variances(self, forms: Inputs, parts: list[Part], with_noise: bool) -> Floats:
-        weight_noise = self._hyper.weight_noise_variance if with_noise else 0
+        weight_noise = self.prior.weight_noise_variance if with_noise else 0
         local = forms.local**2 * (self.prior.signal + weight_noise)
         return _sum_parts(local, forms.shared**2 * self.prior.global_variance, parts)
 

@@ -1,17 +1,19 @@
 """The Gaussian process prior, and the covariance matrix of the targets under it.
 
-Row i has kernel inputs xᵢ, local features zᵢ, global features hᵢ and a relative noise variance rᵢ:
+Row i has kernel inputs xᵢ, local features zᵢ, global features hᵢ, a relative noise variance rᵢ and
+perhaps a group c(i):
 
-    yᵢ = wᵢᵀzᵢ + βᵀhᵢ + N(0, σy² rᵢ)      wᵢ = g(xᵢ) + N(0, σw² I)
-    gₗ ~ GP(0, sₗ k)                       βₘ ~ N(0, vₘ)
+    yᵢ = wᵢᵀzᵢ + βᵀhᵢ + u_c(i) + N(0, σy² rᵢ)      wᵢ = g(xᵢ) + N(0, σw² I)
+    gₗ ~ GP(0, sₗ k)        βₘ ~ N(0, vₘ)        u_c ~ N(0, σu²)
 
-So y ~ N(0, C), with C = K ∘ Z S Zᵀ + H V Hᵀ + diag(σy² rᵢ + σw² ‖zᵢ‖²). The published model
-(Yoshikawa and Iwata, arXiv 2007.01669) has no global features, one s for all columns, and every rᵢ
-equal to 1.
+So y ~ N(0, C), with C = K ∘ Z S Zᵀ + H V Hᵀ + σu² G + diag(σy² rᵢ + σw² ‖zᵢ‖²), where G marks the
+pairs of rows in one group. A column's relevance ρ multiplies the s and v of its features and
+shortens its lengthscales, so that ρ = 0 removes the column. The published model (Yoshikawa and
+Iwata, arXiv 2007.01669) has no global features, groups or relevances, and every rᵢ is 1.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from itertools import accumulate
 from typing import Any, Self
 
@@ -20,6 +22,9 @@ import numpy as np
 from glassfit.models.gp.kernels import KERNELS, distance_factors
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.backend import NUMPY, Array, Backend
+
+# A column's lengthscales are divided by this power of its relevance.
+KERNEL_EXPONENT = 0.25
 
 
 @dataclass(frozen=True)
@@ -33,15 +38,16 @@ class Inputs:
     local: Floats
     shared: Floats
     relative_noise: Floats
+    groups: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.local)
 
     def take(self, rows: Ints | slice) -> Self:
         """Return some of the rows."""
-        return type(self)(
-            self.kernel[rows], self.local[rows], self.shared[rows], self.relative_noise[rows]
-        )
+        groups = None if self.groups is None else self.groups[rows]
+        features = self.kernel[rows], self.local[rows], self.shared[rows]
+        return type(self)(*features, self.relative_noise[rows], groups)
 
     def without_globals(self) -> Self:
         """Return the same rows without their global features."""
@@ -50,9 +56,10 @@ class Inputs:
 
 @dataclass(frozen=True)
 class Hyperparameters:
-    """The hyperparameters ℓ, s, v, σy² and σw², in named blocks.
+    """The hyperparameters ℓ, s, v, σy², σw², ρ and σu², in named blocks.
 
-    Each array has one entry for each group of features in `Structure`.
+    The first three have one entry for each group of features in `Structure`. `relevance` has one
+    for each column and `group_variance` has one entry, but each is empty in a model without it.
     """
 
     saved_name = "Hyperparameters"
@@ -62,10 +69,18 @@ class Hyperparameters:
     global_variance: Floats
     noise_variance: float
     weight_noise_variance: float
+    relevance: Floats = field(default_factory=lambda: np.zeros(0))
+    group_variance: Floats = field(default_factory=lambda: np.zeros(0))
 
     def blocks(self) -> dict[str, Floats]:
         """Return each named block of values as a vector."""
-        return {field.name: np.atleast_1d(getattr(self, field.name)) for field in fields(self)}
+        return {each.name: np.atleast_1d(getattr(self, each.name)) for each in fields(self)}
+
+    def relevance_of(self, columns: Ints | None) -> Floats:
+        """Return the relevance of each feature's column. It is 1 for a feature of no column."""
+        if columns is None or not len(self.relevance):
+            return np.ones(1)
+        return np.append(self.relevance, 1)[columns]
 
     def flat(self) -> Floats:
         """Return all the blocks in one vector, which is what the optimiser works on."""
@@ -91,7 +106,10 @@ class Hyperparameters:
 
 @dataclass(frozen=True)
 class Structure:
-    """The kernel's name, and the group whose ℓ, s or v each feature of X, Z and H uses."""
+    """The kernel's name, and the group whose ℓ, s or v each feature of X, Z and H uses.
+
+    The last three fields give each feature's column, whose relevance it uses.
+    """
 
     saved_name = "Structure"
 
@@ -99,10 +117,19 @@ class Structure:
     lengthscale_of: Ints
     signal_of: Ints
     global_of: Ints
+    kernel_column: Ints | None = None
+    local_column: Ints | None = None
+    global_column: Ints | None = None
 
     def without_globals(self) -> Self:
         """Return the same structure without the global features."""
-        return replace(self, global_of=self.global_of[:0])
+        return replace(self, global_of=self.global_of[:0], global_column=None)
+
+    def lengthscales(self, hyper: Hyperparameters) -> Floats:
+        """Return each kernel input's lengthscale, which is infinite if it is switched off."""
+        with np.errstate(divide="ignore"):
+            shrinkage = hyper.relevance_of(self.kernel_column) ** KERNEL_EXPONENT
+            return hyper.lengthscales[self.lengthscale_of] / shrinkage
 
 
 class Covariance:
@@ -117,16 +144,22 @@ class Covariance:
     ) -> None:
         self.inputs, self.backend = inputs, backend
         self._kernel = KERNELS[structure.kernel]
-        self.lengthscales = hyper.lengthscales[structure.lengthscale_of]
-        self.signal = hyper.signal_variance[structure.signal_of]
-        self.global_variance = hyper.global_variance[structure.global_of]
+        self.lengthscales = structure.lengthscales(hyper)
+        relevance = hyper.relevance_of(structure.local_column)
+        self.signal = hyper.signal_variance[structure.signal_of] * relevance
+        self.weight_noise_variance = np.broadcast_to(
+            hyper.weight_noise_variance * (relevance > 0), self.signal.shape
+        )
+        self.global_variance = hyper.global_variance[structure.global_of] * hyper.relevance_of(
+            structure.global_column
+        )
         self.points = inputs.kernel / self.lengthscales
         self._left, self._right = map(backend.put, distance_factors(self.points))
         self.local, self.shared = backend.put(inputs.local), backend.put(inputs.shared)
         self._scaled_local = backend.put(inputs.local * self.signal)
-        self.weight_noise = hyper.weight_noise_variance * np.einsum(
-            "ij,ij->i", inputs.local, inputs.local
-        )
+        self.weight_noise = np.einsum("ij,j->i", inputs.local**2, self.weight_noise_variance)
+        self.group_variance = float(hyper.group_variance.sum())
+        self._groups = None if inputs.groups is None else backend.put(inputs.groups)
         self.target_noise = hyper.noise_variance * inputs.relative_noise
         self.noise = self.target_noise + self.weight_noise
 
@@ -143,6 +176,11 @@ class Covariance:
     def local_products(self, rows: slice, columns: slice) -> Array:
         """Return a tile of Z S Zᵀ."""
         return self.backend.product(self._scaled_local[rows], self.local[columns].T)
+
+    def same_group(self, rows: slice, columns: slice) -> Array:
+        """Return a tile that marks the pairs of rows in one group."""
+        assert self._groups is not None
+        return self._groups[rows, None] == self._groups[None, columns]
 
     def correlation_with(self, kernel_inputs: Floats) -> Array:
         """Return the correlations k, with shape (new rows, training rows)."""
@@ -164,6 +202,10 @@ class Covariance:
         for rows, columns in self.tiles():
             tile, _ = self.correlation(rows, columns, False)
             tile *= self.local_products(rows, columns)
+            if self._groups is not None:
+                tile += self.same_group(rows, columns) * backend.put(
+                    np.array([self.group_variance])
+                )
             matrix[rows, columns] = backend.product(scaled[rows], shared[columns].T, add_to=tile)
         matrix.reshape(-1)[:: len(matrix) + 1] += backend.put(self.noise)
 

@@ -1,7 +1,7 @@
 """Posterior quantities, computed in the same way by the exact solver and by each local expert."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -26,11 +26,12 @@ class Process:
 
 @dataclass(frozen=True)
 class Observations:
-    """Coded training rows, their targets, and the relative noise variance of each (None is 1)."""
+    """Coded training rows, their targets, relative noise variances (None is 1) and groups."""
 
     values: Floats
     y: Floats
     relative_noise: Floats | None = None
+    groups: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -38,11 +39,12 @@ class Observations:
     def take(self, rows: Ints | slice) -> Self:
         """Return some of the rows."""
         noise = None if self.relative_noise is None else self.relative_noise[rows]
-        return type(self)(self.values[rows], self.y[rows], noise)
+        groups = None if self.groups is None else self.groups[rows]
+        return type(self)(self.values[rows], self.y[rows], noise, groups)
 
     def inputs(self, features: FeatureMap) -> Inputs:
         """Return the rows as the solver takes them."""
-        return features.inputs(self.values, self.relative_noise)
+        return replace(features.inputs(self.values, self.relative_noise), groups=self.groups)
 
 
 class Moments(NamedTuple):
@@ -82,12 +84,20 @@ def output_moments(
 
 
 def weight_moments(
-    columns: Ints, process: Process, posterior: Posterior, values: Floats, uncertainty: Uncertainty
+    columns: Ints,
+    with_noise: bool,
+    process: Process,
+    posterior: Posterior,
+    values: Floats,
+    uncertainty: Uncertainty,
 ) -> Moments:
-    """Return these columns' weights, or the contribution for a category or missing value."""
+    """Return these columns' weights, or the contribution for a category or missing value.
+
+    `with_noise` says whether their variances include the weight noise σw².
+    """
     forms, parts = process.features.forms(values), process.features.parts(columns)
     spread = {"std": posterior.part_variances, "covariance": posterior.part_covariances}
-    variances = spread[uncertainty](forms, parts) if uncertainty in spread else None
+    variances = spread[uncertainty](forms, parts, with_noise) if uncertainty in spread else None
     if variances is not None:
         add_to_contribution_variances(
             process.features, posterior, values, forms, columns, variances

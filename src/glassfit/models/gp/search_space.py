@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -16,12 +17,15 @@ from glassfit.numerics.arrays import Bools, Floats, Ints
 # and of each lengthscale or curve variance around that common value.
 _COMMON_SD, _LENGTHSCALE_SD, _CURVE_SD = 3.0, 1.0, 1.5
 _NOISE_RATIO_SD = 1.5
+# A column that was picked from among very many must be free to stand far above the rest.
+_RELEVANCE_SD, _SCREENED_RELEVANCE_SD = 1.0, 5.0
+_MOST_OWN_RELEVANCES = 100
 # The smallest noise variance, as a share of the target's mean square. With less, C⁻¹ would keep
 # too few significant digits.
 _LEAST_NOISE = 1e-6
 _WIDEST_LOG_RANGE = 14.0
 _SWITCHED_OFF = 1e-12
-_MAY_BE_ZERO = ("weight_noise_variance", "global_variance")
+_MAY_BE_ZERO = ("weight_noise_variance", "global_variance", "relevance", "group_variance")
 
 
 def structure_of(features: FeatureMap, kernel: str, per_column: bool) -> Structure:
@@ -34,7 +38,8 @@ def structure_of(features: FeatureMap, kernel: str, per_column: bool) -> Structu
         KINDS * in_kernel.owner + in_kernel.kind if per_column else 0 * in_kernel.owner
     )
     global_of = _numbered(shared.kind + KINDS * shared.owner * (shared.kind >= CURVE))
-    return Structure(kernel, lengthscale_of, np.zeros_like(local.owner), global_of)
+    owners = in_kernel.owner, local.owner, shared.owner
+    return Structure(kernel, lengthscale_of, np.zeros_like(local.owner), global_of, *owners)
 
 
 def _numbered(keys: Ints) -> Ints:
@@ -42,13 +47,21 @@ def _numbered(keys: Ints) -> Ints:
 
 
 def default_search_space(
-    inputs: Inputs, y: Floats, structure: Structure, fixed: Mapping[str, Any], max_steps: int
+    inputs: Inputs,
+    variances: tuple[float, float],
+    structure: Structure,
+    fixed: Mapping[str, Any],
+    max_steps: int,
+    relevant: Bools | None = None,
+    ruled_out: Mapping[str, float] = MappingProxyType({}),
 ) -> SearchSpace:
-    """Choose starting values from the scale of the data, keeping the `fixed` hyperparameters.
+    """Start from rough `variances` of the target and the noise, keeping the `fixed` values.
 
-    The published model, which has no global features, gets no prior.
+    `relevant` marks the columns whose relevance is estimated, if the model has relevances.
+    `ruled_out` has the values that the likelihood leaves no choice in. The published model, which
+    has no global features, gets no prior.
     """
-    power = float(np.mean(y**2)) or 1.0
+    power, noise = variances
     per_weight = power / (float(np.mean(np.sum(inputs.local**2, axis=1))) or 1.0)
     lengthscales, globals_ = (
         len(np.unique(of)) for of in (structure.lengthscale_of, structure.global_of)
@@ -59,23 +72,40 @@ def default_search_space(
         lengthscales=np.full(lengthscales, 1.5 * (np.sqrt(inputs.kernel.var(axis=0).sum()) or 1.0)),
         signal_variance=np.array([power if plain else 0.3 * per_weight]),
         global_variance=global_variance,
-        noise_variance=0.1 * power,
+        noise_variance=noise,
         weight_noise_variance=0.01 * per_weight,
+        relevance=np.ones(0 if relevant is None else len(relevant)),
+        group_variance=np.full(int(inputs.groups is not None), 0.1 * power),
     )
     at, centre = start.positions(), np.log(start.flat())
     lower, upper = centre - _WIDEST_LOG_RANGE, centre + _WIDEST_LOG_RANGE
-    lower[at["noise_variance"]] = np.log(_LEAST_NOISE * power)
+    lower[at["noise_variance"]] = np.log(_LEAST_NOISE * min(power, 10 * noise))
 
-    values, free = _apply_fixed(start, {"weight_noise_variance": 0, **fixed} if plain else fixed)
+    values, free = _apply_fixed(
+        start, {"weight_noise_variance": 0, **fixed} if plain else {**fixed, **ruled_out}
+    )
     precision = np.zeros((len(centre), len(centre)))
     if globals_:
         # A centred target says nothing about the intercept's variance, so that is not estimated.
         free[at["global_variance"][INTERCEPT]] = False
-        precision = _prior_precision(start, plain)
-    return SearchSpace(start.with_flat(values), free, lower, upper, precision, max_steps)
+        precision = _prior_precision(start, not plain and "weight_noise_variance" not in ruled_out)
+    screened = False
+    if relevant is not None and "relevance" not in fixed:
+        screened = bool(relevant.sum() > _MOST_OWN_RELEVANCES)
+        free[at["relevance"]] = relevant & (not screened)
+        sd = _SCREENED_RELEVANCE_SD if screened else _RELEVANCE_SD
+        precision[at["relevance"], at["relevance"]] = 1 / sd**2
+    return SearchSpace(start.with_flat(values), free, lower, upper, precision, max_steps, screened)
 
 
-def _prior_precision(start: Hyperparameters, plain: bool) -> Floats:
+def with_own_relevance(search: SearchSpace, columns: Ints) -> SearchSpace:
+    """Return the search with these columns' relevances free."""
+    free = search.free.copy()
+    free[search.start.positions()["relevance"][columns]] = True
+    return replace(search, free=free)
+
+
+def _prior_precision(start: Hyperparameters, has_weight_noise: bool) -> Floats:
     """Return the precision matrix of the normal prior on the log hyperparameters."""
     at, precision = start.positions(), np.zeros(2 * start.flat().shape)
     lines, curves = np.split(at["global_variance"], [CURVE])
@@ -83,29 +113,31 @@ def _prior_precision(start: Hyperparameters, plain: bool) -> Floats:
         # Each member is a value common to the block plus its own departure from it.
         common = 1 / (len(block) + (member_sd / _COMMON_SD) ** 2)
         precision[np.ix_(block, block)] = (np.eye(len(block)) - common) / member_sd**2
-    independent = np.concatenate([at["signal_variance"], lines])
+    independent = np.concatenate([at["signal_variance"], lines, at["group_variance"]])
     precision[independent, independent] = 1 / _COMMON_SD**2
-    if not plain:
+    if has_weight_noise:
         # If all the noise were put in the weights, rows near the reference row would have none.
         noises = np.concatenate([at["noise_variance"], at["weight_noise_variance"]])
         precision[np.ix_(noises, noises)] = np.array([[1, -1], [-1, 1]]) / _NOISE_RATIO_SD**2
     return precision
 
 
-def linear_search_space(search: SearchSpace) -> SearchSpace | None:
+def linear_search_space(search: SearchSpace, fitted: Hyperparameters) -> SearchSpace | None:
     """Return the search space of a model with constant weights, if there are linear terms.
 
-    Only the variance of the linear terms and the noise variance are free.
+    Only the variances of the linear terms, the groups and the noise are free. The relevances stay
+    as they were `fitted`.
     """
-    start, at = search.start, search.start.positions()
+    start, at = replace(search.start, relevance=fitted.relevance), search.start.positions()
     if len(start.global_variance) <= LINE:
         return None
     line, curves = at["global_variance"][LINE], at["global_variance"][CURVE:]
-    free = np.isin(np.arange(len(search.free)), [line, *at["noise_variance"]])
+    kept = [line, *at["group_variance"]]
+    free = search.free & np.isin(np.arange(len(search.free)), [*kept, *at["noise_variance"]])
     flat = start.flat()
     flat[[*at["signal_variance"], *at["weight_noise_variance"], *curves]] *= _SWITCHED_OFF
     precision = np.zeros_like(search.precision)
-    precision[line, line] = 1 / _COMMON_SD**2
+    precision[kept, kept] = 1 / _COMMON_SD**2
     return replace(search, start=start.with_flat(flat), free=free, precision=precision)
 
 

@@ -1,75 +1,167 @@
-"""Solve one Gaussian process, exactly or locally, with constant weights if they do as well."""
+"""Fit the latent functions of a target, exactly or by local experts, under the best likelihood."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from glassfit.models.gp import local_fit
-from glassfit.models.gp.experts import Experts
+from glassfit.models.gp.experts import BATCH_ROWS, Experts
+from glassfit.models.gp.family_choice import choose_fit
 from glassfit.models.gp.features import FeatureMap
 from glassfit.models.gp.gp_options import GPOptions
-from glassfit.models.gp.hyperparameter_search import Optimum, SearchSpace, fit_hyperparameters
+from glassfit.models.gp.hyperparameter_search import Optimum
+from glassfit.models.gp.latent_fit import LatentFit, has_many_ties, sample_sizes
 from glassfit.models.gp.posterior import Posterior
 from glassfit.models.gp.prior import Structure
 from glassfit.models.gp.queries import Observations, Process
-from glassfit.models.gp.search_space import default_search_space, linear_search_space
-from glassfit.models.gp.variance_calibration import optimism
-from glassfit.numerics.arrays import Floats
+from glassfit.models.gp.search_space import default_search_space, structure_of
+from glassfit.models.gp.sites import Cavity, ClassTarget, GaussianTarget, LatentTarget, Sites
+from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.backend import backend_for
-from glassfit.numerics.paired_test import paired_difference
-from glassfit.numerics.progress import report_progress
+from glassfit.tables.schema import batches
 
-# On a small table, non-linear effects that fit noise raise the error by a few per cent, so they
-# must gain more log likelihood than chance would give. On a larger table they cost almost nothing.
-_MOST_ROWS_TO_TRY_LINEAR, _GAIN_BY_CHANCE = 600, 3.0
-# If this share of the rows has one target value, as with classes, non-linear effects can raise the
-# likelihood by modelling which rows are noisy, and still predict worse. Held-out error decides.
-_TIED_SHARE = 0.5
-
-
-class Solution(NamedTuple):
-    """A fit, with the leave-one-out residuals and variances of all the rows, or of the first."""
-
-    optimum: Optimum
-    solution: Posterior | Experts
-    residuals: Floats
-    variances: Floats
+# Constant weights are tried on small tables, where non-linear effects can fit noise. A class says
+# less than a number, so a table of classes is small for longer.
+_MOST_ROWS_TO_TRY_LINEAR, _MOST_CLASS_ROWS_TO_TRY_LINEAR = 600, 1_000
+_ROWS_TO_COMPARE_FAMILIES = 1_000
+# The local solver updates the sites between these passes, and tunes the hyperparameters in one.
+_LOCAL_PASSES, _TUNING_PASS = 3, 1
 
 
-def solve(
-    options: GPOptions,
-    features: FeatureMap,
-    structure: Structure,
-    training: Observations,
-    local: bool,
-) -> Solution:
-    """Fit a target in the solver's units, or raise `LinAlgError` if C cannot be factored."""
-    fixed, device = options.hyperparameters or {}, options.device
-    pilot = training.take(slice(local_fit.PILOT_ROWS if local else None))
-    inputs, y = pilot.inputs(features), training.y
+@dataclass(frozen=True)
+class Prepared:
+    """The features, the explained columns, the rows in solver order, and the choice of solver."""
 
-    def fit(search: SearchSpace) -> Solution:
-        optimum, posterior = fit_hyperparameters(
-            inputs, pilot.y, structure, search, report_progress, backend_for(device)
-        )
-        if not local:
-            # This also inverts the factor, so the first error bars are as quick as later ones.
-            return Solution(optimum, posterior, *posterior.leave_one_out())
-        del posterior
-        process = Process(features, structure, optimum.hyper, device)
-        local_variances = not (options.published or fixed)
-        return Solution(*local_fit.fit_experts(process, optimum, search, training, local_variances))
+    features: FeatureMap
+    explained: Ints
+    values: Floats
+    groups: Ints | None
+    local: bool
 
-    search = default_search_space(inputs, y, structure, fixed, options.max_iter)
-    full, linear_search = fit(search), None if fixed else linear_search_space(search)
-    tied = np.unique(y, return_counts=True)[1].max() >= _TIED_SHARE * len(y)
-    worth_trying = tied or len(y) <= _MOST_ROWS_TO_TRY_LINEAR
-    if not (linear_search and full.optimum.converged and worth_trying):
-        return full
-    linear = fit(linear_search)
-    gain = full.optimum.log_likelihood - linear.optimum.log_likelihood
-    losses = (
-        each.residuals**2 * optimism(len(y), each.optimum.determined) for each in (linear, full)
+
+class Solved(NamedTuple):
+    """A fit under one likelihood. The lists have an entry for each latent function.
+
+    `held_out` is as in `LatentFit.held_out`, and `converged` is about the sites.
+    """
+
+    target: LatentTarget
+    features: FeatureMap
+    structure: Structure
+    optima: list[Optimum]
+    solutions: Sequence[Posterior | Experts]
+    sites: Sites
+    held_out: Cavity
+    converged: bool
+
+
+def solve(options: GPOptions, prepared: Prepared, candidates: Sequence[LatentTarget]) -> Solved:
+    """Fit the target under the best of the candidates, or raise `LinAlgError`."""
+    rows = len(prepared.values)
+    pilot = min(rows, local_fit.PILOT_ROWS) if prepared.local else rows
+    # Candidates that differ only in the Tweedie power are told apart from one fit.
+    distinct = {type(target): target for target in reversed(candidates)}
+    fits = [_start(options, prepared, target, pilot) for target in reversed(distinct.values())]
+    sizes = sample_sizes(pilot) if fits[0].functions[0].search.free.any() else []
+    if len(candidates) > 1 and max(sizes, default=0) < _ROWS_TO_COMPARE_FAMILIES:
+        sizes.append(pilot)
+    for fit in fits:
+        for size in sizes:
+            fit.warm_up(size)
+    fit, target = choose_fit(fits, candidates)
+    del fits
+
+    most = (
+        _MOST_CLASS_ROWS_TO_TRY_LINEAR
+        if isinstance(target, ClassTarget)
+        else _MOST_ROWS_TO_TRY_LINEAR
     )
-    as_good = gain < _GAIN_BY_CHANCE or (tied and paired_difference(*losses, root=True).ties)
-    return linear if linear.optimum.converged and as_good else full
+    tied = (
+        isinstance(target, GaussianTarget) and has_many_ties(target.y) and rows <= max(pilot, 1_000)
+    )
+    # A column that shows no effect in a sample may well show one in all the rows.
+    fit.finish(
+        select_columns=pilot == rows, try_linear=options.is_automatic and (rows <= most or tied)
+    )
+    features = _features_for(prepared.features, target)
+    if prepared.local:
+        return _solve_locally(options, prepared, features, fit, target)
+    optima = [function.optimum for function in fit.functions]
+    held_out = fit.held_out()
+    return Solved(
+        target, features, fit.structure, optima, fit.posteriors, fit.sites, held_out, fit.converged
+    )
+
+
+def _features_for(features: FeatureMap, target: LatentTarget) -> FeatureMap:
+    if features.scales is None or not target.has_log_link:
+        return features
+    return replace(features, scales=replace(features.scales, log_lines=True))
+
+
+def _start(options: GPOptions, prepared: Prepared, target: LatentTarget, rows: int) -> LatentFit:
+    """Set up the exact fit to the first rows."""
+    features, target = _features_for(prepared.features, target), target.take(slice(rows))
+    own_lengthscales = options.has_own_lengthscales(int(features.in_kernel.sum()))
+    structure = structure_of(features, options.kernel, own_lengthscales)
+    groups = None if prepared.groups is None else prepared.groups[:rows]
+    inputs = replace(features.inputs(prepared.values[:rows]), groups=groups)
+    has_relevance = "relevance" in options.fixed or (
+        options.is_automatic and features.weighted.any()
+    )
+    relevant = features.weighted if has_relevance else None
+    search = default_search_space(
+        inputs, target.variances, structure, options.fixed, options.max_iter, relevant, target.fixed
+    )
+    return LatentFit(inputs, target, structure, search, backend_for(options.device))
+
+
+def _solve_locally(
+    options: GPOptions,
+    prepared: Prepared,
+    features: FeatureMap,
+    pilot: LatentFit,
+    target: LatentTarget,
+) -> Solved:
+    """Go on from an exact fit to the first rows."""
+    is_gaussian, values = isinstance(target, GaussianTarget), prepared.values
+    cavity = pilot.cavity if is_gaussian else _first_cavities(pilot, features, values)
+    passes, optima = 1 if is_gaussian else _LOCAL_PASSES, [f.optimum for f in pilot.functions]
+    for function in pilot.functions:
+        function.posterior = None
+    for done in range(passes):
+        sites, solutions = target.sites(cavity, optima[0].hyper.noise_variance), []
+        cavity, last = Cavity(*np.empty((2, *sites.y.shape))), done == passes - 1
+        for k, function in enumerate(pilot.functions):
+            optima[k], experts, residuals, variances = local_fit.fit_experts(
+                Process(features, pilot.structure, optima[k].hyper, options.device),
+                optima[k],
+                function.search,
+                Observations(values, sites.y[k], sites.relative_noise[k], prepared.groups),
+                tune=is_gaussian or done == _TUNING_PASS,
+                local_variances=is_gaussian and options.is_automatic,
+                by_group=last,
+            )
+            solutions.append(experts)
+            latent_variance = variances - optima[k].hyper.noise_variance * sites.relative_noise[k]
+            cavity.mean[k] = sites.y[k] - residuals
+            cavity.variance[k] = (
+                latent_variance if last else np.maximum(latent_variance, 1e-12 * variances)
+            )
+    return Solved(
+        target, features, pilot.structure, optima, solutions, sites, cavity, pilot.converged
+    )
+
+
+def _first_cavities(pilot: LatentFit, features: FeatureMap, values: Floats) -> Cavity:
+    """Extend the pilot's cavities to all the rows, by its predictions and its typical variance."""
+    mean, variance = np.empty((2, len(pilot.functions), len(values)))
+    mean[:, : pilot.size], variance[:, : pilot.size] = pilot.cavity
+    variance[:, pilot.size :] = np.median(pilot.cavity.variance, axis=1, keepdims=True)
+    rest, rest_mean = values[pilot.size :], mean[:, pilot.size :]
+    for rows in batches(len(rest), BATCH_ROWS):
+        inputs = features.inputs(rest[rows])
+        rest_mean[:, rows] = [posterior.mean(inputs) for posterior in pilot.posteriors]
+    return Cavity(mean, variance)

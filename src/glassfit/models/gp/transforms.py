@@ -28,7 +28,9 @@ class Scales:
 
     The `bulk` is the range between the 1% and 99% quantiles. `skew` is +1 or −1 for a column whose
     long tail is shortened by a logarithm, and otherwise 0. `reach` is how far beyond the range its
-    linear term is extrapolated before it levels off.
+    linear term is extrapolated before it levels off. With `log_lines`,
+    the linear term of a skewed column is in its logarithm. That suits the log link, under which
+    the prediction would otherwise grow exponentially along a long tail.
     """
 
     saved_name = "Scales"
@@ -42,6 +44,7 @@ class Scales:
     shift: Floats
     warped_spread: Floats
     reach: Floats
+    log_lines: bool = False
 
     @property
     def is_warped(self) -> Bools:
@@ -60,7 +63,10 @@ class Scales:
     def linear(self, t: Floats) -> tuple[Floats, Floats]:
         """Split the standardised value into the part within reach of the range, and the excess."""
         near = _soft_clip(t, self.low - self.reach, self.high + self.reach, 1 / 8)
-        return near / self.spread, (t - near) / self.spread
+        line = near / self.spread
+        if self.log_lines:
+            line = np.where(self.is_warped, self.warped(t), line)
+        return line, (t - near) / self.spread
 
     def with_reach(self, line: Floats, rest: Floats) -> Self:
         """Extrapolate each linear term further the more it outweighs the `rest` of its column.

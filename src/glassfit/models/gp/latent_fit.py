@@ -1,0 +1,243 @@
+"""Fit the latent functions exactly, on samples of the rows that double in size.
+
+On each sample, Newton steps on the hyperparameters alternate with updates of the sites. A step on
+half the rows costs an eighth as much, and its optimum is only a step or two from the optimum on all
+of them. So most of the work is done on small samples, where candidate likelihoods are compared too.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from glassfit.models.gp.hyperparameter_search import Optimum, SearchSpace, fit_hyperparameters
+from glassfit.models.gp.marginal_likelihood import MarginalLikelihood
+from glassfit.models.gp.posterior import Posterior
+from glassfit.models.gp.prior import Inputs, Structure
+from glassfit.models.gp.relevance import column_gains, switched_off, unhelpful_columns
+from glassfit.models.gp.search_space import linear_search_space, with_own_relevance
+from glassfit.models.gp.sites import Cavity, GaussianTarget, LatentTarget, Sites
+from glassfit.models.gp.variance_calibration import optimism
+from glassfit.numerics.arrays import Floats, Ints
+from glassfit.numerics.backend import Backend
+from glassfit.numerics.paired_test import paired_difference
+from glassfit.tables.schema import batches
+
+_SMALLEST_SAMPLE, _MOST_PASSES, _BATCH_ROWS = 200, 25, 512
+# Root mean square changes in the cavity means, in cavity standard deviations: that at which the
+# hyperparameters are left as they are, and that at which the sites have converged.
+_CHANGE_TO_KEEP_HYPERPARAMETERS, _CHANGE_TO_STOP = 0.3, 0.1
+# Non-linear effects that fit noise raise the error by a few per cent on a small table, so they must
+# gain more log likelihood than chance would give.
+_GAIN_BY_CHANCE = 3.0
+_MOST_SCREENED, _SCREENINGS = 64, 3
+
+
+def sample_sizes(rows: int) -> list[int]:
+    """Return the sizes of the nested samples that come before all the rows."""
+    return [size for size in (rows >> k for k in range(8, 0, -1)) if size >= _SMALLEST_SAMPLE]
+
+
+@dataclass
+class LatentFunction:
+    """One latent function: where its hyperparameters are searched for, and the latest fit."""
+
+    search: SearchSpace
+    optimum: Optimum
+    posterior: Posterior | None = None
+
+
+class LatentFit:
+    """A fit in progress. Its samples are the first rows in a fixed random order.
+
+    Every method may raise `LinAlgError`, if a covariance matrix cannot be factored.
+    """
+
+    def __init__(
+        self,
+        inputs: Inputs,
+        target: LatentTarget,
+        structure: Structure,
+        search: SearchSpace,
+        backend: Backend,
+    ) -> None:
+        self.inputs, self.target, self.structure, self.backend = inputs, target, structure, backend
+        start = Optimum(search.start, -np.inf, 0, True, 0.0)
+        self.functions = [LatentFunction(search, start) for _ in target.centre]
+        shape = (len(target.centre), len(target))
+        self.cavity = Cavity(np.zeros(shape), np.full(shape, min(0.5, target.variances[0])))
+        self.order = np.random.default_rng(0).permutation(len(target))
+        self.size, self.converged = 0, True
+
+    @property
+    def rows(self) -> Ints:
+        """The positions of the current sample's rows."""
+        return self.order[: self.size] if self.size < len(self.target) else np.arange(self.size)
+
+    def warm_up(self, size: int) -> None:
+        """Fit a larger sample roughly."""
+        passes = 1 if self._is_gaussian else 2 if self.size else 4
+        self._enlarge(size)
+        for _ in range(passes):
+            self._pass(2e-3 * size, None if self._is_gaussian else 5 if size < 1_000 else 2)
+
+    def finish(self, select_columns: bool, try_linear: bool) -> None:
+        """Fit all the rows, until the hyperparameters and the sites have converged."""
+        rows, first = len(self.target), not self.size
+        self._enlarge(rows)
+        has_relevance = len(self.functions[0].search.start.relevance) > 0
+        # With few hyperparameters and few rows, steps are cheap enough to converge tightly.
+        tolerance = max(1e-3, 1e-3 * rows * (1 if has_relevance else min(1.0, rows / 3000) ** 4))
+        for _ in range(0 if self._is_gaussian else 3 if first else 1):
+            self._pass(2e-3 * rows, 5 if first else 1)
+        if has_relevance:
+            self._update_sites()
+            for k, function in enumerate(self.functions):
+                self._select_columns(function, self._likelihood(k), select_columns)
+        self._converge(tolerance)
+        if try_linear and sum(self._simplify(k, tolerance) for k in range(len(self.functions))):
+            self._converge(tolerance)
+
+    def held_out(self) -> Cavity:
+        """Return the current sample's held-out latent means and variances, for new groups.
+
+        The variances include all the noise but that of the sites.
+        """
+        residuals, variances = np.stack([p.leave_group_out() for p in self.posteriors], axis=1)
+        site_noise = np.array([posterior.prior.target_noise for posterior in self.posteriors])
+        return Cavity(self.sites.y - residuals, variances - site_noise)
+
+    @property
+    def posteriors(self) -> list[Posterior]:
+        """The posterior of each latent function on the current sample."""
+        return [each.posterior for each in self.functions if each.posterior is not None]
+
+    @property
+    def _is_gaussian(self) -> bool:
+        return isinstance(self.target, GaussianTarget)
+
+    def _enlarge(self, size: int) -> None:
+        """Add rows to the sample. The predictions for them are their first cavities."""
+        new = self.order[self.size : size]
+        for k, posterior in enumerate([] if self._is_gaussian else self.posteriors):
+            for batch in batches(len(new), _BATCH_ROWS):
+                inputs = self.inputs.take(new[batch])
+                variance = posterior.variance(inputs) + posterior.prior.group_variance
+                self.cavity.mean[k, new[batch]] = posterior.mean(inputs)
+                self.cavity.variance[k, new[batch]] = np.maximum(variance, 1e-12)
+        self.size = size
+
+    def _converge(self, tolerance: float) -> None:
+        change, before = self._pass(tolerance), np.inf
+        # Passes over a small table are cheap, so its sites are converged more tightly.
+        goal = _CHANGE_TO_STOP * min(1.5, self.size / 1000) ** 0.5
+        for _ in range(0 if self._is_gaussian else _MOST_PASSES):
+            if change < goal:
+                break
+            steps = 0 if change < _CHANGE_TO_KEEP_HYPERPARAMETERS else None
+            # Updating all the sites at once can oscillate, which half steps prevent.
+            before, change = change, self._pass(tolerance, steps, damped=change > 0.7 * before)
+        self.converged = self._is_gaussian or change < _CHANGE_TO_KEEP_HYPERPARAMETERS
+
+    def _update_sites(self, damped: bool = False) -> None:
+        rows, dispersion = self.rows, self.functions[0].optimum.hyper.noise_variance
+        cavity = Cavity(self.cavity.mean[:, rows], self.cavity.variance[:, rows])
+        y, noise = self.target.take(rows).sites(cavity, dispersion)
+        if damped:
+            old = self.sites
+            mixed = 2 / (1 / noise + 1 / old.relative_noise)
+            y, noise = mixed * (y / noise + old.y / old.relative_noise) / 2, mixed
+        self.sites: Sites = Sites(y, noise)
+
+    def _likelihood(self, k: int) -> MarginalLikelihood:
+        self.functions[k].posterior = None  # Free its matrix before another one is made.
+        inputs = replace(self.inputs.take(self.rows), relative_noise=self.sites.relative_noise[k])
+        return MarginalLikelihood(inputs, self.sites.y[k], self.structure, self.backend)
+
+    def _pass(self, tolerance: float, steps: int | None = None, damped: bool = False) -> float:
+        """Update the sites, the hyperparameters and the cavities. Return the cavities' change."""
+        self._update_sites(damped)
+        rows, changes = self.rows, []
+        for k, function in enumerate(self.functions):
+            likelihood, search = self._likelihood(k), function.search
+            if steps == 0:
+                value = likelihood.factorise(function.optimum.hyper)
+                function.optimum = replace(function.optimum, log_likelihood=value)
+            else:
+                limit = replace(search, max_steps=min(steps or search.max_steps, search.max_steps))
+                start = function.optimum.hyper
+                function.optimum = fit_hyperparameters(likelihood, limit, start, tolerance)
+            posterior = function.posterior = likelihood.posterior()
+            if self._is_gaussian:
+                continue
+            residuals, variances = posterior.leave_one_out()
+            mean = self.sites.y[k] - residuals
+            variance = np.maximum(variances - posterior.prior.noise, 1e-12 * variances)
+            changes.append(np.mean((mean - self.cavity.mean[k, rows]) ** 2 / variance))
+            self.cavity.mean[k, rows], self.cavity.variance[k, rows] = mean, variance
+        return float(np.sqrt(max(changes, default=0)))
+
+    def _select_columns(
+        self, function: LatentFunction, likelihood: MarginalLikelihood, switch_off: bool
+    ) -> None:
+        """Give the clearly useful columns of a wide table their own relevance, and drop others."""
+        search, hyper = function.search, function.optimum.hyper
+        at, rough = hyper.positions()["relevance"], 2e-3 * self.size
+
+        def improve(steps: int) -> Optimum:
+            limit = replace(search, max_steps=min(steps, search.max_steps))
+            return fit_hyperparameters(likelihood, limit, hyper, rough)
+
+        if not (search.screened or (switch_off and search.free[at].any())):
+            return
+        optimum = improve(1 if self.size >= 1_000 else 10)
+        for _ in range(_SCREENINGS * search.screened):
+            hyper, gains = optimum.hyper, column_gains(likelihood, hyper)[0]
+            # By chance, the largest gain among d useless columns is about log d.
+            passed = np.flatnonzero((gains > np.log(len(at))) & ~search.free[at])
+            passed = passed[np.argsort(-gains[passed])][: _MOST_SCREENED - search.free[at].sum()]
+            if not len(passed):
+                break
+            search = with_own_relevance(search, passed)
+            optimum = improve(20)
+        hyper, free = optimum.hyper, search.free[at]
+        if switch_off and search.screened and free.any():
+            hyper = switched_off(
+                likelihood, hyper, optimum.log_likelihood, np.flatnonzero(~free), 1
+            )
+        elif switch_off and not search.screened:
+            columns = unhelpful_columns(*column_gains(likelihood, hyper), free)
+            hyper = switched_off(likelihood, hyper, optimum.log_likelihood, columns)
+        still_free = search.free.copy()
+        still_free[at] &= hyper.relevance > 0
+        function.search = replace(search, free=still_free)
+        function.optimum = replace(optimum, hyper=hyper)
+
+    def _simplify(self, k: int, tolerance: float) -> bool:
+        """Keep only constant weights if they do as well, and return whether they did."""
+        function = self.functions[k]
+        full, posterior = function.optimum, self.posteriors[k]
+        search = linear_search_space(function.search, full.hyper)
+        if search is None or not full.converged:
+            return False
+        likelihood = self._likelihood(k)
+        linear = fit_hyperparameters(likelihood, search, search.start, tolerance)
+        as_good = full.log_likelihood - linear.log_likelihood < _GAIN_BY_CHANCE
+        function.posterior = posterior
+        if not as_good and self._is_gaussian and has_many_ties(self.target.y):
+            losses = (
+                each.leave_one_out()[0] ** 2 * optimism(self.size, optimum.determined)
+                for each, optimum in ((likelihood.posterior(), linear), (posterior, full))
+            )
+            as_good = paired_difference(*losses, root=True).ties
+        if as_good and linear.converged:
+            function.search, function.optimum = search, linear
+        return as_good and linear.converged
+
+
+def has_many_ties(y: Floats) -> bool:
+    """Return whether half the rows share one target value.
+
+    Under Gaussian noise, non-linear effects can then raise the likelihood by modelling which rows
+    are noisy, and still predict worse, so the held-out error must also favour them.
+    """
+    return bool(np.unique(y, return_counts=True)[1].max() >= len(y) / 2)

@@ -1,0 +1,98 @@
+"""Average a Gaussian process with boosted trees, in the share that held-out rows favour."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from glassfit.core.folds import Folds
+from glassfit.models.gp.boosting import Trees, fit_trees
+from glassfit.models.gp.features import FeatureMap
+from glassfit.models.gp.queries import Moments
+from glassfit.models.gp.sites import LatentTarget
+from glassfit.numerics.arrays import Bools, Floats, Ints
+from glassfit.tables.schema import batches
+
+FEWEST_ROWS, MOST_ROWS, MOST_FUNCTIONS, _FOLDS = 300, 10_000, 10, 4
+_SHARES = np.arange(9) / 10
+# The gain in held-out log likelihood for which trees are worth their complexity.
+_WORTHWHILE_GAIN = 3.0
+# By how much the comparison favours the process, in log likelihood for each hyperparameter.
+_OPTIMISM = 2.5
+_BATCH_ROWS = 128
+
+
+class Boosted(NamedTuple):
+    """A way to grow the trees of each latent function, and their held-out values."""
+
+    grow: Callable[[], list[Trees]]
+    held_out: Floats
+
+
+def boost(
+    features: FeatureMap, values: Floats, target: LatentTarget, groups: Ints | None, useful: Bools
+) -> Boosted | None:
+    """Fit trees to the first rows and the `useful` columns, if there are any."""
+    rows, owner = slice(MOST_ROWS), features.layouts[1].owner
+    values, target, kept = values[rows], target.take(rows), useful[owner]
+    local = features.without_curves.inputs(values).local * kept
+    if groups is None:
+        folds = Folds.random(values, target.y, _FOLDS)
+    else:
+        folds = Folds.by_group(np.unique(groups[rows], return_inverse=True)[1], _FOLDS)
+    if not (local.any() and len(folds)):
+        return None
+    return Boosted(
+        *fit_trees(local, owner, target.expand, target.weights, len(target.centre), folds)
+    )
+
+
+def choose_share(target: LatentTarget, own: Floats, trees: Floats, determined: float) -> float:
+    """Return the trees' share, from both models' held-out values for the rows of `target`.
+
+    The process's leave-one-out values come from hyperparameters that saw those rows. The trees
+    are also judged with a quarter of their rows missing. Both favour the process, by an amount that
+    grows with the number of `determined` hyperparameters.
+    """
+    losses = [len(target) * target.loss(own + share * (trees - own)) for share in _SHARES]
+    gains = losses[0] - np.array(losses) + _OPTIMISM * determined * np.minimum(_SHARES, 0.5)
+    return float(_SHARES[gains.argmax()]) if gains.max() > _WORTHWHILE_GAIN else 0.0
+
+
+def blend(own: Moments, trees: Floats, share: float) -> Moments:
+    """Move the posterior means toward the trees' values.
+
+    The trees have no posterior. So the variance is the average's mean squared error under the
+    process's posterior: the process's own variance, plus the square of the move.
+    """
+    move = share * (trees - own.means)
+    if own.variances is None:
+        return Moments(own.means + move, None)
+    square = move**2 if own.variances.ndim == 2 else move[:, :, None] * move[:, None, :]
+    return Moments(own.means + move, own.variances + square)
+
+
+def tree_outputs(trees: Trees, features: FeatureMap, values: Floats) -> Floats:
+    """Return the sum of the trees for coded rows."""
+    inputs, cuts = features.without_curves.inputs, batches(max(1, len(values)), _BATCH_ROWS)
+    return np.concatenate([trees.predict(inputs(values[rows]).local) for rows in cuts])
+
+
+def tree_weights(trees: Trees, features: FeatureMap, values: Floats) -> Floats:
+    """Return each column's Shapley value, divided by value − reference for a number."""
+    inputs, numbers = features.without_curves.inputs, features.numbers
+    assert features.scales is not None
+
+    def contributions(rows: Floats) -> Floats:
+        cuts = batches(max(1, len(rows)), _BATCH_ROWS)
+        return np.vstack([trees.contributions(inputs(rows[c]).local, rows.shape[1]) for c in cuts])
+
+    multipliers, step = features.multipliers(values), np.zeros(values.shape[1])
+    step[numbers] = 1e-7 * features.scales.spread
+    # At the reference value itself, the weight is the secant from just below it to just above.
+    near = (np.abs(multipliers) < step) & ~np.isnan(values)
+    weights, some = contributions(values) / np.where(near, 1, multipliers), near.any(axis=1)
+    ends = [np.where(near, features.reference + s * step, values)[some] for s in (1, -1)]
+    rise, run = contributions(ends[0]) - contributions(ends[1]), ends[0] - ends[1]
+    weights[near] = rise[near[some]] / np.where(run > 0, run, np.inf)[near[some]]
+    return weights

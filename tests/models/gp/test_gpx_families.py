@@ -1,0 +1,138 @@
+"""GPX's families, exposure, weights and groups, on tables whose truth is known."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import special
+
+import glassfit as gf
+from tests.tables import rmse, smooth_table
+
+X, NEW = smooth_table(280)[0], smooth_table(600, seed=1)[0]
+solvers = pytest.mark.parametrize("solver", ["exact", "local"])
+pytestmark = pytest.mark.usefixtures("small_experts")
+
+
+def log_mean(rows):
+    return 1 + 0.8 * rows["a"] + 0.5 * np.tanh(2 * rows["b"])
+
+
+def draw(family, mean, rng):
+    if family == "poisson":
+        return rng.poisson(mean)
+    if family == "gamma":
+        return rng.gamma(4, mean / 4)
+    return rng.gamma(rng.poisson(2 * np.sqrt(mean)), np.sqrt(mean) / 2)
+
+
+@pytest.mark.parametrize(
+    ("family", "solver"),
+    [("poisson", "exact"), ("gamma", "exact"), ("tweedie", "exact"), ("gamma", "local")],
+)
+def test_auto_finds_the_family_and_its_mean(family, solver):
+    rng, truth = np.random.default_rng(0), np.exp(log_mean(NEW))
+    y = draw(family, np.exp(log_mean(X)), rng)
+    model = gf.GPXRegressor(solver=solver).fit(X, y)
+    assert model.family_ == family
+    assert "log link, chosen by held-out loss" in str(model.summary())
+    bounds, why = model.predict_interval(NEW, 0.9), model.explain(NEW)
+    assert rmse(np.log(truth), np.log(bounds["prediction"])) < 0.25
+    assert bounds["lower"].min() >= 0
+    assert pd.Series(draw(family, truth, rng)).between(*bounds.iloc[:, 1:].T.values).mean() > 0.86
+    assert_allclose(why.base + why.contributions.sum(axis=1), bounds["prediction"])
+    assert_allclose(why.weights * (NEW - why.reference), why.contributions, atol=1e-9)
+    assert_allclose(model.explain(NEW, scale="link").output, np.log(bounds["prediction"]))
+    assert_allclose(
+        gf.GPXRegressor(solver=solver).fit(X, 1e6 * y).predict(NEW) / 1e6, why.output, 1e-4
+    )
+
+
+def test_auto_keeps_gaussian_for_an_additive_target_and_with_fixed_hyperparameters():
+    rng = np.random.default_rng(0)
+    additive = 12 + 3 * X["a"] + rng.normal(0, 0.5, len(X))
+    assert additive.min() > 0
+    assert gf.GPXRegressor(solver="exact").fit(X, additive).family_ == "gaussian"
+    fixed = gf.GPXRegressor(hyperparameters={"lengthscales": 2}, solver="exact")
+    assert fixed.fit(X, np.exp(log_mean(X))).family_ == "gaussian"
+
+
+def test_a_negative_prediction_of_a_target_that_never_is_gets_a_note():
+    y = X["a"] - X["a"].min() + np.abs(X["b"]) / 100
+    model = gf.GPXRegressor(family="gaussian", solver="exact").fit(X[["a"]], y)
+    rows = pd.DataFrame({"a": [1.0, -30]})
+    assert model.predict(rows)[1] < 0
+    assert model.predict_interval(rows)["lower"][1] == 0
+    assert ["below zero" in note for note in model.notes(rows)] == [False, True]
+
+
+@solvers
+def test_student_t_resists_outliers(solver):
+    (rows, y), (new, actual) = smooth_table(280), smooth_table(600, seed=1)
+    clean = rmse(actual, gf.GPXRegressor(solver=solver).fit(rows, y).predict(new))
+    robust = gf.GPXRegressor(family="student_t", solver=solver).fit(rows, y.mask(y.index < 3, 9999))
+    assert rmse(actual, robust.predict(new)) < 1.5 * clean
+
+
+def test_the_mean_is_proportional_to_the_exposure():
+    rng = np.random.default_rng(0)
+    rows = X.assign(days=rng.uniform(20, 700, len(X)))
+    y = rng.poisson(np.exp(log_mean(X)) * rows["days"] / 365)
+    model = gf.GPXRegressor(exposure="days", solver="exact").fit(rows, y)
+    year, month = (model.predict_interval(NEW.assign(days=days)) for days in (365, 36.5))
+    assert rmse(log_mean(NEW), np.log(year["prediction"])) < 0.25
+    assert_allclose(month["prediction"], year["prediction"] / 10)
+    assert (month["upper"] / month["prediction"] > year["upper"] / year["prediction"]).mean() > 0.9
+    why = model.explain(rows, scale="link")
+    assert_allclose(why.contributions["days"], np.log(rows["days"] / why.reference["days"]))
+    with pytest.raises(gf.GlassfitError, match=r"exposure 'days'.*row 0"):
+        model.predict(NEW.assign(days=-1))
+
+
+def test_a_target_that_the_family_cannot_take_is_named():
+    with pytest.raises(gf.GlassfitError, match=r"gamma.*'a'.*row \d"):
+        gf.GPXRegressor(family="gamma").fit(X[["b"]], X["a"])
+    with pytest.raises(gf.GlassfitError, match="published model has Gaussian noise"):
+        gf.GPXRegressor.from_paper(family="gamma").fit(X, X["a"].abs())
+
+
+@solvers
+def test_three_classes_come_close_to_their_true_probabilities(solver):
+    def chances(rows):
+        return special.softmax(
+            np.column_stack([2 * rows["a"], rows["b"] ** 2 - 1, 0 * rows["a"]]), 1
+        )
+
+    most = 0.07 if solver == "exact" else 0.12  # The shrunken local solver tunes on 100 rows.
+    labels = np.random.default_rng(0).multinomial(1, chances(X)).argmax(axis=1)
+    model = gf.GPXClassifier(solver=solver).fit(X, labels)
+    assert special.rel_entr(chances(NEW), model.predict_proba(NEW)).sum(axis=1).mean() < most
+
+
+def test_class_weights_shift_the_odds():
+    labels = np.random.default_rng(0).random(len(X)) < special.expit(X["a"])
+    plain, weighted = (
+        gf.GPXClassifier(solver="exact").fit(X, labels, sample_weight=w).explain(NEW).output
+        for w in (None, 1 + 3 * labels)
+    )
+    assert np.median(weighted - plain) == pytest.approx(np.log(4), abs=0.25)
+
+
+def grouped_table(groups, seed):
+    """Each group has four rows that share five columns, and one effect of its own."""
+    rng = np.random.default_rng(seed)
+    rows = pd.DataFrame(np.repeat(rng.normal(size=(groups, 5)), 4, axis=0)).add_prefix("g")
+    rows = rows.assign(own=rng.normal(size=4 * groups), shop=np.repeat(np.arange(groups), 4))
+    return rows, np.repeat(rng.normal(size=groups), 4), rng
+
+
+@solvers
+def test_intervals_and_probabilities_are_right_for_new_groups(solver):
+    (rows, effect, rng), (new, new_effect, _) = grouped_table(70, 0), grouped_table(400, 1)
+    y = rows["own"] + effect + rng.normal(0, 0.2, len(rows))
+    model = gf.GPXRegressor(cluster="shop", solver=solver).fit(rows, y)
+    bounds, actual = model.predict_interval(new.drop(columns="shop")), new["own"] + new_effect
+    assert 0.9 < actual.between(bounds["lower"], bounds["upper"]).mean() < 0.995
+    assert model.hyperparameters_["group_variance"] * y.var() == pytest.approx(1, rel=0.4)
+    classifier = gf.GPXClassifier(cluster="shop", solver=solver).fit(rows, effect > 0)
+    assert np.abs(classifier.predict_proba(new) - 0.5).mean() < 0.1
