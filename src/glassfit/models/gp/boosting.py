@@ -27,6 +27,7 @@ from glassfit.numerics.progress import report_progress
 
 DEPTH, _BINS, _MOST_ROUNDS, _PATIENCE = 4, 64, 250, 15
 _LEARNING_RATE, _ROW_SHARE, _COLUMN_SHARE = 0.2, 0.7, 0.5
+_FINAL_TREES, _MOST_REFINEMENT = 600, 6
 # The ridge penalty on a leaf, in rows of average curvature, and the largest step in one leaf.
 _PENALTY_ROWS, _LARGEST_STEP = 5.0, 4.0
 # Row m marks the levels of a tree at which leaf m lies beyond the split.
@@ -197,7 +198,7 @@ def fit_trees(
     for fold, (_, test) in enumerate(folds):
         fold_of[test] = fold
 
-    def add_trees(latent: Floats, training: Bools) -> list[tuple[list[int], Floats]]:
+    def add_trees(latent: Floats, training: Bools, rate: float) -> list[tuple[list[int], Floats]]:
         _, _, scores, curvatures = expand(latent)
         trees = []
         for values, score, curvature in zip(latent, scores, curvatures, strict=True):
@@ -206,8 +207,8 @@ def fit_trees(
             chosen, leaf = splits.grow(score, curvature, training, penalty, rng)
             total, information = (np.bincount(leaf, w, 1 << DEPTH) for w in (score, curvature))
             step = np.clip(total / (information + penalty), -_LARGEST_STEP, _LARGEST_STEP)
-            values += _LEARNING_RATE * step[leaf]
-            trees.append((chosen, _LEARNING_RATE * step))
+            values += rate * step[leaf]
+            trees.append((chosen, rate * step))
         return trees
 
     latents = np.zeros((len(folds), functions, len(rows)))
@@ -221,11 +222,14 @@ def fit_trees(
             break
         report_progress(f"boosting, round {done + 1}")
         for fold, latent in enumerate(latents):
-            add_trees(latent, fold_of != fold)
+            add_trees(latent, fold_of != fold, _LEARNING_RATE)
 
     def grow_on_all_rows() -> list[Trees]:
         latent, everything = np.zeros_like(best), np.ones(len(rows), dtype=bool)
-        grown = [add_trees(latent, everything) for _ in range(rounds)]
+        # More and smaller steps go as far, and average out the randomness of the samples.
+        finer = int(np.clip(_FINAL_TREES // max(1, rounds * functions), 1, _MOST_REFINEMENT))
+        rate = _LEARNING_RATE / finer
+        grown = [add_trees(latent, everything, rate) for _ in range(finer * rounds)]
         return [splits.as_products([each[k] for each in grown]) for k in range(functions)]
 
     return grow_on_all_rows, best
