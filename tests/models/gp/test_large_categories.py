@@ -201,3 +201,11 @@ def test_exposure_is_divided_out_and_a_group_stays_in_one_fold():
     )
     assert_allclose(rates.levels[0].effects[0], plain.levels[0].effects[0], atol=1e-8)
     assert pd.Series(marked[:, 0] % 1).groupby(groups).nunique().eq(1).all()
+
+
+def test_hyperparameters_without_relevances_keep_an_indicator_for_each_level():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"code": [f"c{k}" for k in np.arange(330) % 110]})
+    fixed = {"lengthscales": [2.0], "global_variance": [1.0, 0.1]}
+    model = gf.GPXRegressor(hyperparameters=fixed).fit(rows, rng.normal(size=330))
+    assert model._state.features.inputs(np.zeros((1, 1))).local.shape == (1, 110)

@@ -69,7 +69,7 @@ def prepare(
     Return also those rows' targets, and how they are to be modelled.
     """
     table, y, response = training.table, training.y, options.response.read(training)
-    uses_target = build_features is gpx_features and not options.published
+    uses_target = build_features is gpx_features and options.learns_features
     width = feature_width(training, shrinks_levels=uses_target)
     capacity = Capacity(options.solver, options.device, width, processes)
     if len(y) * width > _MOST_CELLS_TO_LOOK_FOR_DUPLICATES:

@@ -71,6 +71,14 @@ class GPOptions:
         return not (self.published or self.hyperparameters)
 
     @property
+    def learns_features(self) -> bool:
+        """Whether GPX looks for cycles and shrinks large categories.
+
+        Those add hyperparameters, so fixed ones allow them only if they come from such a fit.
+        """
+        return self.is_automatic or ("relevance" in self.fixed and not self.published)
+
+    @property
     def fixed(self) -> dict[str, Any]:
         """The fixed hyperparameters of the Gaussian process itself."""
         return {k: v for k, v in (self.hyperparameters or {}).items() if k != "tree_share"}

@@ -203,7 +203,7 @@ class GPXClassifier(Classifier[GPXClassifierState]):
         return "local" if self._state.processes[0].is_local else "exact"
 
     def _most_levels(self) -> int:
-        return MAX_LEVELS if self.published else MAX_SHRUNKEN_LEVELS
+        return MAX_SHRUNKEN_LEVELS if GPOptions.of(self).learns_features else MAX_LEVELS
 
     def _fit(self, training: Training) -> GPXClassifierState:
         return fit_classes(GPOptions.of(self), training)

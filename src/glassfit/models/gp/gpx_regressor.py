@@ -51,7 +51,7 @@ class GPXRegressor(GaussianProcessRegressor):
         The columns that get weights and contributions. None means all columns.
     hyperparameters : mapping, default=None
         Hyperparameters to hold fixed while the others are fitted. The keys are those of
-        `GPXRegressor.hyperparameters_`.
+        `GPXRegressor.hyperparameters_`. The fit then chooses no family, relevances or trees.
     max_iter : int, default=100
         The largest number of Newton steps on the full table. A fit that needs more gives a
         `ConvergenceWarning`.
@@ -225,7 +225,7 @@ class GPXRegressor(GaussianProcessRegressor):
         return "gaussian" if distribution is None else distribution.noise.family
 
     def _most_levels(self) -> int:
-        return MAX_LEVELS if self.published else MAX_SHRUNKEN_LEVELS
+        return MAX_SHRUNKEN_LEVELS if GPOptions.of(self).learns_features else MAX_LEVELS
 
     def _fit(self, training: Training) -> GPState:
         return fit_gpx(GPOptions.of(self), training)
