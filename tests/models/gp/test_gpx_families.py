@@ -139,3 +139,45 @@ def test_intervals_and_probabilities_are_right_for_new_groups(solver):
     naive = gf.GPXClassifier(solver=solver).fit(rows.drop(columns="shop"), effect > 0)
     confidence = [m.predict_proba(rows).max(axis=1).mean() for m in (classifier, naive)]
     assert confidence[0] < 0.7 < 0.8 < confidence[1]
+
+
+@pytest.mark.parametrize("family", ["poisson", "tweedie"])
+def test_a_target_that_is_mostly_zero_keeps_its_mean(family):
+    rng = np.random.default_rng(0)
+    rows = X.assign(years=rng.uniform(0.1, 1, len(X)))
+    y = rng.poisson(0.3 * rows["years"]) * (1 if family == "poisson" else rng.gamma(2, 50, len(X)))
+    model = gf.GPXRegressor(family=family, exposure="years", solver="exact").fit(rows, y)
+    rates, overall = model.predict(NEW.assign(years=1)), y.sum() / rows["years"].sum()
+    assert rates.mean() == pytest.approx(overall, rel=0.15)
+    assert rates.std() < 0.5 * overall
+
+
+def test_weights_that_follow_the_target_move_the_mean_and_give_a_warning():
+    y = np.random.default_rng(0).gamma(4, 0.25, len(X))
+    weights = np.where(y > 1.2, 10, 1)
+    with pytest.warns(gf.GlassfitWarning, match="weights are related to the errors"):
+        model = gf.GPXRegressor(family="gaussian", solver="exact").fit(X, y, weights)
+    assert model.predict(NEW).mean() == pytest.approx(np.average(y, weights=weights), rel=0.07)
+
+
+def test_rows_of_tiny_weight_do_not_spoil_the_summary():
+    rows, y = smooth_table(100)
+    junk = y.index < 5
+    model = gf.GPXRegressor(solver="exact").fit(rows, y + 9 * junk, np.where(junk, 1e-8, 1))
+    summary = str(model.summary())
+    for label in ("Leave-one-out RMSE", "Noise standard deviation"):
+        assert 0.1 < float(summary.split(label)[1].split()[0]) < 0.45
+    assert "A linear model does worse" in summary
+
+
+def test_hyperparameters_that_do_not_suit_the_fit_are_named():
+    rows, y = X[:80], draw("gamma", np.exp(log_mean(X[:80])), np.random.default_rng(0))
+    model = gf.GPXRegressor(family="gamma").fit(rows, y)
+    again = gf.GPXRegressor(hyperparameters=model.hyperparameters_)
+    with pytest.warns(gf.GlassfitWarning, match="come from a fit with the log link"):
+        assert again.fit(rows, y).family_ == "gaussian"
+    assert_allclose(
+        again.set_params(family="gamma").fit(rows, y).predict(NEW), model.predict(NEW), 0.01
+    )
+    with pytest.raises(gf.GlassfitError, match="tree_share needs the default GPX"):
+        gf.GPRegressor(hyperparameters={"tree_share": 0.5}).fit(rows, y)

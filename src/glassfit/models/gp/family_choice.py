@@ -70,7 +70,9 @@ def choose_fit(
         return fits[0], candidates[0]
     sample = tweedies[0].take(with_log.rows[kept])
     losses = [len(sample) * sample.loss_of_means(mean[kept]) for mean in means]
-    if fits[0] is not with_log and losses[0] - losses[1] < _WORTHWHILE_GAIN:
+    # If Gaussian noise predicts impossible values, it is the one that must be clearly better.
+    needed = -_WORTHWHILE_GAIN if means[0][kept].min() < 0 else _WORTHWHILE_GAIN
+    if fits[0] is not with_log and losses[0] - losses[1] < needed:
         return fits[0], candidates[0]
 
     # The normal likelihood of the residuals, with a variance proportional to μ^power.

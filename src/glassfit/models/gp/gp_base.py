@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from glassfit.core.regressor import Kind, Regressor
+from glassfit.core.response import POWERS
 from glassfit.core.summary import Block
 from glassfit.models.gp.gp_state import GPState
 from glassfit.models.gp.gpx_summary import fit_facts
@@ -26,6 +27,9 @@ class GaussianProcessRegressor(Regressor[GPState]):
         for optional in ("relevance", "group_variance"):
             if not len(hyper[optional]):
                 del hyper[optional]
+        distribution = self._state.distribution
+        if distribution is not None and distribution.noise.has_log_link:
+            hyper["variance_power"] = POWERS[distribution.noise.family]
         return hyper | ({} if self._state.trees is None else {"tree_share": self._state.tree_share})
 
     @property

@@ -134,6 +134,10 @@ def fit_processes(
     )
     if prepared.features.weighted.any() and not options.published:
         states, held_out = _with_trees(options, prepared, solved, states, held_out, shrinkage.total)
+    if (options.hyperparameters or {}).get("tree_share") and states[0].trees is None:
+        raise GlassfitError(
+            "tree_share needs the default GPX model, with every explained column in the kernel."
+        )
     return Fitted(target.take(slice(held_out.mean.shape[1])), states, held_out)
 
 

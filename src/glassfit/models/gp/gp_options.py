@@ -15,6 +15,7 @@ from glassfit.tables.schema import find_columns
 
 MAX_LENGTHSCALES = 256
 _MOST_COLUMNS_FOR_OWN_LENGTHSCALES = 64
+_NOT_OF_THE_PROCESS = ("tree_share", "variance_power")
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,9 @@ class GPOptions:
     @property
     def fixed(self) -> dict[str, Any]:
         """The fixed hyperparameters of the Gaussian process itself."""
-        return {k: v for k, v in (self.hyperparameters or {}).items() if k != "tree_share"}
+        return {
+            k: v for k, v in (self.hyperparameters or {}).items() if k not in _NOT_OF_THE_PROCESS
+        }
 
     @property
     def response(self) -> ResponseOptions:

@@ -208,7 +208,8 @@ class GPState:
         relative = 1.0 if weights is None else weights / distribution.mean_weight
         with np.errstate(divide="ignore"):
             std = distribution.noise.std(distribution.noise.mean(output), latent, relative)
-        return NewRows(output, self.error_scale * np.sqrt(variances[:, 0]), std)
+        variance = self.error_scale**2 * variances[:, 0] + distribution.level_variance
+        return NewRows(output, np.sqrt(variance), std)
 
     @property
     def switched_off(self) -> Bools:
@@ -258,11 +259,13 @@ class GPState:
     def held_out(self) -> tuple[Floats, Floats]:
         """Return the first rows' targets and their held-out squared errors, in the user's units.
 
-        The errors are corrected for `optimism`, and are NaN for rows with an extreme cell.
+        The errors are weighted and corrected for `optimism`. A row with an extreme cell gets NaN.
         """
         if self.distribution is not None:
             y, residuals = self.distribution.targets, self.distribution.residuals
-            return y, residuals**2 * optimism(len(self.y), self.optimum.determined)
+            return y, self.distribution.weights * residuals**2 * optimism(
+                len(self.y), self.optimum.determined
+            )
         y = self.y[: len(self.left_out)]
         squares = (
             np.where(plausible_rows(y, self.left_out), self.spread * self.left_out, np.nan) ** 2

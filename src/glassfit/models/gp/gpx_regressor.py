@@ -84,7 +84,7 @@ class GPXRegressor(GaussianProcessRegressor):
     hyperparameters_ : dict
         `signal_variance`, `lengthscales`, `noise_variance`, `weight_noise_variance` and
         `global_variance`, for the standardised data that the solver works on. No jitter is added.
-        A model that has them adds `relevance`, `group_variance` and `tree_share`.
+        A model that has them adds `relevance`, `group_variance`, `tree_share` and `variance_power`.
     log_marginal_likelihood_ : float
         The log marginal likelihood of the standardised target, summed over the rows.
     n_iter_ : int
@@ -205,10 +205,11 @@ class GPXRegressor(GaussianProcessRegressor):
         Examples
         --------
         >>> import numpy as np, glassfit as gf
-        >>> X, y = np.repeat([[0], [1]], 40, axis=0), np.tile([0, 1], 40)
-        >>> model = gf.GPXRegressor().fit(X, y, sample_weight=1 + 3 * y)
-        >>> model.predict([[0]]).round(1)
-        array([0.8])
+        >>> X = np.linspace(-1, 1, 60)[:, None]
+        >>> y = np.where(X[:, 0] < 0.9, 3 * X[:, 0], 999)  # 999 marks an unknown target
+        >>> model = gf.GPXRegressor().fit(X, y, sample_weight=y != 999)
+        >>> model.predict([[0.5]]).round(1)
+        array([1.5])
         """
         return self._fit_rows(X, y, sample_weight)
 

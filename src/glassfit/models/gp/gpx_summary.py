@@ -129,7 +129,9 @@ def fit_facts(state: GPState) -> Grid:
         (f"{held_out} RMSE", float(np.sqrt(np.nanmean(state.held_out()[1]))))
     ]
     if distribution is None or distribution.noise.family == "gaussian":
-        noise = state.spread * float(np.sqrt(state.posterior.prior.noise.mean()))
+        noise = state.spread * float(
+            np.sqrt(hyper.noise_variance + state.posterior.prior.weight_noise.mean())
+        )
         facts.append(("Noise standard deviation", noise))
     else:
         facts.append(("Dispersion", distribution.noise.dispersion))
@@ -197,10 +199,13 @@ def _strongest_interaction(
 def compare_with_linear_model(state: GPState) -> str:
     """Compare leave-one-out errors with those of a linear model on the same rows."""
     y, own = state.held_out()
+    weights = None if state.distribution is None else state.distribution.weights
     design = linear_design(state.features, state.values[: len(y)])
     design -= design.mean(axis=0)
     design /= np.where(np.ptp(design, axis=0) > 0, design.std(axis=0), 1)
-    ridge = RidgeCV(np.logspace(-4, 4, 17), store_cv_results=True).fit(design, y - y.mean())
+    ridge = RidgeCV(np.logspace(-4, 4, 17), store_cv_results=True).fit(
+        design, y - y.mean(), weights
+    )
     line = ridge.cv_results_[:, ridge.cv_results_.mean(axis=0).argmin()]
     line, own = line[~np.isnan(own)], own[~np.isnan(own)]
     errors = (

@@ -28,7 +28,8 @@ _SMALLEST_SAMPLE, _MOST_PASSES, _BATCH_ROWS = 200, 25, 512
 _CHANGE_TO_KEEP_HYPERPARAMETERS, _CHANGE_TO_STOP = 0.3, 0.1
 # Non-linear effects that fit noise raise the error by a few per cent on a small table, so they must
 # gain more log likelihood than chance would give.
-_GAIN_BY_CHANCE = 3.0
+# Under other likelihoods that threshold would drop real effects, and leave error bars too narrow.
+_GAIN_BY_CHANCE, _GAIN_WITH_SITES = 3.0, 1.0
 _MOST_SCREENED, _SCREENINGS = 64, 3
 
 
@@ -44,6 +45,16 @@ class LatentFunction:
     search: SearchSpace
     optimum: Optimum
     posterior: Posterior | None = None
+
+    def bound_dispersion(self, least: float) -> None:
+        """Keep the noise variance from going below a value, unless the user has fixed it."""
+        hyper, lower = self.optimum.hyper, self.search.lower.copy()
+        at = hyper.positions()["noise_variance"]
+        if self.search.free[at].all():
+            lower[at] = np.minimum(np.log(least), self.search.upper[at] - 1)
+            self.search = replace(self.search, lower=lower)
+            hyper = replace(hyper, noise_variance=max(hyper.noise_variance, least))
+            self.optimum = replace(self.optimum, hyper=hyper)
 
 
 class LatentFit:
@@ -139,9 +150,12 @@ class LatentFit:
         self.converged = self._is_gaussian or change < _CHANGE_TO_KEEP_HYPERPARAMETERS
 
     def _update_sites(self, damped: bool = False) -> None:
-        rows, dispersion = self.rows, self.functions[0].optimum.hyper.noise_variance
+        rows, first = self.rows, self.functions[0]
         cavity = Cavity(self.cavity.mean[:, rows], self.cavity.variance[:, rows])
-        y, noise = self.target.take(rows).sites(cavity, dispersion)
+        target = self.target.take(rows)
+        if least := target.least_dispersion(cavity):
+            first.bound_dispersion(least)
+        y, noise = target.sites(cavity, first.optimum.hyper.noise_variance)
         if damped:
             old = self.sites
             mixed = 2 / (1 / noise + 1 / old.relative_noise)
@@ -221,7 +235,8 @@ class LatentFit:
             return False
         likelihood = self._likelihood(k)
         linear = fit_hyperparameters(likelihood, search, search.start, tolerance)
-        as_good = full.log_likelihood - linear.log_likelihood < _GAIN_BY_CHANCE
+        needed = _GAIN_BY_CHANCE if self._is_gaussian else _GAIN_WITH_SITES
+        as_good = full.log_likelihood - linear.log_likelihood < needed
         function.posterior = posterior
         if not as_good and self._is_gaussian and has_many_ties(self.target.y):
             losses = (

@@ -21,6 +21,8 @@ from glassfit.models.gp.variance_calibration import optimism
 from glassfit.numerics.arrays import Floats
 from glassfit.tables.training import Training
 
+_LEAST_FACTOR, _MOST_FACTOR = 0.5, 10.0
+
 
 def fit_gaussian(
     options: GPOptions, training: Training, prepared: Prepared, y: Floats, response: Response
@@ -40,15 +42,24 @@ def fit_gpx(options: GPOptions, training: Training) -> GPState:
     target, (state,), held_out = fit_processes(options, training, prepared, candidates)
     mean, kept = target.expand(held_out.mean).mean[0], target.plausible(held_out.mean)
     kept |= kept.sum() < 2
-    dispersion = state.optimum.hyper.noise_variance * target.scale**2
+    dispersion, level_variance = state.optimum.hyper.noise_variance * target.scale**2, 0.0
+    groups = None if prepared.groups is None else prepared.groups[: len(mean)]
     if isinstance(target, TweedieTarget):
-        # exp(f) is a median over the uncertainty of f and over new groups, and not a mean. So the
-        # level is set such that the held-out predictions add up to the total of the targets.
-        balance = (target.weights * target.y)[kept].sum() / (target.weights * mean)[kept].sum()
-        balance = float(np.clip(balance, 0.5, 10))
-        shift = np.log(balance) + target.offset[0] - response.offset[0]
-        state, mean = state.changed(offset=float(state.offset + shift)), balance * mean
+        factor = _balancing_factor(training, target.take(np.flatnonzero(kept)), mean[kept])
+        shift, mean = np.log(factor) + target.offset[0] - response.offset[0], factor * mean
         dispersion *= np.exp(target.centre[0] * (2 - target.power))
+        if groups is not None:
+            totals = np.bincount(groups[kept], (target.weights * (target.y - mean))[kept])
+            level_variance = float(np.sum((totals / (target.weights @ target.y)) ** 2))
+    else:
+        shift = _weighted_shift(training, target.weights[kept], (target.y - mean)[kept])
+        mean = mean + shift
+        if "variance_power" in (options.hyperparameters or {}):
+            training.caution(
+                "These hyperparameters come from a fit with the log link, but this fit has none, "
+                "so they do not suit it. Pass that model's family_ as family."
+            )
+    state = state.changed(offset=float(state.offset + shift))
     noise = Noise(family_of(target), float(dispersion))
     std = noise.std(mean, target.scale**2 * held_out.variance[0], target.weights)
     mean, first = np.where(kept, mean, np.nan), slice(len(mean))
@@ -59,7 +70,7 @@ def fit_gpx(options: GPOptions, training: Training) -> GPState:
         mean,
         std,
         inflation=float(np.sqrt(optimism(len(y), state.optimum.determined))),
-        groups=None if prepared.groups is None else prepared.groups[first],
+        groups=groups,
     )
     distribution = TargetDistribution(
         noise,
@@ -69,5 +80,37 @@ def fit_gpx(options: GPOptions, training: Training) -> GPState:
         intervals,
         target.y[:MOST_RESIDUALS_KEPT].copy(),
         (target.y - mean)[:MOST_RESIDUALS_KEPT].copy(),
+        target.weights[:MOST_RESIDUALS_KEPT].copy(),
+        level_variance,
     )
     return state.changed(distribution=distribution)
+
+
+def _balancing_factor(training: Training, target: TweedieTarget, mean: Floats) -> float:
+    """Return the factor that makes the held-out predictions add up to the total of the targets.
+
+    It is needed because exp(f) is a median over new groups and over the uncertainty of f.
+    """
+    factor = float((target.weights @ target.y) / (target.weights @ mean))
+    if not _LEAST_FACTOR <= factor <= _MOST_FACTOR:
+        training.caution(
+            "The held-out predictions are far from adding up to the total of the targets, so this "
+            "fit is unreliable. Try family='gaussian', a GLM or a GAM."
+        )
+    return float(np.clip(factor, _LEAST_FACTOR, _MOST_FACTOR))
+
+
+def _weighted_shift(training: Training, weights: Floats, residuals: Floats) -> float:
+    """Return a correction of the intercept if the weights depend on the target, and warn.
+
+    The fit takes weights for precisions, and can then explain much of the noise without them.
+    """
+    limit = np.quantile(np.abs(residuals), 0.98)
+    products = (weights - weights.mean()) * np.clip(residuals, -limit, limit)
+    if not np.ptp(weights) or abs(products.sum()) <= 3.5 * np.linalg.norm(products):
+        return 0.0
+    training.caution(
+        "The sample weights are related to the errors, as sampling weights can be. GPX corrects "
+        "its average prediction for that, but its contributions and intervals only partly."
+    )
+    return float(np.average(np.clip(residuals, -limit, limit), weights=weights))

@@ -83,6 +83,10 @@ class LatentTarget(ABC):
         """Rough values for the variance of f and for the dispersion, from which to start."""
         return 1.0, 0.1
 
+    def least_dispersion(self, cavity: Cavity) -> float:
+        """Return a lower bound on the dispersion, if the likelihood needs one."""
+        return 0.0
+
     def shrinkage(self, held_out: Cavity, determined: float) -> Shrinkage:
         """Return the factors on f for predictions, given the effective hyperparameter count."""
         return Shrinkage()
@@ -170,6 +174,24 @@ class TweedieTarget(LatentTarget):
         mean = np.exp(self.offset)
         dispersion = max(1e-12, float(np.mean((self.relative - mean) ** 2 / mean**self.power)))
         return min(1.0, dispersion), 0.3 * dispersion
+
+    def least_dispersion(self, cavity: Cavity) -> float:
+        """Return nearly the dispersion at which the held-out means give as many zeros as there are.
+
+        Without this bound, the fit can explain every zero by a mean near zero and no noise at all.
+        """
+        zeros = np.mean(self.y == 0)
+        if not 0 < zeros < 1:
+            return 0.0
+        # A row is zero with the probability exp(−rate / dispersion).
+        mean = np.exp(cavity.mean[0] + self.offset)
+        mean *= np.average(self.relative, weights=self.weights) / np.average(
+            mean, None, self.weights
+        )
+        rate = self.weights * mean ** (2 - self.power) / (2 - self.power)
+        candidates = np.median(rate) * np.geomspace(1e-3, 1e6, 200)
+        shares = [np.exp(-rate / dispersion).mean() for dispersion in candidates]
+        return 0.9 * float(np.exp(np.interp(zeros, shares, np.log(candidates))))
 
     def sites(self, cavity: Cavity, dispersion: float) -> Sites:
         mode, precision = cavity.mean.copy(), self.weights / dispersion

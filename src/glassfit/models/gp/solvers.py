@@ -112,8 +112,12 @@ def _start(options: GPOptions, prepared: Prepared, target: LatentTarget, rows: i
         options.is_automatic and features.weighted.any()
     )
     relevant = features.weighted if has_relevance else None
+    ruled_out = target.fixed
+    if options.is_automatic and np.ptp(target.weights):
+        # Sample weights do not apply to the weight noise, which would let the fit ignore them.
+        ruled_out = ruled_out | {"weight_noise_variance": 0}
     search = default_search_space(
-        inputs, target.variances, structure, options.fixed, options.max_iter, relevant, target.fixed
+        inputs, target.variances, structure, options.fixed, options.max_iter, relevant, ruled_out
     )
     return LatentFit(inputs, target, structure, search, backend_for(options.device))
 

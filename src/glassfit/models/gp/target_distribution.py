@@ -44,7 +44,8 @@ class TargetDistribution:
     """The noise, the intervals, and the `targets` of the first rows with their held-out errors.
 
     `chosen` says that the family was chosen by the fit. `exposure` is a position in the schema.
-    `residuals` is NaN for a row with an extreme cell.
+    `residuals` is NaN for a row with an extreme cell. `level_variance` is what the sample of groups
+    adds to the variance of the log mean.
     """
 
     saved_name = "GPXTargetDistribution"
@@ -56,9 +57,11 @@ class TargetDistribution:
     intervals: RowIntervals
     targets: Floats
     residuals: Floats
+    weights: Floats
+    level_variance: float
 
     def __post_init__(self) -> None:
-        if self.targets.shape != self.residuals.shape:
+        if not self.targets.shape == self.residuals.shape == self.weights.shape:
             raise ValueError("the targets do not match their residuals")
 
     @property
