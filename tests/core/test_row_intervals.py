@@ -102,6 +102,87 @@ def test_costs_with_many_zeros():
     assert_allclose(negative, zero)
 
 
+def awkward(kind, rows, seed):
+    """Return two columns, a target with many errors of exactly zero, and its prediction."""
+    rng = np.random.default_rng(seed)
+    x, z, noise = rng.normal(size=(3, rows))
+    y, prediction = {
+        "binary": (1.0 * (x + noise / 2 > 0.5), 0.3 + 0.4 * x),
+        "counts": (1.0 * rng.poisson(np.exp(1.3 * x - 1)), 0.8 + x),
+        "hinge": ((x + 0.3 * noise).clip(0), 0.4 + x / 2),
+        "partly constant": (np.where(z > 0, 5 + x + noise, 2), np.where(z > 0, 5 + x, 2)),
+        "rounded": ((x + noise / 4).round(), x.round()),
+    }[kind]
+    return np.column_stack([x, z]), y, prediction
+
+
+def interval_score(lower, upper, y, level):
+    return np.mean(upper - lower + 2 / (1 - level) * np.abs(y - y.clip(lower, upper)))
+
+
+@pytest.mark.parametrize("kind", ["binary", "counts", "hinge", "partly constant", "rounded"])
+def test_errors_of_exactly_zero_do_not_widen_the_other_rows(kind):
+    shares = []
+    for seed, rows in enumerate([65, 80, 130]):
+        values, y, prediction = awkward(kind, rows + 2000, seed)
+        intervals = fit_intervals([NUMBER] * 2, values[:rows], y[:rows], prediction[:rows])
+        least = 0 if y.min() >= 0 else -np.inf
+        centre = prediction.clip(least)
+        pooled = np.quantile((y - centre)[:rows], [[0.025], [0.975]], method="weibull")
+        values, y, prediction, centre = (a[rows:] for a in (values, y, prediction, centre))
+        lower, upper = intervals.bounds(values, prediction, None, 0.95)
+        limit = 1.3 * interval_score(*(centre + pooled).clip(least), y, 0.95)
+        assert interval_score(lower, upper, y, 0.95) < limit
+        assert intervals.std(values, prediction, None).mean() < 1.5 * intervals.rmse
+        shares.append(np.mean((lower <= y) & (y <= upper)))
+    assert np.mean(shares) > 0.92
+
+
+def test_terms_that_cancel_each_other_are_both_kept():
+    values, y, prediction = awkward("partly constant", 3000, 0)
+    intervals = fit_intervals([NUMBER] * 2, values, y, prediction)
+    std = intervals.std(values, prediction, None)
+    assert_allclose(np.quantile(std[values[:, 1] > 0], [0.05, 0.95]), 1, rtol=0.25)
+    assert np.median(std[values[:, 1] < 0]) < 0.05
+
+
+def test_no_bound_lies_far_beyond_the_largest_error():
+    intervals, values, _, mean, _ = uneven("number")
+    terms = tuple(replace(term, coefficients=9 * term.coefficients) for term in intervals.terms)
+    bounds = replace(intervals, terms=terms).bounds(values, mean, None, 0.95)
+    assert np.abs(bounds - mean).max() < 1.5 * 45  # the largest noise is 10 times a normal variable
+
+
+@pytest.mark.parametrize("rows", [25, 150])
+def test_one_error_in_a_row_that_the_model_was_sure_of(rows):
+    values, mean, rng = table(rows)
+    y, std = mean + rng.normal(size=rows), np.where(np.arange(rows) == 0, 1e-9, 1)
+    intervals = fit(values, y, mean, std=std)
+    assert np.abs(intervals.bounds(values, mean, std, 0.99) - mean).max() < 5
+    assert intervals.std(values, mean, std).max() < 2
+    assert (intervals.bounds(values, mean, 100 * np.ones(rows), 0.99)[1] - mean).min() > 100
+
+
+def test_tied_errors_are_inside_the_bound_that_they_set():
+    y = np.resize([-0.1, 0, 0.1], 300)
+    values, prediction = np.arange(300.0)[:, None] // 3, np.zeros(300)
+    intervals = fit_intervals([NUMBER], values, y, prediction)
+    assert all(covered(intervals, values, y, prediction, p).all() for p in (0.8, 0.9, 0.95))
+
+
+@pytest.mark.parametrize(("seed", "rows"), [(8, 80), (15, 150)])
+def test_rounding_error_does_not_order_tied_standard_deviations(seed, rows):
+    rng = np.random.default_rng(seed)
+    values = rng.integers(0, 3, (rows, 2)) * 1.0
+    mean, std = values[:, 0] + 1, 1 + 0.3 * (values[:, 1] == 1) + 0.1 * values[:, 0]
+    y = mean + std * (1 + values[:, 1]) * rng.normal(size=rows)
+    exact, rounded = (
+        fit_intervals([NUMBER] * 2, values, y, mean * noise[0], std * noise[1])
+        for noise in (np.ones(2), rng.normal(1, 1e-12, (2, rows)))
+    )
+    assert_allclose(*(each.bounds(values, mean, std, 0.9) for each in (exact, rounded)), atol=1e-6)
+
+
 def test_a_few_positive_targets_do_not_prove_that_none_is_negative():
     values, _, rng = table(20)
     y, mean = rng.exponential(size=20), np.ones(20)
@@ -180,6 +261,8 @@ def test_impossible_tables_are_refused():
     term = intervals.terms[0]
     with pytest.raises(ValueError, match="impossible"):
         replace(intervals, factors=intervals.factors[:, 1:])
+    with pytest.raises(ValueError, match="impossible"):
+        replace(intervals, floors=intervals.floors - np.inf)
     with pytest.raises(ValueError, match="coefficients"):
         replace(term, coefficients=term.coefficients[1:])
     with pytest.raises(ValueError, match="increasing"):

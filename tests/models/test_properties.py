@@ -188,3 +188,9 @@ def test_a_valid_table_is_fitted_and_keeps_every_promise(entry, tmp_path):
             check(entry.load(), recipe, tmp_path / "model")
 
     run()
+
+
+def test_a_target_of_zeros_and_ones_gets_bounds_of_that_size():
+    columns = [("outlier", 0), ("two-valued", 0.6)]
+    X, y = Recipe(80, columns, list("ab"), "nothing", "two-valued", 3, 99).table(gf.GPXRegressor)
+    assert gf.GPXRegressor().fit(X, y).predict_interval(X[:20])["upper"].between(0.1, 2).all()

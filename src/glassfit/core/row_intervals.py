@@ -14,7 +14,7 @@ from scipy import special, stats
 from glassfit.core.folds import Folds
 from glassfit.core.summary import Note
 from glassfit.numerics.arrays import Bools, Floats, Ints
-from glassfit.numerics.conformal import one_sided_factors, symmetric_factors
+from glassfit.numerics.conformal import best_floor, one_sided_factors, symmetric_factors
 from glassfit.numerics.critical_values import critical_t
 from glassfit.numerics.width_fit import MODELLED_TAILS, OUTPUTS, fit_widths
 from glassfit.numerics.width_terms import WidthBasis, WidthTerm
@@ -42,7 +42,11 @@ _LEAST_ZEROS, _ZERO_SEGMENTS = 5, 6
 _PASSED_ON = 2 / 3
 # How many fewer misses the training rows may have than new rows: a share, and at least some rows.
 _OPTIMISM_SHARE, _OPTIMISM_ROWS = 0.4, 12
-_CONSTANT = 1e-3
+# No bound is further from its prediction than this many times the largest held-out error.
+_CEILING = 1.5
+_CONSTANT, _ROUNDING = 1e-3, 1e-6
+# A floor is chosen at every fourth tabulated level, and interpolated in between.
+_FLOOR_LEVELS = np.arange(4, len(_SCORES), 4)
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,10 @@ class RowIntervals:
         of the model's own standard deviation, and the coded columns.
     factors : ndarray of shape (2, levels)
         What multiplies the widths below and above the prediction, at each tabulated level.
+    floors : ndarray of shape (2, levels)
+        The least widths before they are multiplied by `factors`.
+    ceilings : ndarray of shape (levels,)
+        The largest distances from the prediction, relative to the model's own standard deviation.
     std_factor : float
         What multiplies a row's typical error to give its standard deviation.
     never_negative : bool
@@ -70,15 +78,20 @@ class RowIntervals:
 
     terms: tuple[WidthTerm, ...]
     factors: Floats
+    floors: Floats
+    ceilings: Floats
     std_factor: float
     never_negative: bool
     zero_shares: Floats
     rmse: float
 
     def __post_init__(self) -> None:
-        shaped = self.factors.shape == (2, len(_SCORES)) and self.zero_shares.shape[:-1] == (2,)
+        tables = self.factors, self.floors, np.array([self.ceilings] * 2)
+        levels = all(each.shape == (2, len(_SCORES)) and not (each < 0).any() for each in tables)
         outputs = all(term.coefficients.shape[1] == OUTPUTS for term in self.terms)
-        if not (shaped and outputs and self.zero_shares.size) or (self.factors < 0).any():
+        if not (
+            levels and outputs and self.zero_shares.shape[:-1] == (2,) and self.zero_shares.size
+        ):
             raise ValueError("the tables of the prediction intervals are impossible")
 
     def bounds(
@@ -91,12 +104,13 @@ class RowIntervals:
         """
         centre, score = self._centre(prediction), critical_t(level)
         used = min(int(np.searchsorted(_SCORES, score, "right")) + 1, len(_SCORES))
-        widths = _widths(self._outputs(values, centre, std), used) * self.factors[:, None, :used]
+        widths = _widths(self._outputs(values, centre, std), std, used)
+        widths = np.maximum(widths, self.floors[:, None, :used]) * self.factors[:, None, :used]
+        widths = np.minimum(widths, self.ceilings[:used] * (1 if std is None else std[:, None]))
         # Intervals must be nested even where the models of two tails cross.
         before, after = widths[..., :-1].max(axis=2), widths.max(axis=2)
         part = (min(score, _SCORES[-1]) - _SCORES[used - 2]) / _SCORES[1]
-        distances = (before + part * (after - before)) * max(1, score / _SCORES[-1]) ** 2
-        below, above = distances * (1 if std is None else std)
+        below, above = (before + part * (after - before)) * max(1, score / _SCORES[-1]) ** 2
         return self._lower(centre, below, (1 - level) / 2), centre + above
 
     def std(self, values: Floats, prediction: Floats, std: Floats | None) -> Floats:
@@ -139,6 +153,7 @@ def fit_intervals(
     weights: Floats | None = None,
     inflation: float = 1.0,
     groups: Ints | None = None,
+    seed: int = 0,
 ) -> RowIntervals:
     """Learn prediction intervals from a model's held-out predictions.
 
@@ -159,6 +174,8 @@ def fit_intervals(
         A factor on every width, for held-out errors that are known to be optimistic.
     groups : ndarray of shape (n_rows,), default=None
         Each row's group, if whole groups were held out. The intervals are then for new groups.
+    seed : int, default=0
+        The seed of the folds in which the widths are learned. Zero gives those of `Folds.random`.
 
     Returns
     -------
@@ -169,7 +186,9 @@ def fit_intervals(
     unit = np.ones(len(y)) if std is None else std
     never_negative = bool(len(y) >= _ROWS_TO_TRUST_THE_SIGN and y.min() >= 0)
     unknown = np.full((2, len(_SCORES)), np.nan)
-    result = RowIntervals((), unknown, np.nan, never_negative, np.zeros((2, 1)), np.nan)
+    result = RowIntervals(
+        (), unknown, unknown, unknown[0], np.nan, never_negative, np.zeros((2, 1)), np.nan
+    )
     usable = (weights > 0) & np.isfinite(prediction) & np.isfinite(unit)
     if usable.sum() < 2:
         return result
@@ -185,36 +204,54 @@ def fit_intervals(
         values, y, unit, centre, errors = (a[kept] for a in (values, y, unit, centre, errors))
         weights = _as_counts(weights[kept], copy_ids(values, y))
         weights = weights / _design_effect(errors, weights, ids)
-    terms, held_out = _fit_terms(columns, _inputs(values, centre, unit), errors, weights, ids)
+    folds = Folds.round_robin(np.random.default_rng(seed).permutation(len(ids))[ids], _FOLDS)
+    terms, held_out = _fit_terms(columns, _inputs(values, centre, unit), errors, weights, folds)
     result = replace(result, terms=terms, rmse=float(rmse))
     if never_negative and np.sum(y == 0) >= _LEAST_ZEROS:
         result = replace(result, zero_shares=_zero_shares(centre, y == 0, weights))
 
-    widths, tails = _widths(held_out), np.array([_TAILS, _TAILS])
-    below = widths[0] * one_sided_factors(-errors, widths[0], weights, _TAILS) * unit[:, None]
-    missed = y[:, None] < result._lower(centre[:, None], below, _TAILS)
-    for other, misses in enumerate([weights @ (errors > 0), weights @ missed]):
-        tails[other] += _PASSED_ON * (_TAILS - (misses + 1) / weights.sum()).clip(0)
-    factors = _factors(
-        errors, widths, _widths(result._outputs(values, centre, unit)), weights, tails
+    sizes = np.abs(errors)
+    ceilings = _CEILING * np.maximum(sizes.max(), symmetric_factors(sizes, weights, 2 * _TAILS))
+    # From here on, errors and widths are in the target's units. A `std` of zero means no error.
+    errors, unit = errors * unit, np.where(unit > 0, unit, unit.max() or 1)
+    widths, final = _widths(held_out, unit), _widths(result._outputs(values, centre, unit), unit)
+    floors = _floors(errors, widths, weights, centre if never_negative else np.full(len(y), np.inf))
+    widths, final = np.maximum(widths, floors[:, None]), np.maximum(final, floors[:, None])
+    tails, rounding = np.array([_TAILS, _TAILS]), _ROUNDING * np.abs(errors).mean()
+    if weights.sum() > _ROWS_FOR_SKEW[0]:
+        below = widths[0] * one_sided_factors(-errors, widths[0], weights, _TAILS)
+        missed = y[:, None] + rounding < result._lower(centre[:, None], below, _TAILS)
+        for other, misses in enumerate([weights @ (errors > rounding), weights @ missed]):
+            tails[other] += _PASSED_ON * (_TAILS - (misses + 1) / weights.sum()).clip(0)
+    return replace(
+        result,
+        factors=inflation * _factors(errors, widths, final, weights, tails),
+        floors=floors,
+        ceilings=inflation * ceilings,
+        std_factor=inflation * _std_factor(errors, np.exp(held_out[:, 0]) * unit, weights),
     )
-    std_factor = np.sqrt(np.average((errors / np.exp(held_out[:, 0])) ** 2, weights=weights))
-    return replace(result, factors=inflation * factors, std_factor=float(inflation * std_factor))
 
 
 def _fit_terms(
-    columns: Sequence[Column], inputs: Floats, errors: Floats, weights: Floats, ids: Ints
+    columns: Sequence[Column], inputs: Floats, errors: Floats, weights: Floats, folds: Folds
 ) -> tuple[tuple[WidthTerm, ...], Floats]:
-    """Return the model of the widths and its held-out outputs. Duplicates have equal `ids`."""
+    """Return the model of the widths and its held-out outputs."""
     if round(weights.sum()) < _ROWS_FOR_WIDTHS or not errors.any():
         return (), np.zeros((len(errors), OUTPUTS))
     # A prediction or a standard deviation may be constant but for rounding error.
-    log_std = np.nan_to_num(inputs[:, 1])
-    inputs[:, 0] *= np.ptp(inputs[:, 0]) > _CONSTANT * np.median(np.abs(errors) * np.exp(log_std))
-    inputs[:, 1] *= np.ptp(log_std) > _CONSTANT
+    known = ~np.isnan(inputs[:, 1])
+    log_std, sizes = inputs[known, 1], np.abs(errors[known])
+    inputs[:, 0] *= np.ptp(inputs[:, 0]) > _CONSTANT * np.median(sizes * np.exp(log_std))
+    inputs[known, 1] = _with_exact_ties(log_std) * (np.ptp(log_std) > _CONSTANT)
     categorical = np.array([False, False, *(isinstance(c, Categorical) for c in columns)])
-    folds = Folds.round_robin(np.random.default_rng(0).permutation(len(ids))[ids], _FOLDS)
     return fit_widths(inputs, categorical, errors, weights, folds)
+
+
+def _with_exact_ties(logarithms: Floats) -> Floats:
+    """Make nearly equal values equal. Their ranks would otherwise depend on rounding error."""
+    ordered = np.sort(logarithms)
+    firsts = ordered[np.diff(ordered, prepend=-np.inf) > _ROUNDING / 10]
+    return firsts[np.searchsorted(firsts, logarithms, "right") - 1]
 
 
 def _inputs(values: Floats, centre: Floats, std: Floats | None) -> Floats:
@@ -222,9 +259,10 @@ def _inputs(values: Floats, centre: Floats, std: Floats | None) -> Floats:
     return np.column_stack([centre, np.log(np.where(unit > 0, unit, np.nan)), values])
 
 
-def _widths(outputs: Floats, levels: int = len(_SCORES)) -> Floats:
+def _widths(outputs: Floats, std: Floats | None, levels: int = len(_SCORES)) -> Floats:
     """Return sides × rows × the first tabulated `levels`, before calibration."""
-    return np.exp(np.array(np.hsplit(outputs[:, 1:], 2)) @ _BLEND[:, :levels])
+    widths = np.exp(np.array(np.hsplit(outputs[:, 1:], 2)) @ _BLEND[:, :levels])
+    return widths if std is None else widths * std[:, None]
 
 
 def _sample(values: Floats, y: Floats, tie_order: Ints, usable: Bools) -> Ints:
@@ -270,6 +308,41 @@ def _zero_shares(centre: Floats, zero: Bools, weights: Floats) -> Floats:
     return np.array([knots, nearness @ zero / nearness.sum(axis=1).clip(1e-12)])
 
 
+def _std_factor(errors: Floats, sizes: Floats, weights: Floats) -> float:
+    """Return the factor that turns the rows' typical `sizes` of error into standard deviations.
+
+    One error in a row with a tiny size must not decide it. So rows with small sizes count for less,
+    and the standard deviations average at most the RMSE, as true ones do.
+    """
+    scale = np.maximum(sizes, np.quantile(sizes, 0.9))
+    actual, modelled, rmse = np.sqrt(
+        np.average(np.square([errors / scale, sizes / scale, errors]), 1, weights)
+    )
+    return float(min(actual / modelled, rmse / np.average(sizes, weights=weights)))
+
+
+def _floors(errors: Floats, widths: Floats, weights: Floats, room_below: Floats) -> Floats:
+    """Return the floors on the held-out `widths`, as sides × levels."""
+    floors, count, endless = np.zeros((2, len(_SCORES))), weights.sum(), room_below + np.inf
+    if not np.ptp(widths):
+        return floors
+    if round(count) < _ROWS_FOR_SKEW[1]:
+        # The sides and levels share their calibration, so they must share a floor.
+        widest = _on_own_side(errors, widths)
+        return floors + best_floor(np.abs(errors), widest, weights, 1 / (count + 1), endless)
+    for side, (signed, room) in enumerate([(-errors, room_below), (errors, endless)]):
+        best = [
+            best_floor(signed, widths[side, :, k], weights, _TAILS[k], room) for k in _FLOOR_LEVELS
+        ]
+        floors[side] = np.interp(_SCORES, _SCORES[_FLOOR_LEVELS], best)
+    return floors
+
+
+def _on_own_side(errors: Floats, widths: Floats) -> Floats:
+    """Return each row's width at the highest level, on the side where its error lies."""
+    return np.where(errors > 0, widths[1, :, -1], widths[0, :, -1])
+
+
 def _factors(
     errors: Floats, held_out: Floats, final: Floats, weights: Floats, tails: Floats
 ) -> Floats:
@@ -288,5 +361,5 @@ def _factors(
         levels = int(np.cumprod(fewest[side] * count > 1).sum())
         cap = one_sided_factors(signed, final[side], weights, fewest[side, :levels])
         sided[side, :levels] = np.minimum(sided[side, :levels], cap)
-    sizes = np.abs(errors) / np.where(errors > 0, held_out[1, :, -1], held_out[0, :, -1])
+    sizes = np.abs(errors) / _on_own_side(errors, held_out)
     return trust * sided + (1 - trust) * symmetric_factors(sizes, weights, 2 * _TAILS)

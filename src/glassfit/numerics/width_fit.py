@@ -33,6 +33,9 @@ _FIRST_VARIANCE = 0.05
 # The effective number of parameters that a term must earn to keep its variance from shrinking.
 _SPARSITY = 0.5
 _LARGEST_RATIO, _SMALLEST_SIZE = 6.0, 0.002
+# Errors of zero would send a logarithm to minus infinity. So every size is raised as if this many
+# typical errors were shared among the rows: a few rows cannot show that there is no noise.
+_UNSEEN_ERRORS = 8
 _SMOOTHING = 0.1
 _NEGLIGIBLE = 0.002
 
@@ -58,7 +61,11 @@ def fit_widths(
     totals: dict[Key, Floats] = {}
     for train, test in splits:
         for key, coefficients in _fit_fold(design, train, errors[train], weights[train]).items():
-            held_out[test] += design.block(key)[test] @ coefficients
+            # A pair's functions have a mean, which would put each fold on a scale of its own.
+            block = design.block(key)
+            shift = block.mean(axis=0) @ coefficients
+            held_out[test] += block[test] @ coefficients - shift
+            held_out += shift / len(splits)
             totals[key] = totals.get(key, 0) + coefficients
     means = {key: total / len(splits) for key, total in totals.items()}
     kept = [key for key, mean in means.items() if np.abs(mean).max(initial=0) > _NEGLIGIBLE]
@@ -179,9 +186,12 @@ class _Regression:
 
 def _fit_fold(design: _Design, rows: Ints, errors: Floats, weights: Floats) -> dict[Key, Floats]:
     """Return each chosen term's coefficients, as functions × outputs."""
-    size = _fit_size(design, rows, np.abs(errors) + _SMALLEST_SIZE, weights)
-    result = {key: np.tile(size.coefficients[key][:, None], OUTPUTS) for key in size.useful()}
-    relative, count = errors * np.exp(-size.fitted), weights.sum()
+    count = round(weights.sum(), 6)
+    least = max(_SMALLEST_SIZE, _UNSEEN_ERRORS / count)
+    size = _fit_size(design, rows, np.abs(errors) + least, weights)
+    # Every term is kept: one that cancels part of another has no strength, but a large effect.
+    result = {key: np.tile(each[:, None], OUTPUTS) for key, each in size.coefficients.items()}
+    relative = errors * np.exp(-size.fitted)
     sides = relative, -relative
     above, below = (upper_quantiles(side, weights, MODELLED_TAILS) for side in sides)
     # A column can shift or skew the errors without changing their size.
@@ -193,7 +203,8 @@ def _fit_fold(design: _Design, rows: Ints, errors: Floats, weights: Floats) -> d
         fitted: dict[Key, Floats] = {}  # a tail with too few rows keeps the fit of the last one
         for k, (tail, quantile) in enumerate(zip(MODELLED_TAILS, quantiles, strict=True)):
             if quantile > _SMALLEST_SIZE and tail * count >= _LEAST_IN_TAIL:
-                score = partial(_quantile_score, signed / quantile, tail)
+                raised = np.maximum(signed, least * np.exp(-size.fitted))
+                score = partial(_quantile_score, raised / quantile, tail)
                 fitted = regression.fit(score, 0.0, _TAIL_STEPS).coefficients
             for key, coefficients in fitted.items():
                 result.setdefault(key, np.zeros((len(coefficients), OUTPUTS)))

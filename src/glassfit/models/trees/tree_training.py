@@ -55,7 +55,10 @@ class PreparedRows:
         """Learn prediction intervals from each fold's standardised held-out predictions."""
         held_out = np.full(len(self.y), np.nan)
         held_out[self.folds.test_rows] = np.vstack([np.empty((0, 1)), *predictions])[:, 0]
-        return fit_intervals(self.columns, self.values, self.y, self.mean + self.std * held_out)
+        # Each fold's tree has leaf means of its own. If the widths were learned in the same folds,
+        # they would be judged only at predictions that they had never seen.
+        prediction = self.mean + self.std * held_out
+        return fit_intervals(self.columns, self.values, self.y, prediction, seed=1)
 
 
 def prepare_rows(
