@@ -288,7 +288,7 @@ def _weighted_logistic_sites(sign: Floats, weights: Floats, cavity: Cavity) -> S
 
 def _logistic_sites(sign: Floats, cavity: Cavity) -> Sites:
     """Match the mean and variance of cavity × logistic(sign · f), in closed form."""
-    log_evidence, slope, bend = np.full(cavity.mean.shape, -np.inf), 0.0, 0.0
+    log_evidence, slope, second = np.full(cavity.mean.shape, -np.inf), 0.0, 0.0
     parts = [(np.log(w), np.sqrt(s**2 + cavity.variance)) for w, s in _normal_mixture()]
     for log_weight, deviation in parts:
         log_share = log_weight + special.log_ndtr(sign * cavity.mean / deviation)
@@ -296,8 +296,8 @@ def _logistic_sites(sign: Floats, cavity: Cavity) -> Sites:
     for log_weight, deviation in parts:
         z = sign * cavity.mean / deviation
         ratio = np.exp(log_weight - z**2 / 2 - log_evidence) / (np.sqrt(2 * np.pi) * deviation)
-        slope, bend = slope + ratio, bend + ratio * z / deviation
-    curvature = np.minimum(np.maximum(slope**2 + bend, _LEAST_CURVATURE), 0.99 / cavity.variance)
+        slope, second = slope + ratio, second + ratio * z / deviation
+    curvature = np.minimum(np.maximum(slope**2 + second, _LEAST_CURVATURE), 0.99 / cavity.variance)
     return Sites(cavity.mean + sign * slope / curvature, 1 / curvature - cavity.variance)
 
 

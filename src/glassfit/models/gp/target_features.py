@@ -122,7 +122,7 @@ def linear_design(features: FeatureMap, values: Floats) -> Floats:
 
 
 def _target_scales(y: Floats, are_classes: bool) -> list[Floats]:
-    """Return indicators of the classes, or the target without wild values, standardised.
+    """Return indicators of the classes, or the target without outliers, standardised.
 
     A skewed target is also returned as a logarithm, since its effects may multiply.
     """
