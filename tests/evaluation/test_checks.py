@@ -10,7 +10,7 @@ from glassfit.evaluation.held_out_checks import run_checks
 from glassfit.evaluation.leakage import leakage_warnings
 from glassfit.evaluation.predictions import ClassPredictions, NumericPredictions
 from glassfit.tables.schema_inference import infer_table
-from glassfit.tables.target import Amount, Classes
+from glassfit.tables.target import Classes, NumericTarget
 
 rng = np.random.default_rng(0)
 SIGNAL, NOISE = 3 * rng.normal(size=3000), rng.normal(size=3000)
@@ -69,6 +69,6 @@ A, B = rng.lognormal(size=(2, 400))
 )
 def test_leaks(extra, y, named):
     X = pd.DataFrame({"a": A, "b": B, "extra": extra})
-    target, coded = (Amount if y.dtype.kind == "f" else Classes).learn(y, X.index, None)
+    target, coded = (NumericTarget if y.dtype.kind == "f" else Classes).learn(y, X.index, None)
     found = leakage_warnings(infer_table(X, True, list(X), coded, None)[0], target, coded)
     assert [named in text for text in found] == ([] if named is None else [True])

@@ -7,7 +7,7 @@ import pytest
 import glassfit as gf
 from glassfit.tables.redundancy import informative_columns
 from glassfit.tables.schema_inference import infer_table
-from glassfit.tables.target import Amount
+from glassfit.tables.target import NumericTarget
 from glassfit.tables.training import Training
 from tests.tables import mixed_table
 
@@ -17,7 +17,9 @@ X, _ = mixed_table()
 def dropped(frame, roles=None):
     y = np.zeros(len(frame))
     table, _ = infer_table(frame, True, list(frame), y, None)
-    kept = informative_columns(Training(table, Amount("y", 0), y, None), table.values(), roles)
+    kept = informative_columns(
+        Training(table, NumericTarget("y", 0), y, None), table.values(), roles
+    )
     return frame.columns[~kept].tolist()
 
 
@@ -65,7 +67,7 @@ def test_a_wide_table_needs_no_square_matrix():
     tracemalloc.start()
     try:
         with pytest.warns(gf.GlassfitWarning, match="3999 repeats 17"):
-            kept = informative_columns(Training(table, Amount("y", 0), y, None), values)
+            kept = informative_columns(Training(table, NumericTarget("y", 0), y, None), values)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

@@ -35,9 +35,9 @@ class TrainingData:
         from glassfit.evaluation.leakage import leakage_warnings
         from glassfit.tables.column_statistics import MAX_SHRUNKEN_LEVELS
         from glassfit.tables.schema_inference import infer_table
-        from glassfit.tables.target import Amount, Classes
+        from glassfit.tables.target import Classes, NumericTarget
 
-        target_type = Classes if self.task == "classification" else Amount
+        target_type = Classes if self.task == "classification" else NumericTarget
         target, y = target_type.learn(self.y, self.X.index, None)
         features = [name for name in self.X.columns if name != self.response.cluster]
         table, _ = infer_table(self.X, True, features, y, None, MAX_SHRUNKEN_LEVELS)

@@ -40,7 +40,7 @@ from glassfit.tables.fingerprint import defer_fingerprint
 from glassfit.tables.formulas.design import Terms
 from glassfit.tables.partitions.sources import is_partitioned, open_partitions
 from glassfit.tables.partitions.training_parts import TrainingParts
-from glassfit.tables.row_notes import RowNote, row_notes, warn_of_guesses
+from glassfit.tables.row_notes import RowNote, row_notes, warn_of_unseen
 from glassfit.tables.schema import Schema, Table, batches
 from glassfit.tables.schema_inference import infer_table
 from glassfit.tables.size_limits import check_cells, check_rows
@@ -185,7 +185,7 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
         terms, columns = self._design_terms(), len(self._fitted.schema.columns)
         return max(1, _BATCH_CELLS // max(columns, terms.width if terms else 0))
 
-    def _spreads_own_work(self) -> bool:
+    def _distributes_own_work(self) -> bool:
         """Return whether the model sends tasks to the cluster itself. If so, batches run here."""
         return False
 
@@ -520,7 +520,7 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
         table = self._fitted.schema.code(X, type(self).__name__)
         if (exposure := self._exposure()) is not None:
             check_exposure(table, exposure)
-        warn_of_guesses(table)
+        warn_of_unseen(table)
         if terms := self._design_terms():
             terms.warn_of_undefined(table)
         return table
@@ -539,7 +539,7 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
                 report_progress(f"{task} row {rows.start:,} of {len(table):,}")
                 yield table.values(rows), rows
 
-        if heavy and len(cuts) >= _MIN_BATCHES_FOR_CLUSTER and not self._spreads_own_work():
+        if heavy and len(cuts) >= _MIN_BATCHES_FOR_CLUSTER and not self._distributes_own_work():
             return zip(cuts, map_tasks(lambda do, job: do(*job), work, jobs()), strict=True)
         return zip(cuts, starmap(work, jobs()), strict=True)
 

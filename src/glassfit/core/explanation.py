@@ -11,10 +11,10 @@ from glassfit.core.summary import Block, Grid, Note, Summarised, Summary
 from glassfit.errors import GlassfitError, counted
 from glassfit.numerics.arrays import Floats
 from glassfit.numerics.critical_values import critical_t
-from glassfit.tables.columns import distinct_levels, read_measure
+from glassfit.tables.columns import distinct_levels, read_numeric
 from glassfit.tables.conversion import Name
 from glassfit.tables.formatting import (
-    blank_gaps,
+    blank_missing,
     format_exp,
     format_multiplier,
     format_number,
@@ -471,7 +471,7 @@ class Explanation(Summarised):
     def _summary(self, rows: int = 3, top: int = 8, level: float = 0.95) -> Summary:
         blocks: list[Block] = []
         for row in range(min(rows, len(self))):
-            table = blank_gaps(self.largest(row, top=top, level=level))
+            table = blank_missing(self.largest(row, top=top, level=level))
             header = (*table.columns[:4], f"{format_percent(level)} from", "to")
             title = (
                 f"Row {self.contributions.index[row]}: {self.subject(row)} is "
@@ -499,7 +499,7 @@ class Explanation(Summarised):
 
 def _as_numbers(column: "pd.Series[Any]") -> Floats:
     """Return a column as the numbers by which shap colours its points."""
-    if measure := read_measure(column):
+    if measure := read_numeric(column):
         return measure[1].astype(float)
     positions, _ = distinct_levels(column)
     return np.where(positions < 0, np.nan, positions)

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.model_selection import GroupKFold, check_cv
 
 from glassfit.numerics.arrays import Floats, Ints
-from glassfit.tables.row_order import copy_ids
+from glassfit.tables.row_order import observation_ids
 
 Split: TypeAlias = tuple[Ints, Ints]
 
@@ -38,7 +38,7 @@ class Folds:
         A row gets the same fold whatever the order of the rows and the units of the columns. With
         `stratify`, each class in `y` is divided evenly among the folds, whatever its label.
         """
-        ids = copy_ids(values, y)
+        ids = observation_ids(values, y)
         rank = np.random.default_rng(0).permutation(ids.max() + 1)
         if stratify:
             _, first, classes = np.unique(

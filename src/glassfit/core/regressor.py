@@ -19,7 +19,7 @@ from glassfit.numerics.arrays import Floats
 from glassfit.numerics.conformal import Errors
 from glassfit.tables.conversion import as_weights
 from glassfit.tables.formatting import format_number
-from glassfit.tables.target import Amount, Task
+from glassfit.tables.target import NumericTarget, Task
 
 Kind: TypeAlias = Literal["prediction", "mean"]
 
@@ -28,7 +28,7 @@ class Regressor(RegressorMixin, Estimator[State]):  # type: ignore[misc]
     """The base class of models that predict a numeric target, with intervals."""
 
     _task: ClassVar[Task] = "regression"
-    _target_type = Amount
+    _target_type = NumericTarget
     _takes_weights: ClassVar[bool] = False
 
     @abstractmethod

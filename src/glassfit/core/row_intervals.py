@@ -20,7 +20,7 @@ from glassfit.numerics.width_fit import MODELLED_TAILS, OUTPUTS, fit_widths
 from glassfit.numerics.width_terms import WidthBasis, WidthTerm
 from glassfit.tables.columns import Categorical, Column
 from glassfit.tables.formatting import format_number
-from glassfit.tables.row_order import canonical_order, copy_ids
+from glassfit.tables.row_order import canonical_order, observation_ids
 
 # Levels are tabulated at these normal scores. Saved files depend on them.
 _SCORES = np.linspace(0, 4, 33)
@@ -196,13 +196,13 @@ def fit_intervals(
 
     rows = _sample(values, y, np.lexsort((weights, prediction)), usable)
     values, y, unit, centre = values[rows], y[rows], unit[rows], result._centre(prediction[rows])
-    ids = copy_ids(values, y)
+    ids = observation_ids(values, y)
     weights = _as_counts(weights[rows], ids)
     errors = np.divide(y - centre, unit, out=np.zeros(len(y)), where=unit > 0)
     if groups is not None:
         kept, ids = _thin_groups(errors, weights, groups[rows])
         values, y, unit, centre, errors = (a[kept] for a in (values, y, unit, centre, errors))
-        weights = _as_counts(weights[kept], copy_ids(values, y))
+        weights = _as_counts(weights[kept], observation_ids(values, y))
         weights = weights / _design_effect(errors, weights, ids)
     folds = Folds.round_robin(np.random.default_rng(seed).permutation(len(ids))[ids], _FOLDS)
     terms, held_out = _fit_terms(columns, _inputs(values, centre, unit), errors, weights, folds)

@@ -18,7 +18,7 @@ from glassfit.display.figures import (
     plain_numbers,
 )
 from glassfit.errors import GlassfitError, did_you_mean
-from glassfit.tables.columns import read_measure
+from glassfit.tables.columns import read_numeric
 from glassfit.tables.conversion import Name
 from glassfit.tables.formatting import format_number, format_percent, format_value, shorten
 
@@ -40,7 +40,7 @@ def plot_weights(explanation: Explanation, column: Name, level: float) -> Plot:
             f"There are no weights for {column!r}. {did_you_mean(column, weights.columns)}"
         )
     cells = explanation.values[column]
-    unit, x = read_measure(cells) or ("number", pd.to_numeric(cells).to_numpy(float))
+    unit, x = read_numeric(cells) or ("number", pd.to_numeric(cells).to_numpy(float))
     std = np.nan if explanation.weights_std is None else explanation.weights_std[column].to_numpy()
     margin = interval_factor(level, explanation.degrees_of_freedom) * std
     rows = pd.DataFrame({"x": x, "weight": weights[column].to_numpy(), "margin": margin})

@@ -28,7 +28,7 @@ from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.paired_test import Difference
 from glassfit.numerics.progress import stage
 from glassfit.tables.conversion import as_weights
-from glassfit.tables.row_order import copy_ids
+from glassfit.tables.row_order import observation_ids
 from glassfit.tables.schema import Table
 
 _MAX_COLUMNS, _MAX_ROWS_EXPLAINED = 12, 400
@@ -152,7 +152,7 @@ def _linear_baseline(
     except GlassfitError:  # too few rows, or too many columns
         return None
     rows, groups = np.sort(folds.test_rows), model.row_groups(table)
-    groups = (copy_ids(table.values(), y) if groups is None else groups)[rows]
+    groups = (observation_ids(table.values(), y) if groups is None else groups)[rows]
     held_out = held_out.take(np.searchsorted(tested, rows))
     difference = error_difference(linear, held_out, folds, groups)
     return LinearBaseline(

@@ -25,10 +25,10 @@ from glassfit.numerics.arrays import Ints
 from glassfit.numerics.paired_test import ALWAYS_TIES, NEVER_TIES
 from glassfit.numerics.progress import stage
 from glassfit.tables.conversion import as_frame, as_weights
-from glassfit.tables.formatting import blank_gaps
-from glassfit.tables.row_order import copy_ids
+from glassfit.tables.formatting import blank_missing
+from glassfit.tables.row_order import observation_ids
 from glassfit.tables.schema_inference import infer_table
-from glassfit.tables.target import Amount, Classes
+from glassfit.tables.target import Classes, NumericTarget
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -105,7 +105,7 @@ class Comparison(Summarised):
 
     def _summary(self) -> Summary:
         ties = np.where(self.table["ties"], "yes", "no")
-        cells = blank_gaps(self.table.round({"seconds": 2}).assign(ties=ties))
+        cells = blank_missing(self.table.round({"seconds": 2}).assign(ties=ties))
         verdict = f"{self.best} has the least error."
         if self.simplest != self.best:
             verdict += f" {self.simplest} ties with it, and is simpler to explain."
@@ -174,7 +174,7 @@ def compare_weighted(
     kinds = {is_classifier(model) for model in named.values()}
     if len(kinds) > 1:
         raise GlassfitError("The models must be all classifiers or all regressors.")
-    target, actual = (Classes if kinds.pop() else Amount).learn(y, frame.index, None)
+    target, actual = (Classes if kinds.pop() else NumericTarget).learn(y, frame.index, None)
     values = infer_table(frame, True, list(frame.columns), actual, None)[0].values()
     if isinstance(cv, Integral):
         check_count("cv", cv, least=2)
@@ -207,7 +207,7 @@ def compare_weighted(
     loss = {name: result.losses.mean() for name, result in results.items()}
     best = min(results, key=lambda name: loss[name])
     baseline = results[best].baseline_name
-    duplicates = (copy_ids(values, actual) if groups is None else groups)[tested]
+    duplicates = (observation_ids(values, actual) if groups is None else groups)[tested]
     table = _score_table(results | {baseline: results[best].baseline}, best, folds, duplicates)
     tied = [name for name in results if table.loc[name, "ties"]]
     simplest = min(tied, key=lambda name: (registry.complexity(type(named[name])), loss[name]))

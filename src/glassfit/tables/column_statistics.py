@@ -9,7 +9,7 @@ import pandas as pd
 
 from glassfit.errors import GlassfitError
 from glassfit.numerics.arrays import Floats, Ints
-from glassfit.tables.columns import Cells, Level, Unit, distinct_levels, level_order, read_measure
+from glassfit.tables.columns import Cells, Level, Unit, distinct_levels, level_order, read_numeric
 from glassfit.tables.conversion import Name
 from glassfit.tables.schema import batches, gather, refuse_infinity
 from glassfit.tables.size_limits import LARGEST_CELL
@@ -122,7 +122,7 @@ def column_statistics(
     cells: dict[Name, Cells] = {}
     units: dict[Name, Unit] = {}
     for name in wanted:
-        if name not in as_levels and (measure := read_measure(frame[name])):
+        if name not in as_levels and (measure := read_numeric(frame[name])):
             units[name], cells[name] = measure
         else:
             statistics[name], cells[name] = count_levels(frame[name], weights)

@@ -63,7 +63,7 @@ class Numeric:
         """Code a column of new rows."""
         if isinstance(series.dtype, pd.CategoricalDtype):
             series = series.astype(object)
-        found = read_measure(series)
+        found = read_numeric(series)
         if found is not None and found[0] == self.unit:
             return found[1]
         if series.isna().all():
@@ -157,7 +157,7 @@ def describe_cell(column: Column, cell: float) -> str:
     return format_value(column.decode(cell))
 
 
-def read_measure(series: "pd.Series[Any]") -> tuple[Unit, Cells] | None:
+def read_numeric(series: "pd.Series[Any]") -> tuple[Unit, Cells] | None:
     """Return the unit and coded values of a numeric or date column, and None for other columns."""
     dtype = series.dtype
     if dtype.kind in "iuf":

@@ -88,6 +88,6 @@ def format_together(numbers: Any, yardstick: Any = None, *, signed: bool = False
     return [f"{number:{'+' if signed and number else ''}z,.{decimals}f}" for number in numbers]
 
 
-def blank_gaps(table: pd.DataFrame) -> pd.DataFrame:
+def blank_missing(table: pd.DataFrame) -> pd.DataFrame:
     """Return the table for display, with empty strings in place of missing values."""
     return table.astype(object).where(table.notna(), "")

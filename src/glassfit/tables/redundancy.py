@@ -23,10 +23,10 @@ def informative_columns(training: Training, values: Floats, roles: Ints | None =
     def find(among: Ints, numbers: bool) -> dict[int, int]:
         return (_repeated_numbers if numbers else _repeated_categories)(values[:, among])
 
-    return without_repeats(training, training.table.schema.columns, find, roles)
+    return drop_redundant(training, training.table.schema.columns, find, roles)
 
 
-def without_repeats(
+def drop_redundant(
     training: Remarks,
     columns: tuple[Column, ...],
     find: Callable[[Ints, bool], dict[int, int]],
@@ -80,14 +80,14 @@ def _repeated_numbers(values: Floats) -> dict[int, int]:
     for earlier, candidates in _candidate_pairs(centred, repeats):
         for later in candidates:
             correlation = centred[:, earlier] @ centred[:, later]
-            if abs(correlation) > PERFECT_CORRELATION and rise_together(
+            if abs(correlation) > PERFECT_CORRELATION and same_ranks(
                 values[:, earlier], values[:, later] * np.sign(correlation)
             ):
                 repeats[later] = earlier
     return repeats
 
 
-def rise_together(a: Floats, b: Floats) -> bool:
+def same_ranks(a: Floats, b: Floats) -> bool:
     """Return whether two columns are missing in the same rows and rank the other rows alike.
 
     A shared extreme outlier also makes the correlation perfect, but does not make the ranks agree.

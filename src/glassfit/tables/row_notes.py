@@ -83,7 +83,7 @@ def _unseen(column: Categorical, cells: Cells, table: Table) -> list[tuple[int, 
     return list(zip(rows.tolist(), table.frame[column.name].iloc[rows], strict=True))
 
 
-def warn_of_guesses(table: Table) -> None:
+def warn_of_unseen(table: Table) -> None:
     """Warn about unseen levels, and about missing values in columns that had none in training."""
     newly_missing = []
     for column, cells in zip(table.schema.columns, table.cells, strict=True):

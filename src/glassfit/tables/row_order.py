@@ -18,7 +18,7 @@ def canonical_order(values: Floats, y: Floats) -> Ints:
     return np.lexsort((y, *values.T[::-1]))
 
 
-def copy_groups(rows: Floats) -> Ints:
+def duplicate_groups(rows: Floats) -> Ints:
     """Number the runs of equal rows in a sorted matrix, from 0. Missing values count as equal."""
     before, after = rows[:-1], rows[1:]
     differs = ((before != after) & ~(np.isnan(before) & np.isnan(after))).any(axis=1)
@@ -28,10 +28,10 @@ def copy_groups(rows: Floats) -> Ints:
 def distinct_ids(values: Floats) -> Ints:
     """Number the distinct rows in sorted order, and return each row's number."""
     order = np.lexsort(values.T[::-1])
-    return copy_groups(values[order])[order.argsort()]
+    return duplicate_groups(values[order])[order.argsort()]
 
 
-def copy_ids(values: Floats, y: Floats) -> Ints:
+def observation_ids(values: Floats, y: Floats) -> Ints:
     """Number the independent observations in canonical order, and return each row's number.
 
     A duplicate row looks like a second measurement that agrees exactly, so a flexible model would
@@ -41,10 +41,10 @@ def copy_ids(values: Floats, y: Floats) -> Ints:
     """
     order = canonical_order(values, y)
     values = values[order]
-    ids = copy_groups(np.column_stack([values, y[order]]))
+    ids = duplicate_groups(np.column_stack([values, y[order]]))
     _, first, counts = np.unique(ids, return_index=True, return_counts=True)
     repetition = np.gcd.reduce(counts)
-    if copy_groups(values)[-1] < min(_MAX_COMBINATIONS, len(y) // _MIN_ROWS_EACH):
+    if duplicate_groups(values)[-1] < min(_MAX_COMBINATIONS, len(y) // _MIN_ROWS_EACH):
         ids = np.arange(len(y))
     elif _repeat_by_chance(counts // repetition - 1, values[first], y[order][first]):
         ids = np.arange(len(y)) // repetition
@@ -55,7 +55,7 @@ def _repeat_by_chance(extra: Ints, values: Floats, y: Floats) -> bool:
     """Decide from the sorted distinct rows, and the number of `extra` times that each occurs."""
     if not extra.any():
         return False
-    same_columns = copy_groups(values)
+    same_columns = duplicate_groups(values)
     if extra[np.bincount(same_columns)[same_columns] > 1].sum() > extra.sum() / 4:
         return True  # equal column values also occur with different targets: these are replicates
     if values.shape[1] > 1 and any(len(np.unique(cells)) > 0.8 * len(y) for cells in values.T):
@@ -67,6 +67,6 @@ def _repeat_by_chance(extra: Ints, values: Floats, y: Floats) -> bool:
     return bool(uneven or alike)
 
 
-def without_copies(values: Floats, y: Floats) -> Ints:
+def without_duplicates(values: Floats, y: Floats) -> Ints:
     """Return the position of one row for each independent observation, in canonical order."""
-    return np.unique(copy_ids(values, y), return_index=True)[1]
+    return np.unique(observation_ids(values, y), return_index=True)[1]

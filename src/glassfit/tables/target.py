@@ -20,7 +20,7 @@ MAX_CLASSES = 100
 
 
 @dataclass(frozen=True)
-class Amount:
+class NumericTarget:
     """A numeric target."""
 
     saved_name = "Amount"
@@ -129,4 +129,4 @@ class Classes:
         return Categorical(self.name, self.labels, self.shares, 0).code(series)
 
 
-Target: TypeAlias = Amount | Classes
+Target: TypeAlias = NumericTarget | Classes

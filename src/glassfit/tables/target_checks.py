@@ -9,20 +9,20 @@ from glassfit.numerics.arrays import Bools, Floats
 from glassfit.tables.columns import Numeric
 from glassfit.tables.conversion import Name, row_label
 from glassfit.tables.formatting import format_value
-from glassfit.tables.partitions.training_parts import Faults, TrainingParts
+from glassfit.tables.partitions.training_parts import InvalidRows, TrainingParts
 from glassfit.tables.schema import Schema, Table
-from glassfit.tables.target import Amount
+from glassfit.tables.target import NumericTarget
 
 
-def _faults(bad: Bools, values: Floats, table: Table) -> Faults:
+def _faults(bad: Bools, values: Floats, table: Table) -> InvalidRows:
     def describe(row: int) -> str:
         found = "a missing value" if np.isnan(values[row]) else format_value(values[row])
         return f"{row_label(table.frame.index, row)} has {found}"
 
-    return Faults.among(bad, describe)
+    return InvalidRows.among(bad, describe)
 
 
-def _refuse(faults: Faults, rule: str, remedy: str) -> None:
+def _refuse(faults: InvalidRows, rule: str, remedy: str) -> None:
     if faults.rows:
         raise GlassfitError(
             f"{rule}, but {faults.first} ({counted(faults.rows, 'row')} in all). {remedy}"
@@ -38,8 +38,8 @@ def check_inputs(
     it is yet to be chosen, and only the exposure calls for the log link.
     """
 
-    def targets(bad: Callable[[Floats], Bools]) -> Callable[[], Faults]:
-        return training.parts.defer(lambda p: _faults(bad(p.y), p.y, p.table), Faults.merge)
+    def targets(bad: Callable[[Floats], Bools]) -> Callable[[], InvalidRows]:
+        return training.parts.defer(lambda p: _faults(bad(p.y), p.y, p.table), InvalidRows.merge)
 
     subject = f"The {family} family" if family else "A model with an exposure"
     need = f"{subject} needs {training.target.name!r} to be"
@@ -55,11 +55,13 @@ def check_inputs(
     position = None
     if exposure is not None:
         position = j = _exposure_column(training.schema, exposure)
-        unusable = training.parts.defer(lambda part: _bad_exposures(part.table, j), Faults.merge)
+        unusable = training.parts.defer(
+            lambda part: _bad_exposures(part.table, j), InvalidRows.merge
+        )
         checks.append((unusable, *_exposure_rule(exposure)))
     for faults, rule, remedy in checks:
         _refuse(faults(), rule, remedy)
-    assert isinstance(training.target, Amount)
+    assert isinstance(training.target, NumericTarget)
     if not training.target.mean:
         raise GlassfitError(f"{need} above zero in some row, but it is constant at zero.")
     return position
@@ -78,7 +80,7 @@ def _exposure_column(schema: Schema, name: Name) -> int:
     return j
 
 
-def _bad_exposures(table: Table, position: int) -> Faults:
+def _bad_exposures(table: Table, position: int) -> InvalidRows:
     return _faults(~(table.cells[position] > 0), table.cells[position], table)
 
 

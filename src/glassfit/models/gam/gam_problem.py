@@ -16,7 +16,7 @@ from glassfit.numerics.arrays import Bools, Floats, Ints
 from glassfit.numerics.progress import report_progress
 from glassfit.tables.columns import Categorical, Column
 from glassfit.tables.redundancy import informative_columns
-from glassfit.tables.row_order import without_copies
+from glassfit.tables.row_order import without_duplicates
 from glassfit.tables.schema import Table, batches
 from glassfit.tables.training import Training
 
@@ -117,7 +117,7 @@ def prepare(training: Training, n_knots: int, options: ResponseOptions) -> Probl
     columns, response = training.table.schema.columns, options.read(training)
     _check_terms(sum(len(c.levels) if isinstance(c, Categorical) else 1 for c in columns))
     values = training.values()
-    kept = without_copies(response.identities(values), training.y)
+    kept = without_duplicates(response.identities(values), training.y)
     if duplicates := len(values) - len(kept):
         training.remark(
             f"Duplicate rows would make the noise look smaller than it is, so the fit left out "

@@ -16,7 +16,7 @@ from glassfit.numerics.arrays import Floats
 from glassfit.tables.columns import Categorical, Column, Numeric, describe_cell
 from glassfit.tables.conversion import Name
 from glassfit.tables.formatting import format_number
-from glassfit.tables.row_notes import warn_of_guesses
+from glassfit.tables.row_notes import warn_of_unseen
 from glassfit.tables.schema import Schema
 from glassfit.tables.target_checks import check_exposure
 
@@ -101,7 +101,7 @@ class Curves:
             table = schema.code(series.to_frame(column.name), "curve")
             if j == self.state.exposure:
                 check_exposure(table, 0)
-            warn_of_guesses(table)
+            warn_of_unseen(table)
             cells, values = table.values()[:, 0], series.array
         effect, lower, upper = self.band(score, j, cells, level)
         frame = pd.DataFrame({"value": values, "effect": effect, "lower": lower, "upper": upper})

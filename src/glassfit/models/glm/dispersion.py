@@ -18,7 +18,7 @@ from glassfit.numerics.parts import Parts, add_each
 from glassfit.tables.columns import Numeric
 from glassfit.tables.formatting import format_number
 from glassfit.tables.partitions.training_parts import Part, TrainingParts
-from glassfit.tables.target import Amount
+from glassfit.tables.target import NumericTarget
 
 # If the variance is this many times what the model assumes, 95% intervals cover only about 92%.
 _OVERDISPERSION_RATIO = 1.25
@@ -27,7 +27,7 @@ _OVERDISPERSION_RATIO = 1.25
 def null_log_rate(training: TrainingParts, family: Tweedie, exposure: int | None) -> float:
     """Return the logarithm of the null model's mean for one unit of exposure."""
     if exposure is None:
-        assert isinstance(training.target, Amount)
+        assert isinstance(training.target, NumericTarget)
         return float(np.log(training.target.mean))
     column = training.schema.columns[exposure]
     assert isinstance(column, Numeric)

@@ -10,7 +10,7 @@ other files are:
 - the model: `features`, `transforms`, `kernels` and `prior`;
 - features learned with the target: `target_features`, `cycles`, `cycle_search`, `level_effects`,
   `level_errors` and `feature_notes`;
-- likelihoods: `sites`, `family_choice` and `target_distribution`;
+- likelihoods: `sites`, `likelihood_choice` and `target_distribution`;
 - estimating the hyperparameters: `latent_fit`, `search_space`, `marginal_likelihood`,
   `hyperparameter_search`, `trust_region` and `relevance`;
 - boosted trees: `boosting` and `tree_blend`;

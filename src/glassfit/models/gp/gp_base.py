@@ -74,7 +74,7 @@ class GaussianProcessRegressor(Regressor[GPState]):
     def _batch_rows(self) -> int:
         return self._state.batch_rows
 
-    def _spreads_own_work(self) -> bool:
+    def _distributes_own_work(self) -> bool:
         return self._state.is_local
 
     def _blocks(self) -> list[Block]:

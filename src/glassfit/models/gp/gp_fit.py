@@ -21,8 +21,8 @@ from glassfit.models.gp.target_features import feature_width, with_target_featur
 from glassfit.models.gp.variance_calibration import Calibration, calibrate, optimism
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.tables.redundancy import informative_columns
-from glassfit.tables.row_order import canonical_order, without_copies
-from glassfit.tables.target import Amount
+from glassfit.tables.row_order import canonical_order, without_duplicates
+from glassfit.tables.target import NumericTarget
 from glassfit.tables.training import Training
 
 _FEWEST_ROWS_TO_TRUST = 30
@@ -76,7 +76,7 @@ def prepare(
         # Refuse a large table at once. A smaller one may fit once its duplicates are removed.
         capacity.is_local(len(y))
     values = table.values()
-    rows = (canonical_order if options.published else without_copies)(
+    rows = (canonical_order if options.published else without_duplicates)(
         response.identities(values), y
     )
     if local := capacity.is_local(len(rows)):
@@ -239,7 +239,7 @@ def _warn_if_not_standardised(training: Training, values: Floats) -> None:
     deviations = deviations[deviations > 0]
     uneven = len(deviations) and deviations.max() > 30 * np.median(deviations)
     off_centre = (
-        isinstance(training.target, Amount) and abs(training.y.mean()) > 2 * training.y.std()
+        isinstance(training.target, NumericTarget) and abs(training.y.mean()) > 2 * training.y.std()
     )
     if uneven or off_centre:
         training.caution(

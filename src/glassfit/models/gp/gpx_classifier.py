@@ -211,7 +211,7 @@ class GPXClassifier(Classifier[GPXClassifierState]):
     def _batch_rows(self) -> int:
         return self._state.processes[0].batch_rows
 
-    def _spreads_own_work(self) -> bool:
+    def _distributes_own_work(self) -> bool:
         return self._state.processes[0].is_local
 
     def _process(self, position: int) -> tuple[GPState, float]:

@@ -4,7 +4,6 @@ import numpy as np
 
 from glassfit.core.response import Response
 from glassfit.core.row_intervals import fit_intervals
-from glassfit.models.gp.family_choice import candidate_targets, family_of
 from glassfit.models.gp.gp_fit import (
     MOST_RESIDUALS_KEPT,
     Fitted,
@@ -14,6 +13,7 @@ from glassfit.models.gp.gp_fit import (
 )
 from glassfit.models.gp.gp_options import GPOptions
 from glassfit.models.gp.gp_state import GPState
+from glassfit.models.gp.likelihood_choice import candidate_targets, family_of
 from glassfit.models.gp.sites import GaussianTarget, TweedieTarget
 from glassfit.models.gp.solvers import Prepared
 from glassfit.models.gp.target_distribution import Noise, TargetDistribution

@@ -8,11 +8,11 @@ import numpy as np
 
 from glassfit.models.gp import local_fit
 from glassfit.models.gp.experts import BATCH_ROWS, Experts
-from glassfit.models.gp.family_choice import choose_fit
 from glassfit.models.gp.features import FeatureMap
 from glassfit.models.gp.gp_options import GPOptions
 from glassfit.models.gp.hyperparameter_search import Optimum
 from glassfit.models.gp.latent_fit import LatentFit, has_many_ties, sample_sizes
+from glassfit.models.gp.likelihood_choice import choose_fit
 from glassfit.models.gp.posterior import Posterior
 from glassfit.models.gp.prior import Structure
 from glassfit.models.gp.queries import Observations, Process

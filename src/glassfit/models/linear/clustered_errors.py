@@ -16,7 +16,7 @@ from glassfit.numerics.arrays import Ints
 from glassfit.numerics.least_squares.solution import LeastSquares
 from glassfit.tables.conversion import Name, row_label
 from glassfit.tables.formulas.design import Design
-from glassfit.tables.partitions.training_parts import Faults, Part, TrainingParts
+from glassfit.tables.partitions.training_parts import InvalidRows, Part, TrainingParts
 
 FEW_CLUSTERS = 30
 
@@ -27,7 +27,7 @@ def check_clusters(training: TrainingParts, name: Name) -> Callable[[], None]:
     Call it after the fit. The labels are read during the fit's pass, so the check needs no pass of
     its own.
     """
-    missing = training.parts.defer(partial(_unlabelled, name), Faults.merge)
+    missing = training.parts.defer(partial(_unlabelled, name), InvalidRows.merge)
     few = training.parts.defer(
         partial(_first_clusters, name), lambda a, b: np.union1d(a, b)[:FEW_CLUSTERS]
     )
@@ -73,9 +73,9 @@ def _first_clusters(name: Name, part: Part) -> Ints:
     )
 
 
-def _unlabelled(name: Name, part: Part) -> Faults:
+def _unlabelled(name: Name, part: Part) -> InvalidRows:
     frame = part.table.frame
-    return Faults.among(frame[name].isna().to_numpy(), partial(row_label, frame.index))
+    return InvalidRows.among(frame[name].isna().to_numpy(), partial(row_label, frame.index))
 
 
 def _cluster_ids(labels: "pd.Series[Any]") -> Ints:

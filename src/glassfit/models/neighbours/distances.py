@@ -13,7 +13,7 @@ from glassfit.numerics.arrays import Bools, Floats, Ints
 from glassfit.tables.columns import UNSEEN, Categorical, Column
 from glassfit.tables.encoding import indicators
 from glassfit.tables.redundancy import informative_columns
-from glassfit.tables.row_order import canonical_order, copy_groups
+from glassfit.tables.row_order import canonical_order, duplicate_groups
 from glassfit.tables.schema import batches
 from glassfit.tables.size_limits import check_cells
 from glassfit.tables.training import Training
@@ -101,7 +101,7 @@ class StoredRows:
     @cached_property
     def point_of(self) -> Ints:
         """For each row, the number of its point."""
-        return copy_groups(self.values)
+        return duplicate_groups(self.values)
 
     @cached_property
     def starts(self) -> Ints:

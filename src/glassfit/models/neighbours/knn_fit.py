@@ -14,7 +14,7 @@ from glassfit.models.neighbours.neighbour_search import row_weights
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.conformal import Errors
 from glassfit.numerics.progress import report_progress
-from glassfit.tables.row_order import copy_groups, without_copies
+from glassfit.tables.row_order import duplicate_groups, without_duplicates
 from glassfit.tables.target import MAX_CLASSES
 from glassfit.tables.training import Training
 
@@ -138,8 +138,8 @@ def _leave_one_out(rows: StoredRows, targets: Floats, k: int | None, smoothing: 
     `targets` is rows × outputs, with mean zero. If the whole table is repeated g times, the
     smoothing and the default values of k are multiplied by g.
     """
-    groups = copy_groups(np.column_stack([rows.values, rows.y]))
-    separate = without_copies(rows.values, rows.y)
+    groups = duplicate_groups(np.column_stack([rows.values, rows.y]))
+    separate = without_duplicates(rows.values, rows.y)
     copies = np.bincount(groups) // np.bincount(groups[separate])
     repeats = int(np.gcd.reduce(copies))
     ks, prior_rows = _candidates(k, len(rows.y), repeats), smoothing * repeats

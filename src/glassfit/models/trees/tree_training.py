@@ -14,7 +14,12 @@ from glassfit.numerics.arrays import Bools, Floats, Ints
 from glassfit.numerics.progress import report_progress
 from glassfit.tables.columns import Categorical, Column
 from glassfit.tables.redundancy import informative_columns
-from glassfit.tables.row_order import canonical_order, copy_ids, distinct_ids, without_copies
+from glassfit.tables.row_order import (
+    canonical_order,
+    distinct_ids,
+    observation_ids,
+    without_duplicates,
+)
 from glassfit.tables.target import Classes
 from glassfit.tables.training import Training
 
@@ -78,10 +83,10 @@ def prepare_rows(
     if classes:
         order = _class_order(values, y)
         y = order[y.astype(np.int64)].astype(float)
-    kept = canonical_order(values, y) if keep_duplicates else without_copies(values, y)
+    kept = canonical_order(values, y) if keep_duplicates else without_duplicates(values, y)
     if dropped := len(y) - len(kept):
         training.remark(f"The fit and its counts leave out {counted(dropped, 'duplicate row')}.")
-    values, y, ids = np.asfortranarray(values[kept]), y[kept], copy_ids(values, y)[kept]
+    values, y, ids = np.asfortranarray(values[kept]), y[kept], observation_ids(values, y)[kept]
     if classes:
         mean, std, targets = 0.0, 1.0, np.eye(len(order))[y.astype(np.int64)]
     else:

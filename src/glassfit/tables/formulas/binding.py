@@ -19,7 +19,7 @@ from glassfit.tables.formulas.factors import (
     raw_polynomial,
 )
 from glassfit.tables.formulas.parsing import Formula, Variable
-from glassfit.tables.partitions.training_parts import Faults, Part, TrainingParts
+from glassfit.tables.partitions.training_parts import InvalidRows, Part, TrainingParts
 from glassfit.tables.schema import Schema
 
 MAX_TERMS = 5_000
@@ -83,7 +83,7 @@ def _factors(variables: list[Variable], training: TrainingParts) -> dict[Variabl
     factors = {variable: _bind(variable, training.schema, positions) for variable in variables}
     numbers = {v: factor for v, factor in factors.items() if isinstance(factor, Number)}
     checks = [
-        training.parts.defer(partial(_undefined_rows, number), Faults.merge)
+        training.parts.defer(partial(_undefined_rows, number), InvalidRows.merge)
         for number in numbers.values()
         if len(number.steps) > 1
     ]
@@ -106,12 +106,12 @@ def _values(number: Number, part: Part) -> Floats:
     return number.evaluate(part.table.schema.columns, number.cells(part.table))[0]
 
 
-def _undefined_rows(number: Number, part: Part) -> Faults:
+def _undefined_rows(number: Number, part: Part) -> InvalidRows:
     def describe(row: int) -> str:
         text = number.describe_undefined(part.table.schema.columns, number.cells(part.table), row)
         return f"{text}, in {row_label(part.table.frame.index, row)}"
 
-    return Faults.among(np.isnan(_values(number, part)), describe)
+    return InvalidRows.among(np.isnan(_values(number, part)), describe)
 
 
 def _bind(variable: Variable, schema: Schema, positions: dict[Name, int]) -> Factor:

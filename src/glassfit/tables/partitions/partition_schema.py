@@ -32,11 +32,11 @@ from glassfit.tables.conversion import (
 )
 from glassfit.tables.partitions.dask_parts import DaskParts
 from glassfit.tables.partitions.sources import Partitions, Raw
-from glassfit.tables.partitions.training_parts import Faults, Part, TrainingParts, Weighting
+from glassfit.tables.partitions.training_parts import InvalidRows, Part, TrainingParts, Weighting
 from glassfit.tables.schema import Schema
 from glassfit.tables.schema_inference import distinct_hashes, infer_columns
 from glassfit.tables.size_limits import check_rows
-from glassfit.tables.target import Amount, Classes, Target
+from glassfit.tables.target import Classes, NumericTarget, Target
 
 
 class _PartStats(NamedTuple):
@@ -69,8 +69,12 @@ def infer_partitions(
     raw: Parts[Raw] = DaskParts(source.tasks)
     name = target_name(source.like_y)
     missing = {
-        f"The target {name!r}": raw.defer(lambda part: _missing_rows(part.y, part), Faults.merge),
-        "sample_weight": raw.defer(lambda part: _missing_rows(part.weights, part), Faults.merge),
+        f"The target {name!r}": raw.defer(
+            lambda part: _missing_rows(part.y, part), InvalidRows.merge
+        ),
+        "sample_weight": raw.defer(
+            lambda part: _missing_rows(part.weights, part), InvalidRows.merge
+        ),
     }
     summarise = partial(_part_stats, wanted, categories, kind is Classes)
     first_pass = raw.defer(partial(summarise, ()), _PartStats.merge)
@@ -90,7 +94,7 @@ def infer_partitions(
     if isinstance(classes := found.target, LevelCounts):
         target = Classes.of(name, classes.levels, classes.mass[:-1], more=classes.cut)
     else:
-        target = Amount(name, found.target / found.weighting.total)
+        target = NumericTarget(name, found.target / found.weighting.total)
     statistics = {column: stats for column, stats in found.columns.items() if stats is not None}
     columns, problems = infer_columns(statistics, partial(_distinct_rows, raw))
     schema = Schema(tuple(source.names), True, columns)
@@ -105,10 +109,10 @@ def infer_partitions(
     return training
 
 
-def _missing_rows(given: Any, part: Raw) -> Faults:
+def _missing_rows(given: Any, part: Raw) -> InvalidRows:
     if not isinstance(given, pd.Series):
-        return Faults()
-    return Faults.among(given.isna().to_numpy(), partial(row_label, part.frame.index))
+        return InvalidRows()
+    return InvalidRows.among(given.isna().to_numpy(), partial(row_label, part.frame.index))
 
 
 def _part_stats(

@@ -84,7 +84,7 @@ class TrainingParts(Remarks):
         )
 
 
-class Faults(NamedTuple):
+class InvalidRows(NamedTuple):
     """The number of rows that fail a check, and a description of the first."""
 
     rows: int = 0
@@ -94,5 +94,5 @@ class Faults(NamedTuple):
     def among(cls, bad: Bools, describe: Callable[[int], str]) -> Self:
         return cls(int(bad.sum()), describe(int(bad.argmax()))) if bad.any() else cls()
 
-    def merge(self, later: "Faults") -> "Faults":
-        return Faults(self.rows + later.rows, self.first or later.first)
+    def merge(self, later: "InvalidRows") -> "InvalidRows":
+        return InvalidRows(self.rows + later.rows, self.first or later.first)

@@ -12,7 +12,7 @@ from glassfit.numerics.progress import report_progress
 from glassfit.tables.columns import Column, Numeric
 from glassfit.tables.formulas.design import PlainTerms
 from glassfit.tables.redundancy import informative_columns
-from glassfit.tables.row_order import canonical_order, copy_ids
+from glassfit.tables.row_order import canonical_order, observation_ids
 from glassfit.tables.training import Remarks, Training
 
 MAX_CELLS = 100_000_000
@@ -47,7 +47,7 @@ def prepare(training: Training) -> Prepared:
     values = training.table.values()
     order = canonical_order(values, training.y)
     values, y = values[order], training.y[order]
-    ids = copy_ids(values, y)
+    ids = observation_ids(values, y)
     estimated = estimated_terms(terms, informative_columns(training, values))
     mean, std = training.standardisation(y)
     X = terms.design(values)

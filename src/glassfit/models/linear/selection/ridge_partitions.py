@@ -18,8 +18,8 @@ from glassfit.numerics.arrays import Bools, Floats, Ints
 from glassfit.tables.columns import Categorical, Column
 from glassfit.tables.formulas.design import PlainTerms
 from glassfit.tables.partitions.training_parts import Part, TrainingParts
-from glassfit.tables.redundancy import PERFECT_CORRELATION, rise_together, without_repeats
-from glassfit.tables.target import Amount
+from glassfit.tables.redundancy import PERFECT_CORRELATION, drop_redundant, same_ranks
+from glassfit.tables.target import NumericTarget
 
 # The client holds a triangular factor for each block: 100 × terms² numbers in all.
 MAX_TERMS = 500
@@ -37,12 +37,12 @@ def prepare_partitions(training: TrainingParts) -> Prepared:
             "some columns, merge rare levels, or use LinearRegression."
         )
     check_magnitudes(columns)
-    assert isinstance(training.target, Amount)
+    assert isinstance(training.target, NumericTarget)
     y_range = training.parts.defer(lambda part: _range(part.y), _range)
     origin = np.hstack([*(_term_means(column, rows) for column in columns), training.target.mean])
     sample = pack_sample(training.parts.map(partial(_assign_blocks, terms, rows)), origin)
     find_duplicates = partial(_duplicate_columns, training, terms, sample)
-    estimated = estimated_terms(terms, without_repeats(training, columns, find_duplicates))
+    estimated = estimated_terms(terms, drop_redundant(training, columns, find_duplicates))
     varies = training.standardisation(y_range())[1] > 0
     std = float(standardise(sample).scale[-1] / np.sqrt(rows)) if varies else 0.0
     note = (
@@ -96,7 +96,7 @@ def _duplicate_columns(
 
         def same_order(part: Part) -> Bools:
             cells = part.table.values().T
-            return np.array([rise_together(cells[a], sign * cells[b]) for a, b, sign in signed])
+            return np.array([same_ranks(cells[a], sign * cells[b]) for a, b, sign in signed])
 
         pairs = pairs[training.parts.fold(same_order, operator.and_)] if signed else pairs
         duplicates = pairs.tolist()

@@ -14,7 +14,7 @@ from glassfit.models.linear.selection.lasso_path import LassoFit
 from glassfit.models.linear.selection.ridge_path import RidgeFit
 from glassfit.numerics.arrays import Floats
 from glassfit.tables.columns import Categorical
-from glassfit.tables.formatting import blank_gaps
+from glassfit.tables.formatting import blank_missing
 
 CV_TITLE = "Cross-validated error, plus or minus one standard error"
 _MAX_LISTED = 40
@@ -54,7 +54,7 @@ def coefficient_blocks(
     heading = "selected" if selects else "same sign"
     cells[heading] = shares.map("{:.0%}".format, na_action="ignore").to_numpy()
     cells = cells.iloc[np.append(0, listed + 1)].dropna(axis=1, how="all")
-    rows = tuple(blank_gaps(cells).itertuples(name=None))
+    rows = tuple(blank_missing(cells).itertuples(name=None))
     title = f"Coefficients, in {target} per unit{_top(len(listed), len(names))}"
     blocks: list[Block] = [Grid(title, ("term", *cells.columns), rows)]
     first_levels = [
