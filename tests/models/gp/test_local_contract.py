@@ -16,7 +16,7 @@ from tests.models.test_contract import (  # noqa: F401
     test_it_can_be_evaluated,
     test_learns_from_a_raw_table,
     test_no_rows_in_gives_no_rows_out,
-    test_notes_on_gaps_and_far_values,
+    test_notes_on_missing_and_extreme_values,
     test_one_row_at_a_time,
     test_order_of_rows_at_fitting,
     test_saving_and_pickling_change_nothing,
