@@ -136,8 +136,6 @@ def test_the_published_error_on_digits():
 
 def test_the_published_error_on_california(data_folder):
     table = pd.read_csv(data_folder / "tables" / "california.csv")
-    if not table["Latitude"][:1000].between(37, 38).all():
-        pytest.skip("the rows are not in scikit-learn's order, whose first 1,000 the authors used")
     table = stats.zscore(table.to_numpy())[:1000]
     errors = []
     for train, test in KFold(5, shuffle=True, random_state=0).split(table):

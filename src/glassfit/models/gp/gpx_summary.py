@@ -28,6 +28,10 @@ def overview(state: GPState, output: str) -> list[Block]:
     forms, multipliers = features.trend_forms(values), features.multipliers(values)
     weighted = np.flatnonzero(features.weighted)
     weights = state.spread * state.weights(weighted, values).means
+    # As in `tree_blend.blend`, the distance that the trees move an estimate adds to its error.
+    moves = np.zeros_like(weights)
+    if state.trees is not None:
+        moves = weights / state.spread - state.changed(trees=None).weights(weighted, values).means
     contributions = weights * multipliers[:, weighted]
     cycles = features.cycle_weights(values, state.global_weights)[:, weighted]
     weights -= state.spread * (1 - state.tree_share) * cycles
@@ -55,6 +59,7 @@ def overview(state: GPState, output: str) -> list[Block]:
             variance = posterior.variance_of_average(
                 forms.take(known), features.parts(np.array([j]))[0]
             )
+            variance += np.mean(moves[known, k]) ** 2
             reach = interval_factor(0.95) * state.error_scale * np.sqrt(variance)
             figures = [
                 average,
