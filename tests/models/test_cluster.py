@@ -127,3 +127,4 @@ def test_an_address_that_is_not_one_is_a_plain_error():
         assert dask.config.get("scheduler") == "sync"
     assert result.exit_code == 1
     assert "Cannot reach a Dask scheduler at nonsense://" in result.stderr
+    assert list(map_tasks(max, 1, [2])) == [2]  # The failed client gets no work.

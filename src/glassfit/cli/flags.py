@@ -1,7 +1,6 @@
 """The arguments and flags that several commands share, as click decorators."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
 from typing import Any, TypeAlias
 
 import click
@@ -29,18 +28,16 @@ def _connect(context: click.Context, _: click.Parameter, address: str | None) ->
     if address is None:
         return
     try:
-        import dask
         from distributed import Client
     except ImportError as error:
         raise GlassfitError("--scheduler needs Dask: pip install 'glassfit[dask]'.") from error
     try:
-        with ExitStack() as stack:
-            # A Client changes this global setting, and does not restore it if it fails to connect.
-            stack.enter_context(dask.config.set(scheduler=dask.config.get("scheduler", None)))
-            stack.enter_context(Client(address, timeout=_SECONDS_TO_CONNECT))
-            context.with_resource(stack.pop_all())
+        # A default client that fails to connect would stay registered, and be given later work.
+        client = Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
     except (OSError, ValueError) as error:
         raise GlassfitError(f"Cannot reach a Dask scheduler at {address}: {error}.") from error
+    context.with_resource(client)
+    context.with_resource(client.as_current())
 
 
 def _combine(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
