@@ -5,8 +5,9 @@ from numpy.testing import assert_allclose
 
 from glassfit.models.linear.covariance import (
     classical_covariance,
-    clustered_covariance,
-    robust_covariance,
+    least_squares_scores,
+    sandwich_covariance,
+    small_sample_factor,
 )
 from glassfit.models.linear.inference import (
     coefficient_table,
@@ -16,6 +17,7 @@ from glassfit.models.linear.inference import (
 )
 from glassfit.numerics.least_squares.solution import fit_least_squares
 from glassfit.numerics.parts import Whole
+from glassfit.numerics.sandwich import clustered_meat, independent_meat
 from tests.models.linear.selection.problems import chunked, design, problem
 
 KINDS = ["nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster"]
@@ -24,12 +26,16 @@ KINDS = ["nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster"]
 def estimate(kind, X, y, w=None, clusters=None, intercept=True):
     source = chunked(X, y, w)
     fit, _ = fit_least_squares(Whole(source), intercept=intercept)
+    if kind == "nonrobust" or fit.exact:
+        return fit, classical_covariance(fit)
+    scores = least_squares_scores(fit, source, kind)
+    factor = small_sample_factor(kind, fit.n_rows, fit.rank)
     if kind == "cluster":
         clusters = np.arange(len(y)) % 17 if clusters is None else clusters
-        return fit, clustered_covariance(fit, Whole((source, clusters)))
-    if kind == "nonrobust":
-        return fit, classical_covariance(fit)
-    return fit, robust_covariance(fit, Whole(source), kind)
+        meat = clustered_meat(Whole((scores, clusters[:, None])), fit.rank, 1, factor)
+    else:
+        meat = independent_meat(Whole(scores), fit.rank, factor)
+    return fit, sandwich_covariance(fit, meat)
 
 
 def table_of(fit, covariance, level=0.95):

@@ -4,7 +4,7 @@ Start with `linear_regression`, the estimator, and `diagnosis`, the result of it
 the lasso, principal components regression and subset selection are in `selection/`.
 
 - The fit: `linear_fit` runs it and holds the result, and `linear_summary` lays out the summary.
-- Inference: `covariance`, `clustered_errors`, and `inference` for the t and F tests.
+- Inference: `covariance`, `robust_errors` (which the GLMs share), and `inference` for the tests.
 - Diagnostics: `influence`, `assumption_tests`, and `assumption_checks` for the verdicts.
 - Shared with the GLMs: `formula_options` (from options to a design), `ols_fit` (least squares on a
   coded table), `fit_warnings`, `coefficient_summary`, and `coefficients` (the explanation, which

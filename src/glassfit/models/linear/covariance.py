@@ -1,27 +1,24 @@
-"""Classical, heteroscedasticity-consistent (HC) and clustered covariances of a least-squares fit.
+"""The classical and sandwich covariances of a least-squares fit.
 
-With the orthonormal design U = √W A R⁻¹, the error of the solution is R⁻¹U'e. Each estimator here
+With the orthonormal design U = √W A R⁻¹, the error of the solution is R⁻¹U'e. Each estimator
 computes a square root M of the covariance of U'e, so R⁻¹M is a square root of the solution's
 covariance. Variances are then sums of squares, which are never negative and avoid the cancellation
 in a'Σa.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
-from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from glassfit.models.linear.influence import whiten
-from glassfit.numerics.arrays import Floats, Ints
-from glassfit.numerics.blas_threads import one_blas_thread
-from glassfit.numerics.least_squares.qr import Source, lengths, triangularise
+from glassfit.numerics.arrays import Floats
+from glassfit.numerics.least_squares.qr import Source, lengths
 from glassfit.numerics.least_squares.solution import LeastSquares
-from glassfit.numerics.parts import Parts
+from glassfit.numerics.sandwich import Meat, Scores, ScoreSource
 
 # Each squared residual is divided by this power of 1 − leverage.
-_LEVERAGE_POWER = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
+_LEVERAGE_POWER = {"HC2": 1, "HC3": 2}
 
 
 @dataclass(frozen=True)
@@ -41,12 +38,16 @@ class Covariance:
         The number of rows of leverage 1. Their residuals are always zero, so a robust covariance
         cannot estimate their variance and uses the pooled σ² instead. Standard errors that depend
         on such a row are not robust.
+    negative : (rank, j) or None
+        N, if clustering in several ways gave MM' − NN' instead of MM'. The coefficients' tests
+        subtract it, as R does. Predictions and contributions use `root` alone, which is cautious.
     """
 
     root: Floats
     meat: Floats
     df: int
     n_pooled: int = 0
+    negative: Floats | None = None
 
     def std(self, combinations: Floats) -> Floats:
         """Return the standard errors (m,) of linear combinations (m, q) of the solution.
@@ -61,92 +62,31 @@ def classical_covariance(fit: LeastSquares) -> Covariance:
     return Covariance(fit.sigma * fit.root, fit.sigma * np.eye(fit.rank), fit.df_residual)
 
 
-def robust_covariance(fit: LeastSquares, sources: Parts[Source], kind: str) -> Covariance:
-    """Return the sandwich estimate "HC0", "HC1", "HC2" or "HC3", in one pass."""
-    power = _LEVERAGE_POWER[kind]
-    if fit.exact:
-        return classical_covariance(fit)
-    inflation = np.sqrt(fit.n_rows / fit.df_residual) if kind == "HC1" else 1.0
+def sandwich_covariance(fit: LeastSquares, meat: Meat) -> Covariance:
+    """Return the covariance with this meat. With G clusters, it has G − 1 degrees of freedom."""
+    df = min(meat.clusters) - 1 if meat.clusters else fit.df_residual
+    negative = meat.negative if meat.negative.size else None
+    return Covariance(fit.root @ meat.root, meat.root, df, meat.n_pooled, negative)
 
-    def scores(source: Source) -> tuple[Floats, int]:
-        triangle, n_pooled = np.zeros((fit.rank, fit.rank)), 0
+
+def small_sample_factor(kind: str, rows: float, parameters: int) -> float:
+    """Return the factor by which Stata and R's sandwich multiply a least-squares covariance."""
+    if kind in ("HC1", "HAC", "cluster"):
+        return (rows - (kind == "cluster")) / (rows - parameters)
+    return 1.0
+
+
+def least_squares_scores(fit: LeastSquares, source: Source, kind: str) -> ScoreSource:
+    """Return the rows of U times their residuals. A row of leverage 1 gets σ instead."""
+    power = _LEVERAGE_POWER.get(kind, 0)
+
+    def scores() -> Iterator[Scores]:
         for chunk in whiten(fit, source):
             free = chunk.leverage < 1
-            residuals = np.full(len(free), fit.sigma)
-            residuals[free] = chunk.residuals[free] / (1 - chunk.leverage[free]) ** (power / 2)
-            residuals[free] *= inflation
-            n_pooled += int(np.count_nonzero(~free))
-            triangle = _add_scores(triangle, chunk.design * residuals[:, None])
-        return triangle, n_pooled
+            residuals = (
+                free * chunk.residuals / np.where(free, 1 - chunk.leverage, 1) ** (power / 2)
+            )
+            rows = chunk.rows.start + np.flatnonzero(chunk.counted)
+            yield Scores(rows, chunk.design * residuals[:, None], fit.sigma * chunk.design[~free])
 
-    triangle, n_pooled = sources.fold(scores, lambda a, b: (_add_scores(a[0], b[0]), a[1] + b[1]))
-    return Covariance(fit.root @ triangle.T, triangle.T, fit.df_residual, n_pooled)
-
-
-class _Clusters(NamedTuple):
-    """The ids (g,) and summed scores (g, rank) of g clusters, and some rows of leverage 1."""
-
-    ids: Ints
-    sums: Floats
-    pooled: Floats
-
-
-def clustered_covariance(fit: LeastSquares, parts: Parts[tuple[Source, Ints]]) -> Covariance:
-    """Return the CR1 estimate with G − 1 degrees of freedom, in one pass.
-
-    Each part comes with the id of each row's cluster. A cluster may have rows in several parts. G
-    counts only the clusters that have positive weight, and the result is NaN if G is 1.
-    """
-    if fit.exact:
-        return classical_covariance(fit)
-
-    def scores(clusters: _Clusters) -> tuple[Floats, int, Floats]:
-        triangle = np.zeros((fit.rank, fit.rank))
-        for sums in np.array_split(clusters.sums, 1 + len(clusters.sums) // 4096):
-            triangle = _add_scores(triangle, sums)
-        return triangle, len(clusters.sums), clusters.pooled
-
-    # There may be nearly as many clusters as rows, so their sums are spread over tasks.
-    triangle, count, pooled = parts.regroup(partial(_split_clusters, fit), _merge_clusters).fold(
-        scores, lambda a, b: (_add_scores(a[0], b[0]), a[1] + b[1], np.vstack([a[2], b[2]]))
-    )
-    df = count - 1
-    inflation = np.sqrt(count / (df or 1) * (fit.n_rows - 1) / fit.df_residual)
-    triangle = _add_scores(inflation * triangle, pooled)
-    meat = triangle.T if df else np.full_like(triangle, np.nan)
-    return Covariance(fit.root @ meat, meat, df, len(pooled))
-
-
-def _split_clusters(fit: LeastSquares, part: tuple[Source, Ints], tasks: int) -> list[_Clusters]:
-    """Sum one part's scores by cluster, and split the clusters among `tasks` by their ids."""
-    ids, clusters = np.unique(part[1], return_inverse=True)
-    sums, seen = np.zeros((len(ids), fit.rank)), np.zeros(len(ids), dtype=bool)
-    pooled = []
-    for chunk in whiten(fit, part[0]):
-        present, own = _by_cluster(
-            clusters[chunk.rows][chunk.counted], chunk.design, chunk.residuals
-        )
-        sums[present] += own
-        seen[present] = True
-        pooled.append(fit.sigma * chunk.design[chunk.leverage == 1])
-    shares, alone = (seen & (ids % tasks == k) for k in range(tasks)), np.vstack(pooled)
-    return [_Clusters(ids[own], sums[own], alone[k::tasks]) for k, own in enumerate(shares)]
-
-
-def _merge_clusters(a: _Clusters, b: _Clusters) -> _Clusters:
-    ids, sums = np.append(a.ids, b.ids), np.vstack([a.sums, b.sums])
-    ids, sums = _by_cluster(ids, sums, np.ones(len(sums)))
-    return _Clusters(ids, sums, np.vstack([a.pooled, b.pooled]))
-
-
-def _by_cluster(clusters: Ints, rows: Floats, factors: Floats) -> tuple[Ints, Floats]:
-    """Return the clusters present, and for each the sum of its rows times their factors."""
-    present, position = np.unique(clusters, return_inverse=True)
-    shape = len(present), len(position)
-    return present, sparse.csr_array((factors, (position, np.arange(len(position)))), shape) @ rows
-
-
-def _add_scores(triangle: Floats, scores: Floats) -> Floats:
-    """Return the triangle whose R'R is that of `triangle` plus the cross-product of `scores`."""
-    with one_blas_thread():
-        return triangularise(np.vstack([triangle, scores]))
+    return scores

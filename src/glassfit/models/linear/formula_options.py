@@ -17,13 +17,15 @@ from glassfit.tables.partitions.training_parts import TrainingParts
 class FormulaOptions:
     """Turns an estimator's `formula` and `fit_intercept` into the columns to read and a design.
 
-    `set_aside` is the name of a column with a role of its own, such as cluster labels or an
-    exposure. It is not a feature unless the formula names it.
+    `set_aside` is the name of a column with a role of its own, such as an exposure, and
+    `clusters` are the columns of cluster labels. They are not features unless the formula names
+    them.
     """
 
     formula: str | None
     fit_intercept: bool
     set_aside: Name | None = None
+    clusters: tuple[Name, ...] = ()
 
     def columns(self, names: Sequence[Name]) -> list[Name]:
         """Return the columns that the formula uses, in the table's order."""
@@ -59,5 +61,5 @@ class FormulaOptions:
         return design
 
     def _read(self, names: Sequence[Name], usable: Sequence[Name]) -> Formula:
-        features = set(usable) - {self.set_aside}
+        features = set(usable) - {self.set_aside, *self.clusters}
         return read_formula(self.formula, names, [j for j, n in enumerate(names) if n in features])

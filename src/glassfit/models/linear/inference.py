@@ -7,11 +7,12 @@ import pandas as pd
 from scipy import linalg, special, stats
 
 from glassfit.models.linear.covariance import Covariance
-from glassfit.numerics.arrays import Bools, Floats, Ints
+from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.critical_values import critical_t
 from glassfit.numerics.fit_statistics import fit_statistics, gaussian_log_likelihood
 from glassfit.numerics.least_squares.qr import lengths
 from glassfit.numerics.least_squares.solution import LeastSquares
+from glassfit.numerics.sandwich import sandwich_std
 
 # A robust standard error this much smaller than the classical one is zero, apart from rounding.
 # This happens for the mean of a group with no residual variance, and for combinations of
@@ -30,7 +31,8 @@ class FTest(NamedTuple):
 
 def standard_errors(fit: LeastSquares, covariance: Covariance) -> Floats:
     """Return each coefficient's standard error, or NaN where it cannot be estimated."""
-    error = lengths(fit.uncentre(covariance.root).T)
+    negative = fit.root[:, :0] if covariance.negative is None else fit.root @ covariance.negative
+    error = sandwich_std(fit.uncentre(covariance.root), fit.uncentre(negative))
     classical = fit.sigma * lengths(fit.uncentre(fit.root).T)
     return np.where(error > _NEGLIGIBLE * classical, error, np.nan)
 
@@ -67,26 +69,23 @@ def wald_test(fit: LeastSquares, covariance: Covariance, terms: Ints) -> FTest:
         effects = linalg.solve_triangular(triangle, fit.coefficients[terms], trans="T")
         directions, singular_values, _ = np.linalg.svd(q.T @ covariance.meat, full_matrices=False)
         if singular_values[-1] > _NEGLIGIBLE * fit.sigma:
-            statistic = float(np.mean((effects @ directions / singular_values) ** 2))
+            scaled = directions / singular_values
+            statistic = _mean_square(effects @ scaled, (q @ scaled).T, covariance.negative)
     p_value = float(stats.f.sf(statistic, len(terms), covariance.df))
     return FTest(statistic, len(terms), covariance.df, p_value)
 
 
-def confined_slopes(fit: LeastSquares, covariance: Covariance) -> Bools:
-    """Return a mask (p,) of the terms in any linear combination that is zero outside one cluster.
+def _mean_square(effects: Floats, loadings: Floats, negative: Floats | None) -> float:
+    """Return F for effects that have unit covariance until the negative part is subtracted.
 
-    The residuals are orthogonal to such a combination within that cluster, so no cluster's score
-    shows its sampling error. The meat of the sandwich then has a lower rank than the G − 1 that G
-    clusters allow.
+    If that leaves a negative variance, it is not subtracted, as in `sandwich_std`.
     """
-    first = int(fit.intercept)
-    confined = np.zeros(len(fit.kept), dtype=bool)
-    if fit.rank and np.isfinite(covariance.meat).all():
-        directions, singular_values, _ = np.linalg.svd(covariance.meat)
-        unseen = singular_values <= _NEGLIGIBLE * fit.sigma
-        if np.count_nonzero(~unseen) < covariance.df:
-            confined = lengths((fit.root @ directions[:, unseen]).T) > 1e-6 * lengths(fit.root.T)
-    return confined[first:]
+    if negative is not None:
+        lost = loadings @ negative
+        variances, directions = np.linalg.eigh(np.eye(len(effects)) - lost @ lost.T)
+        if variances[0] > 0:
+            effects = effects @ directions / np.sqrt(variances)
+    return float(np.mean(effects**2))
 
 
 def ols_statistics(fit: LeastSquares, covariance: Covariance) -> dict[str, float]:

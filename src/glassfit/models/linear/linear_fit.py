@@ -8,15 +8,20 @@ import pandas as pd
 from glassfit.errors import counted
 from glassfit.models.linear import fit_warnings, ols_fit
 from glassfit.models.linear.assumption_checks import Check, run_checks
-from glassfit.models.linear.clustered_errors import check_clusters, covariance_by_cluster
 from glassfit.models.linear.coefficients import Coefficients
-from glassfit.models.linear.covariance import Covariance, classical_covariance, robust_covariance
+from glassfit.models.linear.covariance import (
+    Covariance,
+    classical_covariance,
+    least_squares_scores,
+    sandwich_covariance,
+    small_sample_factor,
+)
 from glassfit.models.linear.inference import FTest, coefficient_table, standard_errors, wald_test
 from glassfit.models.linear.influence import influence
+from glassfit.models.linear.robust_errors import ErrorOptions
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.least_squares.solution import LeastSquares
 from glassfit.numerics.parts import Whole
-from glassfit.tables.conversion import Name
 from glassfit.tables.formulas.design import Design
 from glassfit.tables.partitions.training_parts import TrainingParts
 
@@ -29,8 +34,9 @@ MOST_CELLS_CHECKED = 2_000_000
 class LinearState:
     """A fitted linear regression.
 
-    `meat` and `test_df` are the `meat` and `df` of its `Covariance`. `checks` is empty if the fit
-    is exact, or if the table was too large or in partitions.
+    `meat`, `negative` and `test_df` are the `meat`, `negative` and `df` of its `Covariance`.
+    `checks` is empty if the fit is exact, or if the table was too large or in partitions.
+    `clusters` has the number of clusters in each cluster column, and `lags` is for "HAC".
     """
 
     saved_name = "LinearState"
@@ -44,11 +50,18 @@ class LinearState:
     uneven_weights: bool
     level: float
     checks: tuple[Check, ...]
+    negative: Floats | None = None
+    clusters: tuple[int, ...] = ()
+    lags: int = 0
+
+    def __post_init__(self) -> None:
+        if self.negative is not None and self.negative.shape[:-1] != (self.fit.rank,):
+            raise ValueError("the covariance does not match the coefficients")
 
     @cached_property
     def covariance(self) -> Covariance:
         """The covariance of the estimates, of the kind chosen for the fit."""
-        return Covariance(self.fit.root @ self.meat, self.meat, self.test_df)
+        return Covariance(self.fit.root @ self.meat, self.meat, self.test_df, 0, self.negative)
 
     def coefficients(self) -> Coefficients:
         """Return the estimates in the form that explanations use."""
@@ -71,22 +84,25 @@ class LinearState:
 
 
 def fit_linear(
-    training: TrainingParts, design: Design, kind: str, cluster: Name | None, level: float
+    training: TrainingParts, design: Design, errors: ErrorOptions, level: float
 ) -> LinearState:
-    """Fit a design with the covariance `kind`. `cluster` names the column of cluster labels."""
-    check_labels = None if cluster is None else check_clusters(training, cluster)
+    """Fit a design, with the standard errors that `errors` asks for."""
+    kind, check_clusters = errors.kind, errors.check_clusters(training)
     fit, moments = ols_fit.solve(design, training.parts)
-    if check_labels:
-        check_labels()
+    check_clusters()
     fit_warnings.warn_of_fit(training, design, fit)
 
     sources = training.parts.map(partial(ols_fit.chunks_of, design))
-    if cluster is not None:
-        covariance = covariance_by_cluster(training, design, fit, cluster)
-    elif kind == "classical":
-        covariance = classical_covariance(fit)
-    else:
-        covariance = robust_covariance(fit, sources, kind)
+    covariance, clusters = classical_covariance(fit), tuple[int, ...]()
+    if kind != "classical" and not fit.exact:
+        meat = errors.meat(
+            training,
+            lambda part: least_squares_scores(fit, ols_fit.chunks_of(design, part), kind),
+            fit.rank,
+            small_sample_factor(kind, fit.n_rows, fit.rank),
+        )
+        errors.warn_of_meat(training, meat, fit.root[int(fit.intercept) :], design.names, fit.sigma)
+        covariance, clusters = sandwich_covariance(fit, meat), meat.clusters
     fit_warnings.warn_of_covariance(training, design, fit, covariance)
 
     if weighted := training.weighting.uneven:
@@ -98,5 +114,17 @@ def fit_linear(
     small = training.rows <= min(MOST_ROWS_CHECKED, MOST_CELLS_CHECKED / (fit.rank or 1))
     if small and isinstance(sources, Whole) and not fit.exact:
         checks = run_checks(design, fit, sources.part, influence(fit, sources.part), kind)
-    meat, df = covariance.meat, covariance.df
-    return LinearState(design, fit, moments, kind, meat, df, weighted, level, checks)
+    return LinearState(
+        design,
+        fit,
+        moments,
+        kind,
+        covariance.meat,
+        covariance.df,
+        weighted,
+        level,
+        checks,
+        covariance.negative,
+        clusters,
+        errors.lags,
+    )

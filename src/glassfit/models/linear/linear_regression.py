@@ -8,10 +8,10 @@ import pandas as pd
 
 from glassfit.core.breakdown import Breakdown, Request
 from glassfit.core.estimator import Traits
-from glassfit.core.options import check_choice, check_level, column_option
+from glassfit.core.options import check_level
 from glassfit.core.regressor import Kind, Regressor
 from glassfit.core.summary import Block
-from glassfit.errors import GlassfitError, warn
+from glassfit.errors import warn
 from glassfit.models.linear.coefficient_summary import joint_terms
 from glassfit.models.linear.coefficients import linear_breakdown
 from glassfit.models.linear.diagnosis import Diagnosis, diagnose_fit
@@ -20,6 +20,7 @@ from glassfit.models.linear.formula_options import FormulaOptions
 from glassfit.models.linear.inference import ols_statistics
 from glassfit.models.linear.linear_fit import LinearState, fit_linear
 from glassfit.models.linear.linear_summary import linear_blocks
+from glassfit.models.linear.robust_errors import ErrorOptions, cluster_columns, cluster_groups
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.tables.conversion import Name, as_target, as_weights
 from glassfit.tables.formatting import format_number
@@ -27,7 +28,7 @@ from glassfit.tables.formulas.design import Design
 from glassfit.tables.partitions.training_parts import Part, TrainingParts
 from glassfit.tables.row_notes import RowNote
 
-CovarianceKind: TypeAlias = Literal["classical", "HC0", "HC1", "HC2", "HC3", "cluster"]
+CovarianceKind: TypeAlias = Literal["classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"]
 
 
 class LinearRegression(Regressor[LinearState]):
@@ -41,18 +42,22 @@ class LinearRegression(Regressor[LinearState]):
     fit_intercept : bool, default=True
         Whether to fit an intercept. Without one, the first category keeps all its levels, and R² is
         uncentred.
-    covariance : {"classical", "HC0", "HC1", "HC2", "HC3", "cluster"}, default="classical"
+    covariance : {"classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}, default="classical"
         How to compute standard errors. The heteroscedasticity-consistent (HC) forms allow each row
-        its own variance, and "HC3" is the safest of them when there are few rows.
-    cluster : str or int, default=None
+        its own variance, and "HC3" is the safest of them when there are few rows. "HAC"
+        (Newey-West) also allows nearby rows of a time series to be correlated.
+    cluster : str, int or list of them, default=None
         The name or position of a column that labels groups of rows which may be correlated. Setting
         it is enough to get clustered standard errors. The column is not a feature, and a data frame
-        does not need it for prediction.
+        does not need it for prediction. A list, such as `["firm", "year"]`, clusters in both ways.
     formula : str, default=None
         The terms in R's notation, such as `"a * b + log(c) + poly(d, 2) + C(e)"`. By default, every
         column enters once.
     level : float, default=0.95
         The confidence level of the intervals in `coefficients_` and in the summary.
+    lags : int, default=None
+        With `covariance="HAC"`, how many rows apart the errors may still be correlated. The rows
+        must be in time order. For n rows, the default is 4 (n / 100)^(2/9), rounded down.
 
     Attributes
     ----------
@@ -116,15 +121,17 @@ class LinearRegression(Regressor[LinearState]):
         *,
         fit_intercept: bool = True,
         covariance: CovarianceKind = "classical",
-        cluster: Name | None = None,
+        cluster: Name | Sequence[Name] | None = None,
         formula: str | None = None,
         level: float = 0.95,
+        lags: int | None = None,
     ) -> None:
         self.fit_intercept = fit_intercept
         self.covariance = covariance
         self.cluster = cluster
         self.formula = formula
         self.level = level
+        self.lags = lags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. If the fit fails, any earlier fit is left unchanged.
@@ -244,8 +251,8 @@ class LinearRegression(Regressor[LinearState]):
     # ---- Fitting
 
     def _formula_options(self, names: Sequence[Name]) -> FormulaOptions:
-        cluster = column_option("cluster", self.cluster, names)
-        return FormulaOptions(self.formula, self.fit_intercept, cluster)
+        clusters = cluster_columns(self.cluster, names)
+        return FormulaOptions(self.formula, self.fit_intercept, clusters=clusters)
 
     def _wanted_columns(self, names: list[Name]) -> list[Name]:
         return self._formula_options(names).columns(names)
@@ -254,23 +261,14 @@ class LinearRegression(Regressor[LinearState]):
         return self._formula_options(names).categories(names, y)
 
     def _row_groups(self, frame: pd.DataFrame) -> Ints | None:
-        name = column_option("cluster", self.cluster, self._fitted.schema.names)
-        return pd.factorize(frame[name])[0].astype(np.int64) if name in frame.columns else None
+        return cluster_groups(self.cluster, frame, self._fitted.schema.names)
 
     def _fit_parts(self, training: TrainingParts) -> LinearState:
         check_level(self.level)
-        check_choice("covariance", self.covariance, get_args(CovarianceKind))
-        if self.cluster is None and self.covariance == "cluster":
-            raise GlassfitError("Clustered errors need cluster, a column of labels.", "cluster")
-        if self.cluster is not None and self.covariance.startswith("HC"):
-            raise GlassfitError(
-                f"Choose cluster or covariance={self.covariance!r}, not both. Clustered errors "
-                "already allow for unequal variances."
-            )
-        kind = self.covariance if self.cluster is None else "cluster"
-        options = self._formula_options(training.schema.names)
-        design = options.compile(training)
-        return fit_linear(training, design, kind, options.set_aside, float(self.level))
+        kinds = get_args(CovarianceKind)
+        errors = ErrorOptions.read(training, self.covariance, self.cluster, self.lags, kinds)
+        design = self._formula_options(training.schema.names).compile(training)
+        return fit_linear(training, design, errors, float(self.level))
 
     # ---- Predicting and explaining
 

@@ -9,6 +9,7 @@ from glassfit.models.linear import coefficient_summary
 from glassfit.models.linear.assumption_checks import check_blocks
 from glassfit.models.linear.inference import ols_statistics
 from glassfit.models.linear.linear_fit import MOST_CELLS_CHECKED, MOST_ROWS_CHECKED, LinearState
+from glassfit.models.linear.robust_errors import describe_errors
 from glassfit.tables.formatting import format_number
 
 
@@ -50,5 +51,5 @@ def _fit_rows(state: LinearState) -> Iterator[tuple[str, str]]:
         yield "F", f"{shown['f']} on {df}, p {'= ' * isinstance(p_value, float)}{p_value}"
     for name, key in (("Log likelihood", "log_likelihood"), ("AIC", "aic"), ("BIC", "bic")):
         yield name, format_number(found[key], 6)
-    kind = state.covariance_kind
-    yield "Standard errors", f"{state.test_df + 1:,} clusters" if kind == "cluster" else kind
+    clusters = state.clusters or (state.test_df + 1,)  # a file of the first release has no counts
+    yield "Standard errors", describe_errors(state.covariance_kind, clusters, state.lags)
