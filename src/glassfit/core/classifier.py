@@ -136,7 +136,7 @@ class Classifier(ClassifierMixin, Estimator[State]):  # type: ignore[misc]
             difference = partial(self._difference_breakdown, values, request)
             known = difference if self._knows_class_covariance else None
             part = against_the_rest(part, classes, len(positions), request, score, known)
-        return through_link(part, "log-odds")
+        return through_link(part, "probit" if self._scale() == "probit" else "log-odds")
 
     def _explained_output(self, values: Floats, request: Request) -> Floats:
         assert request.target_class is not None

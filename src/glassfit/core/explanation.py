@@ -26,7 +26,7 @@ from glassfit.tables.formatting import (
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Scale: TypeAlias = Literal["target", "log-odds", "log", "probability", "score"]
+Scale: TypeAlias = Literal["target", "log-odds", "probit", "log", "probability", "score"]
 
 
 def interval_factor(level: float, degrees_of_freedom: float = np.inf) -> float:
@@ -71,10 +71,10 @@ class Explanation(Summarised):
         The reference row, from which contributions are measured. Its own contributions are zero.
     target : str
         The name of the target.
-    scale : {"target", "log-odds", "log", "probability", "score"}
+    scale : {"target", "log-odds", "probit", "log", "probability", "score"}
         The scale of `output`. On the "target" scale, `output` equals the result of `predict`. On
         the "log" scale, exp(contribution) multiplies the prediction. `explain(scale="link")` gives
-        "log", "log-odds" or "score", or "target" if the link is the identity.
+        "log", "log-odds", "probit" or "score", or "target" if the link is the identity.
     method : str
         How the contributions were computed, and whether they are part of the model itself or were
         derived from it afterwards (post hoc).

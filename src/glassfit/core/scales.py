@@ -23,6 +23,7 @@ _OPTIONS: dict[Scale, dict[ScaleOption, Scale]] = {
     "target": {"link": "target", "target": "target"},
     "log": {"link": "log", "target": "target"},
     "log-odds": {"link": "log-odds", "probability": "probability"},
+    "probit": {"link": "probit", "probability": "probability"},
     "score": {"link": "score", "probability": "probability"},
     "probability": {"probability": "probability"},
 }
@@ -41,7 +42,8 @@ def conversion_text(own: Scale, scale: Scale) -> str:
     """Return the sentences that a conversion adds to an explanation's `method`, if there is one."""
     if own == scale:
         return ""
-    source = "a logarithmic scale" if own == "log" else "the scale of the log-odds"
+    sources = {"log": "a logarithmic scale", "probit": "the probit scale"}
+    source = sources.get(own, "the scale of the log-odds")
     units = "the target's units" if scale == "target" else "probabilities"
     return (
         f" The contributions are computed on {source}. Those of each row are then multiplied by "
@@ -50,7 +52,9 @@ def conversion_text(own: Scale, scale: Scale) -> str:
 
 
 def inverse_link(eta: Floats, link: Scale) -> Floats:
-    """Return the prediction for a logarithm, or the probability for log-odds."""
+    """Return the prediction for a logarithm, or the probability for log-odds or a probit."""
+    if link == "probit":
+        return special.ndtr(eta)
     with np.errstate(over="ignore"):
         return np.exp(eta) if link == "log" else special.expit(eta)
 
@@ -60,14 +64,26 @@ def secant(eta: Floats, origin: Floats, link: Scale) -> Floats:
 
     It is a product of positive factors, so nothing cancels. It overflows only if the link does.
     """
+    if link == "probit":
+        return _normal_secant(eta, origin)
     high, low = np.maximum(eta, origin), np.minimum(eta, origin)
     with np.errstate(invalid="ignore"):
         slope = inverse_link(high, link) * special.exprel(low - high)
     return slope if link == "log" else slope * special.expit(-low)
 
 
+def _normal_secant(eta: Floats, origin: Floats) -> Floats:
+    """Return the mean of the normal density between two points. Close points use Taylor's series."""
+    # By symmetry, work in the lower tail, where probabilities keep their digits.
+    middle, width = -np.abs(eta + origin) / 2, np.abs(eta - origin)
+    with np.errstate(all="ignore"):
+        far = (special.ndtr(middle + width / 2) - special.ndtr(middle - width / 2)) / width
+        near = np.exp(-(middle**2) / 2) / np.sqrt(2 * np.pi) * (1 + (middle**2 - 1) * width**2 / 24)
+        return np.where(width * (1 - middle) < 1e-3, near, far)
+
+
 def through_link(part: Breakdown, link: Scale) -> Breakdown:
-    """Convert a breakdown of a logarithm or of log-odds to one of the prediction or probability.
+    """Convert a breakdown on the scale of a link to one of the prediction or probability.
 
     The standard errors are scaled as if the secant were known exactly.
     """
