@@ -5,10 +5,12 @@ from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
+from scipy import linalg
 
 from glassfit.core.breakdown import Breakdown, Request
 from glassfit.core.response import FAMILIES, Family, has_log_link, likelihood_of, with_exposure
 from glassfit.core.row_intervals import RowIntervals
+from glassfit.core.surface import CoefficientSurface, Surface
 from glassfit.models.gam.splines import Spline
 from glassfit.numerics.arrays import Floats
 from glassfit.tables.columns import UNSEEN, Categorical
@@ -20,6 +22,14 @@ _BATCH_CELLS = 2_000_000
 def variances_of(rows: Floats, covariance: Floats) -> Floats:
     """Return the variance of each row's product with the coefficients."""
     return np.maximum(np.einsum("ij,ij->i", rows @ covariance, rows), 0)
+
+
+def _root(covariance: Floats) -> Floats:
+    """Return R such that RRᵀ is the covariance, which may be singular."""
+    scale = np.sqrt(np.abs(covariance.diagonal()))
+    scale[scale == 0] = 1
+    sizes, directions = np.linalg.eigh(covariance / scale / scale[:, None])
+    return scale[:, None] * directions * np.sqrt(np.maximum(sizes, 0))
 
 
 @dataclass(frozen=True)
@@ -218,6 +228,16 @@ class GAMState:
         """Return the posterior variance of each row's output."""
         beyond = ((self.layout.extrapolation(values) * score.drift) ** 2).sum(axis=1)
         return variances_of(self.layout.design(values), score.covariance) + beyond
+
+    def surface(self) -> Surface:
+        """Return the scores with their covariance, which includes the drift beyond the data."""
+        layout = self.layout
+
+        def terms(values: Floats) -> Floats:
+            return np.hstack([layout.design(values), layout.extrapolation(values)])
+
+        roots = [linalg.block_diag(_root(s.covariance), np.diag(s.drift)) for s in self.scores]
+        return CoefficientSurface(self.outputs, layout.batch_rows, terms, roots, joint=False)
 
     def effect(self, score: Score, j: int, cells: Floats, origin: float) -> tuple[Floats, Floats]:
         """Return column j's curve at `cells` minus that at `origin`, with standard errors."""

@@ -64,16 +64,19 @@ class Experts:
         uncertainty: Uncertainty,
     ) -> Moments:
         """Return the posterior moments for some coded rows."""
-        features = process.features
+        shares = self.shares(process.features, values)
+        return self.blend(process, training, query, values, shares, uncertainty)
+
+    def shares(self, features: FeatureMap, values: Floats) -> sparse.csr_array:
+        """Return each expert's share of each row, with shape (rows, experts)."""
         at_once = _CELLS_AT_ONCE // (len(self.cells.units) + values.shape[1]) + 1
         blocks = [
             self._shares(features, values[rows]) for rows in batches(max(1, len(values)), at_once)
         ]
-        shares = sparse.vstack(blocks, format="csr")
-        return self.blend(process, training, query, values, shares, uncertainty)
+        return sparse.vstack(blocks, format="csr")
 
     def _shares(self, features: FeatureMap, values: Floats) -> sparse.csr_array:
-        """Return each expert's share of each row, with shape (rows, experts).
+        """Return the `shares` of one batch.
 
         An unseen level is coded as the average of the levels. No expert has rows there, and the
         nearest expert would treat it as its own level. So such a row is shared among the experts of

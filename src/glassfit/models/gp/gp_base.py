@@ -7,8 +7,10 @@ from typing import Any
 from glassfit.core.regressor import Kind, Regressor
 from glassfit.core.response import POWERS
 from glassfit.core.summary import Block
+from glassfit.core.surface import Surface
 from glassfit.models.gp.gp_state import GPState
 from glassfit.models.gp.gpx_summary import fit_facts
+from glassfit.models.gp.process_surface import ProcessSurface
 from glassfit.numerics.arrays import Floats
 from glassfit.tables.row_notes import RowNote
 
@@ -67,6 +69,9 @@ class GaussianProcessRegressor(Regressor[GPState]):
 
     def _std(self, values: Floats, kind: Kind, weights: Floats | None) -> Floats:
         return self._state.std(values, of_new_row=kind == "prediction")
+
+    def _surface(self) -> Surface:
+        return ProcessSurface(self._scores, self._batch_rows(), [self._state])
 
     def _row_notes(self, values: Floats) -> Iterator[RowNote]:
         return self._state.row_notes(values)

@@ -18,21 +18,26 @@ from glassfit.numerics.arrays import Floats, Ints
 _LEAST_NOISE_SHARE = 0.25
 
 
+def level_weights(features: FeatureMap, posterior: Posterior, rows: Inputs, column: int) -> Floats:
+    """Return the rows' weights of each feature of a large category."""
+    part = features.parts(np.array([column]))[0]
+    starts = zip(
+        range(part.local.start, part.local.stop),
+        range(part.shared.start, part.shared.stop),
+        strict=True,
+    )
+    each = [Part(slice(i, i + 1), slice(j, j + 1)) for i, j in starts]
+    ones = replace(rows, local=np.ones_like(rows.local), shared=np.ones_like(rows.shared))
+    return posterior.part_means(ones, each)
+
+
 def _squared_weights(
     features: FeatureMap, posterior: Posterior, rows: Inputs
 ) -> Iterator[tuple[LevelEffects, Floats]]:
     """Yield each explained large category, with the rows' squared weights of its features."""
     for levels in features.levels:
         if features.weighted[levels.column]:
-            part = features.parts(np.array([levels.column]))[0]
-            starts = zip(
-                range(part.local.start, part.local.stop),
-                range(part.shared.start, part.shared.stop),
-                strict=True,
-            )
-            each = [Part(slice(i, i + 1), slice(j, j + 1)) for i, j in starts]
-            ones = replace(rows, local=np.ones_like(rows.local), shared=np.ones_like(rows.shared))
-            yield levels, posterior.part_means(ones, each) ** 2
+            yield levels, level_weights(features, posterior, rows, levels.column) ** 2
 
 
 def add_to_output_variances(

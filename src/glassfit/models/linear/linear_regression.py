@@ -11,6 +11,7 @@ from glassfit.core.estimator import Traits
 from glassfit.core.options import check_level
 from glassfit.core.regressor import Kind, Regressor
 from glassfit.core.summary import Block
+from glassfit.core.surface import CoefficientSurface, Surface
 from glassfit.errors import warn
 from glassfit.models.linear.coefficient_summary import joint_terms
 from glassfit.models.linear.coefficients import linear_breakdown
@@ -298,6 +299,16 @@ class LinearRegression(Regressor[LinearState]):
     def _breakdown(self, values: Floats, request: Request) -> Breakdown:
         base = self._output(request.reference[None, :])[0]
         return linear_breakdown(self._state.coefficients(), base, values, request)
+
+    def _surface(self) -> Surface:
+        state = self._state
+        if state.fit.exact:
+            return super()._surface()
+
+        def terms(values: Floats) -> Floats:
+            return state.fit.centred(state.design.design(values))
+
+        return CoefficientSurface(self._scores, self._batch_rows(), terms, [state.covariance.root])
 
     def _row_notes(self, values: Floats) -> Iterator[RowNote]:
         return alias_notes(self._state.design, self._state.fit, values)

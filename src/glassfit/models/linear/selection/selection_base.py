@@ -7,16 +7,18 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import pandas as pd
+from scipy import linalg
 
 from glassfit.core.breakdown import Breakdown, Request
 from glassfit.core.regressor import Kind, Regressor
 from glassfit.core.summary import Block
+from glassfit.core.surface import CoefficientSurface, Surface
 from glassfit.errors import GlassfitError, warn
 from glassfit.models.linear.coefficients import Coefficients, linear_breakdown
 from glassfit.models.linear.selection import fit_assessment, resampling
 from glassfit.models.linear.selection import selection_summary as summary
 from glassfit.models.linear.selection.standardise import LinearFit
-from glassfit.numerics.arrays import Floats
+from glassfit.numerics.arrays import Bools, Floats
 from glassfit.tables.conversion import Name
 from glassfit.tables.formulas.design import Terms
 
@@ -124,6 +126,23 @@ class RegularisedRegressor(Regressor[State]):
     def _breakdown(self, values: Floats, request: Request) -> Breakdown:
         base = self._output(request.reference[None, :])[0]
         return linear_breakdown(self._coefficients(), base, values, request)
+
+    def _surface(self) -> Surface:
+        assessment, root = self._state.assessment, self._coefficients().root
+        if root is None:
+            return super()._surface()
+        uncertainty, unknown = assessment.uncertainty, np.isnan(root).any(axis=1)
+        roots = [linalg.block_diag(uncertainty.full_mean_std, np.nan_to_num(root))]
+
+        def terms(values: Floats) -> Floats:
+            return np.insert(assessment.terms.design(values) - uncertainty.centre, 0, 1, axis=1)
+
+        def undetermined(combinations: Floats) -> Bools:
+            return np.any(combinations[:, 1:][:, unknown], axis=1)
+
+        return CoefficientSurface(
+            self._scores, self._batch_rows(), terms, roots, undetermined=undetermined
+        )
 
     def _degrees_of_freedom(self) -> float:
         return self._state.assessment.uncertainty.df or np.inf

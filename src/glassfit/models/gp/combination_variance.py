@@ -1,0 +1,170 @@
+"""The variances of weighted sums of a process's outputs, in the solver's units.
+
+The weights have shape (blocks, combinations, points), and the rows are the blocks' points in order.
+The result has shape (blocks, combinations), or if `full` a covariance matrix for each block.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from glassfit.core.breakdown import Uncertainty
+from glassfit.models.gp.expert_posterior import Expert
+from glassfit.models.gp.experts import Experts
+from glassfit.models.gp.gp_state import GPState
+from glassfit.models.gp.kernels import KERNELS, distance_factors
+from glassfit.models.gp.level_effects import level_codes
+from glassfit.models.gp.level_errors import level_weights
+from glassfit.models.gp.posterior import Posterior
+from glassfit.models.gp.prior import Inputs
+from glassfit.models.gp.queries import Moments, Process
+from glassfit.numerics import dense
+from glassfit.numerics.arrays import Floats
+from glassfit.numerics.backend import backend_or_numpy
+from glassfit.tables.schema import batches
+
+# A tile of the kernel that stays in the processor's cache.
+_TILE_CELLS, _LEAST_TILE_ROWS = 40_000, 32
+_CELLS_AT_ONCE = 4_000_000
+_SMALL_PRODUCT = 4_000
+
+
+def squares(vectors: Floats, full: bool) -> Floats:
+    """Return the squared lengths of each block's vectors, or if `full` all their dot products."""
+    return _paired(vectors, vectors, full)
+
+
+def local_covariances(posterior: Posterior, rows: Inputs, keep: bool) -> tuple[Floats, Floats]:
+    """Return K ∘ ZSZᵀ between some rows and the training rows if `keep`, and its product with α."""
+    prior, backend, count = posterior.prior, posterior.prior.backend, len(posterior.alpha)
+    cross, means = np.empty((len(rows) * keep, count)), np.empty(len(rows))
+    scaled, alpha = backend.put(rows.local * prior.signal), backend.put(posterior.alpha[:, None])
+    size = max(_LEAST_TILE_ROWS, _TILE_CELLS // count) if backend is dense else len(rows)
+    for some in batches(len(rows), size):
+        tile = prior.correlation_with(rows.kernel[some])
+        tile *= backend.product(scaled[some], prior.local.T)
+        means[some] = backend.get(backend.product(tile, alpha))[:, 0]
+        if keep:
+            cross[some] = backend.get(tile)
+    return cross, means
+
+
+def exact_variances(
+    state: GPState, rows: Inputs, cross: Floats, weights: Floats, full: bool
+) -> Floats:
+    """Return the exact solver's variances, given the rows' `local_covariances`."""
+    posterior, prior = state.posterior, state.posterior.prior
+    shared, c = _combined(weights, rows.shared), _combined(weights, cross)
+    scaled = shared * prior.global_variance
+    c = dense.product(_flat(scaled), prior.inputs.shared.T, add_to=_flat(c))
+    white = posterior.whiten(c).reshape(*weights.shape[:2], -1)
+    before = _local_prior(posterior, state.structure.kernel, rows, weights, full)
+    return _not_negative(before + _paired(scaled, shared, full) - squares(white, full))
+
+
+def expert_variances(
+    state: GPState, experts: Experts, values: Floats, weights: Floats, full: bool
+) -> Floats:
+    """Return the local solver's variances. Each expert answers for its share of each point.
+
+    The global weights are common to all the experts, so their part is exact. The experts' own
+    errors are taken as independent where they answer for different points, and as equal where they
+    share a point. Dividing each one's variance by its mean share does both.
+    """
+    blocks, width, count = weights.shape
+    features, trend, backend = state.features, experts.trend, backend_or_numpy(state.device)
+    shares = experts.shares(features, values).tocsc()
+    result = np.zeros((blocks, width, width) if full else (blocks, width))
+    left = np.zeros((blocks, width, len(trend.weights)))
+    for j in np.flatnonzero(np.diff(shares.indptr)):
+        training = state.observations.take(experts.members[j]).inputs(features)
+        hyper = state.optimum.hyper
+        expert = Expert(training, state.structure, hyper, experts.alphas[j], trend, backend)
+        white_globals = expert.whiten(training.shared.T.copy())
+        share = shares[:, [j]].toarray().reshape(blocks, count)
+        touched, most = np.flatnonzero(share.any(axis=1)), np.count_nonzero(share, axis=1).max()
+        for some in batches(len(touched), _CELLS_AT_ONCE // (most * len(training)) + 1):
+            own = touched[some]
+            kept = np.argsort(share[own] == 0, axis=1, kind="stable")[:, :most]
+            part = np.take_along_axis(share[own], kept, axis=1)[:, None, :]
+            a = np.take_along_axis(weights[own], kept[:, None, :], axis=2) * part
+            rows = features.inputs(values[(own[:, None] * count + kept).ravel()])
+            white = expert.whiten(_flat(_combined(a, local_covariances(expert, rows, True)[0])))
+            compensated = dense.product(white, white_globals.T).reshape(len(own), width, -1)
+            left[own] += _combined(a, rows.shared) - compensated
+            local = _local_prior(expert, state.structure.kernel, rows, a, full)
+            local -= squares(white.reshape(len(own), width, -1), full)
+            total, shared = np.abs(a).sum(axis=2), np.abs(a * part).sum(axis=2)
+            factor = np.sqrt(experts.volatility[j] * total / np.where(shared > 0, shared, 1))
+            result[own] += _not_negative(local) * squares(factor[:, :, None], full)
+    return result + squares(dense.product(_flat(left), trend.root).reshape(left.shape), full)
+
+
+def level_variances(state: GPState, values: Floats, weights: Floats, full: bool) -> Floats:
+    """Return what the errors of large categories' effects add. Each level has its own error."""
+    blocks, width, count = weights.shape
+    result = np.zeros((blocks, width, width) if full else (blocks, width))
+    for levels in state.features.levels:
+        if not state.features.weighted[levels.column]:
+            continue
+        cells, query = values[:, levels.column], partial(_level_moments, levels.column)
+        cuts = batches(len(values), state.batch_rows)
+        slopes = np.vstack([state.query(query, values[rows]).means for rows in cuts])
+        codes = level_codes(cells).reshape(blocks, count)
+        same = (codes[:, :, None] == codes[:, None, :]).astype(float)
+        for errors in (slopes * np.sqrt(levels.variance_of(cells))).T:
+            a = weights * errors.reshape(blocks, 1, count)
+            result += _paired(_each_product(a, same), a, full)
+    return _not_negative(result)
+
+
+def _level_moments(
+    column: int, process: Process, posterior: Posterior, values: Floats, _: Uncertainty
+) -> Moments:
+    rows = process.features.inputs(values)
+    return Moments(level_weights(process.features, posterior, rows, column), None)
+
+
+def _local_prior(
+    posterior: Posterior, kernel: str, rows: Inputs, weights: Floats, full: bool
+) -> Floats:
+    """Return the prior variances without the global features."""
+    prior, (blocks, _, count) = posterior.prior, weights.shape
+    factors = (*distance_factors(rows.kernel / prior.lengthscales), rows.local * prior.signal)
+    left, right, scaled, local = (
+        each.reshape(blocks, count, each.shape[1]) for each in (*factors, rows.local)
+    )
+    product = np.empty(weights.shape)
+    for some in batches(blocks, _TILE_CELLS // count**2 + 1):
+        for own in batches(count, max(_LEAST_TILE_ROWS, _TILE_CELLS // count)):
+            tile = KERNELS[kernel](_each_product(left[some, own], right[some].mT), False, np)[0]
+            tile *= _each_product(scaled[some, own], local[some].mT)
+            product[some, :, own] = _each_product(weights[some], tile.mT)
+    return _paired(product, weights, full)
+
+
+def _combined(weights: Floats, rows: Floats) -> Floats:
+    return _each_product(weights, rows.reshape(len(weights), weights.shape[2], rows.shape[1]))
+
+
+def _each_product(a: Floats, b: Floats) -> Floats:
+    """Return a @ b for each block, without waking NumPy's BLAS threads beside SciPy's."""
+    if a[0].size * b.shape[2] < _SMALL_PRODUCT:
+        return np.einsum("bij,bjk->bik", a, b)
+    if len(a) == 1:
+        return dense.product(a[0], b[0])[None]
+    return np.stack([dense.product(*pair) for pair in zip(a, b, strict=True)])
+
+
+def _paired(a: Floats, b: Floats, full: bool) -> Floats:
+    return _each_product(a, b.mT) if full else np.einsum("bcp,bcp->bc", a, b)
+
+
+def _flat(vectors: Floats) -> Floats:
+    return np.ascontiguousarray(vectors).reshape(len(vectors) * vectors.shape[1], vectors.shape[2])
+
+
+def _not_negative(variances: Floats) -> Floats:
+    diagonal = variances if variances.ndim == 2 else np.einsum("bcc->bc", variances)
+    np.maximum(diagonal, 0, out=diagonal)
+    return variances
