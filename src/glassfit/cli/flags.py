@@ -121,6 +121,11 @@ response = _combine(
     click.option(
         "--cluster", metavar="COLUMN", help="The column that labels groups of related rows."
     ),
+    click.option(
+        "--positive-class",
+        metavar="CLASS",
+        help="Which of two classes to explain. By default, it is the later in sorted order.",
+    ),
     weights,
 )
 

@@ -1,4 +1,4 @@
-"""What --family, --exposure, --cluster and --weights do to a table and to a model."""
+"""What --family, --exposure, --cluster, --weights and --positive-class do to a table or model."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -17,12 +17,13 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class ResponseFlags:
-    """The values of the four flags. All but `family` are the names of columns."""
+    """The values of the flags. All but `family` and `positive_class` are the names of columns."""
 
     family: str | None = None
     exposure: str | None = None
     cluster: str | None = None
     weights: str | None = None
+    positive_class: str | None = None
 
     @classmethod
     def take_from(cls, options: dict[str, Any]) -> Self:
@@ -35,7 +36,11 @@ class ResponseFlags:
 
     @property
     def columns(self) -> dict[str, str]:
-        return {flag: name for flag, name in self.given.items() if flag != "family"}
+        return {
+            flag: name
+            for flag, name in self.given.items()
+            if flag not in ("family", "positive_class")
+        }
 
     def matched(self, table: "pd.DataFrame", target: str) -> Self:
         """Return the flags with their columns spelt as in the table."""
@@ -46,7 +51,9 @@ class ResponseFlags:
         return replace(self, **found)
 
     def supported(self, supported: set[str]) -> set[str]:
-        """Narrow the possible tasks: a family or an exposure means that the target is a number."""
+        """Narrow the tasks: a positive class needs classes, and a family or an exposure numbers."""
+        if self.positive_class is not None and "classification" in supported:
+            return {"classification"}
         numeric = self.family is not None or self.exposure is not None
         return {"regression"} if numeric and "regression" in supported else supported
 
@@ -59,8 +66,11 @@ class ResponseFlags:
                 for other in registry.NAMES
                 if task in registry.tasks_of(other) and _takes(other, task, flag)
             )
-            remedy = f"These do: {others}." if others else "It needs a numeric target."
-            raise GlassfitError(f"The model {name} does not take --{flag} for {task}. {remedy}")
+            needed = "a numeric target" if task == "classification" else "a target with classes"
+            remedy = f"These do: {others}." if others else f"It needs {needed}."
+            raise GlassfitError(
+                f"The model {name} does not take {_as_flags([flag])} for {task}. {remedy}"
+            )
         parameters = {flag: value for flag, value in self.given.items() if flag != "weights"}
         estimator.set_params(**parameters)
         return estimator
@@ -110,4 +120,4 @@ def _takes(name: str, task: "Task", flag: str) -> bool:
 
 
 def _as_flags(flags: Iterable[str]) -> str:
-    return " or ".join(f"--{flag}" for flag in dict.fromkeys(flags))
+    return " or ".join(f"--{flag.replace('_', '-')}" for flag in dict.fromkeys(flags))

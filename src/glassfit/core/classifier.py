@@ -15,7 +15,11 @@ from glassfit.core.class_contrast import against_the_rest
 from glassfit.core.estimator import Estimator, State
 from glassfit.core.scales import through_link
 from glassfit.core.summary import Block, Grid, Note
+from glassfit.errors import GlassfitError
 from glassfit.numerics.arrays import Floats, Ints
+from glassfit.tables.class_labels import declared_order
+from glassfit.tables.conversion import as_series, as_weights
+from glassfit.tables.partitions.training_parts import TrainingParts
 from glassfit.tables.target import Classes, Task
 
 
@@ -40,7 +44,10 @@ class Classifier(ClassifierMixin, Estimator[State]):  # type: ignore[misc]
 
     @property
     def classes_(self) -> NDArray[Any]:
-        """The class labels in sorted order. If there are two, the second is the positive class."""
+        """The class labels in sorted order, which is that of the columns of `predict_proba`.
+
+        If there are two, the second is the positive class, unless `positive_class` names the first.
+        """
         return self._classes.array
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -100,6 +107,59 @@ class Classifier(ClassifierMixin, Estimator[State]):  # type: ignore[misc]
         """
         return self._joined(self._code(X), lambda values, _: self._probabilities(values))
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy: the share of rows whose class is predicted correctly.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_rows, n_columns)
+            The rows to predict. A frame's columns are matched by name, an array's by position.
+        y : array-like of shape (n_rows,)
+            The actual classes. A class that the training rows did not have counts as an error.
+        sample_weight : array-like of shape (n_rows,), default=None
+            The weight of each row.
+
+        Returns
+        -------
+        float
+            The accuracy, from 0 to 1.
+
+        See Also
+        --------
+        glassfit.evaluate : Also scores the probabilities and the explanations.
+
+        Examples
+        --------
+        >>> import glassfit as gf
+        >>> from sklearn.datasets import load_iris
+        >>> X, y = load_iris(return_X_y=True)
+        >>> round(gf.NaiveBayesClassifier().fit(X, y).score(X, y), 2)
+        0.96
+        """
+        probabilities = self.predict_proba(X)
+        if not len(probabilities):
+            raise GlassfitError("There are no rows to score.")
+        index = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(probabilities))
+        actual = self._classes.positions(as_series(y, index, "The target"))
+        right = (probabilities.argmax(axis=1) == actual) & ~np.isnan(probabilities[:, 0])
+        return float(np.average(right, weights=as_weights(sample_weight, index)))
+
+    def _described_target(self, training: TrainingParts, y: Any) -> Classes:
+        assert isinstance(training.target, Classes)
+        chosen = getattr(self, "positive_class", None)
+        classes = training.target.with_positive(chosen)
+        if chosen is None and len(classes.labels) == 2:
+            order = classes.positions(pd.Series(declared_order(y), dtype=object))
+            if order[order >= 0].tolist() == [1, 0]:
+                higher, lower = classes.shown
+                training.caution(
+                    f"The target {classes.name!r} is ordered {lower!r} < {higher!r}, but the "
+                    f"positive class is {lower!r}, the later in sorted order. Effects and odds are "
+                    f"therefore those of {lower!r}. Set positive_class={higher!r} to reverse them, "
+                    f"or positive_class={lower!r} to keep them."
+                )
+        return classes
+
     @property
     def _classes(self) -> Classes:
         target = self._fitted.target
@@ -116,7 +176,7 @@ class Classifier(ClassifierMixin, Estimator[State]):  # type: ignore[misc]
         if request.target_class is not None:
             classes = np.full(len(values), request.target_class)
         elif probabilities.shape[1] == 2:
-            classes = np.ones(len(values), dtype=np.int64)
+            classes = np.full(len(values), self._classes.positive)
         else:
             classes = probabilities.argmax(axis=1)
         return replace(
@@ -147,7 +207,7 @@ class Classifier(ClassifierMixin, Estimator[State]):  # type: ignore[misc]
         table = self._code(X)
         probabilities = self._joined(table, lambda values, _: self._probabilities(values))
         result = pd.DataFrame(
-            probabilities, table.frame.index, [f"probability_{c}" for c in self.classes_]
+            probabilities, table.frame.index, [f"probability_{c}" for c in self._classes.labels]
         )
         result.insert(0, "prediction", self._most_probable(probabilities))
         return result
@@ -157,5 +217,6 @@ class Classifier(ClassifierMixin, Estimator[State]):  # type: ignore[misc]
         rows = tuple(zip(map(str, labels), shares, strict=True))
         blocks: list[Block] = [Grid("Classes", ("class", "share of rows"), rows)]
         if len(labels) == 2:
-            blocks.append(Note(f"Explanations are for the positive class, {labels[1]!r}."))
+            positive = labels[self._classes.positive]
+            blocks.append(Note(f"Explanations are for the positive class, {positive!r}."))
         return blocks

@@ -8,7 +8,7 @@ constructor's parameters, so changing a parameter has no effect until the next f
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, starmap
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
@@ -175,6 +175,10 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
     def _exposure(self) -> int | None:
         """Return the position in the schema of the exposure, if the model has one."""
         return None
+
+    def _described_target(self, training: TrainingParts, y: Any) -> Target:
+        """Return the description of the target that the fitted model keeps."""
+        return training.target
 
     def _target_blocks(self) -> list[Block]:
         """Return the summary blocks that describe the target."""
@@ -426,6 +430,13 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
             raise AttributeError("The model was fitted on columns without names.")
         return np.array(schema.names, dtype=object)
 
+    @feature_names_in_.setter
+    def feature_names_in_(self, names: None) -> None:
+        # shap sets this to None, to say that it will pass the frame's columns as an array.
+        if names is not None:
+            raise AttributeError("The columns of a fitted model cannot be renamed. Fit it again.")
+        self._result = replace(self._fitted, schema=replace(self._fitted.schema, named=False))
+
     def __sklearn_is_fitted__(self) -> bool:
         return "_result" in vars(self)
 
@@ -473,11 +484,12 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
         else:
             in_memory = self._read_table(X, y, sample_weight)
             training, fit = TrainingParts.whole(in_memory), partial(self._fit, in_memory)
+        target = self._described_target(training, y)
         fingerprint = defer_fingerprint(training)  # it shares a pass over the rows with the fit
         state = fit()
         self._result = Fitted(
             training.schema,
-            training.target,
+            target,
             training.rows,
             sample_weight is not None,
             fingerprint(),

@@ -24,7 +24,7 @@ from glassfit.errors import GlassfitError
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.tables.fingerprint import share_seen
 from glassfit.tables.schema import Schema, Table, batches
-from glassfit.tables.target import Target, Task
+from glassfit.tables.target import Classes, Target, Task
 
 
 @dataclass(frozen=True)
@@ -114,6 +114,12 @@ class FittedModel:
         self.weighted: bool = self.record.weighted
         self.remarks: tuple[Note, ...] = self.record.remarks
         self.converts_scale = estimator._chosen_scale() != estimator._scale()
+
+    @property
+    def positive_class(self) -> int | None:
+        """The position in `classes_` of the positive class, or None without exactly two classes."""
+        target = self.target
+        return target.positive if isinstance(target, Classes) and len(target.labels) == 2 else None
 
     def code(self, X: Any) -> Table:
         """Code new rows as the training rows were coded, with the warnings that `predict` gives."""

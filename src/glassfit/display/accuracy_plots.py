@@ -28,8 +28,8 @@ def draw_accuracy(axes: Axes, held_out: Predictions, target: str) -> None:
 
 def _draw_calibration(axes: Axes, held_out: ClassPredictions) -> None:
     """Put the probabilities into ten bins, and draw how often the class occurred in each bin."""
-    labels = held_out.classes.shown
-    shown = slice(1, None) if len(labels) == 2 else slice(None)
+    labels, k = held_out.classes.shown, held_out.classes.positive
+    shown = slice(k, k + 1) if len(labels) == 2 else slice(None)
     predicted = held_out.probabilities[:, shown].ravel()
     occurred = (held_out.actual[:, None] == np.arange(len(labels)))[:, shown].ravel()
     group = np.unique(np.minimum(predicted * 10, 9).astype(int), return_inverse=True)[1]
@@ -39,7 +39,7 @@ def _draw_calibration(axes: Axes, held_out: ClassPredictions) -> None:
     axes.plot([0, 1], [0, 1], color=FAINT, linewidth=1, label="perfectly accurate")
     axes.vlines(centre, *bounds, color=UP, linewidth=1)
     axes.scatter(centre, hits / count, 12 + 150 * count / count.max(), UP, zorder=3)
-    positive = f"{shorten(held_out.classes.name, 20)} = {shorten(str(labels[1]), 20)}"
+    positive = f"{shorten(held_out.classes.name, 20)} = {shorten(str(labels[k]), 20)}"
     of = positive if len(labels) == 2 else "a class"
     axes.set(xlabel=f"predicted probability of {of}", ylabel="how often it actually happened")
     axes.legend(loc="lower right")

@@ -94,9 +94,9 @@ def _rank_rows(model: FittedModel, rows: pd.DataFrame) -> dict[str, int]:
     if not isinstance(model.target, Classes):
         output = model.estimator.predict(rows)
         high, low = "The highest prediction", "The lowest prediction"
-    elif len(model.target.labels) == 2:
-        output = model.estimator.predict_proba(rows)[:, 1]
-        what = f"probability of {model.target.name} = {model.target.shown[1]}"
+    elif (positive := model.positive_class) is not None:
+        output = model.estimator.predict_proba(rows)[:, positive]
+        what = f"probability of {model.target.name} = {model.target.shown[positive]}"
         high, low = f"The highest {what}", f"The lowest {what}"
     else:
         output = model.estimator.predict_proba(rows).max(axis=1)

@@ -15,6 +15,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from glassfit.errors import GlassfitError
+from glassfit.tables.class_labels import label_type
 
 # From NumPy 2.5 on, the origin of NDArray[float64] is the alias itself.
 _ARRAYS = (np.ndarray, NDArray)
@@ -49,6 +50,8 @@ def encode(value: Any, store: Callable[[NDArray[Any]], str]) -> Any:
         return [encode(item, store) for item in value]
     if isinstance(value, Sequence | set | np.ndarray | pd.Index | pd.Series):
         return {"list": [encode(item, store) for item in value]}
+    if label_type(value):  # a `positive_class` such as a date, which its text also names
+        return str(value)
     raise GlassfitError(f"The model holds a {type(value).__name__}, which cannot be saved.")
 
 

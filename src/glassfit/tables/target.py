@@ -1,6 +1,6 @@
 """The description of a target: the mean of a numeric target, or the labels of the classes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from glassfit.errors import GlassfitError, counted, did_you_mean, listing
 from glassfit.numerics.arrays import Floats
+from glassfit.tables.class_labels import label_types, rebuild_labels
 from glassfit.tables.columns import UNSEEN, Categorical, Level, distinct_levels
 from glassfit.tables.conversion import as_series, as_target, row_label, target_name
 from glassfit.tables.formatting import shown_label
@@ -49,7 +50,8 @@ class NumericTarget:
 class Classes:
     """A target's classes in sorted order, each with its share of the training rows.
 
-    Models see a class as its position. If there are two classes, the second is the positive one.
+    Models see a class as its position. If there are two classes, `positive` is the position of the
+    one that is explained. Labels such as dates are kept as text, and `types` names their types.
     """
 
     saved_name = "Classes"
@@ -57,10 +59,16 @@ class Classes:
     name: str
     labels: tuple[Level, ...]
     shares: tuple[float, ...]
+    positive: int = 1
+    types: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not 2 <= len(self.labels) == len(self.shares):
             raise ValueError("the classes do not match their shares")
+        if self.positive not in (0, 1):
+            raise ValueError("the positive class is not one of the classes")
+        if self.types:
+            rebuild_labels(self.labels, self.types)
 
     @classmethod
     def learn(cls, y: Any, index: "pd.Index[Any]", weights: Floats | None) -> tuple[Self, Floats]:
@@ -68,7 +76,11 @@ class Classes:
         name = target_name(y)
         series = as_series(y, index, f"The target {name!r}")
         positions, labels = distinct_levels(series.astype(object))
-        return cls.of(name, labels, np.bincount(positions, weights)), positions.astype(float)
+        classes = cls.of(name, labels, np.bincount(positions, weights))
+        examples = np.empty(len(labels), dtype=np.int64)
+        examples[positions] = np.arange(len(positions))
+        types = label_types(labels, series.iloc[examples].astype(object))
+        return replace(classes, types=types), positions.astype(float)
 
     @classmethod
     def of(cls, name: str, labels: list[Level], totals: NDArray[Any], more: bool = False) -> Self:
@@ -90,6 +102,18 @@ class Classes:
             )
         return cls(name, tuple(labels), tuple((totals / totals.sum()).tolist()))
 
+    def with_positive(self, label: Any) -> Self:
+        """Return the same classes with this one as the positive class. None changes nothing."""
+        if label is None:
+            return self
+        if len(self.labels) > 2:
+            raise GlassfitError(
+                f"A positive class is one of two, but the target {self.name!r} has "
+                f"{len(self.labels)} classes. To explain one of them, use target_class.",
+                "positive_class",
+            )
+        return replace(self, positive=self.position(label, "positive_class"))
+
     @property
     def shown(self) -> tuple[Level, ...]:
         """The labels as they are shown to a reader, with whole numbers as integers."""
@@ -98,6 +122,8 @@ class Classes:
     @property
     def array(self) -> NDArray[Any]:
         """The labels as an array that keeps their type."""
+        if self.types:
+            return rebuild_labels(self.labels, self.types)
         plain = len({type(label) for label in self.labels}) == 1 and not isinstance(
             self.labels[0], str
         )
@@ -106,7 +132,7 @@ class Classes:
     def code(self, y: Any, index: "pd.Index[Any]") -> Floats:
         """Return the class positions of other rows. A class not seen in training is an error."""
         series = as_series(y, index, f"The target {self.name!r}")
-        positions = self._positions(series)
+        positions = self.positions(series)
         if len(unseen := np.flatnonzero(positions == UNSEEN)):
             raise GlassfitError(
                 f"{counted(len(unseen), 'row')} of {self.name!r} cannot be scored: "
@@ -115,17 +141,19 @@ class Classes:
             )
         return positions.astype(float)
 
-    def position(self, label: Any) -> int:
+    def position(self, label: Any, option: str = "target_class") -> int:
         """Return the position of one class, which may be given as text."""
-        found = int(self._positions(pd.Series([label], dtype=object))[0])
+        label = pd.Timestamp(label) if isinstance(label, np.datetime64) else label
+        found = int(self.positions(pd.Series([label], dtype=object))[0])
         texts = [str(each) for each in self.labels]
         if found == UNSEEN and str(label) not in texts:
             raise GlassfitError(
-                f"There is no class {label!r}. {did_you_mean(label, texts)}", "target_class"
+                f"There is no class {label!r}. {did_you_mean(label, texts)}", option
             )
         return texts.index(str(label)) if found == UNSEEN else found
 
-    def _positions(self, series: "pd.Series[Any]") -> NDArray[Any]:
+    def positions(self, series: "pd.Series[Any]") -> NDArray[Any]:
+        """Return the position of each value's class, or `UNSEEN`."""
         return Categorical(self.name, self.labels, self.shares, 0).code(series)
 
 

@@ -1,6 +1,7 @@
 """The naive Bayes estimator."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -35,6 +36,9 @@ class NaiveBayesClassifier(Classifier[NaiveBayesState]):
     two_valued : {"category", "number"}, default="category"
         How to treat a numeric column that has only two values, such as 0 and 1: as a category with
         two levels, or as normally distributed.
+    positive_class : class label, default=None
+        Which of two classes the explanations, the summary and the report are about. The default is
+        the second of `classes_`. It changes neither `classes_` nor `predict_proba`.
 
     Attributes
     ----------
@@ -70,9 +74,12 @@ class NaiveBayesClassifier(Classifier[NaiveBayesState]):
     _state_type = NaiveBayesState
     _takes_any_reference = True
 
-    def __init__(self, *, smoothing: float = 1.0, two_valued: str = "category") -> None:
+    def __init__(
+        self, *, smoothing: float = 1.0, two_valued: str = "category", positive_class: Any = None
+    ) -> None:
         self.smoothing = smoothing
         self.two_valued = two_valued
+        self.positive_class = positive_class
 
     def _fit(self, training: Training) -> NaiveBayesState:
         return fit_naive_bayes(training, self.smoothing, self.two_valued)

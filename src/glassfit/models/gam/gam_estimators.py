@@ -1,5 +1,6 @@
 """Generalised additive models: one smooth curve for each column, added up."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -277,11 +278,14 @@ class GAMClassifier(Classifier[GAMState]):
         The name or position of a column that labels groups of related rows, such as the visits of
         one patient. Each group gets a random intercept. Predictions are always for a new group, so
         a data frame does not need the column for prediction.
+    positive_class : class label, default=None
+        Which of two classes the explanations, the summary and the report are about. The default is
+        the second of `classes_`. It changes neither `classes_` nor `predict_proba`.
 
     Attributes
     ----------
     classes_ : ndarray of shape (classes,)
-        The class labels, sorted. With two classes, the second is the positive one.
+        The class labels, sorted.
     n_features_in_ : int
         The number of columns given to `fit`.
     feature_names_in_ : ndarray of str
@@ -314,9 +318,12 @@ class GAMClassifier(Classifier[GAMState]):
     _takes_any_reference = True
     _relative_weights = True
 
-    def __init__(self, *, n_knots: int = 20, cluster: Name | None = None) -> None:
+    def __init__(
+        self, *, n_knots: int = 20, cluster: Name | None = None, positive_class: Any = None
+    ) -> None:
         self.n_knots = n_knots
         self.cluster = cluster
+        self.positive_class = positive_class
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. If the fit fails, any earlier fit is kept unchanged.
@@ -402,7 +409,7 @@ class GAMClassifier(Classifier[GAMState]):
                 f"{listing(classes.labels)}.",
                 "target_class",
             )
-        position = 1 if target_class is None else classes.position(target_class)
+        position = classes.positive if target_class is None else classes.position(target_class)
         return self._curves().frame(self._state.class_score(position), column, values, level)
 
     def _options(self) -> ResponseOptions:
@@ -445,8 +452,11 @@ class GAMClassifier(Classifier[GAMState]):
         labels, name = tuple(map(str, self._classes.shown)), self._classes.name
         columns = self._fitted.schema.columns
         if len(labels) == 2:
-            quantity = f"log-odds of {name} = {labels[1]}"
-            return Curves(self._state, columns, quantity, labels[1:], "log-odds")
+            k = self._classes.positive
+            state = replace(self._state, scores=(self._state.class_score(k),))
+            return Curves(
+                state, columns, f"log-odds of {name} = {labels[k]}", (labels[k],), "log-odds"
+            )
         return Curves(self._state, columns, f"class scores of {name}", labels, "score")
 
     def _picture(self, name: Name | None) -> Picture:

@@ -67,6 +67,9 @@ class GPXClassifier(Classifier[GPXClassifierState]):
         A column of group labels, such as customers with several rows each. Each group gets a random
         intercept, so that the fit and its error bars are right for new groups. Predictions are
         always for a new group, and new rows do not need the column.
+    positive_class : class label, default=None
+        Which of two classes the explanations, the summary and the report are about. The default is
+        the second of `classes_`. It changes neither `classes_` nor `predict_proba`.
 
     Attributes
     ----------
@@ -113,6 +116,7 @@ class GPXClassifier(Classifier[GPXClassifierState]):
         device: str = "cpu",
         published: bool = False,
         cluster: Name | None = None,
+        positive_class: Any = None,
     ) -> None:
         self.kernel = kernel
         self.lengthscales = lengthscales
@@ -124,6 +128,7 @@ class GPXClassifier(Classifier[GPXClassifierState]):
         self.device = device
         self.published = published
         self.cluster = cluster
+        self.positive_class = positive_class
 
     @classmethod
     def from_paper(cls, **overrides: Any) -> Self:
@@ -271,7 +276,8 @@ class GPXClassifier(Classifier[GPXClassifierState]):
         if not processes[0].spread:
             return [*blocks, Note("The columns do not help to predict the class.", caution=True)]
         if len(processes) == 1:
-            return overview(processes[0], f"the log-odds of {name} = {labels[1]}") + blocks
+            process, sign = self._process(k := self._classes.positive)
+            return overview(process, f"the log-odds of {name} = {labels[k]}", sign) + blocks
         described = zip(processes[:_MOST_CLASSES_DESCRIBED], labels, strict=False)
         return [
             overview(process, f"the score of {name} = {label}")[0] for process, label in described

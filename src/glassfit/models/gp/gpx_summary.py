@@ -21,8 +21,8 @@ _MOST_ROWS, _MOST_COLUMNS, _BINS = 1_000, 25, 12
 _NOTABLE_EFFECT, _NOTABLE_SHARE = 0.03, 0.1
 
 
-def overview(state: GPState, output: str) -> list[Block]:
-    """Describe the weights over the training rows, or a sample of them."""
+def overview(state: GPState, output: str, sign: float = 1.0) -> list[Block]:
+    """Describe the weights over the training rows, or a sample of them, multiplied by `sign`."""
     features, posterior = state.features, state.posterior
     values = state.values[np.random.default_rng(0).permutation(len(state.y))[:_MOST_ROWS]]
     forms, multipliers = features.trend_forms(values), features.multipliers(values)
@@ -55,7 +55,7 @@ def overview(state: GPState, output: str) -> list[Block]:
         other = _strongest_interaction(weights[:, k], multipliers[:, j], j, bins, least_effect)
         figures: list[str | float] = [""] * 4
         if isinstance(column, Numeric) and len(known):
-            average = weights[known, k].mean()
+            average = sign * weights[known, k].mean()
             variance = posterior.variance_of_average(
                 forms.take(known), features.parts(np.array([j]))[0]
             )

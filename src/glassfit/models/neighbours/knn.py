@@ -1,5 +1,7 @@
 """The k-nearest-neighbour estimators."""
 
+from typing import Any
+
 import numpy as np
 
 from glassfit.core.breakdown import Breakdown, Request
@@ -107,6 +109,9 @@ class KNNClassifier(Classifier[knn_fit.KNNClassifierState]):
         The number of extra neighbours (a pseudocount), divided among the classes as the training
         rows are. It keeps a few neighbours from giving a probability of 0 or 1. With 0, the
         probabilities are the observed proportions.
+    positive_class : class label, default=None
+        Which of two classes the explanations, the summary and the report are about. The default is
+        the second of `classes_`. It changes neither `classes_` nor `predict_proba`.
 
     Attributes
     ----------
@@ -134,9 +139,12 @@ class KNNClassifier(Classifier[knn_fit.KNNClassifierState]):
     _state_type = knn_fit.KNNClassifierState
     _takes_any_reference = _holds_training_rows = True
 
-    def __init__(self, *, k: int | None = None, smoothing: float = 1.0) -> None:
+    def __init__(
+        self, *, k: int | None = None, smoothing: float = 1.0, positive_class: Any = None
+    ) -> None:
         self.k = k
         self.smoothing = smoothing
+        self.positive_class = positive_class
 
     @property
     def k_(self) -> int:

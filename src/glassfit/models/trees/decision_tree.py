@@ -1,5 +1,7 @@
 """The decision tree estimators."""
 
+from typing import Any
+
 import numpy as np
 
 from glassfit.core.breakdown import Breakdown, Request
@@ -130,6 +132,9 @@ class TreeClassifier(Classifier[TreeState]):
         The number of extra rows (a pseudocount) added to each node, divided among the classes as
         the training rows are. It keeps a small leaf from predicting a probability of 0 or 1. With
         0, a leaf predicts its observed proportions.
+    positive_class : class label, default=None
+        Which of two classes the explanations, the summary and the report are about. The default is
+        the second of `classes_`. It changes neither `classes_` nor `predict_proba`.
 
     Attributes
     ----------
@@ -167,12 +172,14 @@ class TreeClassifier(Classifier[TreeState]):
         min_leaf: int = 5,
         prune: bool = True,
         smoothing: float = 2.0,
+        positive_class: Any = None,
     ) -> None:
         self.max_leaves = max_leaves
         self.max_depth = max_depth
         self.min_leaf = min_leaf
         self.prune = prune
         self.smoothing = smoothing
+        self.positive_class = positive_class
 
     @property
     def n_leaves_(self) -> int:

@@ -1,5 +1,7 @@
 """The RuleFit estimators (Friedman and Popescu, 2008)."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from scipy import special
@@ -137,6 +139,9 @@ class RuleFitClassifier(Classifier[RuleFitState]):
     linear : bool, default=True
         Whether each numeric column is also a candidate linear term. The column is first clipped
         (winsorised) at its 2.5% and 97.5% quantiles.
+    positive_class : class label, default=None
+        Which of two classes the explanations, the summary and the report are about. The default is
+        the second of `classes_`. It changes neither `classes_` nor `predict_proba`.
 
     Attributes
     ----------
@@ -171,11 +176,17 @@ class RuleFitClassifier(Classifier[RuleFitState]):
     _takes_any_reference = True
 
     def __init__(
-        self, *, max_rules: int = 30, max_conditions: int = 3, linear: bool = True
+        self,
+        *,
+        max_rules: int = 30,
+        max_conditions: int = 3,
+        linear: bool = True,
+        positive_class: Any = None,
     ) -> None:
         self.max_rules = max_rules
         self.max_conditions = max_conditions
         self.linear = linear
+        self.positive_class = positive_class
 
     @property
     def rules_(self) -> pd.DataFrame:

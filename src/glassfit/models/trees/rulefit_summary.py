@@ -42,6 +42,8 @@ def _term_table(
     target: Target, names: dict[str, Any], coef: Floats, facts: dict[str, Any], stds: Floats
 ) -> pd.DataFrame:
     """Tabulate the terms with non-zero `coef` (outputs × terms), the most important first."""
+    if isinstance(target, Classes) and not target.positive:
+        coef = -coef  # The ensemble gives the log-odds of the second class.
     table = pd.concat(
         pd.DataFrame({**names, "coefficient": c, **facts, "importance": np.abs(c) * stds})
         for c in coef

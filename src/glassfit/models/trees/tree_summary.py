@@ -76,7 +76,7 @@ def _prediction(target: Target, means: Floats) -> tuple[str, str, float]:
     if not isinstance(target, Classes):
         return f"the mean of {target.name}", format_number(means[0]), float(means[0])
     if len(means) == 2:
-        quantity = f"the probability of {target.name} = {target.shown[1]}"
-        return quantity, format_probability(means[1]), float(means[1])
+        quantity = f"the probability of {target.name} = {target.shown[target.positive]}"
+        return quantity, format_probability(means[target.positive]), float(means[target.positive])
     text = f"{target.shown[means.argmax()]}, {format_probability(means.max())}"
     return f"the most probable {target.name}", text, float(means.max())
