@@ -31,6 +31,7 @@ class NumericStatistics:
     mass: float
     gaps: int
     precision: float
+    whole: bool
 
     def merge(self, other: "NumericStatistics") -> "NumericStatistics":
         return NumericStatistics(
@@ -41,6 +42,7 @@ class NumericStatistics:
             self.mass + other.mass,
             self.gaps + other.gaps,
             max(self.precision, other.precision),
+            self.whole and other.whole,
         )
 
 
@@ -181,7 +183,16 @@ def _numeric_statistics(
             found[name] = count_levels(pd.Series(column), weights)[0]
             continue
         precision = float(np.finfo(column.dtype if column.dtype.kind == "f" else np.float64).eps)
+        span, whole = (float(low[j]), float(high[j])), _all_whole(column)
         found[name] = NumericStatistics(
-            units[name], float(low[j]), float(high[j]), total[j], mass[j], int(gaps[j]), precision
+            units[name], *span, total[j], mass[j], int(gaps[j]), precision, whole
         )
     return found
+
+
+def _all_whole(cells: Cells) -> bool:
+    """Return whether no value has a fraction. Most columns that have one show it at once."""
+    if cells.dtype.kind != "f":
+        return True
+    parts = (cells[rows] for rows in (slice(16), *batches(len(cells), _CELLS_IN_CACHE)))
+    return not any((part > np.floor(part)).any() for part in parts)

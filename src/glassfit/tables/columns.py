@@ -36,7 +36,8 @@ class Numeric:
     """A column of numbers, or of dates or durations counted in days.
 
     `gaps` is the number of missing values in the training rows. `precision` is the relative
-    rounding error of the column's original type, such as float32.
+    rounding error of the column's original type, such as float32. `whole` says whether all the
+    training values were whole numbers (or whole days). Models saved by version 0.1 have None.
     """
 
     saved_name = "Numeric"
@@ -48,6 +49,7 @@ class Numeric:
     high: float
     gaps: int
     precision: float
+    whole: bool | None = None
 
     @property
     def centre(self) -> float:

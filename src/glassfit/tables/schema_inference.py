@@ -131,5 +131,12 @@ def _numeric(name: Name, found: NumericStatistics) -> Numeric:
         ticks = 86_400 * (1 if found.high - found.low > 0.01 else 1_000_000)
         mean = np.round(mean * ticks) / ticks
     return Numeric(
-        name, found.unit, float(mean), found.low, found.high, found.gaps, found.precision
+        name,
+        found.unit,
+        float(mean),
+        found.low,
+        found.high,
+        found.gaps,
+        found.precision,
+        found.whole,
     )
