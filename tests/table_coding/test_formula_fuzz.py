@@ -157,7 +157,7 @@ def test_formulas_that_once_crashed_or_hung_are_refused(formula, said):
     ("wrapper", "said"),
     [
         *((wrapper, "no function 'open'") for wrapper in ("{}", "I({})", "{{{}}}")),
-        ("C({})", "must stand alone"),
+        ("C({})", "no function 'open'"),
         ("poly(a, {})", "with a degree k"),
     ],
 )

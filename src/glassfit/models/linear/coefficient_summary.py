@@ -14,8 +14,18 @@ from glassfit.errors import listing
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.tables.columns import Categorical, Column, Numeric, describe_cell
 from glassfit.tables.formatting import format_number, format_percent, shorten
+from glassfit.tables.formulas.arithmetic import CONDITIONS
 from glassfit.tables.formulas.design import Design
-from glassfit.tables.formulas.factors import Factor, Levels, Missing, Number, Polynomial
+from glassfit.tables.formulas.factors import (
+    Bins,
+    Contrasts,
+    Factor,
+    Levels,
+    Missing,
+    Number,
+    Polynomial,
+    Spline,
+)
 
 MOST_TERMS_LISTED = 100
 MOST_SENTENCES = 20
@@ -76,9 +86,11 @@ def _conditions(design: Design) -> list[str]:
 
 def _variable(factor: Factor) -> Hashable:
     """Identify a factor across products, in which a category may be coded differently."""
-    if isinstance(factor, Polynomial):
-        return Polynomial, factor.number
-    return (Levels, factor.column) if isinstance(factor, Levels) else factor
+    if isinstance(factor, Polynomial | Spline):
+        return type(factor), factor.number
+    if isinstance(factor, Bins):
+        return factor.number
+    return (Levels, factor.column) if isinstance(factor, Levels | Contrasts) else factor
 
 
 def _where_zero(factor: Factor, columns: tuple[Column, ...]) -> str:
@@ -89,7 +101,11 @@ def _where_zero(factor: Factor, columns: tuple[Column, ...]) -> str:
         return "" if factor.keeps_first else f"{column.name} = {column.labels[0]}"
     if isinstance(factor, Missing):
         return f"{column.name} not missing"
-    if isinstance(factor, Polynomial):
+    if isinstance(factor, Contrasts):
+        return f"the average over {column.name}"
+    if isinstance(factor, Bins):
+        return "" if factor.keeps_first else f"{factor.number.name} = {factor.names[0]}"
+    if isinstance(factor, Polynomial | Spline):
         return f"{factor.number.name} = 0"
     return f"{factor.name} = {describe_cell(column, 0.0) if len(factor.steps) == 1 else 0}"
 
@@ -172,8 +188,15 @@ def _readings(factor: Factor, columns: tuple[Column, ...]) -> list[tuple[str, fl
         if factor.keeps_first:
             return [(f"where {name} is {label} than the other terms give", 1) for label in labels]
         return [(f"where {name} is {label} rather than {labels[0]}", 1) for label in labels[1:]]
+    if isinstance(factor, Bins):
+        term, (first, *others) = shorten(factor.number.name, 60), factor.names
+        if factor.keeps_first:
+            return [(f"where {term} is {x} than the other terms give", 1) for x in factor.names]
+        return [(f"where {term} is {label} rather than {first}", 1) for label in others]
     if not isinstance(factor, Number):
         return [(f"where {name} is missing rather than {describe_cell(column, column.centre)}", 1)]
+    if factor.steps[-1].operation in CONDITIONS:
+        return [(f"where {shorten(factor.name, 60)} is true rather than false", 1)]
     if len(factor.steps) == 2 and factor.steps[1].operation in _DOUBLING:
         return [(f"for each doubling of {name}", _DOUBLING[factor.steps[1].operation])]
     if len(factor.steps) == 1 and isinstance(column, Numeric):

@@ -16,12 +16,14 @@ class Coefficients:
 
     `root` has a row for each term, and root @ rootᵀ is the covariance of the estimates. The row of
     a term without an estimate is zero. `root` is None if the model gives no standard errors.
+    `offset_factor` multiplies the terms' offset: it is −1 for the log-odds of the negative class.
     """
 
     terms: Terms
     intercept: float
     estimates: Floats
     root: Floats | None
+    offset_factor: float = 1.0
 
     @property
     def coef(self) -> Floats:
@@ -32,7 +34,7 @@ class Coefficients:
 def linear_breakdown(
     model: Coefficients, base: float, values: Floats, request: Request
 ) -> Breakdown:
-    """Explain a batch of coded rows, given the output `base` of the reference row."""
+    """Explain a batch of coded rows, given the reference row's output `base`, offset included."""
     reference, uncertainty = request.reference, request.uncertainty
     coefficients = model.coef
     nan_if_missing = np.where(np.isnan(values - reference), np.nan, 1)
@@ -41,6 +43,8 @@ def linear_breakdown(
     contributions = (
         np.column_stack([change @ coefficients[terms] for change, terms in changes]) + 0.0
     )
+    if model.terms.offset is not None:
+        contributions += model.offset_factor * model.terms.offset_changes(values, reference)
     extra: dict[str, Any] = {}
     if root is not None:
         stds = [_standard_errors(change, root[terms]) for change, terms in changes]

@@ -22,6 +22,7 @@ _CHUNK_ROWS = 4_096
 # The relative step. It is well above float64 rounding error, but small enough for every term to be
 # linear over it, however far x is from zero.
 _STEP = 2.0**-44
+_JUMP = 2.0**-24
 
 _Sums: TypeAlias = tuple[precision.Digits, list[Floats]]
 """The columns' digits and, for each product, the sums of squares of its terms and their changes."""
@@ -139,5 +140,7 @@ def _sums(design: Design, part: Part) -> _Sums:
                     if isinstance(columns[j], Numeric):
                         stepped = {i: cells[i] * (1 - _STEP * (i == j)) for i in product.owners}
                         changes = product.evaluate(columns, stepped) - terms
+                        if product.jumps:  # crossing a threshold is not a rounding error
+                            changes[np.abs(changes) > _JUMP * np.abs(terms)] = 0
                         own[k] += np.nan_to_num(changes) ** 2 @ weights
     return precision.merge_digits(*digits), squares

@@ -1,16 +1,25 @@
-"""Fix a formula's levels, missing-value indicators and polynomials from the training rows."""
+"""Fix a formula's levels, missing-value indicators and bases from the training rows."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
+from typing import Literal, TypeAlias
 
 import numpy as np
 
-from glassfit.errors import GlassfitError, counted
-from glassfit.numerics.arrays import Floats
-from glassfit.tables.columns import Categorical, Numeric
-from glassfit.tables.conversion import Name, row_label
+from glassfit.errors import GlassfitError
+from glassfit.tables.columns import Categorical, Column, Numeric
+from glassfit.tables.formulas.arithmetic import Step, number_step
+from glassfit.tables.formulas.bound_steps import (
+    StepBinder,
+    check_defined,
+    observed_values,
+    values_of,
+)
 from glassfit.tables.formulas.design import Design, Product
 from glassfit.tables.formulas.factors import (
+    Bins,
+    Contrasts,
     Factor,
     Levels,
     Missing,
@@ -18,11 +27,21 @@ from glassfit.tables.formulas.factors import (
     orthonormal_polynomial,
     raw_polynomial,
 )
-from glassfit.tables.formulas.parsing import Formula, Variable
-from glassfit.tables.partitions.training_parts import InvalidRows, Part, TrainingParts
-from glassfit.tables.schema import Schema
+from glassfit.tables.formulas.parsing import Formula
+from glassfit.tables.formulas.spline_bases import fit_spline
+from glassfit.tables.formulas.variables import Category, Knots, Powers, Ranges, Variable
+from glassfit.tables.partitions.training_parts import TrainingParts
+
+Feature: TypeAlias = Literal["absorbed", "offset", "counts", "transform"]
+"""A part of a formula that only some models can fit."""
 
 MAX_TERMS = 5_000
+_REFUSALS: dict[Feature, str] = {
+    "absorbed": "absorb fixed effects. Add the columns after | as terms, with C(column)",
+    "offset": "fit an offset()",
+    "counts": "fit cbind(successes, failures). Use GLMRegressor(family='binomial')",
+    "transform": "fit a function of the target. Use LinearRegression, or transform it first",
+}
 
 
 def check_width(count: int) -> None:
@@ -36,37 +55,58 @@ def check_width(count: int) -> None:
         )
 
 
-def compile_design(formula: Formula, training: TrainingParts, intercept: bool) -> Design:
+def check_features(formula: Formula, accepts: Collection[Feature]) -> None:
+    """Raise an error if a formula has a part that the model does not accept."""
+    left = formula.left
+    present = (formula.absorbed, formula.offset, left and left.counts, left and left.transform)
+    for (feature, refusal), found in zip(_REFUSALS.items(), present, strict=True):
+        if found and feature not in accepts:
+            raise GlassfitError(f"This model cannot {refusal}.", "formula")
+
+
+def compile_design(
+    formula: Formula, training: TrainingParts, intercept: bool, accepts: Collection[Feature] = ()
+) -> Design:
     """Return the design of a formula for the training rows, coding categories as R does.
 
     A category in a product loses its first level if the rest of the product is an earlier product,
     or is an earlier product with some categories removed. R also allows numeric columns to be
     removed, as in `x:g + g:h`, and its fit then depends on which level is first. Without an
-    intercept, the first category that would lose a level keeps it.
+    intercept or absorbed effects, the first category that would lose a level keeps it.
     """
-    columns, factors = training.schema.columns, _factors(formula.variables, training)
-    need_indicator = {j for j, c in enumerate(columns) if isinstance(c, Numeric) and c.gaps}
-    products, spans_constant, width = [], intercept, 0
-    categories = {variable for variable, factor in factors.items() if isinstance(factor, Levels)}
+    check_features(formula, accepts)
+    columns, factors = training.schema.columns, _factors(formula, training)
+    with_levels = {f.column for f in factors.values() if isinstance(f, Levels | Contrasts)}
+    need_indicator = {j for j, column in enumerate(columns) if column.gaps} - with_levels
+    products, spans_constant, width = [], intercept or bool(formula.absorbed), 0
+    categories = {v for v, f in factors.items() if isinstance(f, Levels | Contrasts | Bins)}
     earlier: list[set[Variable]] = []
     for variables in formula.products:
         coded = []
         for variable in variables:
-            factor = factors[variable]
-            if isinstance(factor, Levels):
+            keeps_first = False
+            if variable in categories:
                 rest = set(variables) - {variable}
                 if rest and not any(rest <= e and e - rest <= categories for e in earlier):
-                    factor = replace(factor, keeps_first=True)
+                    keeps_first = True
                 elif not spans_constant:
-                    factor, spans_constant = replace(factor, keeps_first=True), True
-            coded.append(factor)
+                    keeps_first = spans_constant = True
+            coded.append(_coded(factors[variable], keeps_first))
         product = Product(tuple(coded))
         missing = sorted(need_indicator.intersection(product.owners))
         need_indicator.difference_update(missing)
-        products += [product, *(Product((Missing(j),)) for j in missing)]
+        products += [product, *(Product((_indicator(columns[j], j),)) for j in missing)]
         earlier.append(set(variables))
         check_width(width := width + product.size(columns) + len(missing))
-    design = Design(columns, tuple(products), intercept)
+    offset = factors[formula.offset] if formula.offset else None
+    assert offset is None or isinstance(offset, Number)
+    for j in offset.owners if offset else ():
+        if columns[j].gaps:
+            raise GlassfitError(
+                f"The offset needs every value of {columns[j].name!r}, but some are missing. Fill "
+                "them in, or leave those rows out with missing='drop'."
+            )
+    design = Design(columns, tuple(products), intercept, offset)
     centre = dict(enumerate(training.schema.centre[:, None]))
     for number in design.computed:
         if np.isnan(number.evaluate(columns, centre)).any():
@@ -77,59 +117,67 @@ def compile_design(formula: Formula, training: TrainingParts, intercept: bool) -
     return design
 
 
-def _factors(variables: list[Variable], training: TrainingParts) -> dict[Variable, Factor]:
+def _coded(factor: Factor, keeps_first: bool) -> Factor:
+    if isinstance(factor, Levels | Contrasts) and keeps_first:
+        return Levels(factor.column, keeps_first)
+    if isinstance(factor, Bins):
+        is_condition = factor.names == Ranges().labels and not keeps_first
+        return factor.number if is_condition else replace(factor, keeps_first=keeps_first)
+    return factor
+
+
+def _indicator(column: Column, j: int) -> Factor:
+    """Return the term that marks a column's missing values."""
+    if isinstance(column, Numeric):
+        return Missing(j)
+    steps = (Step("column", j), number_step(len(column.levels) - 1), Step("equal"))
+    return Number(f"{column.name}[missing]", steps)
+
+
+def _factors(formula: Formula, training: TrainingParts) -> dict[Variable, Factor]:
     """Return each variable's factor, after checking that it is defined in every row."""
-    positions = {name: j for j, name in enumerate(training.schema.used)}
-    factors = {variable: _bind(variable, training.schema, positions) for variable in variables}
-    numbers = {v: factor for v, factor in factors.items() if isinstance(factor, Number)}
-    checks = [
-        training.parts.defer(partial(_undefined_rows, number), InvalidRows.merge)
-        for number in numbers.values()
-        if len(number.steps) > 1
-    ]
-    for check in checks:
-        if (faults := check()).rows:
-            raise GlassfitError(
-                f"{faults.first} ({counted(faults.rows, 'row')} in all). Change the term, or leave "
-                "those rows out."
-            )
+    declared = {v.steps[0].column for v in formula.variables if v.category}
+    absorbed = {j for effect in formula.absorbed for j in effect}
+    binder = StepBinder(training, declared | absorbed)
+    factors: dict[Variable, Factor] = {}
+    numbers: dict[Variable, Number] = {}
+    for variable in formula.variables:
+        if variable is not formula.offset and (levels := _levels(variable, binder, declared)):
+            factors[variable] = levels
+        else:
+            numbers[variable] = binder.number(variable)
+    check_defined(list(numbers.values()), training)
     for variable, number in numbers.items():
-        if variable.raw:
-            factors[variable] = raw_polynomial(number, variable.degree)
-        elif variable.degree:
-            values = training.parts.map(partial(_values, number))
-            factors[variable] = orthonormal_polynomial(number, variable.degree, values)
+        match variable.form:
+            case Powers(degree, raw=True):
+                factors[variable] = raw_polynomial(number, degree)
+            case Powers(degree):
+                values = training.parts.map(partial(values_of, number))
+                factors[variable] = orthonormal_polynomial(number, degree, values)
+            case Knots() as knots:
+                factors[variable] = fit_spline(number, knots, observed_values(number, training))
+            case Ranges(labels):
+                factors[variable] = Bins(number, labels, keeps_first=False)
+            case _:
+                factors[variable] = number
     return factors
 
 
-def _values(number: Number, part: Part) -> Floats:
-    return number.evaluate(part.table.schema.columns, number.cells(part.table))[0]
-
-
-def _undefined_rows(number: Number, part: Part) -> InvalidRows:
-    def describe(row: int) -> str:
-        text = number.describe_undefined(part.table.schema.columns, number.cells(part.table), row)
-        return f"{text}, in {row_label(part.table.frame.index, row)}"
-
-    return InvalidRows.among(np.isnan(_values(number, part)), describe)
-
-
-def _bind(variable: Variable, schema: Schema, positions: dict[Name, int]) -> Factor:
-    """Return a variable's factor. `positions` locates each column in the schema."""
-    steps = list(variable.steps)
-    for i, step in enumerate(steps):
-        if step.operation != "column":
-            continue
-        name = schema.names[step.column]
-        if name not in positions:
-            raise GlassfitError(f"The formula needs the column {name!r}, which was left out.")
-        j = positions[name]
-        steps[i] = replace(step, column=j)
-        if isinstance(schema.columns[j], Categorical):
-            if len(steps) == 1 and not variable.degree:
-                return Levels(j, keeps_first=False)
-            raise GlassfitError(
-                f"{variable.name} needs numbers, but {name!r} is a category. For an interaction "
-                "with another column, use : or * outside I()."
-            )
-    return Number(variable.name, tuple(steps))
+def _levels(variable: Variable, binder: StepBinder, declared: set[int]) -> Factor | None:
+    """Return the factor of a variable that is a categorical column, and None for any other."""
+    form, (step, *others) = variable.form, variable.steps
+    if others or not isinstance(form, Category | None):
+        return None
+    j = binder.position(step.column)
+    if not isinstance(binder.columns[j], Categorical):
+        return None
+    if form is None and binder.has_numbers(j):
+        return None
+    if form is None and step.column in declared:
+        raise GlassfitError(
+            f"The category {variable.name!r} is used both inside C() and outside it. Write it in "
+            "the same way each time."
+        )
+    if form and (form.reference is not None or form.order):
+        raise GlassfitError("The reference level cannot be chosen in a formula.")
+    return Contrasts(j, form.contrast) if form and form.contrast else Levels(j, keeps_first=False)

@@ -18,8 +18,18 @@ from glassfit.errors import GlassfitError, counted, warn
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.tables.columns import Column, Numeric
 from glassfit.tables.conversion import row_label
-from glassfit.tables.formulas.arithmetic import Step
-from glassfit.tables.formulas.factors import Cells, Factor, Levels, Missing, Number, Polynomial
+from glassfit.tables.formulas.arithmetic import JUMPS, Step
+from glassfit.tables.formulas.factors import (
+    Cells,
+    Contrasts,
+    Factor,
+    Levels,
+    Missing,
+    Number,
+    Polynomial,
+    Spline,
+    number_in,
+)
 from glassfit.tables.row_notes import RowNote
 from glassfit.tables.schema import Table
 
@@ -45,6 +55,12 @@ class Product:
     def owners(self) -> tuple[int, ...]:
         """The positions of the columns that the factors read, ascending."""
         return tuple(sorted({j for factor in self.factors for j in factor.owners}))
+
+    @cached_property
+    def jumps(self) -> bool:
+        """Whether a term can jump when a column changes slightly, as a comparison does."""
+        numbers = filter(None, map(number_in, self.factors))
+        return any(step.operation in JUMPS for number in numbers for step in number.steps)
 
     def size(self, columns: Sequence[Column]) -> int:
         """Return the number of terms, without building their names."""
@@ -96,6 +112,7 @@ class Terms:
 
     columns: tuple[Column, ...]
     products: tuple[Product, ...]
+    offset: Number | None = None
 
     @cached_property
     def _names_by_product(self) -> list[list[str]]:
@@ -126,14 +143,14 @@ class Terms:
 
     @cached_property
     def entangled(self) -> set[int]:
-        """The columns in an interaction, a polynomial or several products.
+        """The columns in an interaction, a polynomial, a spline or several products.
 
         No single coefficient describes the effect of such a column.
         """
-        uses: list[int] = []
+        uses = list(self.offset.owners if self.offset else ())
         for product in self.products:
             first, *others = product.factors
-            if others or isinstance(first, Polynomial):
+            if others or isinstance(first, Polynomial | Spline | Contrasts):
                 uses += product.owners * 2
             elif not isinstance(first, Missing):
                 uses += first.owners
@@ -162,8 +179,8 @@ class Terms:
     def computed(self) -> list[Number]:
         """The arithmetic in the terms, which may be undefined for some rows."""
         factors = (factor for product in self.products for factor in product.factors)
-        numbers = (f.number if isinstance(f, Polynomial) else f for f in factors)
-        return list(dict.fromkeys(n for n in numbers if isinstance(n, Number) and len(n.steps) > 1))
+        numbers = (*map(number_in, factors), self.offset)
+        return list(dict.fromkeys(number for number in numbers if number and len(number.steps) > 1))
 
     def design(self, values: Floats) -> Floats:
         """Return the column-major design matrix of coded rows. It may be `values` itself."""
@@ -176,6 +193,21 @@ class Terms:
         for product, place in zip(self.products, self.places, strict=True):
             matrix[place.start : place.stop] = product.evaluate(self.columns, cells)
         return matrix.T
+
+    def offsets(self, values: Floats) -> Floats:
+        """Return the offset of each coded row, which is zero if there is no `offset`."""
+        if self.offset is None:
+            return np.zeros(len(values))
+        return self.offset.evaluate(self.columns, dict(enumerate(values.T)))[0]
+
+    def offset_changes(self, values: Floats, reference: Floats) -> Floats:
+        """Return each column's share of the offset's change from the reference: rows × columns."""
+        changes = np.zeros(values.shape)
+        if self.offset is not None:
+            cells, origin = dict(enumerate(values.T)), dict(enumerate(reference[:, None]))
+            shares = Product((self.offset,)).shares(self.columns, cells, origin)
+            changes[:, self.offset.owners] = shares[:, 0].T
+        return changes
 
     def training_design(self, values: Floats) -> Floats:
         """Return the design matrix, after checking that no term is too large to fit."""
@@ -230,13 +262,17 @@ class Terms:
 
 @dataclass(frozen=True)
 class Design(Terms):
-    """The terms of a formula, and whether the model has an intercept beside them."""
+    """The terms of a formula, and whether the model has an intercept beside them.
+
+    `offset` is a number that is added to the linear predictor, with no coefficient.
+    """
 
     saved_name = "Design"
 
     columns: tuple[Column, ...]
     products: tuple[Product, ...]
     intercept: bool
+    offset: Number | None = None
 
     @property
     def coefficient_names(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""The factors of a term: numbers, polynomials, levels and missing-value indicators.
+"""The factors of a term: numbers, polynomials, splines, levels and missing-value indicators.
 
 "Factor" here means one part of a product, not R's categorical type. Each factor has the positions
 of the columns that it reads (`owners`) and a name for each of its k parts (`labels`). Its
@@ -137,6 +137,107 @@ def _last_degree(polynomial: Polynomial, x: Floats) -> tuple[float, float]:
 
 
 @dataclass(frozen=True)
+class Spline:
+    """A spline basis in a number x, as a polynomial for each part between each pair of `breaks`.
+
+    `pieces` has the shape (breaks + 1, degree + 1, parts). Piece i applies where i breaks are at or
+    below x. It has the coefficients of the powers of (x − b) / (last break − first break), where b
+    is the nearest break at or below x, or the first break if there is none.
+    """
+
+    saved_name = "FormulaSpline"
+
+    number: Number
+    breaks: Floats
+    pieces: Floats
+
+    def __post_init__(self) -> None:
+        if not (self.breaks.ndim == 1 and self.pieces.ndim == 3):
+            raise ValueError("a spline's arrays have the wrong dimensions")
+        if not 3 <= len(self.pieces) == len(self.breaks) + 1:
+            raise ValueError("a spline's pieces do not match its breaks")
+
+    @property
+    def owners(self) -> tuple[int, ...]:
+        return self.number.owners
+
+    def labels(self, columns: Sequence[Column]) -> list[str]:
+        return [f"{self.number.name}[{i + 1}]" for i in range(self.pieces.shape[2])]
+
+    def evaluate(self, columns: Sequence[Column], cells: Cells) -> Floats:
+        x = self.number.evaluate(columns, cells)[0]
+        piece = np.searchsorted(self.breaks, x, side="right")
+        distance = (x - self.breaks[np.maximum(piece - 1, 0)]) / np.ptp(self.breaks)
+        result = np.zeros((self.pieces.shape[2], len(x)))
+        for coefficients in self.pieces.transpose(1, 2, 0)[::-1]:
+            result = result * distance + coefficients[:, piece]
+        return result
+
+
+@dataclass(frozen=True)
+class Bins:
+    """The indicators of a number that is 0, 1 and so on: a condition, or the result of `cut`."""
+
+    saved_name = "FormulaBins"
+
+    number: Number
+    names: tuple[str, ...]
+    keeps_first: bool
+
+    @property
+    def owners(self) -> tuple[int, ...]:
+        return self.number.owners
+
+    def labels(self, columns: Sequence[Column]) -> list[str]:
+        return [f"{self.number.name}[{name}]" for name in self.names[1 - self.keeps_first :]]
+
+    def evaluate(self, columns: Sequence[Column], cells: Cells) -> Floats:
+        x = self.number.evaluate(columns, cells)
+        kept = np.arange(1 - self.keeps_first, len(self.names))
+        return np.where(np.isnan(x), np.nan, x == kept[:, None])
+
+
+@dataclass(frozen=True)
+class Contrasts:
+    """A category coded by R's `contr.sum`, `contr.helmert` or `contr.poly`."""
+
+    saved_name = "FormulaContrasts"
+
+    column: int
+    kind: str
+
+    def __post_init__(self) -> None:
+        if self.kind not in ("sum", "helmert", "poly"):
+            raise ValueError("a contrast is of an unknown kind")
+
+    @property
+    def owners(self) -> tuple[int, ...]:
+        return (self.column,)
+
+    def labels(self, columns: Sequence[Column]) -> list[str]:
+        column = cast(Categorical, columns[self.column])
+        degrees = [str(degree) for degree in range(1, len(column.levels))]
+        parts = {"sum": column.labels[:-1], "helmert": column.labels[1:], "poly": degrees}
+        return [f"{column.name}[{self.kind} {part}]" for part in parts[self.kind]]
+
+    def matrix(self, columns: Sequence[Column]) -> Floats:
+        """Return each part's value at each level: parts × levels."""
+        count = len(cast(Categorical, columns[self.column]).levels)
+        level, part = np.arange(float(count)), np.arange(count - 1)[:, None]
+        if self.kind == "sum":
+            return np.eye(count)[:-1] - (level == count - 1)
+        if self.kind == "helmert":
+            return (part + 1.0) * (level == part + 1) - (level <= part)
+        powers = np.polynomial.legendre.legvander(np.linspace(-1, 1, count), count - 1)
+        q, r = np.linalg.qr(powers)
+        orthonormal: Floats = (q * np.sign(r.diagonal())).T[1:]
+        return orthonormal
+
+    def evaluate(self, columns: Sequence[Column], cells: Cells) -> Floats:
+        return self.matrix(columns) @ Levels(self.column, True).evaluate(columns, cells)
+
+
+@dataclass(frozen=True)
 class Levels:
     """The indicators of a category: for every level, or for all except the first."""
 
@@ -177,4 +278,11 @@ class Missing:
         return np.isnan(cells[self.column]).astype(float)[None, :]
 
 
-Factor: TypeAlias = Number | Polynomial | Levels | Missing
+Factor: TypeAlias = Number | Polynomial | Spline | Bins | Contrasts | Levels | Missing
+
+
+def number_in(factor: Factor) -> Number | None:
+    """Return the number that a factor is made from, or None if it reads a column's levels."""
+    if isinstance(factor, Polynomial | Spline | Bins):
+        return factor.number
+    return factor if isinstance(factor, Number) else None
