@@ -38,7 +38,8 @@ from glassfit.tables.columns import with_categories
 from glassfit.tables.conversion import Name, as_frame, as_series, as_weights, target_name
 from glassfit.tables.fingerprint import defer_fingerprint
 from glassfit.tables.formulas.design import Terms
-from glassfit.tables.partitions.sources import is_partitioned, open_partitions
+from glassfit.tables.formulas.row_rules import RowRules
+from glassfit.tables.partitions.sources import Partitions, is_partitioned, open_partitions
 from glassfit.tables.partitions.training_parts import TrainingParts
 from glassfit.tables.row_notes import RowNote, row_notes, warn_of_unseen
 from glassfit.tables.schema import Schema, Table, batches
@@ -140,6 +141,10 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
     def _categories(self, names: Sequence[Name], y: Any) -> list[Name]:
         """Return the columns to treat as categorical, whatever their type."""
         return []
+
+    def _row_rules(self, names: Sequence[Name]) -> RowRules:
+        """Return the changes to make to the training rows. Only `_fit_parts` sees them all."""
+        return RowRules()
 
     def _most_levels(self) -> int:
         """Return the largest number of levels that a category may have."""
@@ -479,11 +484,19 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
 
     def _fit_rows(self, X: Any, y: Any, sample_weight: Any) -> Self:
         if self._fits_partitions and is_partitioned(X):
-            training = self._read_partitions(X, y, sample_weight)
+            source = open_partitions(X, y, sample_weight)
+            rules = self._row_rules(source.names)
+            source, left_out = rules.in_partitions(source)
+            training = rules.finish(self._read_partitions(source), left_out)
             fit = partial(self._fit_parts, training)
         else:
-            in_memory = self._read_table(X, y, sample_weight)
-            training, fit = TrainingParts.whole(in_memory), partial(self._fit, in_memory)
+            frame, named = as_frame(X)
+            rules = self._row_rules(list(frame.columns))
+            (frame, y, weights), left_out = rules.in_memory(frame, y, sample_weight)
+            in_memory = self._read_table(frame, y, weights, named)
+            training = rules.finish(whole := TrainingParts.whole(in_memory), left_out)
+            same = training is whole
+            fit = partial(self._fit, in_memory) if same else partial(self._fit_parts, training)
         target = self._described_target(training, y)
         fingerprint = defer_fingerprint(training)  # it shares a pass over the rows with the fit
         state = fit()
@@ -498,8 +511,8 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
         )
         return self
 
-    def _read_table(self, X: Any, y: Any, sample_weight: Any) -> Training:
-        frame, named = as_frame(X)
+    def _read_table(self, X: Any, y: Any, sample_weight: Any, named: bool = True) -> Training:
+        frame = as_frame(X)[0]
         names: list[Name] = list(frame.columns)
         frame = with_categories(frame, self._categories(names, y))
         weights, omitted = as_weights(sample_weight, frame.index), 0
@@ -519,8 +532,7 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
             training.caution(problem)
         return training
 
-    def _read_partitions(self, X: Any, y: Any, sample_weight: Any) -> TrainingParts:
-        source = open_partitions(X, y, sample_weight)
+    def _read_partitions(self, source: Partitions) -> TrainingParts:
         # This imports Dask, which is now known to be installed.
         from glassfit.tables.partitions.partition_schema import infer_partitions
 

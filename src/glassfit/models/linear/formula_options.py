@@ -1,16 +1,25 @@
-"""The options that the unpenalised linear models share: a formula and an intercept."""
+"""The options that the unpenalised linear models share: a formula, an intercept and `missing`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, TypeAlias, get_args
 
 from glassfit.core.options import check_choice
 from glassfit.errors import GlassfitError, listing
 from glassfit.tables.conversion import Name, target_name
-from glassfit.tables.formulas.binding import check_width, compile_design
+from glassfit.tables.formulas.binding import (
+    Feature,
+    check_features,
+    check_width,
+    compile_design,
+)
 from glassfit.tables.formulas.design import Design
 from glassfit.tables.formulas.parsing import Formula, read_formula
+from glassfit.tables.formulas.row_rules import RowRules
+from glassfit.tables.formulas.variables import Category
 from glassfit.tables.partitions.training_parts import TrainingParts
+
+MissingOption: TypeAlias = Literal["indicator", "drop"]
 
 
 @dataclass(frozen=True)
@@ -19,23 +28,44 @@ class FormulaOptions:
 
     `set_aside` is the name of a column with a role of its own, such as an exposure, and
     `clusters` are the columns of cluster labels. They are not features unless the formula names
-    them.
+    them. `accepts` lists the optional parts of a formula that the model can fit.
     """
 
     formula: str | None
     fit_intercept: bool
     set_aside: Name | None = None
     clusters: tuple[Name, ...] = ()
+    accepts: tuple[Feature, ...] = ()
+    missing: MissingOption = "indicator"
+
+    def read(self, names: Sequence[Name]) -> Formula:
+        """Return the parsed formula, whose positions refer to these columns."""
+        return self._read(names, names)
+
+    def row_rules(self, names: Sequence[Name]) -> RowRules:
+        """Return the changes that the formula and `missing` make to the training rows."""
+        check_choice("missing", self.missing, get_args(MissingOption))
+        formula = self.read(names)
+        labels = [names[j] for effect in formula.absorbed for j in effect]
+        labels += [name for name in (self.set_aside, *self.clusters) if name is not None]
+        reordered = {
+            names[v.steps[0].column]: v.form
+            for v in formula.variables
+            if isinstance(v.form, Category) and (v.form.order or v.form.reference is not None)
+        }
+        counts = formula.left if formula.left and formula.left.counts else None
+        features = tuple(names[j] for j in formula.columns)
+        return RowRules(self.missing == "drop", features, tuple(labels), counts, reordered)
 
     def columns(self, names: Sequence[Name]) -> list[Name]:
         """Return the columns that the formula uses, in the table's order."""
-        positions = self._read(names, names).columns
+        positions = self.read(names).columns
         check_width(len(positions))
         return [names[j] for j in positions]
 
     def categories(self, names: Sequence[Name], y: Any) -> list[Name]:
         """Return the columns inside `C()`, after checking that the left side names the target."""
-        formula = self._read(names, names)
+        formula = self.read(names)
         target = target_name(y)
         unnamed = target == "y" and getattr(y, "name", None) != "y"
         if formula.target not in (None, target) and not unnamed:
@@ -51,8 +81,11 @@ class FormulaOptions:
         check_choice("fit_intercept", self.fit_intercept, (True, False))
         schema = training.schema
         formula = self._read(schema.names, schema.used)
-        design = compile_design(formula, training, self.fit_intercept and formula.intercept)
-        used = {schema.used[j] for owners in design.owners for j in owners} | {self.set_aside}
+        intercept = self.fit_intercept and formula.intercept
+        design = compile_design(formula, training, intercept)
+        owners = [*design.owners, design.offset.owners if design.offset else ()]
+        used = {schema.used[j] for each in owners for j in each} | {self.set_aside}
+        used |= {schema.names[j] for effect in formula.absorbed for j in effect}
         if constant := [name for name in schema.used if name not in used]:
             training.caution(
                 "These columns have no estimate, because each one is, or appears only in an "
@@ -62,4 +95,7 @@ class FormulaOptions:
 
     def _read(self, names: Sequence[Name], usable: Sequence[Name]) -> Formula:
         features = set(usable) - {self.set_aside, *self.clusters}
-        return read_formula(self.formula, names, [j for j, n in enumerate(names) if n in features])
+        dot = [j for j, name in enumerate(names) if name in features]
+        formula = read_formula(self.formula, names, dot)
+        check_features(formula, self.accepts)
+        return formula

@@ -1,6 +1,7 @@
 """Least squares with R's inference, robust covariances and checks of its assumptions."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, Literal, Self, TypeAlias, get_args
 
 import numpy as np
@@ -17,7 +18,7 @@ from glassfit.models.linear.coefficient_summary import joint_terms
 from glassfit.models.linear.coefficients import linear_breakdown
 from glassfit.models.linear.diagnosis import Diagnosis, diagnose_fit
 from glassfit.models.linear.fit_warnings import alias_notes
-from glassfit.models.linear.formula_options import FormulaOptions
+from glassfit.models.linear.formula_options import FormulaOptions, MissingOption
 from glassfit.models.linear.inference import ols_statistics
 from glassfit.models.linear.linear_fit import LinearState, fit_linear
 from glassfit.models.linear.linear_summary import linear_blocks
@@ -26,6 +27,7 @@ from glassfit.numerics.arrays import Floats, Ints
 from glassfit.tables.conversion import Name, as_target, as_weights
 from glassfit.tables.formatting import format_number
 from glassfit.tables.formulas.design import Design
+from glassfit.tables.formulas.row_rules import RowRules
 from glassfit.tables.partitions.training_parts import Part, TrainingParts
 from glassfit.tables.row_notes import RowNote
 
@@ -59,6 +61,9 @@ class LinearRegression(Regressor[LinearState]):
     lags : int, default=None
         With `covariance="HAC"`, how many rows apart the errors may still be correlated. The rows
         must be in time order. For n rows, the default is 4 (n / 100)^(2/9), rounded down.
+    missing : {"indicator", "drop"}, default="indicator"
+        What to do with missing values in the training rows. "indicator" keeps every row. "drop"
+        leaves out each row that lacks its target, its weight or a column in use, as R does.
 
     Attributes
     ----------
@@ -126,6 +131,7 @@ class LinearRegression(Regressor[LinearState]):
         formula: str | None = None,
         level: float = 0.95,
         lags: int | None = None,
+        missing: MissingOption = "indicator",
     ) -> None:
         self.fit_intercept = fit_intercept
         self.covariance = covariance
@@ -133,6 +139,7 @@ class LinearRegression(Regressor[LinearState]):
         self.formula = formula
         self.level = level
         self.lags = lags
+        self.missing = missing
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. If the fit fails, any earlier fit is left unchanged.
@@ -203,7 +210,12 @@ class LinearRegression(Regressor[LinearState]):
         >>> diagnosis.checks.loc["multicollinearity", "verdict"]
         'problem'
         """
-        table = self._fitted.schema.code(X, type(self).__name__)
+        schema, name = self._fitted.schema, type(self).__name__
+        table = schema.code(X, name)
+        if self.missing == "drop":
+            rules = self._row_rules(schema.names)
+            frame, y, sample_weight = rules.in_memory(table.frame, y, sample_weight)[0]
+            table = replace(schema, named=True).code(frame, name)
         index = table.frame.index
         part = Part(table, as_target(y, index)[1], as_weights(sample_weight, index))
         return diagnose_fit(self._state, part, self._fitted.target.name, self._fitted.rows)
@@ -253,7 +265,12 @@ class LinearRegression(Regressor[LinearState]):
 
     def _formula_options(self, names: Sequence[Name]) -> FormulaOptions:
         clusters = cluster_columns(self.cluster, names)
-        return FormulaOptions(self.formula, self.fit_intercept, clusters=clusters)
+        return FormulaOptions(
+            self.formula, self.fit_intercept, clusters=clusters, missing=self.missing
+        )
+
+    def _row_rules(self, names: Sequence[Name]) -> RowRules:
+        return self._formula_options(names).row_rules(names)
 
     def _wanted_columns(self, names: list[Name]) -> list[Name]:
         return self._formula_options(names).columns(names)

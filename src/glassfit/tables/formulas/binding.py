@@ -13,6 +13,7 @@ from glassfit.tables.formulas.arithmetic import Step, number_step
 from glassfit.tables.formulas.bound_steps import (
     StepBinder,
     check_defined,
+    level_position,
     observed_values,
     values_of,
 )
@@ -64,9 +65,7 @@ def check_features(formula: Formula, accepts: Collection[Feature]) -> None:
             raise GlassfitError(f"This model cannot {refusal}.", "formula")
 
 
-def compile_design(
-    formula: Formula, training: TrainingParts, intercept: bool, accepts: Collection[Feature] = ()
-) -> Design:
+def compile_design(formula: Formula, training: TrainingParts, intercept: bool) -> Design:
     """Return the design of a formula for the training rows, coding categories as R does.
 
     A category in a product loses its first level if the rest of the product is an earlier product,
@@ -74,7 +73,6 @@ def compile_design(
     removed, as in `x:g + g:h`, and its fit then depends on which level is first. Without an
     intercept or absorbed effects, the first category that would lose a level keeps it.
     """
-    check_features(formula, accepts)
     columns, factors = training.schema.columns, _factors(formula, training)
     with_levels = {f.column for f in factors.values() if isinstance(f, Levels | Contrasts)}
     need_indicator = {j for j, column in enumerate(columns) if column.gaps} - with_levels
@@ -169,7 +167,7 @@ def _levels(variable: Variable, binder: StepBinder, declared: set[int]) -> Facto
     if others or not isinstance(form, Category | None):
         return None
     j = binder.position(step.column)
-    if not isinstance(binder.columns[j], Categorical):
+    if not isinstance(column := binder.columns[j], Categorical):
         return None
     if form is None and binder.has_numbers(j):
         return None
@@ -178,6 +176,7 @@ def _levels(variable: Variable, binder: StepBinder, declared: set[int]) -> Facto
             f"The category {variable.name!r} is used both inside C() and outside it. Write it in "
             "the same way each time."
         )
-    if form and (form.reference is not None or form.order):
-        raise GlassfitError("The reference level cannot be chosen in a formula.")
+    if form and (first := form.order[:1] if form.reference is None else (form.reference,)):
+        if level_position(column, first[0]) > 0:  # `RowRules` puts the levels in order
+            raise GlassfitError("This model cannot choose a reference level in its formula.")
     return Contrasts(j, form.contrast) if form and form.contrast else Levels(j, keeps_first=False)

@@ -69,7 +69,7 @@ class StepBinder:
         for step in variable.steps:
             operands = [stack.pop() for _ in range(OPERANDS[step.operation])][::-1]
             if step.operation == "column":
-                step = replace(step, column=self.position(step.column))  # noqa: PLW2901
+                step = replace(step, column=self.position(step.column))
             if step.operation in CONDITIONS and len(operands) == 2:
                 if found := self._comparison(step, *operands):
                     stack.append(found)
