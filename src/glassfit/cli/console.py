@@ -1,9 +1,11 @@
 """Progress, remarks, warnings and errors. They all go to standard error."""
 
+import codecs
 import io
 import re
 import sys
 import time
+import unicodedata
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,9 +23,20 @@ _FLAGS = [
     (r"\bheader=True\b", "--header"),
     (r"\btypes=\{(['\"])(.*?)\1: '(\w+)'\}", r"--type \1\2=\3\1"),
     (r"\bfamily='(\w+)'", r"--family \1"),
+    (r"\bskip_rows=\[([\d,]+)\]", r"--skip-rows \1"),
+    (r"^skip_rows\b", "--skip-rows"),
+    (r"\bheader_row=|^header_row ", "--header-row "),
+    (r"\bload\(path, device='cpu'\)", "--device cpu"),
+    (r"\bfit with device='cpu'", "fit with --set device=cpu"),
     (r"\bdate_order=", "--date-order "),
     (r"(?<![-\w])(sheet|separator|decimal|encoding)=", r"--\1 "),
 ]
+# For an output whose encoding lacks these signs. Windows-1252 has no ≤, for example.
+_IN_ASCII = (
+    {"≤": "<=", "≥": ">=", "≠": "!=", "≈": "~", "±": "+/-", "×": "x", "·": "*", "²": "^2"}
+    | {"√": "sqrt", "∞": "inf", "→": "->", "−": "-", "–": "-", "—": "-", "“": '"', "”": '"'}
+    | {"█": "#", "│": "|", "─": "-"}
+)
 
 
 def remark(*texts: str) -> None:
@@ -39,12 +52,25 @@ def _with_flags(text: str) -> str:
     return text
 
 
+def _spell_in_ascii(error: UnicodeError) -> tuple[str, int]:
+    """Replace one character that the output's encoding lacks, without losing its meaning."""
+    assert isinstance(error, UnicodeEncodeError)
+    character = error.object[error.start]
+    name = unicodedata.name(character, "").lower().replace("lamda", "lambda")
+    greek = name.split()[-1] if name.startswith("greek") and " with " not in name else ""
+    unaccented = unicodedata.normalize("NFKD", character).encode("ascii", "ignore").decode()
+    spelt = _IN_ASCII.get(character) or greek or unaccented or ascii(character)[1:-1]
+    return spelt, error.start + 1
+
+
 @contextmanager
 def plain_errors() -> Iterator[None]:
     """Show each warning once, as one line, and show a user's mistake without a traceback."""
     shown = set()
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # the terminal's encoding may lack some letters
+    codecs.register_error("glassfit.ascii", _spell_in_ascii)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="glassfit.ascii")
 
     def show(message: Warning | str, *_: Any, **__: Any) -> None:
         if str(message) not in shown:

@@ -1,16 +1,15 @@
 """Writing a command's results, without ever overwriting its inputs."""
 
-import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 import click
 
 from glassfit.cli.console import remark
 from glassfit.cli.inputs import STANDARD_STREAM
+from glassfit.cli.overwriting import check_streams, refuse_overwriting
 from glassfit.errors import GlassfitError
 from glassfit.io.atomic import check_writable, replacing
 
@@ -32,23 +31,16 @@ def check_outputs(
     """Before any work, refuse an output that cannot be written or would replace a file in use."""
     if plot is not None and _extension(plot) not in ("png", "svg", "pdf"):
         raise GlassfitError(f"The plot's name must end in .png, .svg or .pdf, but it is {plot}.")
+    inputs = list(inputs)
+    check_streams(inputs)
     in_use = list(inputs)
     for output in (name for name in [*outputs, plot] if name is not None):
         if output == STANDARD_STREAM:
             raise GlassfitError("This output must be a file, so it cannot be - (standard output).")
         check_writable(output)
         for other in in_use:
-            if os.path.isdir(other) and Path(other).resolve() in Path(output).resolve().parents:
-                raise GlassfitError(f"{output} is inside {other}, the input. Write it elsewhere.")
-            if _same_file(output, other):
-                raise GlassfitError(f"{output} would overwrite {other}. Choose another name.")
+            refuse_overwriting(output, other)
         in_use.append(output)
-
-
-def _same_file(a: str, b: str) -> bool:
-    """Return whether two paths lead to one file, which need not exist yet."""
-    linked = os.path.exists(a) and os.path.exists(b) and os.path.samefile(a, b)
-    return linked or os.path.realpath(a) == os.path.realpath(b)
 
 
 @contextmanager

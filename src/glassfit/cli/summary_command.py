@@ -4,7 +4,7 @@ import click
 
 from glassfit.cli import flags
 from glassfit.cli.inputs import load_model
-from glassfit.cli.outputs import print_summary
+from glassfit.cli.outputs import check_outputs, print_summary
 
 
 @click.command()
@@ -12,4 +12,5 @@ from glassfit.cli.outputs import print_summary
 @flags.json
 def summary(model: str, as_json: bool) -> None:
     """Print what a saved MODEL learned, and how its data was prepared."""
+    check_outputs([], [model])
     print_summary(load_model(model), as_json)

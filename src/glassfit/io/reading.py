@@ -1,8 +1,6 @@
 """Reading a table from a file as people save it. The steps are in `glassfit.io.tables`."""
 
-import io
 import os
-import shutil
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack
@@ -22,6 +20,7 @@ from glassfit.io.tables.names import name_columns
 from glassfit.io.tables.parquet import read_parquet
 from glassfit.io.tables.read_options import Options
 from glassfit.io.tables.read_state import ReadState
+from glassfit.io.tables.statistical_files import read_statistical
 from glassfit.io.tables.totals import add_to_totals, drop_totals, remarks_on_totals
 from glassfit.io.tables.workbooks import read_workbook
 
@@ -48,8 +47,10 @@ def read_table(
     encoding: str | None = None,
     header: bool | None = None,
     types: Mapping[str, str] | None = None,
+    header_row: int | None = None,
+    skip_rows: Collection[int] | None = None,
 ) -> pd.DataFrame:
-    """Read a table from delimited text, a workbook (xlsx, xls, ods) or a Parquet file.
+    """Read a table from delimited text, a workbook, or a Parquet, Stata, SAS or SPSS file.
 
     Every option that you leave out is inferred from the file. Titles, footnotes and rows of totals
     are left out, and numbers and dates are understood in the usual ways of writing them. The reader
@@ -76,8 +77,14 @@ def read_table(
         Whether the table starts with a row of names. With `False`, the columns are named
         `column_1`, `column_2` and so on.
     types : mapping of str to str, default=None
-        The types of some columns, by name: "number", "text", "date" or "boolean". A cell that does
-        not have its column's type becomes a missing value.
+        The types of some columns, by name: "number", "text", "date", "duration" or "boolean". A
+        cell that does not have its column's type becomes a missing value.
+    header_row : int, default=None
+        The row that holds the names, counted from 1 as a text editor or a spreadsheet shows it.
+        Everything above it is left out.
+    skip_rows : list of int, default=None
+        The rows to leave out, counted in the same way, such as `[2]` for a row of units or
+        questions below the names.
 
     Returns
     -------
@@ -112,7 +119,10 @@ def read_table(
        town  price
     0  Bonn   1200
     """
-    options = Options(sheet, separator, decimal, date_order, encoding, header, types or {})
+    skipped = () if skip_rows is None else skip_rows
+    options = Options(
+        sheet, separator, decimal, date_order, encoding, header, types or {}, header_row, skipped
+    )
     ((table, remarks, _),) = read_table_chunks(source, options, whole=True)
     for remark in remarks:
         warn(remark)
@@ -120,15 +130,20 @@ def read_table(
 
 
 def read_table_chunks(
-    source: Source, options: Options, needed: Collection[str] | None = None, whole: bool = False
+    source: Source,
+    options: Options,
+    needed: Collection[str] | None = None,
+    whole: bool = False,
+    unreadable: dict[str, GlassfitError] | None = None,
 ) -> Iterator[Chunk]:
-    """Read a table in chunks of bounded size, or `whole` as one chunk. A workbook is always one.
+    """Read a table in chunks of bounded size, or `whole` as one chunk. Some formats are always one.
 
     The `needed` columns get the same values as if the table were read whole. If that is not
     possible, an error names the option to pass. All columns count as needed if `needed` is None or
-    names a column that the table lacks.
+    names a column that the table lacks. Any other column whose cells are invalid or ambiguous is
+    read as text, with a remark, or with its error in `unreadable` if that is given.
     """
-    state = ReadState(options, needed)
+    state = ReadState(options, needed, unreadable)
     with ExitStack() as stack:
         for table, is_last in _read_any_format(source, state, whole, stack):
             table.index = pd.RangeIndex(state.rows, state.rows + len(table))
@@ -154,27 +169,32 @@ def _read_any_format(
         raise GlassfitError(
             f"A table is read from a path or a file, not a {type(source).__name__}."
         )
-    blocks = iter([_read_all(file)]) if whole else read_blocks(file, _BLOCK_BYTES)
+    blocks = read_blocks(file, _BLOCK_BYTES)
     first = next(blocks, b"")
     start = first[:16] if isinstance(first, bytes) else b""
     formats.refuse_compressed(start)
 
-    if start.startswith(formats.PARQUET):
-        if whole:
-            return read_parquet(io.BytesIO(first), state, whole)
+    def rewound() -> IO[bytes]:
+        """Return the file from its start. These formats are not read in order, as a pipe is."""
         if path and path.is_file():
-            return read_parquet(path, state, whole)
-        # Parquet's metadata are at the end of the file, and a pipe cannot be rewound.
+            file.seek(0)
+            return file
         copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        copy.write(first)
-        shutil.copyfileobj(file, copy)
-        return read_parquet(copy, state, whole)
+        copy.writelines(chain([first], blocks))
+        copy.seek(0)
+        return copy
+
+    if start.startswith(formats.PARQUET):
+        return read_parquet(path if path and path.is_file() else rewound(), state, whole)
+    if kind := formats.statistical_kind(start):
+        return iter([(read_statistical(rewound(), kind, state), True)])
     grids: Iterable[Grid]
     if start.startswith(formats.WORKBOOKS):
-        formats.refuse_other_archives(data := b"".join([first, *blocks]))
-        grids = [read_workbook(data, state.options, state.remarks)]
+        formats.check_archive(workbook := rewound())
+        workbook.seek(0)
+        grids = [read_workbook(workbook.read(), state.options, state.remarks)]
     else:
-        grids = read_delimited(chain([first], blocks), state.options, state.remarks)
+        grids = read_delimited(chain([first], blocks), state.options, state.remarks, whole)
     return ((_to_frame(grid, state), grid.is_last) for grid in grids)
 
 
@@ -199,11 +219,3 @@ def _open(name: str) -> IO[bytes]:
         raise GlassfitError(f"There is no file {name!r}.") from None
     except OSError as error:
         raise GlassfitError(f"Cannot read {name!r}: {error.strerror}.") from None
-
-
-def _read_all(file: IO[Any]) -> Any:
-    try:
-        return file.read()
-    except UnicodeError as error:
-        message = f"The file was opened in the wrong encoding ({error}). Open it as binary."
-        raise GlassfitError(message) from None

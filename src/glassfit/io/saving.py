@@ -128,7 +128,7 @@ def load(path: str | os.PathLike[str]) -> Estimator[Any]:
     """
     name = os.fspath(path)
     try:
-        with open(name, "rb") as file:
+        with open(os.path.expanduser(name), "rb") as file:
             return _read(Archive(file))
     except GlassfitError as error:
         raise GlassfitError(f"Cannot open {name}. {error}") from error.__cause__

@@ -13,7 +13,11 @@ import pandas as pd
 _NUMPY = (np.generic, np.ndarray)
 _FORMULA_START = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
-_NEEDS_QUOTES = re.compile(r'[,"\r\n]')
+# Where the decimal mark is a comma, a spreadsheet splits a line at semicolons. It then ignores the
+# quotes, because they are not at the start of one of its cells.
+_AFTER_SPLIT = re.compile(r"""[;\t\r\n](?=[ "]*[=+\-@])""")
+_INNER_FORMULA = re.compile(rf"""{_AFTER_SPLIT.pattern}(?! *{_NUMBER.pattern} *(?:[;\t\r\n]|$))""")
+_NEEDS_QUOTES = re.compile(rf'[,"\r\n]|{_AFTER_SPLIT.pattern}')
 
 
 def write_csv(table: pd.DataFrame, file: IO[bytes], header: bool = True) -> None:
@@ -53,7 +57,9 @@ def _field(cell: object) -> str:
     text = str(cell)
     if isinstance(cell, str) and _FORMULA_START.match(text) and not _NUMBER.fullmatch(text):
         text = f"'{text}"
-    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+    if not _NEEDS_QUOTES.search(text):
+        return text
+    return '"' + _INNER_FORMULA.sub(r"\g<0>'", text).replace('"', '""') + '"'
 
 
 def write_json(result: Any, file: IO[bytes]) -> None:

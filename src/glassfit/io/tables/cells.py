@@ -30,6 +30,7 @@ _PROBABLY_MISSING = frozenset(
     | {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 )
 _SAMPLE_CELLS = 4_000
+_MAX_ROWS_TO_SKIP = 3
 # Printable ASCII with no space at either end, which `tidy` leaves as it is.
 _TIDY = "(?:[!-~]+(?: +[!-~]+)*)?"
 
@@ -58,6 +59,8 @@ class Grid:
     missing_words: set[str] = field(default_factory=set)  # how the file writes a missing number
     is_last: bool = True  # whether the table ends with these rows
     parsed_mark: str | None = None  # the decimal mark with which pandas parsed the numbers
+    has_durations: bool = False  # whether cells such as 1:30:00 are durations, as in a workbook
+    can_skip: bool = True  # whether `skip_rows` applies to the format
 
 
 class Column:
@@ -92,6 +95,13 @@ class Column:
         row = int(np.argmax(chosen[self.codes]))
         cell = to_text(self.cells[self.codes[row]])
         return f"{quote(cell)} on {self._grid.place} {self._grid.lines[row]}"
+
+    def skipping(self, chosen: NDArray[np.bool_]) -> str:
+        """Return a sentence that offers to skip the rows of some distinct cells, if they are few."""
+        lines = self._grid.lines[chosen[self.codes]]
+        if len(lines) > _MAX_ROWS_TO_SKIP or not self._grid.can_skip:
+            return ""
+        return f" To leave out what is not data, pass skip_rows=[{','.join(map(str, lines))}]."
 
 
 def are_unparsed(cells: Cells) -> bool:

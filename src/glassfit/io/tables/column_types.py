@@ -4,6 +4,7 @@ from collections import Counter
 
 import pandas as pd
 
+from glassfit.errors import GlassfitError
 from glassfit.io.tables import dates, numbers
 from glassfit.io.tables.cells import (
     Column,
@@ -14,12 +15,13 @@ from glassfit.io.tables.cells import (
     to_text,
 )
 from glassfit.io.tables.date_columns import as_dates, date_readings, parse_timestamps
+from glassfit.io.tables.durations import as_durations, is_duration
 from glassfit.io.tables.number_columns import as_numbers
 from glassfit.io.tables.read_state import ReadState
 from glassfit.io.tables.text_columns import BOOLEANS, as_booleans, as_text
 
 _SAMPLE_CELLS = 400
-_KINDS = {"i": "number", "f": "number", "b": "boolean", "M": "date"}
+_KINDS = {"i": "number", "f": "number", "b": "boolean", "M": "date", "m": "duration"}
 
 
 def convert_columns(grid: Grid, state: ReadState) -> dict[str, pd.Series]:
@@ -35,7 +37,7 @@ def convert_columns(grid: Grid, state: ReadState) -> dict[str, pd.Series]:
             table[name] = pd.Series(cells, copy=False)
 
     # Gather the evidence first, because any column may resolve an ambiguity in another.
-    kinds = {name: _choose_kind(column, state) for name, column in columns.items()}
+    kinds = {name: _choose_kind(column, grid, state) for name, column in columns.items()}
     parsed = {
         name: [numbers.parse(cell) for cell in columns[name].cells]
         for name in columns
@@ -55,12 +57,17 @@ def convert_columns(grid: Grid, state: ReadState) -> dict[str, pd.Series]:
                 _record_number_format(name, table[name], grid.parsed_mark, state)
             continue
         column, typed = columns[name], None
-        if kinds[name] == "number":
-            typed = as_numbers(column, parsed[name], marks, state)
-        elif kinds[name] == "date":
-            typed = as_dates(column, readings[name], orders, state)
-        elif kinds[name] == "boolean":
-            typed = as_booleans(column, state)
+        try:
+            if kinds[name] == "number":
+                typed = as_numbers(column, parsed[name], marks, state)
+            elif kinds[name] == "date":
+                typed = as_dates(column, readings[name], orders, state)
+            elif kinds[name] == "duration":
+                typed = as_durations(column, state)
+            elif kinds[name] == "boolean":
+                typed = as_booleans(column, state)
+        except GlassfitError as error:
+            state.leave_as_text(name, error)
         table[name] = as_text(column, grid.missing_words, state) if typed is None else typed
     for name in grid.names:
         if is_chunked and not options.kind_of(name):
@@ -68,7 +75,7 @@ def convert_columns(grid: Grid, state: ReadState) -> dict[str, pd.Series]:
     return {name: table[name] for name in grid.names}
 
 
-def _choose_kind(column: Column, state: ReadState) -> str:
+def _choose_kind(column: Column, grid: Grid, state: ReadState) -> str:
     """Return the type that was asked for, or else that of most cells in an even sample."""
     if wanted := state.options.kind_of(column.name):
         return wanted
@@ -81,6 +88,8 @@ def _choose_kind(column: Column, state: ReadState) -> str:
             votes["number"] += count
         elif to_text(cell).lower() in BOOLEANS:
             votes["boolean"] += count
+        elif grid.has_durations and is_duration(to_text(cell)):
+            votes["duration"] += count
         elif not is_missing(cell):
             votes["date" if dates.is_date(to_text(cell)) else "text"] += count
     if not votes:

@@ -92,6 +92,12 @@ def as_dates(
     are_seasons = any(map(dates.is_month, not_iso)) and (~valid & ~column.where(is_missing)).any()
     if are_seasons and not state.options.kind_of(name):
         return None
+    if len(not_iso) > 1 and all(map(dates.is_season, not_iso)) and not state.options.kind_of(name):
+        state.remarks.append(
+            f"In column {name!r}, read {column.describe_first(valid)} as a season, which is text; "
+            f"pass types={{{name!r}: 'date'}} if it is a month."
+        )
+        return None
     if not keeps_type(column, valid, "date", state):
         return None
     if has_zones:

@@ -48,6 +48,11 @@ def is_month(text: str) -> bool:
     return bool(_YEAR_AND_MONTH.fullmatch(text))
 
 
+def is_season(text: str) -> bool:
+    """Return whether text is a year and the last two digits of the next, such as 2011-12."""
+    return is_month(text) and (int(text[:4]) + 1) % 100 == int(text[5:])
+
+
 def has_short_year(text: str) -> bool:
     """Return whether a date leaves out its century."""
     return bool(_SHORT_YEAR.match(_TIME.sub("", text)))

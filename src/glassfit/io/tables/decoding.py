@@ -4,7 +4,7 @@ import codecs
 import io
 import re
 from collections.abc import Iterable, Iterator
-from typing import IO
+from typing import IO, Any
 
 import charset_normalizer
 
@@ -15,17 +15,27 @@ _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x19\x1c\x1d]")
 _HIGH_SURROGATES = range(0xD8, 0xDC)
 
 
-def read_blocks(file: IO[bytes], size: int) -> Iterator[bytes]:
-    """Read blocks of about `size` bytes, which must be an even number.
+def read_blocks(file: IO[Any], size: int) -> Iterator[Any]:
+    """Read blocks of text, or of about `size` bytes, which must be an even number.
 
     A block ends on a whole character of UTF-8 or UTF-16, so that its encoding can be detected.
     """
-    while block := bytearray(file.read(size)):
-        for _ in range(size // 2 + 32):
-            if block[-1] < 0x80 and block[-2:][0] not in _HIGH_SURROGATES:
-                break
-            block += file.read(2)
-        yield bytes(block)
+    while block := _read(file, size):
+        if not isinstance(block, str):
+            block = bytearray(block)
+            for _ in range(size // 2 + 32):
+                if block[-1] < 0x80 and block[-2:][0] not in _HIGH_SURROGATES:
+                    break
+                block += file.read(2)
+        yield block if isinstance(block, str) else bytes(block)
+
+
+def _read(file: IO[Any], size: int) -> Any:
+    try:
+        return file.read(size)
+    except UnicodeError as error:
+        message = f"The file was opened in the wrong encoding ({error}). Open it as binary."
+        raise GlassfitError(message) from None
 
 
 def to_utf8(blocks: Iterable[bytes | str], encoding: str | None) -> Iterator[bytes]:
@@ -39,6 +49,7 @@ def to_utf8(blocks: Iterable[bytes | str], encoding: str | None) -> Iterator[byt
             if invisible in text:
                 text = text.replace(invisible, "")
         yield newlines.decode(text).encode(errors="replace")
+    yield newlines.decode("", final=True).encode()
 
 
 def _decode(blocks: Iterable[bytes | str], named: str | None) -> Iterator[str]:

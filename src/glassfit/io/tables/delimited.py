@@ -4,6 +4,7 @@ import re
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,11 @@ from glassfit.io.tables import numbers
 from glassfit.io.tables.cells import MISSING, MISSING_OR_LEVEL, Cells, Grid, Row
 from glassfit.io.tables.chunking import fraction_of_chunk, join_into_chunks
 from glassfit.io.tables.decoding import to_utf8
-from glassfit.io.tables.dialect import find_dialect, to_standard_csv
 from glassfit.io.tables.layout import HEAD_ROWS, TAIL_ROWS, Layout, find_layout, remark_on_blanks
 from glassfit.io.tables.read_limits import check_width
 from glassfit.io.tables.read_options import Options
 from glassfit.io.tables.row_index import RowIndex
+from glassfit.io.tables.standard_csv import to_standard_csv
 
 # So many rows wait for the next chunk, so that the last chunk can recognise footnotes and totals.
 _HELD_ROWS = 100
@@ -33,18 +34,20 @@ _EXACT_FLOATS: dict[str, Any] = (
 
 
 def read_delimited(
-    blocks: Iterable[bytes | str], options: Options, remarks: list[str]
+    blocks: Iterable[bytes | str], options: Options, remarks: list[str], whole: bool
 ) -> Iterator[Grid]:
     """Split text into the names and cells of a table, one chunk at a time."""
     head: list[Row] = []
     is_quoted, width = None, sys.maxsize
-    for index, end, separator in _index_chunks(to_utf8(blocks, options.encoding), options):
+    dialect, rows = to_standard_csv(to_utf8(blocks, options.encoding), options)
+    separator, skipped = dialect.separator, sorted(options.skip_rows)
+    for index, filled, end in _index_chunks(rows, dialect.standard_separator, skipped, whole):
         check_width(int(index.sizes.max()), " Are the line breaks missing?")
-        filled, is_last = np.flatnonzero(~index.blank), end == len(index.lines)
+        is_last = end == len(index.lines)
         head = head or index.filled_rows(filled[:HEAD_ROWS])
         tail = (index.filled_rows(filled[-TAIL_ROWS:]) or head) if is_last else None
         layout = find_layout(head, tail, options, "line", remarks)
-        body = _find_body(index, end, layout, head[0].line, remarks)
+        body = _find_body(index, end, layout, head[0].line, skipped, remarks)
 
         if is_quoted is None:
             is_quoted = index.starts_with_quote[body[0]]
@@ -72,34 +75,31 @@ def read_delimited(
         del index, columns  # frees this chunk before the next is read
 
 
-def _index_chunks(blocks: Iterable[bytes], options: Options) -> Iterator[tuple[RowIndex, int, str]]:
-    """Yield each chunk's rows, how many of them to read now, and the file's separator.
+def _index_chunks(
+    blocks: Iterable[bytes], separator: str, skipped: list[int], whole: bool
+) -> Iterator[tuple[RowIndex, NDArray[np.intp], int]]:
+    """Yield each chunk's rows, the positions of those with content, and how many to read now.
 
     The other rows come again at the start of the next chunk.
     """
-    data, line, dialect = b"", 1, None
-    for chunk, is_last in join_into_chunks(blocks, _fraction_of_chunk, b"".join):
+    data, line = b"", 1
+    fraction = (lambda _: 0.0) if whole else _fraction_of_chunk
+    for chunk, is_last in join_into_chunks(chain([b""], blocks), fraction, b"".join):
         data += chunk
         del chunk
         # The first chunk must hold all the rows from which the layout is found.
         min_rows = _HELD_ROWS + (HEAD_ROWS if line == 1 else 0)
-        if is_last:
-            data = data.removesuffix(b"\x1a")  # the end-of-file mark of DOS
-            data += b"" if data.endswith(b"\n") else b"\n"
-        elif data.count(b"\n") <= min_rows:
+        if not is_last and data.count(b"\n") <= min_rows:
             continue
-        if dialect is None:
-            data, dialect = find_dialect(data, options.separator)
-        index = RowIndex(
-            *to_standard_csv(data[: data.rfind(b"\n") + 1], dialect, line, is_last), line
-        )
+        index = RowIndex(data or b"\n", separator, line)
+        filled = np.flatnonzero(~index.blank & ~np.isin(index.lines, skipped))
         if is_last:
-            yield index, len(index.lines), dialect.separator
-        elif len(filled := np.flatnonzero(~index.blank)) > min_rows:
+            yield index, filled, len(index.lines)
+        elif len(filled) > min_rows:
             end = int(filled[-_HELD_ROWS])
             next_line = int(index.lines[end])
             data, line = data.split(b"\n", next_line - line)[-1], next_line
-            yield index, end, dialect.separator
+            yield index, filled, end
         del index
 
 
@@ -110,7 +110,7 @@ def _fraction_of_chunk(block: bytes) -> float:
 
 
 def _find_body(
-    index: RowIndex, end: int, layout: Layout, top_line: int, remarks: list[str]
+    index: RowIndex, end: int, layout: Layout, top_line: int, skipped: list[int], remarks: list[str]
 ) -> NDArray[np.intp]:
     """Return the positions, before `end`, of the rows that hold the table's data."""
     inside = (index.lines >= layout.first_line) & (index.lines <= layout.last_line)
@@ -120,6 +120,7 @@ def _find_body(
         inside |= missing & (index.lines > top_line)
         index.blank &= ~missing
     inside[end:] = False
+    inside &= ~np.isin(index.lines, skipped)
     remark_on_blanks(int((inside & index.blank).sum()), "line", remarks)
     return np.flatnonzero(inside & ~index.blank)
 
@@ -153,8 +154,9 @@ def _check_row_lengths(
         if len(row.cells) < width or any(row.cells[width:]):
             raise GlassfitError(
                 f"Line {row.line} has {counted(len(row.cells), 'cell')} where the table has "
-                f"{counted(width, 'column')}. Correct the line, or name the separator if it is "
-                f"not separator={separator!r}.",
+                f"{counted(width, 'column')}. Correct the line, leave it out with "
+                f"skip_rows=[{row.line}], or name the separator if it is not "
+                f"separator={separator!r}.",
                 option="separator",
             )
     return names[:width]

@@ -1,19 +1,18 @@
-"""How a delimited file separates and quotes its cells, and conversion to standard CSV."""
+"""How a delimited file separates and quotes its cells."""
 
-import csv
-import io
 import re
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from glassfit.errors import GlassfitError
 from glassfit.io.tables import numbers
+from glassfit.io.tables.read_options import Options
+
+SAMPLE_BYTES = 200_000
+SEPARATOR_LINE = re.compile(rb'"?sep=(.|[\x80-\xff]+)"?[,;\t]*\n', re.IGNORECASE)
 
 _SEPARATORS = "\t;|,"
 _SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": " "}
-_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
+_PADDED_NUMBERS = re.compile(r"\d {2,}[-+.]?\d")
 _LONG_WORD = re.compile(r"[\w.-]{41,}")
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 60, 50_000
 
@@ -25,37 +24,26 @@ class Dialect(NamedTuple):
     quote: str
     escape: str | None
 
+    @property
+    def standard_separator(self) -> str:
+        """The separator after conversion to standard CSV."""
+        return self.separator if self.separator.isascii() and self.separator != " " else "\t"
 
-def find_dialect(data: bytes, separator: str | None) -> tuple[bytes, Dialect]:
-    """Return the start of a file, with a first line such as `sep=;` emptied, and its dialect."""
-    text = data[: 4 * _SAMPLE_CHARACTERS].decode(errors="ignore")
-    if declared := _SEPARATOR_LINE.match(text):
-        text, data = text[declared.end() - 1 :], data[data.index(b"\n") :]
-        separator = separator or declared[1]
+
+def find_dialect(data: bytes, options: Options) -> Dialect:
+    """Return the dialect of the text with which a file starts."""
+    separator = options.separator
+    if declared := SEPARATOR_LINE.match(data):
+        separator, data = separator or declared[1].decode(), data[declared.end() - 1 :]
+    start = len(data) - len(data.lstrip(b"\n"))
+    lines = enumerate(data[start : start + SAMPLE_BYTES].decode(errors="ignore").split("\n"), start)
+    text = "\n".join(line for at, line in lines if at + 1 not in options.skip_rows)
     if separator is not None:
         separator = _SEPARATOR_NAMES.get(separator, separator)
         if len(separator) != 1 or separator in '"\r\n':
             message = f"separator={separator!r} must be one character, as in separator=';'."
             raise GlassfitError(message, option="separator")
-    return data, Dialect(*_sniff(text, separator))
-
-
-def to_standard_csv(
-    data: bytes, dialect: Dialect, first_line: int, is_last: bool
-) -> tuple[bytes, str]:
-    """Return whole lines as standard CSV, and its separator. Every row keeps its line number.
-
-    Text in any other dialect is rewritten by the csv module. Unless `is_last`, a last row that is
-    not complete is left out.
-    """
-    separator, quote, escape = dialect
-    is_plain = quote == '"' and not escape and separator.isascii() and separator != " "
-    if is_plain and _quotes_enclose_cells(data, separator):
-        return data, separator
-    rewritten = io.StringIO()
-    writer = csv.writer(rewritten, delimiter="\t", lineterminator="\n")
-    writer.writerows(_split_rows(data.decode(), dialect, first_line, is_last))
-    return rewritten.getvalue().encode(), "\t"
+    return Dialect(*_sniff(text, separator))
 
 
 def _sniff(text: str, separator: str | None) -> tuple[str, str, str | None]:
@@ -93,6 +81,8 @@ def _candidates(lines: list[str]) -> list[str]:
             return [" "]
         if most < 2:
             return ["\t" if split[","] else ","]
+    if split["\t"] == most > 0 and _PADDED_NUMBERS.search(unquoted[-1]) and _are_aligned(unquoted):
+        return [" "]  # spaces align most of the columns, and a tab sets off another
     ranked = sorted(_SEPARATORS, key=lambda mark: -split[mark])
     if ranked[0] != ",":
         # Commas occur in numbers and names, but the other marks are seldom on every line by chance.
@@ -100,7 +90,7 @@ def _candidates(lines: list[str]) -> list[str]:
     return [mark for mark in ranked if 2 * split[mark] > most]
 
 
-def _are_aligned(lines: list[str], has_row_names: bool) -> bool:
+def _are_aligned(lines: list[str], has_row_names: bool = False) -> bool:
     """Return whether spaces separate columns of numbers, and not just the words of one column."""
     header, *rows = (line.split() for line in lines)
     sizes = {len(row) for row in rows}
@@ -109,47 +99,3 @@ def _are_aligned(lines: list[str], has_row_names: bool) -> bool:
         and len(rows[0]) - len(header) in (0, has_row_names)
         and sum(numbers.parse(cell) is not None for cell in rows[-1]) > 1
     )
-
-
-def _quotes_enclose_cells(data: bytes, separator: str) -> bool:
-    """Return whether quotes only enclose whole cells, as they do in standard CSV."""
-    if b'"' not in data:
-        return True
-    codes = np.frombuffer(data, np.uint8)
-    quotes = np.flatnonzero(codes == ord('"'))
-    # The byte "before" the first is the last, which is a line feed.
-    outside = np.concatenate([codes[quotes[::2] - 1], codes[quotes[1::2] + 1]])
-    return len(quotes) % 2 == 0 and bool(np.isin(outside, [ord(separator), *b'"\n']).all())
-
-
-def _split_rows(text: str, dialect: Dialect, first_line: int, is_last: bool) -> Iterator[list[str]]:
-    """Split text with irregular quotes. Refuse a stray quote that would join the rows below it."""
-    padding = " " if dialect.separator == " " else ""
-    lines = [line.strip(padding) + "\n" for line in text.split("\n")[:-1]]
-    count = len(lines)
-    if not is_last:
-        lines.append("\n")  # a row that reaches this line continues in the next chunk
-
-    def split(lines: Iterable[str], strict: bool) -> Any:
-        return csv.reader(
-            lines,
-            delimiter=dialect.separator,
-            quotechar=dialect.quote,
-            escapechar=dialect.escape,
-            skipinitialspace=True,
-            strict=strict,
-        )
-
-    reader, done = split(lines, strict=False), 0
-    try:
-        for cells in reader:
-            if reader.line_num > count:
-                return
-            if reader.line_num > done + 1:
-                spanned = lines[done : reader.line_num]
-                list(split((line.rstrip(" \n") + "\n" for line in spanned), strict=True))
-            yield cells if lines[done].strip(" \n") else []
-            done = reader.line_num
-    except csv.Error:
-        message = f"A quotation mark on line {done + first_line} opens a cell that is never closed."
-        raise GlassfitError(f"{message} Close it or remove it.") from None

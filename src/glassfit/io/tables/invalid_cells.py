@@ -33,7 +33,8 @@ def keeps_type(column: Column, valid: NDArray[np.bool_], kind: str, state: ReadS
         as_text = "" if name in options.hints else f", or types={{{name!r}: 'text'}} to keep them"
         raise GlassfitError(
             f"Column {name!r} holds {kind}s, but {column.describe_first(words)} is not one"
-            f"{others}. Pass types={{{name!r}: {kind!r}}} to read such cells as missing{as_text}.",
+            f"{others}. Pass types={{{name!r}: {kind!r}}} to read such cells as missing{as_text}."
+            + column.skipping(words),
             option="types",
         )
     if (unclear := ~valid & ~column.where(is_clearly_missing)).any():

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from glassfit.errors import GlassfitError, counted
+from glassfit.io.tables import numbers
 from glassfit.io.tables.cells import (
     MISSING_OR_LEVEL,
     Row,
@@ -25,6 +26,7 @@ HEAD_ROWS = 200
 TAIL_ROWS = 30
 
 _NOTE = re.compile(r"(?:sources?|notes?|quelle) ?:|[#*†]+ |```|©", re.IGNORECASE)
+_YEAR = re.compile(r"(?:19|20)\d\d")
 _UNIT = re.compile(r"\S{0,5}|[(\[].*[)\]]|\S+/\S+")
 
 
@@ -46,6 +48,9 @@ def find_layout(
 
     `tail` is None if the table continues in a later chunk. Messages call a row a `place`.
     """
+    if (row := options.header_row) and not (head and head[0].line == row):
+        message = f"There are no names at header_row={row}: that {place} is empty or does not exist."
+        raise GlassfitError(message, option="header_row")
     if not head:
         raise GlassfitError("The file is empty.")
     sizes = Counter(len(row.cells) for row in head)
@@ -53,7 +58,7 @@ def find_layout(
     columns = list(zip(*(row.cells for row in head if len(row.cells) == width), strict=True))
     numeric = [index for index, cells in enumerate(columns) if _is_mostly_numeric(cells)]
 
-    top = _find_top(head, width, numeric, options, place)
+    top = 0 if options.header_row else _find_top(head, width, numeric, options, place)
     if top:
         remarks.append(_skipped(head[:top], place, "above"))
     body = head[top:]
@@ -62,10 +67,16 @@ def find_layout(
     if options.header is not False:
         names = [re.sub(r"\s*\n\s*", " ", name) for name in body.pop(0).cells]
         first_line += 1
-        if body and (_holds_units(body[0], numeric) or _is_dashes(body[0])):
+        if body and (_holds_units(body, numeric) or _is_dashes(body[0])):
             first_line = body[0].line + 1
             what = "only dashes" if _is_dashes(body[0]) else "units"
             remarks.append(f"Skipped {place} {body.pop(0).line}, which holds {what}.")
+        elif _holds_years(body, numeric):
+            remarks.append(
+                f"{place.capitalize()} {body[0].line} may be a second row of names, but was read "
+                f"as data: {quote(', '.join(body[0].filled))}. Pass skip_rows=[{body[0].line}] to "
+                "leave it out."
+            )
     if not body:
         raise GlassfitError(f"The table has names on {place} {head[top].line}, but no rows.")
 
@@ -107,7 +118,7 @@ def _find_top(head: list[Row], width: int, numeric: list[int], options: Options,
         raise GlassfitError(
             f"{place.capitalize()} {head[top].line} looks like data, not column names: "
             f"{quote(', '.join(head[top].cells))}. Pass header=False if the table has no names, "
-            "or header=True if these are its names.",
+            "header=True if these are its names, or header_row=N if they are in row N.",
             option="header",
         )
     return top
@@ -141,6 +152,12 @@ def _best_header(head: list[Row], first: int, width: int, numeric: list[int]) ->
             best = at if fullness(row) > 2 * fullness(head[best]) + 1 else best
         elif 2 * sum(map(is_word, cells)) > len(cells):
             fuller = fullness(row) + row.after_blank > fullness(head[best])
+            # If every row of data ends with a separator, the header may be one cell shorter.
+            fuller |= (
+                len(row.cells) == len(row.filled) == width - 1
+                and (first > 0 or any(map(is_number_or_date, head[best].cells)))
+                and not any(any(other.cells[width - 1 :]) for other in head[at + 1 : at + 9])
+            )
             best = (
                 at if fuller and any(map(is_number_or_date, below.cells + head[-1].cells)) else best
             )
@@ -164,14 +181,35 @@ def _looks_like_data(row: Row, below: list[Row], numeric: list[int]) -> bool:
     return 2 * recurring > len(row.cells)
 
 
-def _holds_units(row: Row, numeric: list[int]) -> bool:
-    cells, places = _cells_in(row, numeric), set(numeric)
-    others = [cell for index, cell in enumerate(row.cells) if index not in places]
+def _holds_units(body: list[Row], numeric: list[int]) -> bool:
+    """Return whether the first row below the header gives the units of the columns."""
+    row, places = body[0], set(numeric)
+    cells = _cells_in(row, numeric)
+    words = [cell for cell in cells if is_word(cell)]
+    # A row of data can have one code, such as ND, in place of all its numbers.
+    is_clear = len(words) > 1 and (len(set(words)) > 1 or bool(numbers.parse(f"1 {words[0]}")))
+
+    def is_unit_of_text(index: int, cell: str) -> bool:
+        if is_missing(cell) or cell[0] in "([":
+            return True
+        return is_clear and not any(other.cells[index : index + 1] == [cell] for other in body[1:])
+
     return (
         len(row.filled) > 1
-        and any(map(is_word, cells))
+        and bool(words)
         and all(_UNIT.fullmatch(cell) and not is_number_or_date(cell) for cell in cells)
-        and all(is_missing(cell) or cell[0] in "([" for cell in others)
+        and all(is_unit_of_text(*each) for each in enumerate(row.cells) if each[0] not in places)
+    )
+
+
+def _holds_years(body: list[Row], numeric: list[int]) -> bool:
+    """Return whether the first row has only years, in columns where no other row has one."""
+    cells = [cell for cell in _cells_in(body[0], numeric) if cell] if len(body) > 2 else []
+    if not cells or not all(map(_YEAR.fullmatch, cells)):
+        return False
+    columns = [at for at in numeric if any(_cells_in(body[0], [at]))]
+    return (len(cells) > 1 or not body[0].cells[0]) and not any(
+        _YEAR.fullmatch(cell) for row in body[1:] for cell in _cells_in(row, columns)
     )
 
 
@@ -181,7 +219,7 @@ def _is_dashes(row: Row) -> bool:
 
 def _find_end(tail: list[Row], width: int, numeric: list[int]) -> int:
     """Return the position of the first of the notes that follow the table."""
-    end = len(tail)
+    end, is_continued = len(tail), False
     for at in range(len(tail) - 1, 0, -1):
         row = tail[at]
         text = row.filled[0]
@@ -191,9 +229,15 @@ def _find_end(tail: list[Row], width: int, numeric: list[int]) -> int:
             break
         misplaced = alone and (len(row.cells) == 1 or (wordy and " " in text))
         # Otherwise it may be a row of data, with a name and nothing else.
-        set_apart = row.after_blank and not any(map(is_number_or_date, _cells_in(row, numeric)))
-        if misplaced or set_apart or _NOTE.match(text):
+        only_words = not any(map(is_number_or_date, _cells_in(row, numeric)))
+        # A note may run on over several rows, and start further to the right in each.
+        is_indented = only_words and wordy and not row.cells[0]
+        is_spread = is_indented and (end == at + 1 < len(tail) or " " in "".join(row.cells))
+        if misplaced or is_spread or _NOTE.match(text):
             end = at
+        elif only_words and (row.after_blank or (is_continued and " " in text)):
+            end = at
+        is_continued = end == at and is_indented and not row.after_blank
     return end
 
 

@@ -13,6 +13,7 @@ from glassfit.io.tables.numbers import Number, is_currency, proven_mark
 from glassfit.io.tables.read_state import ReadState
 
 _CODE = re.compile(r"0[0-9]+")
+_TWO_CHOICES = re.compile(r"([1-9][0-9]?),([1-9][0-9]?)")
 
 
 def as_numbers(
@@ -49,6 +50,12 @@ def as_numbers(
         elif not is_wanted and (np.abs(values) >= 2**53).any():
             remarks.append(f"Column {name!r} is read as text, to keep every digit of its numbers.")
             return None
+    if mark == "," and not (is_wanted or state.options.decimal) and _may_be_choices(texts, marks):
+        example = column.describe_first(column.where(lambda cell: "," in to_text(cell)))
+        remarks.append(
+            f"In column {name!r}, read {example} as having a decimal comma; pass "
+            f"types={{{name!r}: 'text'}} if it is a list of choices."
+        )
     if unit == "%":
         remarks.append(f"In column {name!r}, read percentages as fractions: 50% is 0.5.")
     elif unit:
@@ -56,6 +63,17 @@ def as_numbers(
     if any(number and number.bracketed for number in parsed):
         remarks.append(f"In column {name!r}, read numbers in brackets as negative.")
     return pd.Series(values[column.codes])
+
+
+def _may_be_choices(texts: list[str], marks: set[str]) -> bool:
+    """Return whether cells such as 1,3 could be the ticked answers to a multiple-choice question."""
+    matches = (_TWO_CHOICES.fullmatch(text) for text in texts if "," in text)
+    pairs = [(int(match[1]), int(match[2])) if match else (0, 0) for match in matches]
+    if not pairs or any(first == second for first, second in pairs):
+        return False
+    # Without a decimal point elsewhere in the file, it takes several lists in ascending order.
+    is_varied = len(pairs) > 2 and len({second for _, second in pairs}) > 1
+    return "." in marks or (is_varied and all(first < second for first, second in pairs))
 
 
 def _in_one_unit(column: Column, parsed: list[Number | None]) -> tuple[str, list[Number | None]]:

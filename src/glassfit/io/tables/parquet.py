@@ -1,39 +1,31 @@
 """Parquet files, which store their own column types."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
 
 from glassfit.errors import GlassfitError
 from glassfit.io.tables import read_limits
-from glassfit.io.tables.cells import Cell, Cells, Grid
 from glassfit.io.tables.chunking import fraction_of_chunk, join_into_chunks
-from glassfit.io.tables.column_types import convert_columns
 from glassfit.io.tables.read_state import ReadState
-from glassfit.tables.partitions.parquet_folder import open_folder
+from glassfit.io.tables.stored_types import apply_types
+from glassfit.tables.partitions.parquet_folder import open_folder, restore_types
 
-_UNNAMED_INDEX = (None, "__null_dask_index__")
 _BATCHES_PER_CHUNK = 16
 # Without these options Arrow holds a whole row group in memory, which may be the whole file.
 _STREAMING = {"buffer_size": 1 << 16, "pre_buffer": False}
 _SAMPLE_ROWS = 1_000
-_HAS_KIND: dict[str, Callable[..., bool]] = {
-    "number": types.is_any_real_numeric_dtype,
-    "date": types.is_datetime64_any_dtype,
-    "boolean": types.is_bool_dtype,
-    "text": lambda column: isinstance(column.dtype, pd.CategoricalDtype),
-}
 
 
 def read_parquet(
     source: Path | IO[bytes], state: ReadState, whole: bool
 ) -> Iterator[tuple[pd.DataFrame, bool]]:
     """Read a file or a folder of files in chunks, and yield each with whether it is the last."""
+    state.options.refuse_rows("Parquet")
     try:
         import pyarrow
     except ImportError:
@@ -47,7 +39,9 @@ def read_parquet(
     join = partial(pyarrow.concat_tables, promote_options="permissive")
     try:
         for chunk, is_last in join_into_chunks(_read_batches(source, whole), fraction, join):
-            chunk = _apply_types(chunk.to_pandas(date_as_object=False), state)
+            texts = [name for name in chunk.column_names if state.options.kind_of(name) == "text"]
+            chunk = restore_types(chunk.to_pandas(date_as_object=False), chunk, texts)
+            chunk = apply_types(chunk, state)
             yield chunk, is_last
             del chunk  # frees this chunk before the next is read
     except (GlassfitError, MemoryError):
@@ -123,34 +117,3 @@ def _measure(source: Any) -> tuple[int, int]:
             lengths = pyarrow.compute.binary_length(cells.dictionary).take(cells.indices)
             row_bytes += int(pyarrow.compute.mean(lengths.fill_null(0)).as_py())
     return rows, row_bytes
-
-
-def _apply_types(table: pd.DataFrame, state: ReadState) -> pd.DataFrame:
-    """Make a named index a column, and convert the columns for which another type is asked."""
-    named = [name for name in table.index.names if name not in _UNNAMED_INDEX and name not in table]
-    table = (table.reset_index(named) if named else table).reset_index(drop=True)
-    table.columns = names = [str(name).strip() for name in table.columns]
-    if table.columns.has_duplicates:
-        twice = table.columns[table.columns.duplicated()][0]
-        raise GlassfitError(f"Two columns are named {twice!r}. Rename one of them.")
-    state.options.check_names(names)
-
-    changed = [
-        name
-        for name in names
-        if (kind := state.options.kind_of(name)) and not _HAS_KIND[kind](table[name])
-    ]
-    rows = np.arange(1, len(table) + 1) + state.rows
-    grid = Grid(changed, [_as_cells(table[name]) for name in changed], rows, "row", marks={"."})
-    state.begin_chunk(grid)
-    for name, column in convert_columns(grid, state).items():
-        table[name] = column
-    return table
-
-
-def _as_cells(column: pd.Series) -> Cells:
-    cells: list[Cell] = [
-        "" if is_missing else value if isinstance(value, float) else str(value)
-        for value, is_missing in zip(column.tolist(), column.isna(), strict=True)
-    ]
-    return np.array(cells, dtype=object)

@@ -3,6 +3,11 @@
 from glassfit.errors import GlassfitError
 
 MAX_COLUMNS = 100_000
+MAX_ROW_BYTES = 8 * 2**20
+# Excel may write a million empty rows below a table, and some files have one after every row.
+MAX_EXTRA_BLANK_LINES = 2_000_000
+# What a workbook may unpack to: a fixed part, and a multiple of the file's size.
+WORKBOOK_UNPACKED_BYTES = (64 * 2**20, 250)
 MAX_SHEET_CELLS = 50_000_000
 MAX_WHOLE_PARQUET_BYTES = 16 * 2**30
 # The limits of the process that opens a workbook: a fixed part, and a part per MB of the file.

@@ -38,6 +38,8 @@ class ReadState:
     options: Options
     # The columns that must be read consistently. None stands for all of them.
     needed: Collection[str] | None = None
+    # If given, it collects the errors of columns that are not needed, in place of a remark.
+    unreadable: dict[str, GlassfitError] | None = None
     remarks: list[str] = field(default_factory=list)
     rows: int = 0  # in the earlier chunks
     # The columns that are not needed and have been text. They stay text.
@@ -62,6 +64,15 @@ class ReadState:
     def is_needed(self, name: str) -> bool:
         """Return whether a column's values will be used."""
         return self.needed is None or name in self.needed
+
+    def leave_as_text(self, name: str, error: GlassfitError) -> None:
+        """Raise the error that a column's cells gave, unless the column is not needed."""
+        if self.is_needed(name) or name in self.options.types:
+            raise error
+        if self.unreadable is None:
+            self.remarks.append(f"Read {name!r}, which the model does not use, as text. {error}")
+        else:
+            self.unreadable[name] = error
 
     def decide(self, aspect: str, name: str, choice: str, is_guess: bool = False) -> None:
         """Record how a column is read, and refuse if it has already been read in another way."""

@@ -15,6 +15,14 @@ from numpy.typing import NDArray
 
 from glassfit.io.tables.cells import Row, tidy
 
+_PADDING = b' \t"'
+
+
+def filled_lines(data: bytes, separators: bytes) -> NDArray[np.bool_]:
+    """Return whether each line has anything but separators, spaces and quotes."""
+    is_end = np.frombuffer(b"\n" + data.translate(None, separators + _PADDING), np.uint8) == 10
+    return ~is_end[:-1][is_end[1:]]
+
 
 class RowIndex:
     """For each row of some text: its first line, its number of cells and whether it is blank."""
@@ -37,11 +45,12 @@ class RowIndex:
         self.sizes = np.diff(self._separators_before) + 1
         self.starts_with_quote = codes[starts] == ord('"')
         # The first two characters show that most rows are not blank.
-        filler = f'{separator} \t"\n'.encode()
+        filler = separator.encode() + _PADDING + b"\n"
         first, second = codes[starts], codes[np.minimum(starts + 1, stops - 1)]
         self.blank = np.isin(first, [*filler]) & np.isin(second, [*filler])
-        for at in np.flatnonzero(self.blank):
-            self.blank[at] = not data[starts[at] : stops[at]].strip(filler)
+        if self.blank.any():
+            filled_so_far = np.cumsum(filled_lines(data, separator.encode()))[last_lines]
+            self.blank = np.diff(filled_so_far, prepend=0) == 0
 
     def has_leading_zero(self, positions: NDArray[np.intp], column: int) -> bool:
         """Return whether a column may have a code such as 01234 in the rows at some positions."""

@@ -11,14 +11,24 @@ import pickle
 import subprocess
 import sys
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from glassfit.errors import GlassfitError, did_you_mean, listing
 from glassfit.io.tables import read_limits
+from glassfit.io.tables.sheet_errors import cells_without_values
 
 Corner = tuple[int, int]
-# The name, the first cell's row and column, the cells by row, the merged ranges, and remarks.
-Sheet = tuple[str, Corner, list[list[str | float]], list[tuple[Corner, Corner]], list[str]]
+
+
+class Sheet(NamedTuple):
+    """The cells of a sheet. A `Corner` is a row and a column of the sheet, counted from 0."""
+
+    name: str
+    start: Corner
+    rows: list[list[str | float]]
+    merged: list[tuple[Corner, Corner]]
+    without_values: dict[Corner, str]  # what the cells hold in place of a value
+    remarks: list[str]
 
 
 def open_sheet(data: bytes, wanted: str | int | None) -> Sheet:
@@ -49,7 +59,7 @@ def open_sheet(data: bytes, wanted: str | int | None) -> Sheet:
     result = pickle.loads(finished.stdout)
     if isinstance(result, GlassfitError):
         raise result
-    return result
+    return Sheet(*result)
 
 
 def _serve() -> None:
@@ -59,9 +69,9 @@ def _serve() -> None:
 
         with suppress(ValueError):  # a lower limit is in force already
             resource.setrlimit(resource.RLIMIT_DATA, (megabytes << 20, megabytes << 20))
-    result: Sheet | GlassfitError
+    result: tuple[Any, ...] | GlassfitError
     try:
-        result = _read(data, wanted)
+        result = tuple(_read(data, wanted))  # in this process, the class has another module
     except GlassfitError as error:
         result = error
     pickle.dump(result, sys.stdout.buffer)
@@ -85,7 +95,8 @@ def _read(data: bytes, wanted: str | int | None) -> Sheet:
     rows = sheet.to_python() if sheet.height else []
     for at, row in enumerate(rows):
         rows[at] = [float(cell) if type(cell) in (int, float) else str(cell) for cell in row]
-    return sheet.name, sheet.start or (0, 0), rows, sheet.merged_cell_ranges or [], remarks
+    merged, without_values = sheet.merged_cell_ranges or [], cells_without_values(data, sheet.name)
+    return Sheet(sheet.name, sheet.start or (0, 0), rows, merged, without_values, remarks)
 
 
 def _choose(book: Any, wanted: str | int | None, remarks: list[str]) -> Any:

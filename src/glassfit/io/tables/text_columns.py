@@ -24,6 +24,8 @@ _REQUESTED_BOOLEANS = (
 _MAX_LEVELS = 10_000
 _SAMPLE_LEVELS = 500
 _COUNTRY_CODE = re.compile(r"[A-Z]{2}")
+# In genotypes such as AA, Aa and AaBb, the case of a letter tells the alleles apart.
+_GENOTYPE = re.compile(r"(?:([a-z])[/|]?\1 ?)+")
 
 
 def as_booleans(column: Column, state: ReadState) -> pd.Series:
@@ -79,6 +81,8 @@ def _respellings(counts: Counter[str] | None, missing: frozenset[str]) -> dict[s
     # Ties are broken by spelling, so that the order of the rows does not matter.
     for level in sorted(counts.keys() - missing, key=lambda level: (-counts[level], level)):
         key = " ".join(unicodedata.normalize("NFKC", level).casefold().split()).removesuffix(".")
+        if _GENOTYPE.fullmatch(key):
+            key = level
         if usual.setdefault(key, level) != level:
             merged[level] = usual[key]
     return merged

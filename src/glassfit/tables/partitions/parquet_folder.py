@@ -8,7 +8,7 @@ decimals.
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import accumulate, groupby
@@ -17,16 +17,18 @@ from typing import Any
 import pandas as pd
 
 from glassfit.errors import GlassfitError
+from glassfit.tables.columns import with_categories
 
 _PARTITION_BYTES = 128_000_000
 _UNNAMED_INDEX = r"__index_level_\d+__|__null_dask_index__"
+_NUMBER = re.compile(r"-?(\d+\.?\d*|\.\d+)([eE][-+]\d+)?")
 
 
 def open_folder(folder: "str | os.PathLike[str]") -> Any:
     """Return a folder's files as an Arrow dataset, in natural order: part.2 before part.10.
 
-    Names that start with "." or "_" are ignored. A subfolder such as year=2024 gives a column,
-    which is text if it has a code such as zip=01234.
+    Names that start with "." or "_" are ignored. A subfolder such as year=2024 or rate=0.5 gives
+    a column of numbers, or of text if it has a code such as zip=01234.
     """
     import pyarrow.dataset
 
@@ -47,10 +49,10 @@ def open_folder(folder: "str | os.PathLike[str]") -> Any:
     dataset = open_as(partitioning="hive")
     keys = dataset.partitioning.schema
     codes = {name for path in paths for name in re.findall(r"([^/\\=]+)=0\d", path)}
-    if codes & set(keys.names):
-        keys = pyarrow.schema(
-            key.with_type(pyarrow.string()) if key.name in codes else key for key in keys
-        )
+    types = dict.fromkeys(_fractional_keys(dataset), pyarrow.float64())
+    types |= dict.fromkeys(codes & set(keys.names), pyarrow.string())
+    if types:
+        keys = pyarrow.schema(key.with_type(types.get(key.name, key.type)) for key in keys)
         dataset = open_as(partitioning=pyarrow.dataset.partitioning(keys, flavor="hive"))
     first, *others = map(_column_names, dataset.get_fragments())
     for path, names in zip(paths[1:], others, strict=True):
@@ -60,6 +62,43 @@ def open_folder(folder: "str | os.PathLike[str]") -> Any:
                 f"differ in {min(odd)!r}: only one of them has the column {min(odd)!r}."
             )
     return dataset
+
+
+def _fractional_keys(dataset: Any) -> Iterator[str]:
+    """Yield the columns in the paths that hold fractions, which Arrow takes for text."""
+    import pyarrow.dataset
+
+    files = list(dataset.get_fragments())
+    keys = [pyarrow.dataset.get_partition_keys(file.partition_expression) for file in files]
+    for name in keys[0].keys() - set(files[0].physical_schema.names):
+        texts = {str(each[name]) for each in keys if each.get(name) is not None}
+        has_fraction = not all(text.lstrip("-").isdigit() for text in texts)
+        # 1.1 next to 1.10 is a version, and not a number.
+        numbers = {float(text) for text in texts if _NUMBER.fullmatch(text)}
+        if has_fraction and len(numbers) == len(texts):
+            yield name
+
+
+def restore_types(frame: pd.DataFrame, table: Any, kept: Collection[str] = ()) -> pd.DataFrame:
+    """Correct the frame that was made from an Arrow `table`, except for the `kept` columns.
+
+    Decimals become floats, and a pandas category of numbers, which Parquet stores as plain
+    numbers, becomes a category again.
+    """
+    import pyarrow
+
+    for field in table.schema:
+        if pyarrow.types.is_decimal(field.type) and field.name in frame and field.name not in kept:
+            # The direct cast can be wrong in the last digit.
+            values = table[field.name].cast(pyarrow.string()).cast(pyarrow.float64()).to_numpy()
+            if field.type.scale or not (abs(values) >= 2**53).any():  # long identifiers stay exact
+                frame[field.name] = values.copy()
+    categories = [
+        column["name"]
+        for column in (table.schema.pandas_metadata or {}).get("columns", [])
+        if column["pandas_type"] == "categorical" and column["name"] in frame
+    ]
+    return with_categories(frame, categories)
 
 
 class ParquetFolder:
@@ -72,7 +111,7 @@ class ParquetFolder:
         except ImportError as error:
             message = "Fitting a Parquet folder needs Dask: pip install 'glassfit[dask]'."
             raise GlassfitError(message) from error
-        shown = os.fspath(path)
+        shown, path = os.fspath(path), os.path.expanduser(path)
         if not os.path.exists(path):
             raise GlassfitError(f"There is no Parquet folder {shown!r}.")
         with _reading(shown):
@@ -134,8 +173,10 @@ def _partitions(file: Any) -> list[Any]:
 def _read(schema: Any, stored: list[str], partition: tuple[Any, list[int]]) -> pd.DataFrame:
     file, row_groups = partition
     with _reading(file.path):
-        return _as_frame(file.subset(row_group_ids=row_groups).to_table(schema, columns=stored))
+        table = file.subset(row_group_ids=row_groups).to_table(schema, columns=stored)
+        return _as_frame(table.replace_schema_metadata(schema.metadata))
 
 
 def _as_frame(table: Any) -> pd.DataFrame:
-    return table.to_pandas(date_as_object=False, ignore_metadata=True).rename(columns=str.strip)
+    frame = table.to_pandas(date_as_object=False, ignore_metadata=True)
+    return restore_types(frame, table).rename(columns=str.strip)
