@@ -179,7 +179,8 @@ def test_a_sheet_laid_out_for_people():
     assert table["day"].tolist() == [
         pd.Timestamp(day) for day in ("2024-01-02", "2024-01-31", "2024-01-03 12:00")
     ]
-    assert len(remarks) == 2
+    assert len(remarks) == 3
+    assert "'#DIV/0!' on row 6" in remarks[1]
 
 
 def test_a_workbook_error_names_the_sheets_row():

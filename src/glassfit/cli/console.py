@@ -14,6 +14,7 @@ from typing import Any
 import click
 
 from glassfit.errors import GlassfitError
+from glassfit.numerics.device_memory import reporting_device_memory
 from glassfit.numerics.progress import listening
 
 _SECONDS_BETWEEN_LINES = 5.0
@@ -81,7 +82,8 @@ def plain_errors() -> Iterator[None]:
         warnings.simplefilter("always", UserWarning)
         warnings.showwarning = show
         try:
-            yield
+            with reporting_device_memory():
+                yield
         except GlassfitError as error:
             raise click.ClickException(_with_flags(str(error))) from error
         except MemoryError as error:

@@ -1,15 +1,19 @@
 """The arguments and flags that several commands share, as click decorators."""
 
+import re
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import click
 
 from glassfit.errors import GlassfitError
+from glassfit.io.tables.read_options import MAX_SKIPPED_ROWS
 
 Command: TypeAlias = Callable[..., Any]
 
+DEVICE = "glassfit.device"
 _SECONDS_TO_CONNECT = 10
+_ROW_RANGE = re.compile(r" *([0-9]{1,18})(?:-([0-9]{1,18}))? *")
 
 
 def parse_pairs(_: click.Context, flag: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
@@ -21,6 +25,20 @@ def parse_pairs(_: click.Context, flag: click.Parameter, given: tuple[str, ...])
             raise click.BadParameter(f"write it as {flag.metavar}, not {pair!r}.")
         result[name] = value
     return result
+
+
+def _parse_rows(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> Any:
+    """Parse a repeated flag whose values are lists such as 2,5-7."""
+    ranges = []
+    for part in (part for text in given for part in text.split(",")):
+        match = _ROW_RANGE.fullmatch(part)
+        rows = range(int(match[1]), int(match[2] or match[1]) + 1) if match else range(0)
+        if not rows or not rows.start:
+            raise click.BadParameter(f"write it as 2 or 2,5-7, counting from 1, not {part!r}.")
+        ranges.append(rows)
+    if sum(map(len, ranges)) > MAX_SKIPPED_ROWS:
+        raise click.BadParameter(f"it takes at most {MAX_SKIPPED_ROWS:,} rows.")
+    return [row for rows in ranges for row in rows] or None
 
 
 def _connect(context: click.Context, _: click.Parameter, address: str | None) -> None:
@@ -56,7 +74,14 @@ def output(description: str) -> Callable[[Command], Command]:
     return click.option("--output", metavar="CSV", help=description)
 
 
-model_and_data = _combine(click.argument("model"), click.argument("data"))
+device = click.option(
+    "--device",
+    metavar="NAME",
+    callback=lambda context, _, name: context.meta.update({DEVICE: name}),  # for `load_model`
+    expose_value=False,
+    help="Where a Gaussian process computes: cpu or cuda. By default, where it was fitted.",
+)
+model_and_data = _combine(click.argument("model"), click.argument("data"), device)
 json = click.option("--json", "as_json", is_flag=True, help="Write the result as JSON.")
 plot = click.option("--plot", metavar="IMAGE", help="Plot the result in a .png, .svg or .pdf file.")
 actual_target = click.option(
@@ -88,7 +113,7 @@ reading = _combine(
         multiple=True,
         metavar="COLUMN=KIND",
         callback=parse_pairs,
-        help="Read a column as number, text, date or boolean. Can be repeated.",
+        help="Read a column as number, text, date, duration or boolean. Can be repeated.",
     ),
     click.option("--sheet", metavar="NAME", help="The sheet to read from a workbook."),
     click.option("--separator", metavar="CHAR", help="The character between cells."),
@@ -100,6 +125,19 @@ reading = _combine(
         "--encoding", metavar="NAME", help="The encoding, if not UTF-8, UTF-16 or Windows-1252."
     ),
     click.option("--header/--no-header", default=None, help="Whether the first row is a header."),
+    click.option(
+        "--header-row",
+        type=click.IntRange(1),
+        metavar="N",
+        help="The row of column names, counted from 1. Rows above it are left out.",
+    ),
+    click.option(
+        "--skip-rows",
+        multiple=True,
+        metavar="ROWS",
+        callback=_parse_rows,
+        help="Leave out these rows of the file, counted from 1, such as 2 or 2,5-7.",
+    ),
 )
 
 weights = click.option(

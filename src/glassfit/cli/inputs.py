@@ -4,7 +4,10 @@ import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+import click
+
 from glassfit.cli.console import remark
+from glassfit.cli.flags import DEVICE
 from glassfit.errors import GlassfitError, counted, did_you_mean
 
 if TYPE_CHECKING:
@@ -17,11 +20,11 @@ STANDARD_STREAM = "-"
 
 
 def load_model(path: str) -> "FittedModel":
-    """Open a saved model."""
+    """Open a saved model, on the device that --device names."""
     from glassfit.core.fitted_model import FittedModel
     from glassfit.io.saving import load
 
-    return FittedModel(load(path))
+    return FittedModel(load(path, click.get_current_context().meta.get(DEVICE)))
 
 
 def load_model_and_rows(
@@ -43,23 +46,27 @@ def read_chunks(
     model: "FittedModel | None" = None,
     target: str | None = None,
     whole: bool = False,
+    unreadable: dict[str, GlassfitError] | None = None,
 ) -> "Iterator[Chunk]":
     """Read a table one chunk at a time or, with `whole`, as a single chunk.
 
     With a `model`, each column is read as the type that it had in training. The caller prints the
-    remarks that come with each chunk.
+    remarks that come with each chunk. Without a model, `unreadable` collects the errors of single
+    columns, so that the caller can raise only those of the columns that it uses.
     """
     from glassfit.io.reading import read_table_chunks
     from glassfit.io.tables.read_options import Options
 
     source = sys.stdin.buffer if path == STANDARD_STREAM else path
     if model is None:
-        yield from read_table_chunks(source, Options(**reading), whole=whole)
+        needed = None if unreadable is None else ()
+        yield from read_table_chunks(source, Options(**reading), needed, whole, unreadable)
         return
     options = Options(**reading, **_training_types(model, target))
     # A file's column names are text, even where the training frame's were numbers.
     names = {str(name): name for name in model.schema.names}
-    for chunk in read_table_chunks(source, options, set(map(str, model.schema.used)), whole):
+    needed = {*map(str, model.schema.used), *filter(None, [target])}
+    for chunk in read_table_chunks(source, options, needed, whole):
         yield chunk._replace(table=chunk.table.rename(columns=names))
 
 
@@ -75,8 +82,8 @@ def _training_types(model: "FittedModel", target: str | None) -> dict[str, Any]:
     for column in model.schema.columns:
         if isinstance(column, Categorical):
             categories[str(column.name)] = column.levels
-        elif column.unit != "duration":
-            hints[str(column.name)] = "number" if column.unit == "number" else "date"
+        else:
+            hints[str(column.name)] = column.unit.removeprefix("zoned ")
     for name, values in categories.items():
         if texts := [value for value in values if isinstance(value, str)]:
             hints[name], levels[name] = "text", texts

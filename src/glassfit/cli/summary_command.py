@@ -9,6 +9,7 @@ from glassfit.cli.outputs import check_outputs, print_summary
 
 @click.command()
 @click.argument("model")
+@flags.device
 @flags.json
 def summary(model: str, as_json: bool) -> None:
     """Print what a saved MODEL learned, and how its data was prepared."""

@@ -1,6 +1,6 @@
 """Choosing the columns, the target and the task of a fit, and telling the user what was chosen."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -29,6 +29,8 @@ class TrainingData:
     remarks: list[str]
     weights: "pd.Series[Any] | None" = None
     response: ResponseFlags = field(default_factory=ResponseFlags)
+    # The errors of the columns that could be read only as text.
+    unreadable: dict[str, GlassfitError] = field(default_factory=dict)
 
     def warn_of_leakage(self) -> None:
         """Warn, before any long computation, if a column predicts the target almost perfectly."""
@@ -53,17 +55,26 @@ def read_training_data(
     task: "Task | None",
     columns: Sequence[str],
     drop: Sequence[str],
+    formula: bool = False,
     **reading: Any,
 ) -> TrainingData:
-    """Read a table for the named `models`, or for any model if none is named."""
+    """Read a table for the named `models`, or for any model if none is named.
+
+    A bad cell is refused only in a column that is used. If a `formula` will choose the columns, the
+    caller must call `refuse_unreadable` for those.
+    """
     supported = response.supported(supported_tasks(models))
-    ((table, reading_remarks, _),) = read_chunks(data, reading, whole=True)
+    unreadable: dict[str, GlassfitError] = {}
+    ((table, reading_remarks, _),) = read_chunks(data, reading, whole=True, unreadable=unreadable)
     remark(*reading_remarks)
     remarks = [f"Read {counted(len(table), 'row')} and {counted(table.shape[1], 'column')}."]
     target = find_column(target, table)
     response = response.matched(table, target)
     if unused := unused_columns(table, target, columns, drop, response):
         remarks.append(f"Left out as requested: {listing(unused)}.")
+    refuse_unreadable(unreadable, [target, *response.columns.values()])
+    if not formula:
+        refuse_unreadable(unreadable, table.columns.drop(unused))
     X, y, target_remarks = split_target(table.drop(columns=unused), target)
     X, y, weights, weight_remarks = response.split_weights(X, y)
     features = X.drop(columns=list(response.columns.values()), errors="ignore")
@@ -79,7 +90,14 @@ def read_training_data(
             hint = " To predict a number instead, use --task regression." * (y.dtype.kind in "iuf")
             remarks.append(f"Treated the {y.nunique():,} values of {target!r} as classes.{hint}")
     remark(*remarks)
-    return TrainingData(X, y, task, reading_remarks + remarks, weights, response)
+    return TrainingData(X, y, task, reading_remarks + remarks, weights, response, unreadable)
+
+
+def refuse_unreadable(unreadable: dict[str, GlassfitError], used: Iterable[Any]) -> None:
+    """Raise the reader's error for the first of the `used` columns that has one."""
+    for name in used:
+        if name in unreadable:
+            raise unreadable[name]
 
 
 def supported_tasks(models: Sequence[str]) -> set[str]:

@@ -32,6 +32,7 @@ from glassfit.core.scales import (
 from glassfit.core.summary import Block, Note, Picture, Summary
 from glassfit.errors import GlassfitError, counted, did_you_mean
 from glassfit.numerics.arrays import Floats, Ints
+from glassfit.numerics.device_memory import reporting_device_memory
 from glassfit.numerics.progress import report_progress
 from glassfit.tables.column_statistics import MAX_LEVELS
 from glassfit.tables.columns import with_categories
@@ -349,6 +350,7 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
         """
         return self._notes(self._fitted.schema.code(X, type(self).__name__))
 
+    @reporting_device_memory()
     def summary(self) -> Summary:
         """Describe what the model learned, how it treated the data, and any warnings from the fit.
 
@@ -414,6 +416,7 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
 
         return plot_block(self._picture(name))
 
+    @reporting_device_memory()
     def _picture(self, name: Name | None) -> Picture:
         pictures = {b.name: b for b in self._blocks() if isinstance(b, Picture)}
         if not pictures:
@@ -482,6 +485,7 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
     def _data_blocks(self) -> list[Block]:
         return data_blocks(self._fitted.schema, self._reference())
 
+    @reporting_device_memory()
     def _fit_rows(self, X: Any, y: Any, sample_weight: Any) -> Self:
         if self._fits_partitions and is_partitioned(X):
             source = open_partitions(X, y, sample_weight)
@@ -564,8 +568,11 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
                 yield table.values(rows), rows
 
         if heavy and len(cuts) >= _MIN_BATCHES_FOR_CLUSTER and not self._distributes_own_work():
-            return zip(cuts, map_tasks(lambda do, job: do(*job), work, jobs()), strict=True)
-        return zip(cuts, starmap(work, jobs()), strict=True)
+            results = map_tasks(lambda do, job: do(*job), work, jobs())
+        else:
+            results = starmap(work, jobs())
+        with reporting_device_memory():
+            yield from zip(cuts, results, strict=True)
 
     def _notes(self, table: Table) -> "pd.Series[str]":
         found = self._over_batches(table, "checking", lambda values, _: self._row_notes(values))

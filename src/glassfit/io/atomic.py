@@ -14,7 +14,9 @@ from typing import IO
 from glassfit.errors import GlassfitError
 
 # By default these end the process at once, without running any `finally` block.
-_ENDING = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP", "SIGQUIT") if name in dir(signal)]
+_ENDING = [
+    getattr(signal, name) for name in ("SIGTERM", "SIGHUP", "SIGQUIT") if name in dir(signal)
+]
 _unfinished: set[Path] = set()
 
 

@@ -59,11 +59,13 @@ def encode(value: Any, store: Callable[[NDArray[Any]], str]) -> Any:
 class Decoder:
     """Rebuilds values from JSON. A type variable in a hint stands for the class `state`.
 
-    `fetch` returns a stored array, converted to a given type unless that is None.
+    `fetch` returns a stored array, converted to a given type unless that is None. `replaced` has
+    values that take the place of the saved ones, in every record that has a field of that name.
     """
 
     fetch: Callable[[str, type | None], NDArray[Any]]
     state: type
+    replaced: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     def decode(self, data: Any, hint: Any) -> Any:
         """Return the value of type `hint`, or raise `ValueError` if the data are not one."""
@@ -81,7 +83,8 @@ class Decoder:
             if unknown := data["fields"].keys() - hints.keys():
                 raise ValueError(f"a {hint.__name__} has no field {min(unknown)[:40]!r}")
             # A field that the file lacks takes its default, so a later release may add one.
-            return hint(**{k: self.decode(v, hints[k]) for k, v in data["fields"].items()})
+            fields = {k: self.replaced.get(k, v) for k, v in data["fields"].items()}
+            return hint(**{k: self.decode(v, hints[k]) for k, v in fields.items()})
         if origin is tuple:
             item_hints = arguments[:1] * len(data) if arguments[-1] is ... else arguments
             return tuple(self.decode(*pair) for pair in zip(data, item_hints, strict=True))

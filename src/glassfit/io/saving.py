@@ -15,6 +15,8 @@ from glassfit.io.archive import MANIFEST, Archive, write_archive
 from glassfit.io.atomic import replacing
 from glassfit.io.codec import Decoder, encode
 from glassfit.models import registry
+from glassfit.models.gp.capacity import check_device
+from glassfit.numerics.device_memory import DeviceMemoryError, reporting_device_memory
 
 FORMAT = 1
 
@@ -87,7 +89,7 @@ def save(model: Estimator[Any], path: str | os.PathLike[str]) -> None:
         warn(f"{os.fspath(path)} contains the training rows; share it as you would the data.")
 
 
-def load(path: str | os.PathLike[str]) -> Estimator[Any]:
+def load(path: str | os.PathLike[str], device: str | None = None) -> Estimator[Any]:
     """Open a model that was written by `save`, in this release or an earlier one.
 
     Loading runs no code from the file. It checks the file's size, format and checksums, and that
@@ -97,6 +99,10 @@ def load(path: str | os.PathLike[str]) -> Estimator[Any]:
     ----------
     path : str or path
         The saved model.
+    device : str, default=None
+        Where a Gaussian process computes: "cpu", "cuda", or one GPU such as "cuda:1". `None` uses
+        the device on which it was fitted, or the CPU if this machine lacks that device. Other
+        models always use the CPU.
 
     Returns
     -------
@@ -107,6 +113,7 @@ def load(path: str | os.PathLike[str]) -> Estimator[Any]:
     ------
     GlassfitError
         If the file is missing, damaged or too large, or if it needs a newer release of glassfit.
+        Also if `device` cannot be used, or if the GPU runs out of memory.
 
     See Also
     --------
@@ -127,11 +134,13 @@ def load(path: str | os.PathLike[str]) -> Estimator[Any]:
     array([149.9])
     """
     name = os.fspath(path)
+    if device is not None:
+        check_device(device)
     try:
         with open(os.path.expanduser(name), "rb") as file:
-            return _read(Archive(file))
+            return _read(Archive(file), {} if device is None else {"device": device})
     except GlassfitError as error:
-        raise GlassfitError(f"Cannot open {name}. {error}") from error.__cause__
+        raise GlassfitError(f"Cannot open {name}. {error}", error.option) from error.__cause__
     except OSError as error:
         raise GlassfitError(f"Cannot open {name}: {error.strerror or error}.") from error
     except MemoryError as error:
@@ -140,18 +149,21 @@ def load(path: str | os.PathLike[str]) -> Estimator[Any]:
         raise GlassfitError(f"{name} is not a glassfit model, or is damaged ({error}).") from error
 
 
-def _read(archive: Archive) -> Estimator[Any]:
+def _read(archive: Archive, replaced: dict[str, str]) -> Estimator[Any]:
     text = archive.read(MANIFEST)
     manifest = _parse_manifest(text)
     # The migration of an earlier format goes here, and rewrites `manifest`.
     model_type = _model_type(manifest)
     archive.verify(MANIFEST, text)  # only now, since a newer format may have other checksums
     try:
-        decoder = Decoder(archive.array, ModelClass.of(model_type).state_type)
-        parameters = manifest["parameters"]
+        decoder = Decoder(archive.array, ModelClass.of(model_type).state_type, replaced)
+        parameters = {
+            key: replaced.get(key, saved) for key, saved in manifest["parameters"].items()
+        }
         model = model_type(**{key: decoder.decode(parameters[key], Any) for key in parameters})
-        restore_fit(model, decoder.decode(manifest["fitted"], Fitted))
-    except (zipfile.BadZipFile, MemoryError):
+        with reporting_device_memory():
+            restore_fit(model, decoder.decode(manifest["fitted"], Fitted))
+    except (zipfile.BadZipFile, MemoryError, DeviceMemoryError):
         raise
     except Exception as error:  # the checksums are right, so another release wrote the file
         raise _too_new(manifest, f"It has parts that do not fit together ({error})") from error

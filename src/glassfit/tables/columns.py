@@ -173,6 +173,8 @@ def read_numeric(series: "pd.Series[Any]") -> tuple[Unit, Cells] | None:
         return None
     content = pd.api.types.infer_dtype(series, skipna=True)
     if content in _NUMBERS:
+        if isinstance(dtype, pd.ArrowDtype):  # to_numeric loses the nulls of Arrow's decimals
+            return "number", series.to_numpy(np.float64, na_value=np.nan)
         try:
             return "number", pd.to_numeric(series).to_numpy(np.float64, na_value=np.nan)
         except OverflowError as error:

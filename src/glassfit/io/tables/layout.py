@@ -49,7 +49,9 @@ def find_layout(
     `tail` is None if the table continues in a later chunk. Messages call a row a `place`.
     """
     if (row := options.header_row) and not (head and head[0].line == row):
-        message = f"There are no names at header_row={row}: that {place} is empty or does not exist."
+        message = (
+            f"There are no names at header_row={row}: that {place} is empty or does not exist."
+        )
         raise GlassfitError(message, option="header_row")
     if not head:
         raise GlassfitError("The file is empty.")
