@@ -10,7 +10,7 @@ IRLS, is η + score / curvature. Its precision, the working weight, is curvature
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import linalg, special
@@ -19,6 +19,8 @@ from glassfit.numerics.arrays import Bools, Floats
 
 # A smaller mean could underflow to zero, whose logarithm and negative powers are infinite.
 _MIN_LOG_MEAN = -700.0
+
+BinomialLink: TypeAlias = Literal["logit", "probit"]
 
 
 class Expansion(NamedTuple):
@@ -140,6 +142,62 @@ class Tweedie:
 
 
 @dataclass(frozen=True)
+class NegativeBinomial:
+    """Counts, with the log link and V(μ) = μ + μ²/θ."""
+
+    theta: float
+
+    def link(self, mean: Floats) -> Floats:
+        return np.log(mean)
+
+    def mean(self, eta: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            return np.exp(eta)
+
+    def variance(self, mean: Floats) -> Floats:
+        return mean * (1 + mean / self.theta)
+
+    def expand(self, y: Floats, eta: Floats) -> Expansion:
+        theta, mean = self.theta, self.mean(np.maximum(eta, _MIN_LOG_MEAN))
+        share = theta / (theta + mean)
+        # log((y + θ) / (μ + θ)), written so that it keeps its digits for any ratio.
+        log_ratio = np.sign(y - mean) * np.log1p(np.abs(y - mean) / (np.minimum(y, mean) + theta))
+        own = special.xlogy(y, y / (y + theta) * (1 + theta / mean))
+        curvature = share * (y + theta) * (mean / (theta + mean))
+        return Expansion(mean, 2 * (own - theta * log_ratio), share * (y - mean), curvature)
+
+
+@dataclass(frozen=True)
+class Binomial:
+    """Proportions, with the logit or the probit link. The number of trials is the row's weight."""
+
+    link_name: BinomialLink
+
+    def link(self, mean: Floats) -> Floats:
+        return special.logit(mean) if self.link_name == "logit" else special.ndtri(mean)
+
+    def mean(self, eta: Floats) -> Floats:
+        return special.expit(eta) if self.link_name == "logit" else special.ndtr(eta)
+
+    def variance(self, mean: Floats) -> Floats:
+        return mean * (1 - mean)
+
+    def expand(self, y: Floats, eta: Floats) -> Expansion:
+        # Both links are symmetric, so a failure at η is a success at −η.
+        success, failure = y * self._of_success(eta), (1 - y) * self._of_success(-eta)
+        deviance = -2 * (success[0] + failure[0] + special.entr(y) + special.entr(1 - y))
+        return Expansion(self.mean(eta), deviance, success[1] - failure[1], success[2] + failure[2])
+
+    def _of_success(self, eta: Floats) -> Floats:
+        """Return log μ, its derivative, and minus its second derivative."""
+        if self.link_name == "logit":
+            slope = special.expit(-eta)
+            return np.array([special.log_expit(eta), slope, slope * special.expit(eta)])
+        slope = np.sqrt(2 / np.pi) / special.erfcx(-eta / np.sqrt(2))  # the inverse Mills ratio
+        return np.array([special.log_ndtr(eta), slope, np.clip(slope * (slope + eta), 0, 1)])
+
+
+@dataclass(frozen=True)
 class Multinomial:
     """K classes, with the softmax link. y is the position of a row's class.
 
@@ -174,6 +232,6 @@ class Multinomial:
 
 
 Univariate: TypeAlias = Gaussian | StudentT | Bernoulli | Tweedie
-"""A likelihood with one linear predictor."""
+"""A likelihood of the additive models and Gaussian processes, with one linear predictor."""
 
-Likelihood: TypeAlias = Univariate | Multinomial
+Likelihood: TypeAlias = Univariate | NegativeBinomial | Binomial | Multinomial

@@ -1,4 +1,4 @@
-"""Check the target and the exposure of a model with the log link."""
+"""Check the target and the exposure of a model with a link function."""
 
 from collections.abc import Callable
 
@@ -50,6 +50,8 @@ def check_inputs(
         checks.append((zeros, f"{need} above zero", "Use family='tweedie' to allow zeros."))
     if not estimate_dispersion:
         remedy = "To model a rate, use the count and an exposure, or set dispersion='estimate'."
+        if family == "negative_binomial":
+            remedy = "To model a rate, use the count and an exposure. Or use family='tweedie'."
         fractions = targets(lambda y: np.abs(y - y.round()) > 1e-9)
         checks.append((fractions, f"{need} whole counts", remedy))
     position = None
@@ -65,6 +67,19 @@ def check_inputs(
     if not training.target.mean:
         raise GlassfitError(f"{need} above zero in some row, but it is constant at zero.")
     return position
+
+
+def check_proportions(training: TrainingParts) -> None:
+    """Refuse a target that the binomial family cannot take."""
+    need = f"The binomial family needs {training.target.name!r} to be"
+    outside = training.parts.fold(
+        lambda part: _faults((part.y < 0) | (part.y > 1), part.y, part.table), InvalidRows.merge
+    )
+    remedy = "Divide the successes by the trials, and pass the trials as sample_weight."
+    _refuse(outside, f"{need} a proportion from 0 to 1", remedy)
+    assert isinstance(training.target, NumericTarget)
+    if not 0 < (mean := training.target.mean) < 1:
+        raise GlassfitError(f"{need} different from {mean:g} in some row, but it is constant.")
 
 
 def check_exposure(table: Table, position: int) -> None:

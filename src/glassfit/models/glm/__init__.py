@@ -1,13 +1,18 @@
 """Generalised linear models, fitted by maximum likelihood with the inference of R's `glm`.
 
-Start with the estimators, `glm_regressor` (Gaussian, Poisson, gamma and Tweedie) and
-`logistic_regression`. Each calls a function in `glm_fit`, keeps a record from `glm_state`, and
-describes it with `glm_summary`. The other files are the steps of a fit, in order:
+Start with the estimators, `glm_regressor` and `logistic_regression`. Each calls a function in
+`glm_fit`, keeps a record from `glm_state`, and describes it with `glm_summary`. The other files are
+the steps of a fit, in order:
 
 - `tables.target_checks` refuses targets and exposures that the family cannot take.
+- `weight_notes` says what the sample weights mean.
 - `orthonormal_terms` turns the table into chunks of rows for IRLS.
 - `maximum_likelihood` and `firth` find the estimates, using `numerics.irls`.
+- `shape_parameters` estimates the negative binomial's theta and the Tweedie power.
 - `separation` detects a likelihood with no maximum, and `separation_messages` names the cause.
-- `dispersion` estimates the dispersion, and tests Poisson fits for overdispersion.
-- `predictive_quantiles` gives prediction intervals for the log-link families.
+- `dispersion` estimates the dispersion, and tests for overdispersion.
+- `glm_inference` adds a `robust_covariance` or `profile_intervals`.
+- `new_rows` gives prediction intervals, with `predictive_quantiles`.
+
+`root_search` solves the equations in one unknown that several of these steps have.
 """

@@ -12,16 +12,16 @@ from scipy.linalg import lapack
 from glassfit.models.glm.maximum_likelihood import Solution
 from glassfit.numerics import irls
 from glassfit.numerics.arrays import Floats
-from glassfit.numerics.irls import Iterate, Quadratic, Rows, RowSource, Step
+from glassfit.numerics.irls import Iterate, Objective, Quadratic, Rows, RowSource, Step
 from glassfit.numerics.least_squares.qr import invert_triangle
-from glassfit.numerics.likelihoods import Multinomial
+from glassfit.numerics.likelihoods import Likelihood, Multinomial
 from glassfit.numerics.parts import Parts
 
 _SCORING_STEPS = 8
 
 
-def fit_firth(likelihood: Multinomial, sources: Parts[RowSource], start: Floats) -> Solution:
-    """Maximise the penalised likelihood. The deviance that is returned has no penalty."""
+def penalised_objective(likelihood: Likelihood, sources: Parts[RowSource]) -> Objective:
+    """Return minus the penalised log likelihood, for the logit or the softmax link."""
     unpenalised = irls.deviance_objective(likelihood, sources)
 
     def objective(parameters: Floats) -> Quadratic:
@@ -34,15 +34,21 @@ def fit_firth(likelihood: Multinomial, sources: Parts[RowSource], start: Floats)
         score = score + irls.fold_rows(sources, of_penalty, operator.add)
         return Quadratic(loss - np.log(triangle.diagonal()).sum(), score, information)
 
+    return objective
+
+
+def fit_firth(likelihood: Likelihood, sources: Parts[RowSource], start: Floats) -> Solution:
+    """Maximise the penalised likelihood. The deviance that is returned has no penalty."""
+    objective = penalised_objective(likelihood, sources)
     first = Iterate(start, objective(start))
     best = irls.minimise(objective, first, _ScoringThenBFGS(first), 1e-12, 5 * irls.MAX_STEPS)
-    loss, _, information = unpenalised(best.parameters)
+    loss, _, information = irls.deviance_objective(likelihood, sources)(best.parameters)
     root = irls.inverse_root(information)
     return Solution(best.parameters, root, root[:, :0], None, 2 * loss, best.converged)
 
 
 def _penalty_score(
-    likelihood: Multinomial, parameters: Floats, covariance: Floats, rows: Rows
+    likelihood: Likelihood, parameters: Floats, covariance: Floats, rows: Rows
 ) -> Floats:
     """Return these rows' part of the gradient of ½ log det I, given the covariance I⁻¹.
 
@@ -50,6 +56,9 @@ def _penalty_score(
     pₖ(vₖ − p·v), where v = diag Q − 2Qp.
     """
     p = likelihood.mean(irls.linear_predictor(likelihood, parameters, rows))
+    if not isinstance(likelihood, Multinomial):
+        variances = ((covariance @ rows.terms) * rows.terms).sum(axis=0)
+        return rows.terms @ (rows.weights * p * (1 - p) * (0.5 - p) * variances)
     blocks = covariance.reshape(2 * (likelihood.classes - 1, len(rows.terms)))
     mean, v = likelihood.contrasts.T @ p, np.empty_like(p)
     for k, contrast in enumerate(likelihood.contrasts):

@@ -1,4 +1,4 @@
-"""Generalised linear models of a numeric target: Gaussian, Poisson, gamma and Tweedie."""
+"""Generalised linear models of a numeric target, such as a count, a cost or a proportion."""
 
 from collections.abc import Iterator, Sequence
 from numbers import Real
@@ -6,55 +6,63 @@ from typing import Any, Literal, Self, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from glassfit.core.breakdown import Breakdown, Request
 from glassfit.core.estimator import Traits
-from glassfit.core.explanation import Scale, interval_factor
-from glassfit.core.options import check_choice, check_level, column_option
+from glassfit.core.explanation import Scale
+from glassfit.core.options import check_choice, column_option
 from glassfit.core.regressor import Kind, Regressor
 from glassfit.core.response import with_exposure
+from glassfit.core.scales import ScaleOption
 from glassfit.core.summary import Block
 from glassfit.errors import GlassfitError
-from glassfit.models.glm.glm_fit import fit_identity_link, fit_log_link
+from glassfit.models.glm.glm_fit import fit_binomial, fit_identity_link, fit_log_link
+from glassfit.models.glm.glm_inference import CovarianceOption, Inference, IntervalOption
 from glassfit.models.glm.glm_state import MEAN, GLMRegressorState
 from glassfit.models.glm.glm_summary import regressor_blocks
-from glassfit.models.glm.predictive_quantiles import new_row_quantile
+from glassfit.models.glm.new_rows import prediction_bounds, prediction_std
 from glassfit.models.linear.formula_options import FormulaOptions
-from glassfit.numerics.arrays import Floats
-from glassfit.numerics.likelihoods import Tweedie
+from glassfit.models.linear.robust_errors import cluster_columns, cluster_groups
+from glassfit.numerics.arrays import Floats, Ints
 from glassfit.tables.conversion import Name
 from glassfit.tables.formulas.design import Design
 from glassfit.tables.partitions.training_parts import TrainingParts
 from glassfit.tables.row_notes import RowNote
-from glassfit.tables.target_checks import check_inputs
+from glassfit.tables.target_checks import check_inputs, check_proportions
 
-FamilyName: TypeAlias = Literal["gaussian", "poisson", "gamma", "tweedie"]
+FamilyName: TypeAlias = Literal[
+    "gaussian", "poisson", "negative_binomial", "gamma", "tweedie", "binomial"
+]
 
-_POWERS = {"poisson": 1.0, "gamma": 2.0}
+# The links that a family allows. The other families have only the log link.
+_LINKS = {"gaussian": ("identity",), "binomial": ("logit", "probit")}
 
 
 class GLMRegressor(Regressor[GLMRegressorState]):
     """A generalised linear model (GLM), with the standard errors and tests of R's `glm`.
 
-    Use it for counts, rates and positive, skewed targets such as costs. The Gaussian family has the
-    identity link. The others have the log link, so the exponential of a coefficient is the factor
-    by which one more unit of its term multiplies the prediction.
+    Use it for counts, rates, proportions and positive, skewed targets such as costs. The Gaussian
+    family has the identity link, and the binomial has the logit or the probit link. The others have
+    the log link, so the exponential of a coefficient is the factor by which one more unit of its
+    term multiplies the prediction.
 
     Parameters
     ----------
-    family : {"gaussian", "poisson", "gamma", "tweedie"}, default="gaussian"
+    family : str, default="gaussian"
         The distribution of the target. Use "gaussian" for any numbers, "poisson" for counts,
-        "gamma" for positive numbers, and "tweedie" for positive numbers mixed with zeros.
-    power : float, default=1.5
+        "negative_binomial" for counts that vary more than Poisson counts, "gamma" for positive
+        numbers, "tweedie" for positive numbers mixed with zeros, and "binomial" for proportions.
+    power : float or "estimate", default=1.5
         The Tweedie family's variance is proportional to the mean raised to this power, which must
-        be strictly between 1 and 2. The other families ignore it.
+        be strictly between 1 and 2. "estimate" finds it by maximum likelihood. The other families
+        ignore it.
     exposure : str or int, default=None
         The name or position of a column to which the mean is proportional, such as years at risk.
         Its logarithm is the model's offset. It needs the log link, and new rows must have it too.
     dispersion : {"auto", "estimate"}, default="auto"
-        With "auto", the dispersion is 1 for the Poisson family and is estimated for the others.
-        "estimate" turns Poisson into quasi-Poisson, which allows for overdispersion.
+        With "auto", the dispersion is estimated for the Gaussian, gamma and Tweedie families, and
+        is 1 for the others. "estimate" gives quasi-Poisson or quasi-binomial, which allow for
+        overdispersion.
     fit_intercept : bool, default=True
         Whether to fit an intercept. Without one, the first categorical column keeps all its levels.
     formula : str, default=None
@@ -62,6 +70,21 @@ class GLMRegressor(Regressor[GLMRegressorState]):
         exposure enters once.
     level : float, default=0.95
         The confidence level of the intervals in `coefficients_` and in the summary.
+    link : {"auto", "logit", "probit"}, default="auto"
+        The link of the binomial family, where "auto" means "logit". Each other family has one link.
+    covariance : {"classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}, default="classical"
+        How to compute standard errors. The HC forms stay valid if the model's variance is wrong.
+        "HAC" (Newey-West) also allows for correlation between nearby rows of a time series.
+    cluster : str, int or list, default=None
+        The name or position of a column that labels groups of rows which may be correlated, or a
+        list of such columns. Setting it is enough to get clustered standard errors. The columns
+        are not features, and a data frame does not need them for prediction.
+    lags : int, default=None
+        With `covariance="HAC"`, how many rows apart the errors may be correlated. By default it
+        grows slowly with the number of rows, and is 4 for 100 rows.
+    intervals : {"wald", "profile"}, default="wald"
+        The confidence intervals of the coefficients. "profile" gives the profile-likelihood
+        intervals of R's `confint`, which take longer but are more accurate with few rows.
 
     Attributes
     ----------
@@ -119,12 +142,17 @@ class GLMRegressor(Regressor[GLMRegressorState]):
         self,
         *,
         family: FamilyName = "gaussian",
-        power: float = 1.5,
+        power: float | Literal["estimate"] = 1.5,
         exposure: Name | None = None,
         dispersion: Literal["auto", "estimate"] = "auto",
         fit_intercept: bool = True,
         formula: str | None = None,
         level: float = 0.95,
+        link: Literal["auto", "identity", "log", "logit", "probit"] = "auto",
+        covariance: CovarianceOption = "classical",
+        cluster: Name | Sequence[Name] | None = None,
+        lags: int | None = None,
+        intervals: IntervalOption = "wald",
     ) -> None:
         self.family = family
         self.power = power
@@ -133,6 +161,11 @@ class GLMRegressor(Regressor[GLMRegressorState]):
         self.fit_intercept = fit_intercept
         self.formula = formula
         self.level = level
+        self.link = link
+        self.covariance = covariance
+        self.cluster = cluster
+        self.lags = lags
+        self.intervals = intervals
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. If the fit fails, any earlier fit is kept unchanged.
@@ -146,7 +179,8 @@ class GLMRegressor(Regressor[GLMRegressorState]):
             Dask Series or the name of a column, both for `y` and for `sample_weight`.
         sample_weight : array of shape (rows,), default=None
             Frequency weights. A row of weight w stands for w identical rows in the estimates, the
-            likelihood and the degrees of freedom.
+            likelihood and the degrees of freedom. For the binomial family, a row's weight is its
+            number of trials.
 
         Returns
         -------
@@ -181,7 +215,7 @@ class GLMRegressor(Regressor[GLMRegressorState]):
     def coefficients_(self) -> pd.DataFrame:
         """Each term's `estimate`, `std_error`, `statistic`, `p_value`, `lower` and `upper`.
 
-        These are Wald tests and confidence intervals on the link scale. An aliased term has NaN.
+        These are on the link scale, and the tests are Wald tests. An aliased term has NaN.
         """
         return self._state.table(MEAN)
 
@@ -190,9 +224,10 @@ class GLMRegressor(Regressor[GLMRegressorState]):
         """Statistics of the whole fit.
 
         The keys are `deviance`, `null_deviance`, `dispersion`, `sigma`, `r2`, `adj_r2`, `f`,
-        `f_p_value`, `log_likelihood`, `aic`, `bic`, `df_model` and `df_residual`.
+        `f_p_value`, `log_likelihood`, `aic`, `bic`, `df_model` and `df_residual`. The negative
+        binomial adds `theta` and `theta_std_error`, and an estimated Tweedie power adds `power`.
         """
-        return self._state.likelihood.statistics()
+        return self._state.statistics()
 
     # ---- Fitting
 
@@ -200,7 +235,8 @@ class GLMRegressor(Regressor[GLMRegressorState]):
         exposure = column_option("exposure", self.exposure, names)
         if exposure is not None and len(names) == 1:
             raise GlassfitError("The table needs a column besides the exposure.", "exposure")
-        return FormulaOptions(self.formula, self.fit_intercept, exposure)
+        clusters = cluster_columns(self.cluster, names)
+        return FormulaOptions(self.formula, self.fit_intercept, exposure, clusters)
 
     def _wanted_columns(self, names: list[Name]) -> list[Name]:
         options = self._formula_options(names)
@@ -210,32 +246,62 @@ class GLMRegressor(Regressor[GLMRegressorState]):
     def _categories(self, names: Sequence[Name], y: Any) -> list[Name]:
         return self._formula_options(names).categories(names, y)
 
+    def _row_groups(self, frame: pd.DataFrame) -> Ints | None:
+        return cluster_groups(self.cluster, frame, self._fitted.schema.names)
+
     def _check_options(self) -> None:
-        check_level(self.level)
         check_choice("family", self.family, get_args(FamilyName))
         check_choice("dispersion", self.dispersion, ("auto", "estimate"))
-        if self.family == "tweedie" and not (isinstance(self.power, Real) and 1 < self.power < 2):
+        links = _LINKS.get(self.family, ("log",))
+        if not (isinstance(self.link, str) and self.link in ("auto", *links)):
             raise GlassfitError(
-                f"power must be strictly between 1 and 2, not {self.power!r}. For a power of 1 use "
-                "family='poisson', and for 2 use family='gamma'.",
+                f"The {self.family} family has the {' or '.join(links)} link, not {self.link!r}.",
+                "link",
+            )
+        valid = 1 < self.power < 2 if isinstance(self.power, Real) else self.power == "estimate"
+        if self.family == "tweedie" and not valid:
+            raise GlassfitError(
+                f"power must be strictly between 1 and 2, or 'estimate', not {self.power!r}. For a "
+                "power of 1 use family='poisson', and for 2 use family='gamma'.",
                 "power",
             )
-        if self.family == "gaussian" and self.exposure is not None:
+        if "log" not in links and self.exposure is not None:
             raise GlassfitError(
-                "An exposure needs the log link: use the family 'poisson', 'gamma' or 'tweedie'.",
+                "An exposure needs the log link: use the family 'poisson', 'negative_binomial', "
+                "'gamma' or 'tweedie'.",
                 "family",
+            )
+        if self.family == "negative_binomial" and self.dispersion == "estimate":
+            raise GlassfitError(
+                "The negative binomial family estimates theta in place of a dispersion. Use "
+                "dispersion='auto', with covariance='HC1' if you doubt its variance.",
+                "dispersion",
             )
 
     def _fit_parts(self, training: TrainingParts) -> GLMRegressorState:
         self._check_options()
-        options, level = self._formula_options(training.schema.names), float(self.level)
+        inference = Inference.read(
+            training, self.level, self.covariance, self.cluster, self.lags, self.intervals
+        )
+        options = self._formula_options(training.schema.names)
         if self.family == "gaussian":
-            return fit_identity_link(training, options.compile(training), level)
-        likelihood = Tweedie(float(_POWERS.get(self.family, self.power)))
-        estimate = self.family != "poisson" or self.dispersion == "estimate"
+            return fit_identity_link(training, options.compile(training), inference)
+        estimate = self.family in ("gamma", "tweedie") or self.dispersion == "estimate"
+        if self.family == "binomial":
+            check_proportions(training)
+            link: Any = "logit" if self.link == "auto" else self.link
+            return fit_binomial(training, options.compile(training), link, estimate, inference)
         exposure = check_inputs(training, self.family, estimate, options.set_aside)
         design = options.compile(training)
-        return fit_log_link(training, design, likelihood, exposure, estimate, level)
+        return fit_log_link(training, design, self._variance(), exposure, estimate, inference)
+
+    def _variance(self) -> float | Literal["power", "theta"]:
+        """Return the power of the mean in the variance, or the parameter that is to be estimated."""
+        if self.family == "tweedie":
+            return "power" if self.power == "estimate" else float(self.power)
+        if self.family == "negative_binomial":
+            return "theta"
+        return 1.0 if self.family == "poisson" else 2.0
 
     # ---- Predicting and explaining
 
@@ -243,46 +309,31 @@ class GLMRegressor(Regressor[GLMRegressorState]):
         return self._state.design
 
     def _degrees_of_freedom(self) -> float:
-        return self._state.likelihood.df
+        return self._state.test_df
 
     def _scale(self) -> Scale:
-        return "log" if self._state.power else "target"
+        return self._state.scale
+
+    def _chosen_scale(self, option: ScaleOption | None = None) -> Scale:
+        # A proportion is both a probability and the target.
+        return "target" if option == "target" else super()._chosen_scale(option)
 
     def _exposure(self) -> int | None:
         return self._state.exposure
 
     def _output(self, values: Floats) -> Floats:
-        state = self._state
-        output = state.terms(values) @ state.predictors.solution[0]
-        return output if state.exposure is None else output + np.log(values[:, state.exposure])
+        return self._state.linear_predictor(values)
 
     def _prediction(self, values: Floats) -> Floats:
         return self._state.family.mean(self._output(values))
 
     def _std(self, values: Floats, kind: Kind, weights: Floats | None) -> Floats:
-        state = self._state
-        # The delta method: with the log link, the mean's derivative is the mean itself.
-        slope = self._prediction(values) if state.power else 1.0
-        dispersion = state.dispersions(len(values), weights)
-        noise = 0.0 if kind == "mean" else np.sqrt(dispersion) * slope ** (state.power / 2)
-        with np.errstate(over="ignore"):
-            return np.hypot(slope * state.link_std(values), noise)
+        return prediction_std(self._state, values, kind, weights)
 
     def _bounds(
         self, values: Floats, level: float, kind: Kind, weights: Floats | None
     ) -> tuple[Floats, Floats, Floats]:
-        state = self._state
-        if not state.power:
-            return super()._bounds(values, level, kind, weights)
-        eta, std, inverse_link = self._output(values), state.link_std(values), state.family.mean
-        mean, factor = inverse_link(eta), interval_factor(level, state.likelihood.df)
-        if kind == "mean":
-            return mean, inverse_link(eta - factor * std), inverse_link(eta + factor * std)
-        # To allow for the error in the dispersion, go as far into the tails as Student's t does.
-        tail = float(np.fmax(special.ndtr(-factor), 1e-12))
-        dispersion = state.dispersions(len(values), weights)
-        lower = new_row_quantile(tail, state.power, mean, dispersion, std)
-        return mean, lower, new_row_quantile(1 - tail, state.power, mean, dispersion, std)
+        return prediction_bounds(self._state, values, level, kind, weights)
 
     def _breakdown(self, values: Floats, request: Request) -> Breakdown:
         result, j = self._state.breakdown(MEAN, values, request), self._state.exposure

@@ -1,26 +1,30 @@
 """What a fitted GLM keeps, and the coefficients, predictions and explanations that follow."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from glassfit.core.breakdown import Breakdown, Request
+from glassfit.core.explanation import Scale
 from glassfit.models.glm.maximum_likelihood import Predictor, undetermined
+from glassfit.models.glm.robust_covariance import RobustCovariance
 from glassfit.models.linear.coefficients import Coefficients, linear_breakdown
 from glassfit.models.linear.fit_warnings import alias_notes
 from glassfit.models.linear.inference import coefficient_table
 from glassfit.numerics.arrays import Bools, Floats
 from glassfit.numerics.fit_statistics import fit_statistics
 from glassfit.numerics.least_squares.basis import Basis
-from glassfit.numerics.likelihoods import Gaussian, Tweedie
+from glassfit.numerics.likelihoods import Binomial, BinomialLink, Gaussian, NegativeBinomial, Tweedie
 from glassfit.tables.formulas.design import Design
 from glassfit.tables.row_notes import RowNote
 
 MEAN = np.ones(1)
 """The contrast that selects a regressor's only linear predictor."""
+
+_LINK_SCALES: dict[BinomialLink, Scale] = {"logit": "log-odds", "probit": "probit"}
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,7 @@ class GoodnessOfFit:
     """How well a model with `parameters` coefficients fits rows of total weight `count`.
 
     `df` is the degrees of freedom of the estimated dispersion. It is infinite if that is known.
+    `shape_parameters` is 1 if theta or the Tweedie power was estimated, which AIC and BIC count.
     """
 
     saved_name = "Likelihood"
@@ -40,13 +45,14 @@ class GoodnessOfFit:
     log_likelihood: float
     dispersion: float = 1.0
     df: float = np.inf
+    shape_parameters: int = 0
 
     @property
     def known_dispersion(self) -> bool:
         return self.df == np.inf
 
     def statistics(self) -> dict[str, float]:
-        """Return the estimator's `statistics_`."""
+        """Return the statistics that follow from the likelihood."""
         fit = fit_statistics(
             rows=self.count,
             parameters=self.parameters,
@@ -59,19 +65,22 @@ class GoodnessOfFit:
         df_model, df_residual = fit["df_model"], fit["df_residual"]
         chi_squared = max(self.null_deviance - self.deviance, 0) / self.dispersion
         f = chi_squared / (df_model or np.nan)
-        if self.known_dispersion:
-            p_value = special.chdtrc(df_model, f * df_model)
-        else:
-            p_value = special.fdtrc(df_model, self.df, f)
+        fit["aic"] += 2 * self.shape_parameters
+        fit["bic"] += float(np.log(self.count)) * self.shape_parameters
         return {
             "deviance": self.deviance,
             "null_deviance": self.null_deviance,
             "dispersion": self.dispersion,
             **fit,
             "f": f,
-            "f_p_value": float(p_value),
+            "f_p_value": _f_p_value(f, df_model, self.df),
             "df_residual": int(df_residual) if df_residual % 1 == 0 else df_residual,
         }
+
+
+def _f_p_value(f: float, terms: float, df: float) -> float:
+    """Return the p-value of an F test, which is a χ² test if `df` is infinite."""
+    return float(special.chdtrc(terms, f * terms) if df == np.inf else special.fdtrc(terms, df, f))
 
 
 @dataclass(frozen=True)
@@ -80,6 +89,10 @@ class GLMState:
 
     `predictors` has the linear predictor of the mean, or one for each class, in the centred terms
     of `basis`. A `contrast` is a linear combination of these predictors.
+
+    If the covariance of `predictors` is a sandwich estimate, `robust` has its parts. `profile`
+    (contrasts, q, 2) has the signed distances from the `reported` coefficients to the bounds of
+    their profile-likelihood intervals.
     """
 
     design: Design
@@ -88,10 +101,39 @@ class GLMState:
     predictors: Predictor
     likelihood: GoodnessOfFit
     level: float
+    robust: RobustCovariance | None = field(default=None, kw_only=True)
+    profile: Floats | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.predictors.solution.shape[1:] != (len(self.design.coefficient_names),):
             raise ValueError("the coefficients do not match the terms")
+        shape = self.predictors.solution.shape
+        if self.robust is not None and self.robust.bread.shape[:2] != shape:
+            raise ValueError("the robust covariance does not match the terms")
+        if self.profile is not None and self.profile.shape != (len(self.reported()), shape[1], 2):
+            raise ValueError("the profile-likelihood intervals do not match the terms")
+
+    def reported(self) -> Floats:
+        """Return the contrasts whose coefficients are in `coefficients_`, one in each row."""
+        return MEAN[None]
+
+    @property
+    def test_df(self) -> float:
+        """The degrees of freedom of tests and confidence intervals. It is infinite for z tests."""
+        return self.likelihood.df if self.robust is None else self.robust.df
+
+    def statistics(self) -> dict[str, float]:
+        """Return `statistics_`. With robust standard errors, the overall test is a Wald test."""
+        found = self.likelihood.statistics()
+        if self.robust is None:
+            return found
+        slopes = np.flatnonzero(self.basis.kept)[int(self.design.intercept) :]
+        estimates = (self.reported() @ self.predictors.solution)[:, slopes].ravel()
+        bread = np.vstack(list(np.tensordot(self.reported(), self.robust.bread, 1)[:, slopes]))
+        f = np.nan
+        if len(estimates) and not self.predictors.free.size:
+            f = self.robust.chi_squared(estimates, bread) / len(estimates)
+        return found | {"f": f, "f_p_value": _f_p_value(f, len(estimates), self.test_df)}
 
     def terms(self, values: Floats) -> Floats:
         """Expand coded rows into the centred terms."""
@@ -110,7 +152,12 @@ class GLMState:
         predictor, uncentring = self.predictors.along(contrast), self._uncentring
         both = uncentring @ predictor.solution, predictor.std(uncentring)
         estimate, error = np.where(self.basis.kept, both, np.nan)
-        table = coefficient_table(estimate, error, self.likelihood.df, self.level)
+        if self.robust is not None:
+            error = np.where(np.isnan(error), np.nan, self.robust.std(contrast, uncentring))
+        table = coefficient_table(estimate, error, self.test_df, self.level)
+        if self.profile is not None:
+            for distances in self.profile[(self.reported() == contrast).all(axis=1)]:
+                table[["lower", "upper"]] = estimate[:, None] + distances
         return table.set_axis(pd.Index(self.design.coefficient_names, name="term"))
 
     def coefficients(self, contrast: Floats) -> Coefficients:
@@ -154,32 +201,58 @@ class GLMState:
 class GLMRegressorState(GLMState):
     """A fit whose variance is proportional to the mean to a `power`, which is 0 for the Gaussian.
 
-    `exposure` is the position of a column.
+    `exposure` is the position of a column. Two families have another variance, and their `power` is
+    1. The negative binomial has a `theta`. The binomial has a `link`, and its training rows had a
+    mean of `trials` trials, which with `even_trials` was the same in every row.
     """
 
     saved_name = "GLMRegressorState"
 
     power: float
     exposure: int | None
+    theta: float | None = None
+    theta_std_error: float | None = None
+    link: BinomialLink | None = None
+    trials: float = 1.0
+    even_trials: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
         known = self.exposure is None or 0 <= self.exposure < len(self.design.columns)
         if not (known and (self.power == 0 or 1 <= self.power <= 2)):
             raise ValueError("the family or the exposure is not valid")
+        if not (self.trials > 0 and (self.theta is None or self.theta > 0)):
+            raise ValueError("theta and the number of trials must be above zero")
 
     @property
-    def family(self) -> Gaussian | Tweedie:
+    def family(self) -> Gaussian | Tweedie | NegativeBinomial | Binomial:
+        if self.link is not None:
+            return Binomial(self.link)
+        if self.theta is not None and self.theta < np.inf:
+            return NegativeBinomial(self.theta)
         return Tweedie(self.power) if self.power else Gaussian()
+
+    @property
+    def scale(self) -> Scale:
+        """The scale of the linear predictor."""
+        if self.link is not None:
+            return _LINK_SCALES[self.link]
+        return "log" if self.power else "target"
+
+    def statistics(self) -> dict[str, float]:
+        found = super().statistics()
+        if self.theta is not None:
+            return found | {"theta": self.theta, "theta_std_error": self.theta_std_error or np.nan}
+        return found | {"power": self.power} if self.likelihood.shape_parameters else found
+
+    def linear_predictor(self, values: Floats) -> Floats:
+        """Return the mean of each coded row on the scale of the link."""
+        output = self.terms(values) @ self.predictors.solution[0]
+        return output if self.exposure is None else output + np.log(values[:, self.exposure])
 
     def link_std(self, values: Floats) -> Floats:
         """Return the standard error of each coded row's linear predictor."""
         return self.predictors.along(MEAN).std(self.terms(values))
-
-    def dispersions(self, rows: int, weights: Floats | None) -> Floats:
-        """Return the dispersion of new rows, each the average of `weights` observations."""
-        counts = np.ones(rows) if weights is None else np.where(weights, weights, np.nan)
-        return self.likelihood.dispersion / counts
 
 
 @dataclass(frozen=True)
@@ -189,6 +262,15 @@ class LogisticState(GLMState):
     saved_name = "LogisticState"
 
     firth: bool
+    link: BinomialLink = "logit"
+
+    @property
+    def scale(self) -> Scale:
+        """The scale on which a class is explained."""
+        return _LINK_SCALES[self.link] if len(self.predictors.solution) == 2 else "score"
+
+    def reported(self) -> Floats:
+        return self.against_first()
 
     def against_first(self) -> Floats:
         """Return the contrasts that give each later class's log-odds against the first class."""
@@ -203,3 +285,10 @@ class LogisticState(GLMState):
     def scores(self, values: Floats) -> Floats:
         """Return the scores of coded rows, with shape (rows, classes)."""
         return self.terms(values) @ self.predictors.solution.T
+
+    def probabilities(self, values: Floats) -> Floats:
+        """Return the probabilities of coded rows, with shape (rows, classes)."""
+        scores = self.scores(values)
+        if self.link == "probit":
+            return special.ndtr(scores - scores[:, ::-1])
+        return special.softmax(scores, axis=1)

@@ -13,6 +13,7 @@ from glassfit.models.linear.coefficient_summary import (
     sentence_blocks,
     weight_blocks,
 )
+from glassfit.models.linear.robust_errors import describe_errors
 from glassfit.numerics.arrays import Floats
 from glassfit.tables.formatting import format_number, shown_label
 from glassfit.tables.target import Classes
@@ -23,24 +24,43 @@ _MAX_CLASSES_DESCRIBED = 6
 def regressor_blocks(state: GLMRegressorState, target: str) -> list[Block]:
     """Describe a `GLMRegressor`, given the name of its target."""
     known = state.likelihood.known_dispersion
-    names = {0.0: "Gaussian", 1.0: "Poisson" if known else "quasi-Poisson", 2.0: "gamma"}
-    family = names.get(state.power, f"Tweedie of power {state.power:g}")
     dispersion = "1, by assumption" if known else format_number(state.likelihood.dispersion)
-    link = "log" if state.power else "identity"
-    blocks: list[Block] = [
-        _fit_block(state, ("Family", f"{family}, {link} link"), ("Dispersion", dispersion))
-    ]
+    link = state.link or ("log" if state.power else "identity")
+    facts = [("Family", f"{_family_name(state)}, {link} link"), ("Dispersion", dispersion)]
+    if state.theta is not None:
+        facts[1] = ("Theta", "infinite")
+        if state.theta < np.inf:
+            error = format_number(state.theta_std_error or np.nan)
+            facts[1] = ("Theta", f"{format_number(state.theta)} (standard error {error})")
+    blocks: list[Block] = [_fit_block(state, *facts)]
     if state.exposure is not None:
         name = state.design.columns[state.exposure].name
         blocks.append(Note(f"The mean is assumed to be proportional to the exposure, {name!r}."))
-    quantities = (f"log of {target}", f"{target} is") if state.power else (target, None)
-    return [*blocks, *_contrast_blocks(state, MEAN, *quantities)]
+    output = target if state.scale == "target" else f"{state.scale} of {target}"
+    multiplied = {"log": f"{target} is", "log-odds": f"The odds of {target} are"}.get(state.scale)
+    return [*blocks, *_contrast_blocks(state, MEAN, output, multiplied)]
+
+
+def _family_name(state: GLMRegressorState) -> str:
+    quasi = "" if state.likelihood.known_dispersion else "quasi-"
+    if state.link is not None:
+        return f"{quasi}binomial"
+    if state.theta is not None:
+        return "negative binomial"
+    if state.likelihood.shape_parameters:
+        return f"Tweedie of estimated power {state.power:.4g}"
+    names = {0.0: "Gaussian", 1.0: f"{quasi}Poisson", 2.0: "gamma"}
+    return names.get(state.power, f"Tweedie of power {state.power:g}")
 
 
 def logistic_blocks(state: LogisticState, target: Classes) -> list[Block]:
     """Describe a `LogisticRegression`, comparing each class with the first."""
     first, *others = target.labels
     method = "Firth's penalised likelihood" if state.firth else "maximum likelihood"
+    if state.link == "probit":
+        output = f"probit of {target.name} = {shown_label(others[0])}"
+        fit = _fit_block(state, ("Method", method), ("Link", "probit"))
+        return [fit, *_contrast_blocks(state, state.against_first()[0], output, None)]
     blocks: list[Block] = [_fit_block(state, ("Method", method))]
     described = zip(others[:_MAX_CLASSES_DESCRIBED], state.against_first(), strict=False)
     for label, contrast in described:
@@ -69,6 +89,10 @@ def _fit_block(state: GLMState, *facts: tuple[str, str]) -> Grid:
         ("AIC", shown["aic"]),
         ("BIC", shown["bic"]),
     ]
+    if (robust := state.robust) is not None:
+        rows.append(("Standard errors", describe_errors(robust.kind, robust.clusters, robust.lags)))
+    if state.profile is not None:
+        rows.append(("Intervals of the coefficients", "profile likelihood"))
     return Grid("Fit", (), tuple(row for row in rows if row[1] != "NaN"))
 
 

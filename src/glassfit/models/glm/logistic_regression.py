@@ -1,28 +1,36 @@
 """Logistic regression for two or more classes, with odds ratios and Firth's correction."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from glassfit.core.breakdown import Breakdown, Request, by_class
 from glassfit.core.classifier import Classifier
 from glassfit.core.estimator import Traits
 from glassfit.core.explanation import Scale
-from glassfit.core.options import check_choice, check_level
+from glassfit.core.options import check_choice
 from glassfit.core.summary import Block
+from glassfit.errors import GlassfitError
 from glassfit.models.glm.glm_fit import fit_logistic
+from glassfit.models.glm.glm_inference import CovarianceOption, Inference, IntervalOption
 from glassfit.models.glm.glm_state import LogisticState
 from glassfit.models.glm.glm_summary import logistic_blocks
 from glassfit.models.linear.coefficients import Coefficients
 from glassfit.models.linear.formula_options import FormulaOptions
+from glassfit.models.linear.robust_errors import cluster_columns, cluster_groups
 from glassfit.numerics.arrays import Floats, Ints
+from glassfit.numerics.likelihoods import BinomialLink
 from glassfit.tables.conversion import Name
 from glassfit.tables.formulas.design import Design
 from glassfit.tables.partitions.training_parts import TrainingParts
 from glassfit.tables.row_notes import RowNote
+from glassfit.tables.target import Classes
+
+
+class _NoOddsRatios(GlassfitError, AttributeError):
+    """It is also an `AttributeError`, so that `hasattr` and the tools that list attributes work."""
 
 
 class LogisticRegression(Classifier[LogisticState]):
@@ -43,6 +51,22 @@ class LogisticRegression(Classifier[LogisticState]):
         The terms in R's notation, such as `"a * b + log(c)"`. By default, every column enters once.
     level : float, default=0.95
         The confidence level of the intervals in `coefficients_`, `odds_ratios_` and the summary.
+    link : {"logit", "probit"}, default="logit"
+        "probit" gives probit regression, for two classes. The coefficients and explanations are
+        then on the probit scale in place of the log-odds, and there are no odds ratios.
+    covariance : {"classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}, default="classical"
+        How to compute standard errors. The HC forms stay valid if the model's variance is wrong.
+        "HAC" (Newey-West) also allows for correlation between nearby rows of a time series.
+    cluster : str, int or list, default=None
+        The name or position of a column that labels groups of rows which may be correlated, or a
+        list of such columns. Setting it is enough to get clustered standard errors. The columns
+        are not features, and a data frame does not need them for prediction.
+    lags : int, default=None
+        With `covariance="HAC"`, how many rows apart the errors may be correlated. By default it
+        grows slowly with the number of rows, and is 4 for 100 rows.
+    intervals : {"wald", "profile"}, default="wald"
+        The confidence intervals of the coefficients. "profile" gives the profile-likelihood
+        intervals of R's `confint`, which take longer but are more accurate with few rows.
 
     Attributes
     ----------
@@ -108,11 +132,21 @@ class LogisticRegression(Classifier[LogisticState]):
         firth: bool = False,
         formula: str | None = None,
         level: float = 0.95,
+        link: BinomialLink = "logit",
+        covariance: CovarianceOption = "classical",
+        cluster: Name | Sequence[Name] | None = None,
+        lags: int | None = None,
+        intervals: IntervalOption = "wald",
     ) -> None:
         self.fit_intercept = fit_intercept
         self.firth = firth
         self.formula = formula
         self.level = level
+        self.link = link
+        self.covariance = covariance
+        self.cluster = cluster
+        self.lags = lags
+        self.intervals = intervals
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. If the fit fails, any earlier fit is kept unchanged.
@@ -169,7 +203,7 @@ class LogisticRegression(Classifier[LogisticState]):
     def coefficients_(self) -> pd.DataFrame:
         """Each term's `estimate`, `std_error`, `statistic`, `p_value`, `lower` and `upper`.
 
-        These are Wald tests and confidence intervals for the log-odds against the first class. With
+        These are for the log-odds (or the probit) against the first class, with Wald tests. With
         more than two classes, the index is (class, term). An aliased term has NaN.
         """
         tables = [self._state.table(contrast) for contrast in self._state.against_first()]
@@ -181,8 +215,14 @@ class LogisticRegression(Classifier[LogisticState]):
     def odds_ratios_(self) -> pd.DataFrame:
         """Each term's `odds_ratio`, `lower` and `upper`, with the index of `coefficients_`.
 
-        A term that is aliased, or has no finite estimate because of separation, has NaN.
+        A term that is aliased, or has no finite estimate because of separation, has NaN. A probit
+        model has no odds ratios, and raises an error.
         """
+        if self._state.link != "logit":
+            raise _NoOddsRatios(
+                "A probit model has no odds ratios, because its coefficients are not log-odds. Use "
+                "coefficients_, or fit with link='logit'."
+            )
         table = self.coefficients_
         table.loc[table["std_error"].isna()] = np.nan
         with np.errstate(over="ignore"):
@@ -195,24 +235,50 @@ class LogisticRegression(Classifier[LogisticState]):
 
         For a Firth fit, the deviance and the log likelihood do not include the penalty.
         """
-        return self._state.likelihood.statistics()
+        return self._state.statistics()
 
     # ---- Fitting
 
-    def _formula_options(self) -> FormulaOptions:
-        return FormulaOptions(self.formula, self.fit_intercept)
+    def _formula_options(self, names: Sequence[Name]) -> FormulaOptions:
+        clusters = cluster_columns(self.cluster, names)
+        return FormulaOptions(self.formula, self.fit_intercept, clusters=clusters)
 
     def _wanted_columns(self, names: list[Name]) -> list[Name]:
-        return self._formula_options().columns(names)
+        return self._formula_options(names).columns(names)
 
     def _categories(self, names: Sequence[Name], y: Any) -> list[Name]:
-        return self._formula_options().categories(names, y)
+        return self._formula_options(names).categories(names, y)
+
+    def _row_groups(self, frame: pd.DataFrame) -> Ints | None:
+        return cluster_groups(self.cluster, frame, self._fitted.schema.names)
 
     def _fit_parts(self, training: TrainingParts) -> LogisticState:
-        check_level(self.level)
         check_choice("firth", self.firth, (True, False))
-        design = self._formula_options().compile(training)
-        return fit_logistic(training, design, self.firth, float(self.level))
+        check_choice("link", self.link, get_args(BinomialLink))
+        inference = Inference.read(
+            training, self.level, self.covariance, self.cluster, self.lags, self.intervals
+        )
+        design = self._formula_options(training.schema.names).compile(training)
+        assert isinstance(training.target, Classes)
+        self._check_combination(len(training.target.labels), design, inference)
+        return fit_logistic(training, design, self.link, self.firth, inference)
+
+    def _check_combination(self, classes: int, design: Design, inference: Inference) -> None:
+        for_two = {
+            "The probit link": self.link == "probit",
+            f"covariance={self.covariance!r}": self.covariance in ("HC2", "HC3"),
+        }
+        for option, chosen in for_two.items():
+            if chosen and classes > 2:
+                raise GlassfitError(f"{option} needs two classes, and the target has {classes}.")
+        if self.firth and self.link != "logit":
+            raise GlassfitError("Firth's correction needs the logit link.", "link")
+        if self.firth and inference.robust:
+            raise GlassfitError(
+                "Firth's estimates have no robust or clustered standard errors. Choose one or the "
+                "other.",
+                "firth",
+            )
 
     # ---- Predicting and explaining
 
@@ -224,10 +290,10 @@ class LogisticRegression(Classifier[LogisticState]):
         return self._state.design
 
     def _scale(self) -> Scale:
-        return "log-odds" if len(self._classes.labels) == 2 else "score"
+        return self._state.scale
 
     def _probabilities(self, values: Floats) -> Floats:
-        return special.softmax(self._state.scores(values), axis=1)
+        return self._state.probabilities(values)
 
     def _class_breakdown(self, values: Floats, classes: Ints, request: Request) -> Breakdown:
         state = self._state

@@ -11,17 +11,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glassfit.models.glm.separation import Marker, find_separation
+from glassfit.models.glm.separation import Family, Marker, find_separation
 from glassfit.numerics import irls
 from glassfit.numerics.arrays import Bools, Floats
 from glassfit.numerics.irls import Iterate, Objective, Quadratic, Rows, RowSource, Step
 from glassfit.numerics.least_squares.qr import lengths
-from glassfit.numerics.likelihoods import Multinomial, Tweedie
+from glassfit.numerics.likelihoods import Binomial, Likelihood, Multinomial, Tweedie
 from glassfit.numerics.parts import Parts
 
 # Under separation, this ridge penalty keeps the estimates finite in the free directions.
 _SEPARATION_RIDGE = 1e-6
 _ROUNDING = 1e-7
+# With a canonical link, the observed information equals the expected.
+_CANONICAL = (Tweedie(1.0), Binomial("logit"))
 
 
 def undetermined(movement: Floats, std: Floats) -> Bools:
@@ -99,7 +101,7 @@ class Solution(NamedTuple):
 
 
 def fit_maximum_likelihood(
-    likelihood: Tweedie | Multinomial,
+    likelihood: Family,
     sources: Parts[RowSource],
     start: Floats,
     total_weight: float,
@@ -120,7 +122,7 @@ def fit_maximum_likelihood(
         if fixed.size:
             at = newton.minimise_along(objective, at.parameters, fixed, 0.0)
     information = at.quadratic.information
-    if isinstance(likelihood, Tweedie) and likelihood.power != 1:
+    if not (isinstance(likelihood, Multinomial) or likelihood in _CANONICAL):
         # By convention, standard errors come from the expected information and not the observed.
         expected = partial(_expected_information, likelihood, at.parameters)
         information = irls.fold_rows(sources, expected, operator.add)
@@ -178,6 +180,12 @@ class _Newton(NamedTuple):
         return Iterate(parameters, objective(parameters), best.converged)
 
 
-def _expected_information(likelihood: Tweedie, parameters: Floats, rows: Rows) -> Floats:
-    mean = likelihood.mean(irls.linear_predictor(likelihood, parameters, rows))
-    return irls.gram(rows.terms, rows.weights * mean ** (2 - likelihood.power))
+def expected_curvature(likelihood: Likelihood, eta: Floats) -> Floats:
+    """Return each row's expected information. The curvature is linear in y, so put y = μ."""
+    with np.errstate(all="ignore"):  # the deviance, which is not used, may be undefined
+        return likelihood.expand(likelihood.mean(eta), eta).curvature
+
+
+def _expected_information(likelihood: Family, parameters: Floats, rows: Rows) -> Floats:
+    eta = irls.linear_predictor(likelihood, parameters, rows)
+    return irls.gram(rows.terms, rows.weights * expected_curvature(likelihood, eta))

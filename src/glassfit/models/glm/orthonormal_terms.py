@@ -20,11 +20,21 @@ _CHUNK_ROWS = 4_096
 _MAX_CACHED_CELLS = 20_000_000
 
 
-def offsets(part: Part, exposure: int | None) -> Floats:
-    """Return the logarithm of the column at position `exposure`, or zeros if there is none."""
-    if exposure is None:
-        return np.zeros(len(part.y))
-    return np.log(part.table.cells[exposure], dtype=float)
+@dataclass(frozen=True)
+class Offset:
+    """The known part of the linear predictor: the logarithm of the column at `exposure`."""
+
+    design: Design
+    exposure: int | None = None
+
+    def __bool__(self) -> bool:
+        return self.exposure is not None
+
+    def of(self, part: Part) -> Floats:
+        """Return the offset of each row of a part."""
+        if self.exposure is None:
+            return np.zeros(len(part.y))
+        return np.log(part.table.cells[self.exposure], dtype=float)
 
 
 @dataclass(frozen=True)
@@ -37,12 +47,20 @@ class OrthonormalTerms:
 
     def rows(self, part: Part) -> Iterator[Rows]:
         """Yield a part's rows of positive weight, in chunks."""
-        basis, weights, offset = self.basis, part.counts, offsets(part, self.exposure)
+        basis, weights = self.basis, part.counts
+        offset = Offset(self.design, self.exposure).of(part)
         for batch in batches(len(weights), _CHUNK_ROWS):
             positive = weights[batch] > 0
             rows = batch if positive.all() else batch.start + np.flatnonzero(positive)
             terms = basis.root.T @ basis.centred(self.design.design(part.table.values(rows))).T
             yield Rows(terms, part.y[rows], weights[rows], offset[rows])
+
+    @staticmethod
+    def constant(sources: Parts[RowSource]) -> Parts[RowSource]:
+        """Return the same rows with only one term, which is 1."""
+        return sources.map(
+            lambda source: lambda: (r._replace(terms=np.ones((1, len(r.y)))) for r in source())
+        )
 
     def sources(self, training: TrainingParts) -> Parts[RowSource]:
         """Return every part's chunks. Those of a small table in memory are computed only once."""

@@ -1,6 +1,6 @@
-"""Quantiles of a new row's target under the log link, for prediction intervals.
+"""Quantiles of a new row's target, for prediction intervals.
 
-The target has variance φ μ^power, and the estimate of log μ has standard error s.
+Under the log link, the target has variance φ μ^power, and the estimate of log μ has standard error s.
 """
 
 from functools import lru_cache
@@ -13,12 +13,14 @@ from glassfit.numerics.arrays import Floats
 # A Tweedie variable is the sum of a Poisson number of gamma variables. If more than this many are
 # expected, its first three moments describe it well.
 _MANY_SUMMANDS = 40.0
+# Beyond this many successes and failures, a beta distribution describes their proportion well.
+_MANY_SUCCESSES = 400
 
 
 def new_row_quantile(
     probability: float, power: float, mean: Floats, dispersion: Floats, std: Floats
 ) -> Floats:
-    """Return one quantile for each row, or NaN if an argument is not finite."""
+    """Return one quantile for each row under the log link, or NaN if an argument is not finite."""
     result = np.full(len(mean), np.nan)
     known = np.isfinite(mean + dispersion + std) & (mean > 0)
     mean, dispersion = mean[known], dispersion[known]
@@ -32,6 +34,46 @@ def new_row_quantile(
         summands = 1 / ((dispersion * mean ** (power - 2) + link_variance) * (2 - power))
         result[known] = mean * _tweedie(probability, (2 - power) / (power - 1), summands)
     return result
+
+
+def proportion_quantile(
+    probability: float, mean: Floats, dispersion: float, trials: Floats, std: Floats
+) -> Floats:
+    """Return quantiles of the proportion of successes. `std` is the standard error of the mean.
+
+    The distribution is beta-binomial with variance φμ(1 − μ)/n + std². It is a beta distribution if
+    that is less than the binomial variance, or if the trials are not whole numbers.
+    """
+    result = np.full(len(mean), np.nan)
+    known = np.isfinite(mean + dispersion + trials + std)
+    # Count the rarer outcome, so that the sum of probabilities is short.
+    flip, trials = mean[known] > 0.5, trials[known]
+    rare = np.maximum(np.minimum(mean, 1 - mean)[known], 1e-15)
+    tail = np.where(flip, 1 - probability, probability)
+    share = np.clip(dispersion / trials + std[known] ** 2 / (rare * (1 - rare)), 1e-15, 1 - 1e-6)
+    quantile = special.betaincinv(rare * (1 / share - 1), (1 - rare) * (1 / share - 1), tail)
+    whole = (trials % 1 == 0) & (dispersion >= 1)
+    quantile[whole] = np.round(quantile * trials)[whole] / trials[whole]
+    few = whole & (quantile * trials < _MANY_SUCCESSES)
+    quantile[few] = _beta_binomial(tail[few], rare[few], trials[few], share[few]) / trials[few]
+    result[known] = np.where(flip, 1 - quantile, quantile)
+    return result
+
+
+def _beta_binomial(probability: Floats, mean: Floats, trials: Floats, share: Floats) -> Floats:
+    """Return quantiles of a count whose proportion has variance `share` × μ(1 − μ)."""
+    correlation = np.clip((share * trials - 1) / np.maximum(trials - 1, 1), 1e-9, 1 - 1e-6)
+    a, b = mean * (1 / correlation - 1), (1 - mean) * (1 / correlation - 1)
+    log_mass = special.betaln(a, b + trials) - special.betaln(a, b)
+    total, count = np.exp(log_mass), np.zeros(len(mean))
+    rows, k = np.flatnonzero(total < probability), 0
+    while len(rows):
+        left = trials[rows] - k
+        log_mass[rows] += np.log(left * (a[rows] + k) / ((k + 1) * (b[rows] + left - 1)))
+        total[rows] += np.exp(log_mass[rows])
+        count[rows] = k = k + 1
+        rows = rows[(total[rows] < probability[rows]) & (left > 1) & (k < 10 * _MANY_SUCCESSES)]
+    return count
 
 
 def _negative_binomial(

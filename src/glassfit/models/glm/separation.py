@@ -1,8 +1,9 @@
 """Detect separation: directions in which the likelihood keeps rising, so that it has no maximum.
 
 Such a direction lowers the probability of some outcomes that did not occur, and changes nothing
-else. An outcome is a class or, with the log link, a target above zero. Newton's method drives those
-probabilities towards zero, which makes the outcomes *suspects*. A small probability proves nothing.
+else. An outcome is a class, a failure or a success, or with the log link a target above zero.
+Newton's method drives those probabilities towards zero, which makes the outcomes *suspects*. A
+small probability proves nothing.
 An outcome is *ruled out* only when a direction is found that lowers its probability, raises that of
 no other suspect, and leaves all other outcomes unchanged.
 
@@ -25,8 +26,10 @@ from glassfit.numerics.irls import (
     linear_predictor,
     multinomial_information,
 )
-from glassfit.numerics.likelihoods import Multinomial, Tweedie
+from glassfit.numerics.likelihoods import Binomial, Multinomial, NegativeBinomial, Tweedie
 from glassfit.numerics.parts import Parts, add_each
+
+Family: TypeAlias = Tweedie | NegativeBinomial | Binomial | Multinomial
 
 Marker: TypeAlias = Callable[[Rows], Bools]
 """Marks some (outcomes, rows) of a chunk. All the marks together may not fit in memory."""
@@ -39,7 +42,7 @@ _CELLS_AT_ONCE = 5_000_000
 
 
 def find_separation(
-    likelihood: Tweedie | Multinomial,
+    likelihood: Family,
     sources: Parts[RowSource],
     parameters: Floats,
     curvature: float,
@@ -75,20 +78,26 @@ def find_separation(
 
 
 def _suspects(
-    likelihood: Tweedie | Multinomial, parameters: Floats, threshold: float, rows: Rows
+    likelihood: Family, parameters: Floats, threshold: float, rows: Rows
 ) -> Bools:
     """Mark the (outcomes, rows) that did not occur and that the fit makes almost impossible."""
-    mean = likelihood.mean(linear_predictor(likelihood, parameters, rows))
+    eta = linear_predictor(likelihood, parameters, rows)
+    if isinstance(likelihood, Binomial):
+        return (rows.y == [[1], [0]]) & (likelihood.mean(np.array([-eta, eta])) < threshold)
+    mean = likelihood.mean(eta)
     if isinstance(likelihood, Multinomial):
         return ~likelihood.indicators(rows.y) & (mean < threshold)
-    return ((rows.y == 0) & (mean ** (2 - likelihood.power) < threshold))[None]
+    power = likelihood.power if isinstance(likelihood, Tweedie) else 1
+    return ((rows.y == 0) & (mean ** (2 - power) < threshold))[None]
 
 
 def _margins(
-    likelihood: Tweedie | Multinomial, rows: Rows, suspects: Bools, directions: Floats
+    likelihood: Family, rows: Rows, suspects: Bools, directions: Floats
 ) -> Floats:
     """Return the margins, with a row for each suspect and a column for each direction."""
-    if isinstance(likelihood, Tweedie):
+    if isinstance(likelihood, Binomial):
+        return np.hstack([rows.terms[:, suspects[0]], -rows.terms[:, suspects[1]]]).T @ directions
+    if not isinstance(likelihood, Multinomial):
         return -rows.terms[:, suspects[0]].T @ directions
     blocks = directions.reshape(likelihood.classes - 1, len(rows.terms), -1)
     eta = rows.terms.T @ np.tensordot(likelihood.contrasts, blocks, 1)
@@ -97,7 +106,7 @@ def _margins(
 
 
 def _free_and_fixed(
-    likelihood: Tweedie | Multinomial, sources: Parts[RowSource], marker: Marker
+    likelihood: Family, sources: Parts[RowSource], marker: Marker
 ) -> tuple[Floats, Floats] | None:
     """Return the directions that leave the unmarked outcomes unchanged, and all the others.
 
@@ -110,7 +119,7 @@ def _free_and_fixed(
         if isinstance(likelihood, Multinomial):
             information = multinomial_information(likelihood, ~marks / (~marks).sum(axis=0), rows)
         else:
-            information = gram(rows.terms, rows.weights * ~marks[0])
+            information = gram(rows.terms, rows.weights * ~marks.any(axis=0))
         return information, int(marks.sum())
 
     information, marked = fold_rows(sources, work, add_each)

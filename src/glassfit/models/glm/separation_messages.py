@@ -69,8 +69,21 @@ def warn_of_zeros(
     training.caution(f"Separation: {text} Merge such levels with others, or drop the term.")
 
 
-def warn_of_separated_classes(
+def warn_of_extreme_proportions(
     training: TrainingParts, terms: OrthonormalTerms, ruled_out: Marker, unbounded: Bools
+) -> None:
+    """Warn of separation in the binomial family. `unbounded` marks the terms that it affects."""
+
+    def occurred(y: Floats) -> Bools:
+        return np.array([y < 1, y > 0])
+
+    outcomes = [f"{training.target.name!r} is always {share}" for share in ("100%", "zero")]
+    text, _ = _describe(training, terms, ruled_out, occurred, outcomes, unbounded)
+    training.caution(f"Separation: {text} Merge such levels with others, or drop the term.")
+
+
+def warn_of_separated_classes(
+    training: TrainingParts, terms: OrthonormalTerms, ruled_out: Marker, unbounded: Bools, link: str
 ) -> None:
     """Warn of separation in logistic regression. `unbounded` marks the terms that it affects."""
     target = training.target
@@ -83,6 +96,8 @@ def warn_of_separated_classes(
         "For finite estimates with intervals, use LogisticRegression(firth=True) in Python, or the "
         "command glassfit fit with --model logistic --set firth=true."
     )
+    if link != "logit":
+        remedy += " Firth's correction needs the logit link."
     if terms.basis.rank == training.weighting.rows:
         remedy += " With as many terms as rows, any classes can be separated, so use fewer columns."
     training.caution(f"{kind} separation: {text} {remedy}")
