@@ -117,7 +117,7 @@ def test_an_impossible_target_is_located(family, bad):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"family": "binomial"}, "family must be one of"),
+        ({"family": "beta"}, "family must be one of"),
         ({"family": "tweedie", "power": 2}, "between 1 and 2"),
         ({"exposure": "years"}, "needs the log link"),
         ({"family": "poisson", "exposure": "year"}, "Did you mean 'years'"),

@@ -79,7 +79,7 @@ def fit_identity_link(
     )
     if not (inference.robust or inference.profile):
         return state
-    terms, unit = OrthonormalTerms(design, basis), np.eye(fit.rank)
+    terms, unit = OrthonormalTerms(design, basis, offset), np.eye(fit.rank)
     solution = Solution(_orthonormal_solution(fit), unit, unit[:, :0], None, fit.rss, True)
     done = Fit(Gaussian(), terms, terms.sources(training), solution, MEAN[None])
     return inference.apply(training, done, state)
@@ -108,7 +108,7 @@ def fit_log_link(
         known = offset.of(part)
         return np.log((part.y + np.exp(known + log_rate)) / 2) - known
 
-    setup = _prepare(training, design, exposure, log_target, inference)
+    setup = _prepare(training, offset, log_target, inference)
 
     def refit(family: Tweedie | NegativeBinomial, earlier: Solution | None) -> Solution:
         # Under separation, the start also anchors the estimates that are not finite.
@@ -153,7 +153,7 @@ def fit_binomial(
     def linked_target(part: Part) -> Floats:
         return family.link((part.counts * part.y + 0.5) / (part.counts + 1)) - offset.of(part)
 
-    setup = _prepare(training, design, None, linked_target, inference)
+    setup = _prepare(training, offset, linked_target, inference)
     solution = _maximise(training, family, setup.sources, setup.start)
     _warn_unless_converged(training, solution)
     null = null_intercept(training, family, offset) if design.intercept else None
@@ -178,9 +178,10 @@ def fit_logistic(
     classes, count = len(training.target.labels), training.weighting.total
     _check_size(design, inference, classes - 1)
     describe_weights(training, inference.errors, firth=firth)
-    offset = Offset(design)
+    positive = training.target.positive
+    offset = Offset(design, sign=2 * positive - 1)
     # The search starts where the classes are about equally likely.
-    setup = _prepare(training, design, None, lambda part: -offset.of(part), inference)
+    setup = _prepare(training, offset, lambda part: -offset.of(part), inference)
     likelihood: Binomial | Multinomial = Multinomial(classes)
     contrasts, start = Multinomial(classes).contrasts, np.tile(setup.start, classes - 1)
     if classes == 2 and (link != "logit" or offset or inference.robust):
@@ -205,9 +206,8 @@ def fit_logistic(
         log_likelihood=-solution.deviance / 2,
     )
     predictors = solution.predictors(contrasts, setup.basis.root)
-    state = LogisticState(
-        design, setup.basis, setup.steps, predictors, goodness, inference.level, firth, link
-    )
+    shared = design, setup.basis, setup.steps, predictors, goodness, inference.level
+    state = LogisticState(*shared, firth, link, positive)
     if solution.ruled_out is not None:
         unbounded = np.any([state.unbounded(each) for each in state.against_first()], axis=0)
         warn_of_separated_classes(training, setup.terms, solution.ruled_out, unbounded, link)
@@ -230,16 +230,15 @@ class _Setup(NamedTuple):
 
 def _prepare(
     training: TrainingParts,
-    design: Design,
-    exposure: int | None,
+    offset: Offset,
     guess: Callable[[Part], Floats],
     inference: Inference,
 ) -> _Setup:
     """Fit a guess of the linear predictor by least squares, which also finds the aliased terms."""
-    check_clusters = inference.errors.check_clusters(training)
+    design, check_clusters = offset.design, inference.errors.check_clusters(training)
     fit, moments = ols_fit.solve(design, training.parts.map(partial(_with_target, guess)))
     check_clusters()
-    terms = OrthonormalTerms(design, fit.without_target(), exposure)
+    terms = OrthonormalTerms(design, fit.without_target(), offset)
     fit_warnings.warn_of_aliases(training, design, terms.basis)
     return _Setup(terms, terms.sources(training), _orthonormal_solution(fit), moments.steps)
 
@@ -260,7 +259,7 @@ def _regressor_state(
         goodness,
         inference.level,
         power,
-        setup.terms.exposure,
+        setup.terms.offset.exposure,
         **own,
     )
 

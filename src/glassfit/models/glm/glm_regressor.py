@@ -21,11 +21,13 @@ from glassfit.models.glm.glm_inference import CovarianceOption, Inference, Inter
 from glassfit.models.glm.glm_state import MEAN, GLMRegressorState
 from glassfit.models.glm.glm_summary import regressor_blocks
 from glassfit.models.glm.new_rows import prediction_bounds, prediction_std
-from glassfit.models.linear.formula_options import FormulaOptions
+from glassfit.models.linear.formula_options import FormulaOptions, MissingOption
 from glassfit.models.linear.robust_errors import cluster_columns, cluster_groups
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.tables.conversion import Name
+from glassfit.tables.formulas.binding import Feature
 from glassfit.tables.formulas.design import Design
+from glassfit.tables.formulas.row_rules import RowRules
 from glassfit.tables.partitions.training_parts import TrainingParts
 from glassfit.tables.row_notes import RowNote
 from glassfit.tables.target_checks import check_inputs, check_proportions
@@ -66,8 +68,9 @@ class GLMRegressor(Regressor[GLMRegressorState]):
     fit_intercept : bool, default=True
         Whether to fit an intercept. Without one, the first categorical column keeps all its levels.
     formula : str, default=None
-        The terms in R's notation, such as `"a * b + log(c)"`. By default, every column except the
-        exposure enters once.
+        The terms in R's notation, such as `"a * b + offset(log(c))"`. By default, every column
+        except the exposure and the clusters enters once. The binomial family also takes
+        `"cbind(successes, failures) ~ a"`, with those two columns in `y`.
     level : float, default=0.95
         The confidence level of the intervals in `coefficients_` and in the summary.
     link : {"auto", "logit", "probit"}, default="auto"
@@ -85,6 +88,9 @@ class GLMRegressor(Regressor[GLMRegressorState]):
     intervals : {"wald", "profile"}, default="wald"
         The confidence intervals of the coefficients. "profile" gives the profile-likelihood
         intervals of R's `confint`, which take longer but are more accurate with few rows.
+    missing : {"indicator", "drop"}, default="indicator"
+        What to do with missing values in the training rows. "indicator" keeps every row. "drop"
+        leaves out each row that lacks its target, its weight or a column in use, as R does.
 
     Attributes
     ----------
@@ -153,6 +159,7 @@ class GLMRegressor(Regressor[GLMRegressorState]):
         cluster: Name | Sequence[Name] | None = None,
         lags: int | None = None,
         intervals: IntervalOption = "wald",
+        missing: MissingOption = "indicator",
     ) -> None:
         self.family = family
         self.power = power
@@ -166,6 +173,7 @@ class GLMRegressor(Regressor[GLMRegressorState]):
         self.cluster = cluster
         self.lags = lags
         self.intervals = intervals
+        self.missing = missing
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. If the fit fails, any earlier fit is kept unchanged.
@@ -236,7 +244,15 @@ class GLMRegressor(Regressor[GLMRegressorState]):
         if exposure is not None and len(names) == 1:
             raise GlassfitError("The table needs a column besides the exposure.", "exposure")
         clusters = cluster_columns(self.cluster, names)
-        return FormulaOptions(self.formula, self.fit_intercept, exposure, clusters)
+        accepts: tuple[Feature, ...] = ("offset",)
+        if self.family == "binomial":
+            accepts += ("counts",)
+        return FormulaOptions(
+            self.formula, self.fit_intercept, exposure, clusters, accepts, self.missing
+        )
+
+    def _row_rules(self, names: Sequence[Name]) -> RowRules:
+        return self._formula_options(names).row_rules(names)
 
     def _wanted_columns(self, names: list[Name]) -> list[Name]:
         options = self._formula_options(names)

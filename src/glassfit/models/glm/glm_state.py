@@ -117,6 +117,17 @@ class GLMState:
         """Return the contrasts whose coefficients are in `coefficients_`, one in each row."""
         return MEAN[None]
 
+    def offset_factors(self) -> Floats:
+        """Return the multiple of the formula's offset that each predictor includes."""
+        return MEAN
+
+    def scores(self, values: Floats) -> Floats:
+        """Return the predictors of coded rows, without an exposure, as (rows, predictors)."""
+        scores = self.terms(values) @ self.predictors.solution.T
+        if self.design.offset is None:
+            return scores
+        return scores + np.outer(self.design.offsets(values), self.offset_factors())
+
     @property
     def test_df(self) -> float:
         """The degrees of freedom of tests and confidence intervals. It is infinite for z tests."""
@@ -166,12 +177,14 @@ class GLMState:
         estimates = self.basis.uncentre(predictor.solution[:, None])[:, 0]
         root = None if np.isnan(self.likelihood.dispersion) else predictor.root[first:]
         slopes = np.where(self.basis.kept, estimates, np.nan)[first:]
-        return Coefficients(self.design, float(estimates[0]) if first else 0.0, slopes, root)
+        intercept, factor = float(estimates[0]) if first else 0.0, contrast @ self.offset_factors()
+        return Coefficients(self.design, intercept, slopes, root, float(factor))
 
     def breakdown(self, contrast: Floats, values: Floats, request: Request) -> Breakdown:
         """Explain a contrast. Whatever separation leaves undetermined has no standard error."""
         model = self.coefficients(contrast)
         base = self.terms(request.reference[None, :])[0] @ (contrast @ self.predictors.solution)
+        base += model.offset_factor * self.design.offsets(request.reference[None, :])[0]
         result = linear_breakdown(model, base, values, request)
         if result.contributions_std is None or not self.predictors.free.size:
             return result
@@ -247,7 +260,7 @@ class GLMRegressorState(GLMState):
 
     def linear_predictor(self, values: Floats) -> Floats:
         """Return the mean of each coded row on the scale of the link."""
-        output = self.terms(values) @ self.predictors.solution[0]
+        output = self.terms(values) @ self.predictors.solution[0] + self.design.offsets(values)
         return output if self.exposure is None else output + np.log(values[:, self.exposure])
 
     def link_std(self, values: Floats) -> Floats:
@@ -257,12 +270,16 @@ class GLMRegressorState(GLMState):
 
 @dataclass(frozen=True)
 class LogisticState(GLMState):
-    """A fit with one score for each class. `firth` says whether Firth's penalty was used."""
+    """A fit with one score for each class. `firth` says whether Firth's penalty was used.
+
+    Of two classes, the coefficients and the offset are those of the class at position `positive`.
+    """
 
     saved_name = "LogisticState"
 
     firth: bool
     link: BinomialLink = "logit"
+    positive: int = 1
 
     @property
     def scale(self) -> Scale:
@@ -270,7 +287,10 @@ class LogisticState(GLMState):
         return _LINK_SCALES[self.link] if len(self.predictors.solution) == 2 else "score"
 
     def reported(self) -> Floats:
-        return self.against_first()
+        return self.against_first() * (1 if self.positive else -1)
+
+    def offset_factors(self) -> Floats:
+        return self.reported()[0] / 2
 
     def against_first(self) -> Floats:
         """Return the contrasts that give each later class's log-odds against the first class."""
@@ -281,10 +301,6 @@ class LogisticState(GLMState):
         """Return the contrast for a class's log-odds or, with over two classes, for its score."""
         each = np.eye(len(self.predictors.solution))
         return each[position] - each[1 - position] if len(each) == 2 else each[position]
-
-    def scores(self, values: Floats) -> Floats:
-        """Return the scores of coded rows, with shape (rows, classes)."""
-        return self.terms(values) @ self.predictors.solution.T
 
     def probabilities(self, values: Floats) -> Floats:
         """Return the probabilities of coded rows, with shape (rows, classes)."""

@@ -55,14 +55,14 @@ def _family_name(state: GLMRegressorState) -> str:
 
 def logistic_blocks(state: LogisticState, target: Classes) -> list[Block]:
     """Describe a `LogisticRegression`, comparing each class with the first."""
-    first, *others = target.labels
+    first, *others = target.labels if state.positive else target.labels[::-1]
     method = "Firth's penalised likelihood" if state.firth else "maximum likelihood"
     if state.link == "probit":
         output = f"probit of {target.name} = {shown_label(others[0])}"
         fit = _fit_block(state, ("Method", method), ("Link", "probit"))
-        return [fit, *_contrast_blocks(state, state.against_first()[0], output, None)]
+        return [fit, *_contrast_blocks(state, state.reported()[0], output, None)]
     blocks: list[Block] = [_fit_block(state, ("Method", method))]
-    described = zip(others[:_MAX_CLASSES_DESCRIBED], state.against_first(), strict=False)
+    described = zip(others[:_MAX_CLASSES_DESCRIBED], state.reported(), strict=False)
     for label, contrast in described:
         odds = f"odds of {target.name} = {shown_label(label)}"
         if len(others) > 1:

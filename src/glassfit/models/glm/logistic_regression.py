@@ -18,12 +18,13 @@ from glassfit.models.glm.glm_inference import CovarianceOption, Inference, Inter
 from glassfit.models.glm.glm_state import LogisticState
 from glassfit.models.glm.glm_summary import logistic_blocks
 from glassfit.models.linear.coefficients import Coefficients
-from glassfit.models.linear.formula_options import FormulaOptions
+from glassfit.models.linear.formula_options import FormulaOptions, MissingOption
 from glassfit.models.linear.robust_errors import cluster_columns, cluster_groups
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.likelihoods import BinomialLink
 from glassfit.tables.conversion import Name
 from glassfit.tables.formulas.design import Design
+from glassfit.tables.formulas.row_rules import RowRules
 from glassfit.tables.partitions.training_parts import TrainingParts
 from glassfit.tables.row_notes import RowNote
 from glassfit.tables.target import Classes
@@ -67,11 +68,18 @@ class LogisticRegression(Classifier[LogisticState]):
     intervals : {"wald", "profile"}, default="wald"
         The confidence intervals of the coefficients. "profile" gives the profile-likelihood
         intervals of R's `confint`, which take longer but are more accurate with few rows.
+    missing : {"indicator", "drop"}, default="indicator"
+        What to do with missing values in the training rows. "indicator" keeps every row. "drop"
+        leaves out each row that lacks its target, its weight or a column in use, as R does.
+    positive_class : class label, default=None
+        Which of two classes the coefficients, the odds ratios and the explanations are about. The
+        default is the second of `classes_`. It changes neither `classes_` nor `predict_proba`,
+        except that an offset in the formula is added to this class's log-odds.
 
     Attributes
     ----------
     classes_ : ndarray of shape (classes,)
-        The class labels, sorted. With two classes, the second is the positive one.
+        The class labels, sorted. Of two classes, the second is the positive one by default.
     coef_ : ndarray of shape (terms,) or (classes, terms)
         The coefficients of the positive class's log-odds or, with more than two classes, of each
         class's score.
@@ -137,6 +145,8 @@ class LogisticRegression(Classifier[LogisticState]):
         cluster: Name | Sequence[Name] | None = None,
         lags: int | None = None,
         intervals: IntervalOption = "wald",
+        missing: MissingOption = "indicator",
+        positive_class: Any = None,
     ) -> None:
         self.fit_intercept = fit_intercept
         self.firth = firth
@@ -147,6 +157,8 @@ class LogisticRegression(Classifier[LogisticState]):
         self.cluster = cluster
         self.lags = lags
         self.intervals = intervals
+        self.missing = missing
+        self.positive_class = positive_class
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. If the fit fails, any earlier fit is kept unchanged.
@@ -191,13 +203,13 @@ class LogisticRegression(Classifier[LogisticState]):
         With more than two classes, there is a row for each class's score, and the rows sum to zero.
         """
         each = [model.coef for model in self._class_coefficients()]
-        return each[1] if len(each) == 2 else np.array(each)
+        return each[self._state.positive] if len(each) == 2 else np.array(each)
 
     @property
     def intercept_(self) -> Any:
         """The intercept of the log-odds or, with more than two classes, of each class's score."""
         each = [model.intercept for model in self._class_coefficients()]
-        return each[1] if len(each) == 2 else np.array(each)
+        return each[self._state.positive] if len(each) == 2 else np.array(each)
 
     @property
     def coefficients_(self) -> pd.DataFrame:
@@ -206,7 +218,7 @@ class LogisticRegression(Classifier[LogisticState]):
         These are for the log-odds (or the probit) against the first class, with Wald tests. With
         more than two classes, the index is (class, term). An aliased term has NaN.
         """
-        tables = [self._state.table(contrast) for contrast in self._state.against_first()]
+        tables = [self._state.table(contrast) for contrast in self._state.reported()]
         if len(tables) == 1:
             return tables[0]
         return pd.concat(tables, keys=self._classes.labels[1:], names=["class"])
@@ -241,7 +253,10 @@ class LogisticRegression(Classifier[LogisticState]):
 
     def _formula_options(self, names: Sequence[Name]) -> FormulaOptions:
         clusters = cluster_columns(self.cluster, names)
-        return FormulaOptions(self.formula, self.fit_intercept, clusters=clusters)
+        return FormulaOptions(self.formula, self.fit_intercept, None, clusters, ("offset",), self.missing)
+
+    def _row_rules(self, names: Sequence[Name]) -> RowRules:
+        return self._formula_options(names).row_rules(names)
 
     def _wanted_columns(self, names: list[Name]) -> list[Name]:
         return self._formula_options(names).columns(names)
@@ -266,6 +281,7 @@ class LogisticRegression(Classifier[LogisticState]):
     def _check_combination(self, classes: int, design: Design, inference: Inference) -> None:
         for_two = {
             "The probit link": self.link == "probit",
+            "An offset": design.offset is not None,
             f"covariance={self.covariance!r}": self.covariance in ("HC2", "HC3"),
         }
         for option, chosen in for_two.items():

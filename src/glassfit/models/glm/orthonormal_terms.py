@@ -22,33 +22,40 @@ _MAX_CACHED_CELLS = 20_000_000
 
 @dataclass(frozen=True)
 class Offset:
-    """The known part of the linear predictor: the logarithm of the column at `exposure`."""
+    """The known part of the linear predictor: a formula's offset, and the log of an exposure.
+
+    `exposure` is the position of a column. `sign` is −1 if the offset is for the first of two
+    classes, since the likelihood is written for the second.
+    """
 
     design: Design
     exposure: int | None = None
+    sign: float = 1.0
 
     def __bool__(self) -> bool:
-        return self.exposure is not None
+        return self.exposure is not None or self.design.offset is not None
 
     def of(self, part: Part) -> Floats:
         """Return the offset of each row of a part."""
-        if self.exposure is None:
-            return np.zeros(len(part.y))
-        return np.log(part.table.cells[self.exposure], dtype=float)
+        total, written = np.zeros(len(part.y)), self.design.offset
+        if written is not None:
+            total += self.sign * written.evaluate(self.design.columns, written.cells(part.table))[0]
+        if self.exposure is not None:
+            total += np.log(part.table.cells[self.exposure], dtype=float)
+        return total
 
 
 @dataclass(frozen=True)
 class OrthonormalTerms:
-    """A design, the basis in which its terms are orthonormal, and the exposure's position."""
+    """A design, the basis in which its terms are orthonormal, and the offset."""
 
     design: Design
     basis: Basis
-    exposure: int | None = None
+    offset: Offset
 
     def rows(self, part: Part) -> Iterator[Rows]:
         """Yield a part's rows of positive weight, in chunks."""
-        basis, weights = self.basis, part.counts
-        offset = Offset(self.design, self.exposure).of(part)
+        basis, weights, offset = self.basis, part.counts, self.offset.of(part)
         for batch in batches(len(weights), _CHUNK_ROWS):
             positive = weights[batch] > 0
             rows = batch if positive.all() else batch.start + np.flatnonzero(positive)
