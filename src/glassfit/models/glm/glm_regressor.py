@@ -312,7 +312,7 @@ class GLMRegressor(Regressor[GLMRegressorState]):
         return fit_log_link(training, design, self._variance(), exposure, estimate, inference)
 
     def _variance(self) -> float | Literal["power", "theta"]:
-        """Return the power of the mean in the variance, or the parameter that is to be estimated."""
+        """Return the power of the mean in the variance, or the parameter to estimate."""
         if self.family == "tweedie":
             return "power" if self.power == "estimate" else float(self.power)
         if self.family == "negative_binomial":

@@ -17,7 +17,13 @@ from glassfit.models.linear.inference import coefficient_table
 from glassfit.numerics.arrays import Bools, Floats
 from glassfit.numerics.fit_statistics import fit_statistics
 from glassfit.numerics.least_squares.basis import Basis
-from glassfit.numerics.likelihoods import Binomial, BinomialLink, Gaussian, NegativeBinomial, Tweedie
+from glassfit.numerics.likelihoods import (
+    Binomial,
+    BinomialLink,
+    Gaussian,
+    NegativeBinomial,
+    Tweedie,
+)
 from glassfit.tables.formulas.design import Design
 from glassfit.tables.row_notes import RowNote
 

@@ -253,7 +253,9 @@ class LogisticRegression(Classifier[LogisticState]):
 
     def _formula_options(self, names: Sequence[Name]) -> FormulaOptions:
         clusters = cluster_columns(self.cluster, names)
-        return FormulaOptions(self.formula, self.fit_intercept, None, clusters, ("offset",), self.missing)
+        return FormulaOptions(
+            self.formula, self.fit_intercept, None, clusters, ("offset",), self.missing
+        )
 
     def _row_rules(self, names: Sequence[Name]) -> RowRules:
         return self._formula_options(names).row_rules(names)

@@ -35,7 +35,7 @@ def prediction_bounds(
     """Return the predictions with their lower and upper bounds."""
     eta, inverse_link = state.linear_predictor(values), state.family.mean
     mean, goodness = inverse_link(eta), state.likelihood
-    # A new row's interval is mostly noise, whose variance is known as well with clusters as without.
+    # A new row's interval is mostly noise, so clusters do not cost it degrees of freedom.
     factor = interval_factor(level, state.test_df if kind == "mean" else goodness.df)
     if state.scale == "target":
         half_width = factor * prediction_std(state, values, kind, weights)

@@ -1,6 +1,7 @@
 """Quantiles of a new row's target, for prediction intervals.
 
-Under the log link, the target has variance φ μ^power, and the estimate of log μ has standard error s.
+Under the log link, the target has variance φ μ^power, and the estimate of log μ has standard
+error s.
 """
 
 from functools import lru_cache

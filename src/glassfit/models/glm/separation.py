@@ -77,9 +77,7 @@ def find_separation(
     return None, np.zeros((len(parameters), 0)), np.eye(len(parameters))
 
 
-def _suspects(
-    likelihood: Family, parameters: Floats, threshold: float, rows: Rows
-) -> Bools:
+def _suspects(likelihood: Family, parameters: Floats, threshold: float, rows: Rows) -> Bools:
     """Mark the (outcomes, rows) that did not occur and that the fit makes almost impossible."""
     eta = linear_predictor(likelihood, parameters, rows)
     if isinstance(likelihood, Binomial):
@@ -91,9 +89,7 @@ def _suspects(
     return ((rows.y == 0) & (mean ** (2 - power) < threshold))[None]
 
 
-def _margins(
-    likelihood: Family, rows: Rows, suspects: Bools, directions: Floats
-) -> Floats:
+def _margins(likelihood: Family, rows: Rows, suspects: Bools, directions: Floats) -> Floats:
     """Return the margins, with a row for each suspect and a column for each direction."""
     if isinstance(likelihood, Binomial):
         return np.hstack([rows.terms[:, suspects[0]], -rows.terms[:, suspects[1]]]).T @ directions
