@@ -73,7 +73,7 @@ def secant(eta: Floats, origin: Floats, link: Scale) -> Floats:
 
 
 def _normal_secant(eta: Floats, origin: Floats) -> Floats:
-    """Return the mean of the normal density between two points. Close points use Taylor's series."""
+    """Return the mean of the normal density between two points. Close points use a series."""
     # By symmetry, work in the lower tail, where probabilities keep their digits.
     middle, width = -np.abs(eta + origin) / 2, np.abs(eta - origin)
     with np.errstate(all="ignore"):
@@ -87,8 +87,13 @@ def through_link(part: Breakdown, link: Scale) -> Breakdown:
 
     The standard errors are scaled as if the secant were known exactly.
     """
-    factor = secant(part.output, part.base, link)[:, None]
     output, base = inverse_link(part.output, link), inverse_link(part.base, link)
+    return rescaled(part, secant(part.output, part.base, link), output, base)
+
+
+def rescaled(part: Breakdown, secants: Floats, output: Floats, base: Floats) -> Breakdown:
+    """Multiply each row of a breakdown by its secant, so that it adds up to `output` − `base`."""
+    factor = secants[:, None]
     scaled: dict[str, Any] = {}
     for name in ("contributions", "weights", "contributions_std", "weights_std"):
         scaled[name] = _times(getattr(part, name), factor)

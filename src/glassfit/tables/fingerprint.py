@@ -51,7 +51,7 @@ def share_seen(hashes: Ints, training_rows: int, table: Table, y: Floats) -> flo
 
 
 def _rows_hashed(table: Table) -> int:
-    return min(_MOST_ROWS, max(32, _MOST_CELLS // len(table.cells)))
+    return min(_MOST_ROWS, max(32, _MOST_CELLS // max(1, len(table.cells))))
 
 
 def _hashes(values: Floats, y: Floats) -> Ints:

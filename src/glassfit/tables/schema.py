@@ -86,6 +86,8 @@ class Table:
 
     def values(self, rows: slice | Ints = slice(None)) -> Floats:
         """Return some coded rows as a new matrix, rows × columns."""
+        if not self.cells:  # as for the formula y ~ 1
+            return np.empty((len(self), 0))[rows]
         return gather(self.cells, rows)
 
 

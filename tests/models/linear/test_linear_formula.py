@@ -174,7 +174,7 @@ def test_a_logarithm_is_read_as_a_doubling():
         ("a + b^2", r"I\(x\^2\)"),
         ("2 * a", "no column in it"),
         ("", "at least one column"),
-        ("1", "at least one column"),
+        ("a - a", "at least one column"),
         ("log(g)", "'g' is a category"),
         ("k + C(k)", "inside C"),
         ("poly(k, 3)", "there are 3"),

@@ -11,6 +11,7 @@ import pandas as pd
 
 from glassfit.core.summary import Block, Grid, Intervals, Note
 from glassfit.errors import listing
+from glassfit.models.linear.shown_terms import shown_terms
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.tables.columns import Categorical, Column, Numeric, describe_cell
 from glassfit.tables.formatting import format_number, format_percent, shorten
@@ -49,7 +50,9 @@ def coefficient_blocks(
     """Yield the coefficient table, and a note if some terms are not shown."""
     interval = (f"{format_percent(level)} from", "to")
     header: tuple[str, ...] = ("term", "estimate", "std error", statistic, "p", *interval)
-    listed, rows = _most_significant(table, MOST_TERMS_LISTED), []
+    first = int(design.intercept)
+    terms = _shown(design, table.iloc[first:], np.arange(design.width), MOST_TERMS_LISTED - first)
+    listed, rows = np.r_[np.arange(first), terms + first], []
     for term, *numbers in table.iloc[listed].itertuples():
         cells = [number_cell(number) for number in numbers]
         cells[0], cells[3] = "aliased" if cells[0] == "" else cells[0], p_value_cell(numbers[3])
@@ -61,8 +64,9 @@ def coefficient_blocks(
     yield Grid(title, header, tuple(rows))
     if len(rows) < len(table):
         yield Note(
-            f"These are the {len(rows)} terms with the largest |{statistic}|; coefficients_ has "
-            f"all {len(table):,}."
+            f"These are {len(rows)} of the terms; coefficients_ has all {len(table):,}. "
+            f"Categories with many levels come last, by the size of |{statistic}|. "
+            + _not_shown(design, terms)
         )
 
 
@@ -117,6 +121,10 @@ def sentence_blocks(
 
     If the linear predictor is a logarithm, `multiplied` starts each sentence, as in "The odds are".
     """
+    if not design.width:
+        return
+    if design.transform and design.transform.is_log:
+        multiplied = f"{design.transform.target} is"
     table = table.iloc[int(design.intercept) :]
     readings = {
         term: reading
@@ -128,7 +136,7 @@ def sentence_blocks(
     }
     terms = np.array(list(readings), dtype=np.int64)
     sentences = []
-    for term in terms[_most_significant(table.iloc[terms], MOST_SENTENCES)]:
+    for term in _shown(design, table, terms, MOST_SENTENCES, fill=False):
         when, multiple = readings[term]
         estimate, low, high = multiple * table[["estimate", "lower", "upper"]].to_numpy()[term]
         if multiplied is None:
@@ -141,7 +149,7 @@ def sentence_blocks(
         yield Grid(f"On average, holding the other columns fixed{bounds}", (), tuple(sentences))
     remarks = ["A coefficient shows an association in these rows, which need not be a cause."]
     if len(sentences) < len(terms):
-        remarks.append(f"Only the {len(sentences)} most significant of {len(terms):,} are listed.")
+        remarks.append(f"Only {len(sentences)} of the {len(terms):,} such effects are listed.")
     if design.entangled:
         names = listing(design.columns[j].name for j in sorted(design.entangled))
         remarks.append(
@@ -155,6 +163,8 @@ def sentence_blocks(
         )
     if any(isinstance(f, Polynomial) and f.start < 1 for p in design.products for f in p.factors):
         remarks.append("The coefficients of poly() are for orthonormal polynomials, not powers.")
+    if design.offset:
+        remarks.append(f"The model adds {design.offset.name}, whose coefficient is fixed at 1.")
     yield Note(" ".join(remarks))
 
 
@@ -197,6 +207,10 @@ def _readings(factor: Factor, columns: tuple[Column, ...]) -> list[tuple[str, fl
         return [(f"where {name} is missing rather than {describe_cell(column, column.centre)}", 1)]
     if factor.steps[-1].operation in CONDITIONS:
         return [(f"where {shorten(factor.name, 60)} is true rather than false", 1)]
+    if factor.name.startswith(("scale(", "standardize(")) and "," not in factor.name:
+        return [
+            (f"for each standard deviation of {shorten(factor.name.split('(', 1)[1][:-1], 40)}", 1)
+        ]
     if len(factor.steps) == 2 and factor.steps[1].operation in _DOUBLING:
         return [(f"for each doubling of {name}", _DOUBLING[factor.steps[1].operation])]
     if len(factor.steps) == 1 and isinstance(column, Numeric):
@@ -214,22 +228,23 @@ def weight_blocks(
     """Yield a plot of the coefficients on one scale: each times a typical change in its term."""
     table = table.iloc[int(design.intercept) :]
     estimated = np.flatnonzero(table["estimate"].notna())
-    terms = estimated[_most_significant(table.iloc[estimated], MOST_WEIGHTS_DRAWN)]
+    terms = _shown(design, table, estimated, MOST_WEIGHTS_DRAWN, fill=False)
     if not len(terms):
         return
     labels, sizes = [], np.array([float(f"{step:.2g}") for step in steps[terms]])
     conditions = _conditions(design)
+    conditions_named = {n.name for n in design.computed if n.steps[-1].operation in CONDITIONS}
     for term, size in zip(terms, sizes, strict=True):
         name, column = design.names[term], design.columns[design.owners[term][0]]
         days = name == str(column.name) and isinstance(column, Numeric) and column.unit != "number"
-        indicator = size == 1 and name.endswith("]")
+        indicator = size == 1 and (name.endswith("]") or name in conditions_named)
         label = name if indicator else f"{name} +{format_number(size)}{' days' * days}"
         labels.append(f"{label} {conditions[term]}" if conditions[term] else label)
-    which = "Effects" if len(terms) == len(estimated) else f"The {len(terms)} clearest effects"
+    share = f" ({len(terms)} of {len(estimated):,})" * (len(terms) < len(estimated))
     estimate, lower, upper = table[["estimate", "lower", "upper"]].to_numpy()[terms].T * sizes
     yield Intervals(
         "weights",
-        f"{which} of a level, or of about one standard deviation",
+        f"Effects of a level, or of about one standard deviation{share}",
         f"change in {quantity}",
         tuple(labels),
         estimate,
@@ -258,7 +273,8 @@ def joint_test_blocks(design: Design, tests: pd.DataFrame, statistic: str) -> It
     """Yield the table and notes for a frame like `column_tests_`."""
     if tests.empty:
         return
-    shown = tests.iloc[_most_significant(tests, MOST_TERMS_LISTED)][["df", "statistic", "p_value"]]
+    listed = shown_terms(np.arange(len(tests)), tests["statistic"].to_numpy(), MOST_TERMS_LISTED)
+    shown = tests.iloc[listed][["df", "statistic", "p_value"]]
     rows = (
         (name, df, number_cell(size), p_value_cell(p)) for name, df, size, p in shown.itertuples()
     )
@@ -283,7 +299,18 @@ def group_name(design: Design, owners: tuple[int, ...]) -> str:
     return ":".join(str(design.columns[j].name) for j in owners)
 
 
-def _most_significant(table: pd.DataFrame, most: int) -> Ints:
-    """Return the positions of the rows with the largest test statistics, in the table's order."""
-    strength = table["statistic"].abs().fillna(-1).to_numpy()
-    return np.sort(np.argsort(-strength, kind="stable")[:most])
+def _products_of_terms(design: Design) -> Ints:
+    return np.repeat(np.arange(len(design.places)), [len(place) for place in design.places])
+
+
+def _shown(design: Design, table: pd.DataFrame, terms: Ints, most: int, fill: bool = True) -> Ints:
+    """Return those of some `terms` that there is room for. `table` has no intercept."""
+    strength = table["statistic"].abs().to_numpy()[terms]
+    return terms[shown_terms(_products_of_terms(design)[terms], strength, most, fill=fill)]
+
+
+def _not_shown(design: Design, shown: Ints) -> str:
+    """Name the columns and interactions that have terms other than those `shown`."""
+    products = np.unique(np.delete(_products_of_terms(design), shown))
+    names = dict.fromkeys(group_name(design, design.products[k].owners) for k in products)
+    return f"The terms left out belong to {listing(names)}."

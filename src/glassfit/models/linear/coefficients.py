@@ -38,11 +38,11 @@ def linear_breakdown(
     reference, uncertainty = request.reference, request.uncertainty
     coefficients = model.coef
     nan_if_missing = np.where(np.isnan(values - reference), np.nan, 1)
-    root = None if uncertainty == "none" else model.root
+    root = None if uncertainty == "none" or not values.shape[1] else model.root
     changes = model.terms.changes(values, reference)
-    contributions = (
-        np.column_stack([change @ coefficients[terms] for change, terms in changes]) + 0.0
-    )
+    contributions = np.zeros(values.shape)
+    for j, (change, terms) in enumerate(changes):
+        contributions[:, j] += change @ coefficients[terms]
     if model.terms.offset is not None:
         contributions += model.offset_factor * model.terms.offset_changes(values, reference)
     extra: dict[str, Any] = {}

@@ -67,8 +67,8 @@ def columns_in(steps: Steps) -> tuple[int, ...]:
     return tuple(sorted({step.column for step in steps if step.operation == "column"}))
 
 
-def run_steps(steps: Steps, cells: Callable[[int], Floats]) -> Floats:
-    """Run the steps on the columns that `cells` returns. A non-finite result becomes NaN."""
+def run_steps(steps: Steps, cells: Callable[[int], Floats], *, finite: bool = True) -> Floats:
+    """Run the steps on the columns that `cells` returns. With `finite`, infinity becomes NaN."""
     if len(steps) == 1 and steps[0].operation == "column":
         return cells(steps[0].column)
     stack: list[Any] = []
@@ -80,7 +80,7 @@ def run_steps(steps: Steps, cells: Callable[[int], Floats]) -> Floats:
                 count = OPERANDS[step.operation]
                 stack[-count:] = [_apply(step, stack[-count:])]
     (result,) = stack
-    return np.where(np.isfinite(result), result, np.nan)
+    return np.where(np.isinf(result) & finite, np.nan, result)
 
 
 def _apply(step: Step, operands: list[Any]) -> Any:

@@ -13,10 +13,10 @@ from glassfit.tables.formulas.arithmetic import Step, number_step
 from glassfit.tables.formulas.bound_steps import (
     StepBinder,
     check_defined,
-    level_position,
     observed_values,
     values_of,
 )
+from glassfit.tables.formulas.bound_target import bind_transform
 from glassfit.tables.formulas.design import Design, Product
 from glassfit.tables.formulas.factors import (
     Bins,
@@ -104,7 +104,11 @@ def compile_design(formula: Formula, training: TrainingParts, intercept: bool) -
                 f"The offset needs every value of {columns[j].name!r}, but some are missing. Fill "
                 "them in, or leave those rows out with missing='drop'."
             )
-    design = Design(columns, tuple(products), intercept, offset)
+    if not (products or intercept or formula.absorbed):
+        raise GlassfitError("The model needs an intercept or at least one column.", "formula")
+    left = formula.left
+    transform = bind_transform(left, training) if left and left.transform else None
+    design = Design(columns, tuple(products), intercept, offset, transform)
     centre = dict(enumerate(training.schema.centre[:, None]))
     for number in design.computed:
         if np.isnan(number.evaluate(columns, centre)).any():
@@ -167,7 +171,7 @@ def _levels(variable: Variable, binder: StepBinder, declared: set[int]) -> Facto
     if others or not isinstance(form, Category | None):
         return None
     j = binder.position(step.column)
-    if not isinstance(column := binder.columns[j], Categorical):
+    if not isinstance(binder.columns[j], Categorical):
         return None
     if form is None and binder.has_numbers(j):
         return None
@@ -176,7 +180,4 @@ def _levels(variable: Variable, binder: StepBinder, declared: set[int]) -> Facto
             f"The category {variable.name!r} is used both inside C() and outside it. Write it in "
             "the same way each time."
         )
-    if form and (first := form.order[:1] if form.reference is None else (form.reference,)):
-        if level_position(column, first[0]) > 0:  # `RowRules` puts the levels in order
-            raise GlassfitError("This model cannot choose a reference level in its formula.")
     return Contrasts(j, form.contrast) if form and form.contrast else Levels(j, keeps_first=False)

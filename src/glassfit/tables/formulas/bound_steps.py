@@ -70,10 +70,10 @@ class StepBinder:
             operands = [stack.pop() for _ in range(OPERANDS[step.operation])][::-1]
             if step.operation == "column":
                 step = replace(step, column=self.position(step.column))
-            if step.operation in CONDITIONS and len(operands) == 2:
-                if found := self._comparison(step, *operands):
-                    stack.append(found)
-                    continue
+            compares = step.operation in CONDITIONS and len(operands) == 2
+            if compares and (found := self._comparison(step, *operands)):
+                stack.append(found)
+                continue
             steps = tuple(s for own in operands for s in self._as_numbers(own, variable.name))
             if step.operation in STATISTICS:
                 value = statistic(step.operation, Number(variable.name, steps), self.training)

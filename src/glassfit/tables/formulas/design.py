@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, combinations, pairwise
+from itertools import accumulate, combinations, islice, pairwise
 from math import comb, prod
 from typing import TypeAlias
 
@@ -16,7 +16,7 @@ import numpy as np
 
 from glassfit.errors import GlassfitError, counted, warn
 from glassfit.numerics.arrays import Floats, Ints
-from glassfit.tables.columns import Column, Numeric
+from glassfit.tables.columns import UNSEEN, Categorical, Column, Numeric
 from glassfit.tables.conversion import row_label
 from glassfit.tables.formulas.arithmetic import JUMPS, Step
 from glassfit.tables.formulas.factors import (
@@ -30,6 +30,7 @@ from glassfit.tables.formulas.factors import (
     Spline,
     number_in,
 )
+from glassfit.tables.formulas.target_transform import TargetTransform
 from glassfit.tables.row_notes import RowNote
 from glassfit.tables.schema import Table
 
@@ -113,6 +114,7 @@ class Terms:
     columns: tuple[Column, ...]
     products: tuple[Product, ...]
     offset: Number | None = None
+    transform: TargetTransform | None = None
 
     @cached_property
     def _names_by_product(self) -> list[list[str]]:
@@ -249,6 +251,21 @@ class Terms:
         """Yield a note for each row that has no prediction because a term is undefined."""
         for row, reason in self.undefined(table):
             yield row, f"there is no prediction, since {reason}"
+        yield from self._unseen_in_conditions(table)
+
+    def _unseen_in_conditions(self, table: Table) -> Iterator[RowNote]:
+        """Note the unseen levels in conditions, which cannot be treated as average."""
+        for number in self.computed:
+            compared = {
+                step.column
+                for step, following in pairwise(number.steps)
+                if step.operation == "column" and following.operation != "lookup"
+            }
+            for j in (j for j in compared if isinstance(self.columns[j], Categorical)):
+                text = f"in {number.name}, an unknown {self.columns[j].name} is equal to no level"
+                yield from (
+                    (row, text) for row in np.flatnonzero(table.cells[j] == UNSEEN).tolist()
+                )
 
     def warn_of_undefined(self, table: Table) -> None:
         """Warn once if any rows have no prediction because a term is undefined."""
@@ -258,6 +275,8 @@ class Terms:
                 f"The prediction is NaN for {counted(len(reasons), 'row')}, first for "
                 f"{row_label(table.frame.index, first)}: {reasons[first]}."
             )
+        for _, text in islice(self._unseen_in_conditions(table), 1):
+            warn(f"Conditions do not treat an unseen level as average: {text}.")
 
 
 @dataclass(frozen=True)
@@ -265,6 +284,7 @@ class Design(Terms):
     """The terms of a formula, and whether the model has an intercept beside them.
 
     `offset` is a number that is added to the linear predictor, with no coefficient.
+    `transform` is the function of the target on the formula's left side.
     """
 
     saved_name = "Design"
@@ -273,6 +293,7 @@ class Design(Terms):
     products: tuple[Product, ...]
     intercept: bool
     offset: Number | None = None
+    transform: TargetTransform | None = None
 
     @property
     def coefficient_names(self) -> list[str]:

@@ -10,6 +10,7 @@ from glassfit.errors import GlassfitError, counted, did_you_mean, listing
 from glassfit.tables.formulas.arithmetic import (
     CONDITIONS,
     OPERANDS,
+    STATISTICS,
     Step,
     Steps,
     number_step,
@@ -109,9 +110,9 @@ def constants(node: Node) -> list[Value]:
                 return [float(start + i * by) for i in range(int((stop - start) / by + 1e-10) + 1)]
         case _:
             steps = Compiler((), _no_column).steps(node)
-            if all(s.operation in ("number", *_OPERATORS.values(), "log") for s in steps):
-                if np.isfinite(value := float(run_steps(steps, np.zeros))):
-                    return [value]
+            plain = {step.operation for step in steps}.isdisjoint(("text", *STATISTICS))
+            if plain and np.isfinite(value := float(run_steps(steps, np.zeros))):
+                return [value]
     raise GlassfitError(f"{written(node)} must be a number, a text or a list such as c(1, 2).")
 
 

@@ -114,6 +114,7 @@ class _Reader:
         self.order: dict[Variable, int] = {}
         self.offsets: list[Variable] = []
         self.intercept, self.work = True, 0
+        self.constant = False  # whether the intercept is written out
 
     def read(self, text: str) -> Formula:
         if not text.strip():
@@ -180,7 +181,7 @@ class _Reader:
     def _expand(self, node: Node, sign: bool | None, bracketed: bool = False) -> _Products:
         match node:
             case Constant(int(0 | 1 as number)) if sign is not None:
-                self.intercept = sign == bool(number)
+                self.intercept = self.constant = sign == bool(number)
                 return []
             case Call("(", (inner,)):
                 return self._expand(inner, sign, bracketed=True)
@@ -248,8 +249,8 @@ class _Reader:
         return list(found)
 
     def _check(self, formula: Formula) -> None:
-        if not (formula.products or formula.absorbed):
-            raise GlassfitError("The right side must keep at least one column.")
+        if not (formula.products or formula.absorbed or formula.offset or self.constant):
+            raise GlassfitError("The right side must keep at least one column, or be 1.")
         for product in (*formula.products, *[(formula.offset,)] * bool(formula.offset)):
             used = {j for v in product if v for j in columns_in(v.steps)}
             if len(used) > MAX_COLUMNS_IN_A_PRODUCT:

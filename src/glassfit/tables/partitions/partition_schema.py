@@ -48,8 +48,10 @@ class _PartStats(NamedTuple):
     columns: dict[Name, Statistics | None]
 
     def merge(self, later: "_PartStats") -> "_PartStats":
-        if not (self.columns and later.columns):
-            return (self if self.columns else later)._replace(sizes=self.sizes + later.sizes)
+        if self.target is None or later.target is None:
+            return (self if later.target is None else later)._replace(
+                sizes=self.sizes + later.sizes
+            )
         a, b = self.target, later.target
         return _PartStats(
             self.sizes + later.sizes,

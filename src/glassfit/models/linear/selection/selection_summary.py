@@ -12,7 +12,8 @@ from glassfit.models.linear.selection.cross_validation import FOLDS, Rule
 from glassfit.models.linear.selection.fit_assessment import Assessment
 from glassfit.models.linear.selection.lasso_path import LassoFit
 from glassfit.models.linear.selection.ridge_path import RidgeFit
-from glassfit.numerics.arrays import Floats
+from glassfit.models.linear.shown_terms import shown_terms
+from glassfit.numerics.arrays import Floats, Ints
 from glassfit.tables.columns import Categorical
 from glassfit.tables.formatting import blank_missing
 
@@ -46,8 +47,8 @@ def coefficient_blocks(
     if len(names) > _MAX_LISTED:
         ever_used = (effects[:, 0] != 0) | (selects and stability > 0)
         ranked = ranked[ever_used[ranked]]
-        listed = ranked[:_MAX_LISTED]
-    plotted = ranked[assessment.estimated[ranked]][:_MAX_PLOTTED]
+        listed = _with_room(assessment, ranked, _MAX_LISTED)
+    plotted = _with_room(assessment, ranked[assessment.estimated[ranked]], _MAX_PLOTTED, fill=False)
 
     shares = pd.Series(np.append(np.nan, assessment.mask_redundant(stability)))
     cells = cells.set_axis(["coefficient", "95% from", "to"], axis=1)
@@ -70,6 +71,13 @@ def coefficient_blocks(
         labels, unit = tuple(names[term] for term in plotted), f"change in {target}"
         blocks.append(Intervals("weights", title, unit, labels, *effects[plotted].T))
     return blocks
+
+
+def _with_room(assessment: Assessment, ranked: Ints, most: int, fill: bool = True) -> Ints:
+    """Return those of the `ranked` terms that there is room for, in the same order."""
+    ranks = np.argsort(ranked)
+    groups = assessment.terms.groups[ranked[ranks]]
+    return ranked[np.sort(ranks[shown_terms(groups, len(ranks) - ranks * 1.0, most, fill=fill)])]
 
 
 def _top(shown: int, count: int) -> str:
@@ -134,7 +142,8 @@ def penalty_curves(
     """
     path = path * assessment.deviations
     ranked = np.lexsort((-np.abs(path).sum(axis=0), -np.abs(fit.coef * assessment.deviations)))
-    ranked = ranked[np.count_nonzero(path, axis=0)[ranked] > 0][:_MAX_LISTED]
+    ranked = ranked[np.count_nonzero(path, axis=0)[ranked] > 0]
+    ranked = _with_room(assessment, ranked, _MAX_LISTED, fill=False)
     lines = tuple(Line(assessment.terms.names[term], path[:, term]) for term in ranked)
     # A logarithmic axis cannot show zero.
     chosen = fit.penalty or None
