@@ -165,15 +165,17 @@ class EffectSolver:
         fitted = self.demean(list(self.cells), self.weights, np.array(values)[:, None])
         return [own - found[:, 0] for own, found in zip(drawn, fitted, strict=True)]
 
-    def loadings(self, factor: int, mixtures: sparse.csr_array) -> Floats:
-        """Return the shared part of a root of (D'WD)⁻¹, for combinations of one factor's levels.
+    def loadings(self, mixtures: Sequence[sparse.csr_array]) -> Floats:
+        """Return the shared part of a root of (D'WD)⁻¹, for some linear combinations of effects.
 
-        A level of the largest factor also has an independent error, of variance 1 / its total.
+        `mixtures` has each factor's multipliers (combinations, levels). A level of the largest
+        factor also has an independent error, whose variance is 1 over its total weight.
         """
-        scaled = mixtures @ sparse.diags_array(self._scales[factor])
-        if factor == self.largest:
-            return -((scaled @ self._cross) @ self.root)
-        return scaled @ self.root[self._places[factor]]
+        scaled = [own @ sparse.diags_array(s) for own, s in zip(mixtures, self._scales, strict=True)]
+        if not self._places:
+            return np.zeros((scaled[0].shape[0], 0))
+        rest = sparse.hstack([scaled[f] for f in self._places], format="csr")
+        return (rest - scaled[self.largest] @ self._cross) @ self.root
 
     @cached_property
     def root(self) -> Floats:
