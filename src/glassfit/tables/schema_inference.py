@@ -1,6 +1,6 @@
 """Infer a table's schema from its training rows."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -31,11 +31,15 @@ def infer_table(
     y: Floats,
     weights: Floats | None,
     most_levels: int = MAX_LEVELS,
+    absorbed: Collection[Name] = (),
 ) -> tuple[Table, list[str]]:
-    """Code the `wanted` columns of the training rows. Return the table and any warnings."""
+    """Code the `wanted` columns of the training rows. Return the table and any warnings.
+
+    The `absorbed` columns are kept however many levels they have.
+    """
     statistics, cells = column_statistics(frame, wanted, weights)
     columns, remarks = infer_columns(
-        statistics, lambda: len(distinct_hashes(frame, y.tolist())), most_levels
+        statistics, lambda: len(distinct_hashes(frame, y.tolist())), most_levels, absorbed
     )
     schema = Schema(tuple(frame.columns), named, columns)
     return Table(schema, tuple(cells[name] for name in schema.used), frame), remarks
@@ -50,6 +54,7 @@ def infer_columns(
     statistics: Mapping[Name, Statistics],
     distinct_rows: Callable[[], int],
     most_levels: int = MAX_LEVELS,
+    absorbed: Collection[Name] = (),
 ) -> tuple[tuple[Column, ...], list[str]]:
     """Return the columns that can be fitted on, and warnings about dropped or suspect ones."""
     columns: list[Column] = []
@@ -59,7 +64,8 @@ def infer_columns(
         if isinstance(stats, NumericStatistics):
             columns.append(_numeric(name, stats))
             continue
-        if reason := _reason_to_drop(stats, distinct_rows, most_levels):
+        kept = name in absorbed and stats.levels
+        if not kept and (reason := _reason_to_drop(stats, distinct_rows, most_levels)):
             remarks.append(f"Column {name!r} was left out: {reason}.")
         else:
             columns.append(_categorical(name, stats))

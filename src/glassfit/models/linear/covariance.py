@@ -19,6 +19,7 @@ from glassfit.numerics.sandwich import Meat, Scores, ScoreSource
 
 # Each squared residual is divided by this power of 1 − leverage.
 _LEVERAGE_POWER = {"HC2": 1, "HC3": 2}
+_NEARLY_ONE = 1 - 1e-9
 
 
 @dataclass(frozen=True)
@@ -76,17 +77,22 @@ def small_sample_factor(kind: str, rows: float, parameters: int) -> float:
     return 1.0
 
 
-def least_squares_scores(fit: LeastSquares, source: Source, kind: str) -> ScoreSource:
-    """Return the rows of U times their residuals. A row of leverage 1 gets σ instead."""
+def least_squares_scores(
+    fit: LeastSquares, source: Source, kind: str, absorbed: Floats | None = None
+) -> ScoreSource:
+    """Return the rows of U times their residuals. A row of leverage 1 gets σ instead.
+
+    `absorbed` has the leverage that each row gets from fixed effects.
+    """
     power = _LEVERAGE_POWER.get(kind, 0)
 
     def scores() -> Iterator[Scores]:
         for chunk in whiten(fit, source):
-            free = chunk.leverage < 1
-            residuals = (
-                free * chunk.residuals / np.where(free, 1 - chunk.leverage, 1) ** (power / 2)
-            )
-            rows = chunk.rows.start + np.flatnonzero(chunk.counted)
+            rows, leverage = chunk.rows.start + np.flatnonzero(chunk.counted), chunk.leverage
+            if absorbed is not None:
+                leverage = np.where(leverage + absorbed[rows] < _NEARLY_ONE, leverage + absorbed[rows], 1)
+            free = leverage < 1
+            residuals = free * chunk.residuals / np.where(free, 1 - leverage, 1) ** (power / 2)
             yield Scores(rows, chunk.design * residuals[:, None], fit.sigma * chunk.design[~free])
 
     return scores

@@ -121,6 +121,11 @@ def _grid(title: str, header: tuple[str, ...], frame: pd.DataFrame) -> list[Grid
 
 def diagnose_fit(state: LinearState, part: Part, target: str, training_rows: int) -> Diagnosis:
     """Return the diagnosis of a fit, after checking that `part` holds its training rows."""
+    if state.absorbed is not None:
+        raise GlassfitError(
+            "diagnose cannot check a model with absorbed fixed effects. If there are few levels, "
+            "fit the same model with C(column) terms instead of |, and diagnose that."
+        )
     if state.uneven_weights and part.weights is None:
         raise GlassfitError("The model was fitted with sample_weight, so diagnose needs it too.")
     if len(part.y) >= state.fit.n_rows and not any(state.design.undefined(part.table)):

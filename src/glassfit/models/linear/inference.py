@@ -88,22 +88,26 @@ def _mean_square(effects: Floats, loadings: Floats, negative: Floats | None) -> 
     return float(np.mean(effects**2))
 
 
-def ols_statistics(fit: LeastSquares, covariance: Covariance) -> dict[str, float]:
+def ols_statistics(
+    fit: LeastSquares, covariance: Covariance, total: float | None = None
+) -> dict[str, float]:
     """Return `LinearRegression.statistics_`.
 
     `f` tests all the slopes under the given covariance. For an exact fit it is NaN, as are the log
     likelihood, AIC and BIC. R² is uncentred without an intercept, and NaN for a constant target.
+    With fixed effects, pass the `total` sum of squares about the mean.
     """
-    first, total = int(fit.intercept), fit.rss + fit.explained
+    first, explained = int(fit.intercept), fit.explained if total is None else total - fit.rss
+    total = fit.rss + explained
     overall = wald_test(fit, covariance, np.arange(first, len(fit.kept)))
     rss = np.nan if fit.exact else fit.rss
     found = fit_statistics(
         rows=fit.n_rows,
-        parameters=fit.rank,
-        null_parameters=first,
+        parameters=fit.rank + fit.absorbed,
+        null_parameters=int(fit.intercept or fit.absorbed > 0),
         deviance=fit.rss,
         null_deviance=total,
         log_likelihood=gaussian_log_likelihood(rss, fit.n_rows, fit.log_weight_sum),
     )
-    r2 = fit.explained / (total or np.nan)  # 1 − rss / total loses the digits of a tiny R²
+    r2 = explained / (total or np.nan)  # 1 − rss / total loses the digits of a tiny R²
     return found | {"r2": r2, "f": overall.statistic, "f_p_value": overall.p_value}

@@ -55,7 +55,8 @@ class LinearRegression(Regressor[LinearState]):
         does not need it for prediction. A list, such as `["firm", "year"]`, clusters in both ways.
     formula : str, default=None
         The terms in R's notation, such as `"a * b + log(c) + poly(d, 2) + C(e)"`. By default, every
-        column enters once.
+        column enters once. Columns after a bar, as in `"x | firm + year"`, are absorbed as fixed
+        effects.
     level : float, default=0.95
         The confidence level of the intervals in `coefficients_` and in the summary.
     lags : int, default=None
@@ -75,6 +76,8 @@ class LinearRegression(Regressor[LinearState]):
         Each term's estimate, standard error, t test and confidence interval.
     statistics_ : dict
         R², the overall F test, AIC and other statistics of the whole fit.
+    fixed_effects_ : dict of Series
+        The effect of each level of each absorbed column.
     importance_ : Series
         The absolute t statistic of each term.
     column_tests_ : DataFrame
@@ -227,7 +230,10 @@ class LinearRegression(Regressor[LinearState]):
 
     @property
     def intercept_(self) -> float:
-        """The prediction where every term is zero. It is 0 if the model has no intercept."""
+        """The prediction where every term is zero. It is 0 if the model has no intercept.
+
+        With fixed effects, it is the prediction for their average.
+        """
         return self._state.coefficients().intercept
 
     @property
@@ -243,9 +249,16 @@ class LinearRegression(Regressor[LinearState]):
         """The statistics of the whole fit, as R reports them.
 
         The keys are `sigma`, `r2`, `adj_r2`, `f`, `f_p_value`, `log_likelihood`, `aic`, `bic`,
-        `df_model` and `df_residual`.
+        `df_model` and `df_residual`. Fixed effects add `within_r2`, and the number of `rows` that
+        are not singletons.
         """
-        return ols_statistics(self._state.fit, self._state.covariance)
+        return self._state.statistics()
+
+    @property
+    def fixed_effects_(self) -> "dict[Name, pd.Series[float]]":
+        """For each absorbed column, the effects of its levels. Their mean over the rows is zero."""
+        state = self._state
+        return {} if state.absorbed is None else state.absorbed.tables(state.design.columns)
 
     @property
     def importance_(self) -> "pd.Series[float]":
@@ -266,7 +279,7 @@ class LinearRegression(Regressor[LinearState]):
     def _formula_options(self, names: Sequence[Name]) -> FormulaOptions:
         clusters = cluster_columns(self.cluster, names)
         return FormulaOptions(
-            self.formula, self.fit_intercept, clusters=clusters, missing=self.missing
+            self.formula, self.fit_intercept, clusters=clusters, accepts=("absorbed",), missing=self.missing
         )
 
     def _row_rules(self, names: Sequence[Name]) -> RowRules:
@@ -285,23 +298,28 @@ class LinearRegression(Regressor[LinearState]):
         check_level(self.level)
         kinds = get_args(CovarianceKind)
         errors = ErrorOptions.read(training, self.covariance, self.cluster, self.lags, kinds)
-        design = self._formula_options(training.schema.names).compile(training)
-        return fit_linear(training, design, errors, float(self.level))
+        options = self._formula_options(training.schema.names)
+        absorbed = options.absorbed_positions(training.schema)
+        return fit_linear(training, options.compile(training), errors, float(self.level), absorbed)
 
     # ---- Predicting and explaining
 
     def _design_terms(self) -> Design:
         return self._state.design
 
+    def _reference(self) -> Floats:
+        absorbed, centre = self._state.absorbed, super()._reference()
+        return centre if absorbed is None else absorbed.reference(centre)
+
     def _degrees_of_freedom(self) -> float:
         return self._state.test_df
 
     def _output(self, values: Floats) -> Floats:
-        return self._state.fit.predict(self._state.design.design(values))
+        return self._state.output(values)
 
     def _std(self, values: Floats, kind: Kind, weights: Floats | None) -> Floats:
         state = self._state
-        std = state.covariance.std(state.fit.centred(state.design.design(values)))
+        std = state.mean_std(values)
         if kind == "mean":
             return std
         if weights is None and state.uneven_weights:
@@ -315,20 +333,13 @@ class LinearRegression(Regressor[LinearState]):
 
     def _breakdown(self, values: Floats, request: Request) -> Breakdown:
         base = self._output(request.reference[None, :])[0]
-        return linear_breakdown(self._state.coefficients(), base, values, request)
+        return self._state.breakdown(base, values, request)
 
     def _surface(self) -> Surface:
-        state = self._state
-        if state.fit.exact:
-            return super()._surface()
-
-        def terms(values: Floats) -> Floats:
-            return state.fit.centred(state.design.design(values))
-
-        return CoefficientSurface(self._scores, self._batch_rows(), terms, [state.covariance.root])
+        return self._state.surface(self._scores, self._batch_rows())
 
     def _row_notes(self, values: Floats) -> Iterator[RowNote]:
-        return alias_notes(self._state.design, self._state.fit, values)
+        return self._state.row_notes(values)
 
     def _blocks(self) -> list[Block]:
         return list(linear_blocks(self._state, self._fitted.target.name))

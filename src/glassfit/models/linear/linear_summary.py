@@ -27,6 +27,8 @@ def linear_blocks(state: LinearState, target: str) -> Iterator[Block]:
     yield from coefficient_summary.joint_test_blocks(design, tests, "F")
     if state.checks:
         yield from check_blocks(state.checks, ["problem"])
+    elif state.absorbed is not None:
+        yield Note("The assumptions are not checked in a model with absorbed fixed effects.")
     else:
         yield Note(
             "The assumptions were not checked, because the table is in partitions or has over "
@@ -37,17 +39,20 @@ def linear_blocks(state: LinearState, target: str) -> Iterator[Block]:
 
 
 def _fit_rows(state: LinearState) -> Iterator[tuple[str, str]]:
-    found = ols_statistics(state.fit, state.covariance)
+    found = state.statistics()
     shown = {key: format_number(number) for key, number in found.items()}
-    label = "R²" if state.fit.intercept else "R², uncentred"
+    label = "R²" if state.fit.intercept or state.absorbed else "R², uncentred"
     yield label, f"{shown['r2']} (adjusted {shown['adj_r2']})"
+    if state.absorbed is not None:
+        yield "Within R²", shown["within_r2"]
+        yield "Fixed effects", state.absorbed.describe(state.design.columns)
     if state.fit.exact:
         return
     label = "Residual standard error" + (" at weight 1" if state.uneven_weights else "")
     yield label, f"{shown['sigma']} on {shown['df_residual']} degrees of freedom"
     if not np.isnan(found["f"]):
         p_value = coefficient_summary.p_value_cell(found["f_p_value"])
-        df = f"{shown['df_model']} and {state.test_df:,} degrees of freedom"
+        df = f"{state.fit.rank - state.fit.intercept:,} and {state.test_df:,} degrees of freedom"
         yield "F", f"{shown['f']} on {df}, p {'= ' * isinstance(p_value, float)}{p_value}"
     for name, key in (("Log likelihood", "log_likelihood"), ("AIC", "aic"), ("BIC", "bic")):
         yield name, format_number(found[key], 6)

@@ -126,7 +126,7 @@ class ErrorOptions:
             return sandwich.independent_meat(training.parts.map(scores), width, factor)
         within = " and within each ".join(map(repr, self.clusters))
         training.remark(f"Standard errors allow for correlation within each {within}.")
-        parts = training.parts.map(lambda part: (scores(part), self._ids(part)))
+        parts = training.parts.map(lambda part: (scores(part), self.cluster_ids(part)))
         return sandwich.clustered_meat(parts, width, len(self.clusters), factor, cluster_factor)
 
     def warn_of_meat(
@@ -162,7 +162,8 @@ class ErrorOptions:
                 "clustering by one column."
             )
 
-    def _ids(self, part: Part) -> Ints:
+    def cluster_ids(self, part: Part) -> Ints:
+        """Return each row's cluster in each way of clustering (rows, ways)."""
         return np.column_stack([_cluster_ids(part.table.frame[name]) for name in self.clusters])
 
 

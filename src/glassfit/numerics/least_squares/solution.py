@@ -43,6 +43,8 @@ class LeastSquares(Basis):
         squares is measured from zero instead of the mean. Both are 0 for a constant target.
     exact
         Whether the residuals are only rounding error, so that no inference is possible.
+    absorbed
+        The number of fixed effects that were removed from the columns and the target beforehand.
     """
 
     saved_name = "LeastSquares"
@@ -55,11 +57,12 @@ class LeastSquares(Basis):
     rss: float
     explained: float
     exact: bool
+    absorbed: int = 0
 
     @property
     def df_residual(self) -> int:
         """The residual degrees of freedom."""
-        return self.n_rows - self.rank
+        return self.n_rows - self.rank - self.absorbed
 
     @property
     def sigma(self) -> float:

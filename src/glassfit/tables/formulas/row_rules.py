@@ -58,6 +58,7 @@ class RowRules:
     With `drop`, a row is left out if it lacks its target, its weight, or a value in `features` or
     `labels`. `counts` is a `cbind`, which becomes a proportion whose weight is the number of
     trials. `categories` has the columns whose levels the formula puts in another order.
+    `absorbed` has the columns of fixed effects, which may have any number of levels.
     """
 
     drop: bool = False
@@ -65,6 +66,7 @@ class RowRules:
     labels: tuple[Name, ...] = ()
     counts: LeftSide | None = None
     categories: Mapping[Name, Category] = field(default_factory=dict)
+    absorbed: tuple[Name, ...] = ()
 
     def in_memory(self, frame: pd.DataFrame, y: Any, weights: Any) -> tuple[Raw, LeftOut | None]:
         """Return the rows to fit, and what was left out of them."""
@@ -78,6 +80,13 @@ class RowRules:
 
     def in_partitions(self, source: Partitions) -> tuple[Partitions, LeftOut | None]:
         """Return the partitions to fit, and what was left out. Counting takes one pass."""
+        if self.absorbed:
+            raise GlassfitError(
+                f"Absorbed fixed effects ({listing(self.absorbed)}) cannot be fitted from "
+                "partitions, because every level needs all its rows at once. Read the table into "
+                "memory or, if there are few levels, use C(column) terms instead of |.",
+                "formula",
+            )
         if not (self.drop or self.counts):
             return source, None
         from dask.delayed import delayed

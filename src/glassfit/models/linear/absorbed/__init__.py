@@ -6,5 +6,5 @@ Start with `absorbed_effects`, which is what a fitted model keeps.
 - `within` removes the effects from the terms and the target, and solves what is left.
 - `absorbed_explanation` has the contributions, and the standard errors of combinations of rows.
 
-The solver is `numerics/demeaning`. The fits are `linear_fit` and `glm/absorbed_poisson`.
+The solver is `numerics/demeaning`. The fits are `absorbed_ols` and `glm/absorbed_poisson`.
 """

@@ -19,7 +19,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from glassfit.errors import listing
+from glassfit.errors import counted, listing
 from glassfit.numerics.arrays import Bools, Floats, Ints
 from glassfit.numerics.demeaning import EffectSolver
 from glassfit.tables.columns import UNSEEN, Categorical, Column, describe_cell
@@ -166,6 +166,20 @@ class AbsorbedEffects:
                 estimates, pd.Index(column.levels, name=column.name), name="effect"
             )
         return tables
+
+    def intercept(self, slopes: Floats) -> float:
+        """Return the linear predictor where the terms are zero, at the average of the effects."""
+        return float(self.constant - self.origin @ slopes)
+
+    def statistics(self, deviance: float, rows: float) -> dict[str, float]:
+        """Return the keys that fixed effects add to `statistics_`."""
+        return {"within_r2": 1 - deviance / (self.effects_deviance or np.nan), "rows": rows}
+
+    def describe(self, columns: Sequence[Column]) -> str:
+        """Name the absorbed columns with their numbers of levels, for a summary."""
+        return ", ".join(
+            f"{columns[f.column].name} ({counted(f.counted, 'level')})" for f in self.factors
+        )
 
     def reference(self, centre: Floats) -> Floats:
         """Return the reference row, with the most common level among those that have estimates."""

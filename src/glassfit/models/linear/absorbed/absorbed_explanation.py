@@ -1,6 +1,6 @@
-"""Contributions, and standard errors of combinations of rows, for a model with fixed effects."""
+"""Contributions, row notes and the errors of combinations of rows, for fixed effects."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -11,18 +11,23 @@ from glassfit.core.surface import Points, Spread, SpreadOf, Surface, flat_weight
 from glassfit.models.linear.absorbed.absorbed_effects import AbsorbedEffects, EffectErrors
 from glassfit.models.linear.coefficients import Coefficients, linear_breakdown
 from glassfit.numerics.arrays import Floats
-from glassfit.tables.formulas.design import Terms
+from glassfit.tables.formulas.design import Design, Terms
+from glassfit.errors import listing
+from glassfit.tables.row_notes import RowNote
+from glassfit.numerics.least_squares.basis import Basis
 
 _ROUNDING = 1e-13
 _CELLS_AT_ONCE = 250_000
 
 
 def absorbed_breakdown(
-    absorbed: AbsorbedEffects, model: Coefficients, values: Floats, request: Request
+    absorbed: AbsorbedEffects, model: Coefficients, base: float, values: Floats, request: Request
 ) -> Breakdown:
-    """Explain coded rows. An absorbed column contributes its level's effect less the reference's."""
+    """Explain coded rows, given the reference row's output `base`.
+
+    An absorbed column contributes its level's effect minus that of the reference row's level.
+    """
     reference, positions = request.reference[None, :], absorbed.positions
-    base = absorbed.output(reference, model.terms.design(reference), model.coef)[0]
     result = linear_breakdown(model, base, values, request)
     changes = absorbed.effects(values) - absorbed.effects(reference)
     result.contributions[:, positions] += changes
@@ -46,6 +51,19 @@ def absorbed_breakdown(
         if result.contributions_covariance is not None:
             result.contributions_covariance[rows] = _covariances(roots, positions, errors)
     return result
+
+
+def absorbed_notes(
+    absorbed: AbsorbedEffects, design: Design, basis: Basis, values: Floats
+) -> Iterator[RowNote]:
+    """Note the coded rows that need an effect or a term which has no estimate."""
+    yield from absorbed.notes(design.columns, values)
+    if len(aliased := basis.aliases.terms):
+        broken = basis.broken_aliases(absorbed.within(values, design.design(values)))
+        for row in np.flatnonzero(broken.any(axis=1)).tolist():
+            names = listing((design.names[term] for term in aliased[broken[row]]), 3)
+            text = f"this row's {names} is not what its levels and other terms had in fitting"
+            yield row, f"{text}, and the effect of that has no estimate"
 
 
 def _covariances(roots: Floats, positions: list[int], errors: list[EffectErrors]) -> Floats:

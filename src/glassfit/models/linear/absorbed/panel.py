@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 
 from glassfit.errors import GlassfitError, counted, listing
-from glassfit.models.linear.absorbed.absorbed_effects import LevelEffects
 from glassfit.models.linear.robust_errors import ErrorOptions
 from glassfit.numerics.arrays import Bools, Floats, Ints
 from glassfit.numerics.demeaning import EffectSolver, distinct_cells, uninformative_rows
@@ -16,8 +15,6 @@ from glassfit.numerics.sandwich import Meat, Scores, ScoreSource
 from glassfit.tables.columns import Categorical
 from glassfit.tables.partitions.training_parts import Part, TrainingParts
 
-# A level with only zeros gets an effect this far below the lowest estimate, on the log scale.
-_BELOW_LOWEST = 15.0
 
 
 @dataclass(frozen=True)
@@ -152,25 +149,6 @@ class Panel:
             return (chunk._replace(rows=self.rows[chunk.rows]) for chunk in scores())
 
         return errors.meat(self.training, lambda _: located, rank, factor(parameters), "smallest")
-
-    def level_effects(
-        self, effects: Sequence[Floats], term_effects: Sequence[Floats]
-    ) -> tuple[tuple[LevelEffects, ...], float, Floats]:
-        """Centre each column's effects, and return them with the sums of the means removed."""
-        factors, means = [], []
-        for f, j in enumerate(self.positions):
-            totals = np.bincount(self.codes[f], self.weights, self.sizes[f])
-            shares, both = totals / totals.sum(), np.column_stack([effects[f], term_effects[f]])
-            means.append(shares @ both)
-            both = np.where(totals[:, None] > 0, both - means[-1], 0.0)
-            had_zeros = np.bincount(self.part.table.cells[j][self.zeros], minlength=len(totals)) > 0
-            only_zeros = had_zeros & (totals == 0)
-            own = np.where(only_zeros, both[:, 0].min() - _BELOW_LOWEST, both[:, 0])
-            factors.append(
-                LevelEffects(j, own, both[:, 1:].copy(), shares, only_zeros, self.levels[f])
-            )
-        total = np.sum(means, axis=0)
-        return tuple(factors), float(total[0]), total[1:]
 
     def describe(self, solver: EffectSolver, errors: ErrorOptions) -> None:
         """Say which rows are not counted, and warn of effects that cannot be told apart."""

@@ -1,6 +1,6 @@
 """Least squares on what the fixed effects leave of the terms and the target (Frisch-Waugh-Lovell)."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
 
@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from glassfit.errors import listing
+from glassfit.models.linear.absorbed.absorbed_effects import AbsorbedEffects, LevelEffects
 from glassfit.models.linear.absorbed.panel import Panel
 from glassfit.numerics.arrays import Floats
 from glassfit.numerics.demeaning import EffectSolver
@@ -20,6 +21,8 @@ from glassfit.tables.size_limits import check_cells
 
 _CHUNK_ROWS = 8_192
 _MOST_ALIASES_EXPLAINED = 8
+# A level with only zeros gets an effect this far below the lowest estimate, on the log scale.
+_BELOW_LOWEST = 15.0
 
 
 class Within:
@@ -91,6 +94,40 @@ class Within:
         typical = spread / root_weight / np.where(plain.magnitude > 0, plain.magnitude, 1)
         rounding = np.maximum(plain.rounding, DOUBLE_ROUNDING) + 1e-6 * typical
         return replace(fit, rounding=rounding, magnitude=plain.magnitude)
+
+    def effects(
+        self,
+        effects: Sequence[Floats],
+        constant: float,
+        slopes: Floats,
+        solver: EffectSolver,
+        **statistics: float,
+    ) -> AbsorbedEffects:
+        """Return what the model keeps, with each column's effects centred.
+
+        The linear predictor is `constant`, plus the `effects`, plus the centred terms × `slopes`.
+        """
+        panel, factors, means = self.panel, [], np.zeros(1 + len(slopes))
+        for f, j in enumerate(panel.positions):
+            totals = np.bincount(panel.codes[f], panel.weights, panel.sizes[f])
+            shares, both = totals / totals.sum(), np.column_stack([effects[f], self.term_effects[f]])
+            means += shares @ both
+            both = np.where(totals[:, None] > 0, both - shares @ both, 0.0)
+            zeros = np.bincount(panel.part.table.cells[j][panel.zeros], minlength=len(totals))
+            only_zeros = (zeros > 0) & (totals == 0)
+            own = np.where(only_zeros, both[:, 0].min() - _BELOW_LOWEST, both[:, 0])
+            terms = both[:, 1:].copy()
+            factors.append(LevelEffects(j, own, terms, shares, only_zeros, panel.levels[f]))
+        return AbsorbedEffects(
+            tuple(factors),
+            float(constant + means[0] + means[1:] @ slopes),
+            self.plain.origin + means[1:],
+            solver.cells,
+            solver.weights,
+            singletons=int(np.count_nonzero(~panel.counted)),
+            zero_rows=int(np.count_nonzero(panel.zeros)),
+            **{name: float(value) for name, value in statistics.items()},
+        )
 
     def warn_of_aliases(self, fit: LeastSquares) -> None:
         """Warn of the terms that have no estimate, and say what absorbs each one."""
