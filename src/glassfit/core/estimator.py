@@ -526,8 +526,9 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
             frame, weights, omitted = frame[kept], weights[kept], int((~kept).sum())
         check_rows(len(frame), "sample")  # scikit-learn's checks look for "1 sample"
         target, values = self._target_type.learn(y, frame.index, weights)
+        wanted, absorbed = self._wanted_columns(names), self._row_rules(names).absorbed
         table, problems = infer_table(
-            frame, named, self._wanted_columns(names), values, weights, self._most_levels()
+            frame, named, wanted, values, weights, self._most_levels(), absorbed
         )
         training = Training(table, target, values, weights)
         if omitted:

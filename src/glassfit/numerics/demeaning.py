@@ -96,7 +96,9 @@ class EffectSolver:
         self.direct = ends[-1] <= MOST_FACTORISED
 
         # From here on, each level's indicator is scaled to unit length.
-        self._scales = [np.divide(1, np.sqrt(t), np.zeros(len(t)), where=t > 0) for t in self.totals]
+        self._scales = [
+            np.divide(1, np.sqrt(t), np.zeros(len(t)), where=t > 0) for t in self.totals
+        ]
         self._scale = np.concatenate([np.zeros(0), *(self._scales[f] for f in others)])
         blocks = [self._block(self.largest, f) for f in others]
         none = sparse.csr_array((sizes[self.largest], 0))
@@ -158,7 +160,7 @@ class EffectSolver:
 
     @cached_property
     def tags(self) -> list[Floats]:
-        """A random one of those directions. A combination of effects is estimable if it has none."""
+        """A random one of those directions. An estimable combination is orthogonal to it."""
         rng = np.random.default_rng(0)
         drawn = [rng.normal(size=len(totals)) * (totals > 0) for totals in self.totals]
         values = sum(own[levels] for own, levels in zip(drawn, self.cells, strict=True))
@@ -171,7 +173,9 @@ class EffectSolver:
         `mixtures` has each factor's multipliers (combinations, levels). A level of the largest
         factor also has an independent error, whose variance is 1 over its total weight.
         """
-        scaled = [own @ sparse.diags_array(s) for own, s in zip(mixtures, self._scales, strict=True)]
+        scaled = [
+            own @ sparse.diags_array(s) for own, s in zip(mixtures, self._scales, strict=True)
+        ]
         if not self._places:
             return np.zeros((scaled[0].shape[0], 0))
         rest = sparse.hstack([scaled[f] for f in self._places], format="csr")
@@ -186,7 +190,9 @@ class EffectSolver:
         for _ in range(_SIMULATIONS // _AT_ONCE):
             noise = rng.normal(size=(_AT_ONCE, len(self.weights))) / np.sqrt(self.weights)
             effects = self.demean(list(self.cells), self.weights, noise.T)
-            draws.append(np.vstack([effects[f] * np.sqrt(self.totals[f])[:, None] for f in self._places]))
+            draws.append(
+                np.vstack([effects[f] * np.sqrt(self.totals[f])[:, None] for f in self._places])
+            )
         return np.hstack(draws) / np.sqrt(_SIMULATIONS)
 
     def _block(self, f: int, g: int) -> sparse.csr_array:
@@ -229,7 +235,9 @@ class EffectSolver:
         for iteration in range(MOST_ITERATIONS):
             if not (going := squares > tolerances[live] ** 2).all():
                 solution[:, live], live, squares = found, live[going], squares[going]
-                found, residual, direction = (a.compress(going, 1) for a in (found, residual, direction))
+                found, residual, direction = (
+                    a.compress(going, 1) for a in (found, residual, direction)
+                )
             if not len(live):
                 return solution
             report_progress(f"absorbing the fixed effects, iteration {iteration:,}")

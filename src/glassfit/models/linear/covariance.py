@@ -90,7 +90,9 @@ def least_squares_scores(
         for chunk in whiten(fit, source):
             rows, leverage = chunk.rows.start + np.flatnonzero(chunk.counted), chunk.leverage
             if absorbed is not None:
-                leverage = np.where(leverage + absorbed[rows] < _NEARLY_ONE, leverage + absorbed[rows], 1)
+                leverage = np.where(
+                    leverage + absorbed[rows] < _NEARLY_ONE, leverage + absorbed[rows], 1
+                )
             free = leverage < 1
             residuals = free * chunk.residuals / np.where(free, 1 - leverage, 1) ** (power / 2)
             yield Scores(rows, chunk.design * residuals[:, None], fit.sigma * chunk.design[~free])

@@ -9,12 +9,14 @@ import pandas as pd
 from glassfit.core.breakdown import Breakdown, Request
 from glassfit.core.surface import CoefficientSurface, Surface
 from glassfit.errors import counted
-from glassfit.models.linear.absorbed.absorbed_effects import AbsorbedEffects
-from glassfit.models.linear.absorbed.absorbed_explanation import AbsorbedSurface, absorbed_breakdown, absorbed_notes
-from glassfit.models.linear.absorbed.absorbed_ols import fit_absorbed
-from glassfit.numerics.sandwich import Meat
-from glassfit.tables.row_notes import RowNote
 from glassfit.models.linear import fit_warnings, ols_fit
+from glassfit.models.linear.absorbed.absorbed_effects import AbsorbedEffects
+from glassfit.models.linear.absorbed.absorbed_explanation import (
+    AbsorbedSurface,
+    absorbed_breakdown,
+    absorbed_notes,
+)
+from glassfit.models.linear.absorbed.absorbed_ols import fit_absorbed
 from glassfit.models.linear.assumption_checks import Check, run_checks
 from glassfit.models.linear.coefficients import Coefficients, linear_breakdown
 from glassfit.models.linear.covariance import (
@@ -24,14 +26,22 @@ from glassfit.models.linear.covariance import (
     sandwich_covariance,
     small_sample_factor,
 )
-from glassfit.models.linear.inference import FTest, coefficient_table, ols_statistics, standard_errors, wald_test
+from glassfit.models.linear.inference import (
+    FTest,
+    coefficient_table,
+    ols_statistics,
+    standard_errors,
+    wald_test,
+)
 from glassfit.models.linear.influence import influence
 from glassfit.models.linear.robust_errors import ErrorOptions
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.least_squares.solution import LeastSquares
 from glassfit.numerics.parts import Whole
+from glassfit.numerics.sandwich import Meat
 from glassfit.tables.formulas.design import Design
 from glassfit.tables.partitions.training_parts import TrainingParts
+from glassfit.tables.row_notes import RowNote
 
 # The assumption checks take as long as several fits. For larger tables, only `diagnose` runs them.
 MOST_ROWS_CHECKED = 100_000
@@ -113,7 +123,9 @@ class LinearState:
             return Surface(scores, batch_rows)
         if self.absorbed is not None:
             return AbsorbedSurface(scores, batch_rows, self.absorbed, design, root)
-        return CoefficientSurface(scores, batch_rows, lambda v: fit.centred(design.design(v)), [root])
+        return CoefficientSurface(
+            scores, batch_rows, lambda v: fit.centred(design.design(v)), [root]
+        )
 
     def row_notes(self, values: Floats) -> Iterator[RowNote]:
         """Note the coded rows whose prediction the training rows do not determine."""

@@ -12,14 +12,11 @@ from glassfit.core.estimator import Traits
 from glassfit.core.options import check_level
 from glassfit.core.regressor import Kind, Regressor
 from glassfit.core.summary import Block
-from glassfit.core.surface import CoefficientSurface, Surface
+from glassfit.core.surface import Surface
 from glassfit.errors import warn
 from glassfit.models.linear.coefficient_summary import joint_terms
-from glassfit.models.linear.coefficients import linear_breakdown
 from glassfit.models.linear.diagnosis import Diagnosis, diagnose_fit
-from glassfit.models.linear.fit_warnings import alias_notes
 from glassfit.models.linear.formula_options import FormulaOptions, MissingOption
-from glassfit.models.linear.inference import ols_statistics
 from glassfit.models.linear.linear_fit import LinearState, fit_linear
 from glassfit.models.linear.linear_summary import linear_blocks
 from glassfit.models.linear.robust_errors import ErrorOptions, cluster_columns, cluster_groups
@@ -279,7 +276,11 @@ class LinearRegression(Regressor[LinearState]):
     def _formula_options(self, names: Sequence[Name]) -> FormulaOptions:
         clusters = cluster_columns(self.cluster, names)
         return FormulaOptions(
-            self.formula, self.fit_intercept, clusters=clusters, accepts=("absorbed",), missing=self.missing
+            self.formula,
+            self.fit_intercept,
+            clusters=clusters,
+            accepts=("absorbed",),
+            missing=self.missing,
         )
 
     def _row_rules(self, names: Sequence[Name]) -> RowRules:

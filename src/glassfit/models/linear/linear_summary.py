@@ -7,7 +7,6 @@ import numpy as np
 from glassfit.core.summary import Block, Grid, Note
 from glassfit.models.linear import coefficient_summary
 from glassfit.models.linear.assumption_checks import check_blocks
-from glassfit.models.linear.inference import ols_statistics
 from glassfit.models.linear.linear_fit import MOST_CELLS_CHECKED, MOST_ROWS_CHECKED, LinearState
 from glassfit.models.linear.robust_errors import describe_errors
 from glassfit.tables.formatting import format_number

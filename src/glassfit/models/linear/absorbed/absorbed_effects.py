@@ -309,7 +309,9 @@ class AbsorbedEffects:
     def _average_loadings(self) -> Floats:
         rows = np.eye(len(self.factors))
         pairs = zip(rows, self.factors, strict=True)
-        return self._solver.loadings([sparse.csr_array(np.outer(row, f.shares)) for row, f in pairs])
+        return self._solver.loadings(
+            [sparse.csr_array(np.outer(row, f.shares)) for row, f in pairs]
+        )
 
     @cached_property
     def _solver(self) -> EffectSolver:

@@ -8,13 +8,13 @@ from scipy import sparse
 
 from glassfit.core.breakdown import Breakdown, Request
 from glassfit.core.surface import Points, Spread, SpreadOf, Surface, flat_weights
+from glassfit.errors import listing
 from glassfit.models.linear.absorbed.absorbed_effects import AbsorbedEffects, EffectErrors
 from glassfit.models.linear.coefficients import Coefficients, linear_breakdown
 from glassfit.numerics.arrays import Floats
-from glassfit.tables.formulas.design import Design, Terms
-from glassfit.errors import listing
-from glassfit.tables.row_notes import RowNote
 from glassfit.numerics.least_squares.basis import Basis
+from glassfit.tables.formulas.design import Design, Terms
+from glassfit.tables.row_notes import RowNote
 
 _ROUNDING = 1e-13
 _CELLS_AT_ONCE = 250_000
@@ -128,7 +128,9 @@ class AbsorbedSurface(Surface):
             flat = flat_weights(weights[blocks, draws], slopes[blocks, draws])
             block, combination, point = np.nonzero(flat)
             places = (blocks.start + block) * count + combination, block * flat.shape[2] + point
-            combine = sparse.csr_array((flat[block, combination, point], places), (total, len(values)))
+            combine = sparse.csr_array(
+                (flat[block, combination, point], places), (total, len(values))
+            )
             terms = sparse.csr_array(self._terms.design(values) - absorbed.origin)
             rows = sparse.hstack([terms, absorbed.indicators(absorbed.slots(values))], format="csr")
             sums, sizes = sums + combine @ rows, sizes + abs(combine) @ abs(rows)

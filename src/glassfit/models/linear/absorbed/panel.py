@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -14,7 +15,6 @@ from glassfit.numerics.parts import Whole
 from glassfit.numerics.sandwich import Meat, Scores, ScoreSource
 from glassfit.tables.columns import Categorical
 from glassfit.tables.partitions.training_parts import Part, TrainingParts
-
 
 
 @dataclass(frozen=True)
@@ -135,10 +135,7 @@ class Panel:
         Effects that are nested in the clusters are not counted, as the clusters allow for them.
         """
         parameters = rank + self.parameters
-        if errors.clusters:
-            ids = errors.cluster_ids(self.part)[self.rows[self.counted]]
-            for levels, count in zip(self.codes, self.levels, strict=True):
-                parameters -= (count - 1) * any(_nested(levels[self.counted], own) for own in ids.T)
+        parameters -= sum(count - 1 for count in compress(self.levels, self._nested(errors)))
         if errors.kind == "HAC":
             self.training.caution(
                 "HAC standard errors treat the whole table as one time series. For a panel of "
@@ -149,6 +146,15 @@ class Panel:
             return (chunk._replace(rows=self.rows[chunk.rows]) for chunk in scores())
 
         return errors.meat(self.training, lambda _: located, rank, factor(parameters), "smallest")
+
+    def _nested(self, errors: ErrorOptions) -> list[bool]:
+        """Mark the absorbed columns whose every level lies within one cluster."""
+        names = [column.name for column in self.columns]
+        # If every cluster column is absorbed itself, fixest looks for no others.
+        if set(errors.clusters) <= set(names):
+            return [name in errors.clusters for name in names]
+        ids = errors.cluster_ids(self.part)[self.rows[self.counted]]
+        return [any(_inside(own[self.counted], way) for way in ids.T) for own in self.codes]
 
     def describe(self, solver: EffectSolver, errors: ErrorOptions) -> None:
         """Say which rows are not counted, and warn of effects that cannot be told apart."""
@@ -172,16 +178,16 @@ class Panel:
                 "nested in another, or the rows fall into disconnected sets that share no level. "
                 "The coefficients and fitted values are not affected, but how the effects are "
                 "divided among these columns is arbitrary. As in fixest, the degrees of freedom "
-                f"still count {counted(extra, 'redundant effect')}, which errs on the cautious side."
+                f"still count {counted(extra, 'redundant effect')}, which is the cautious choice."
             )
         if errors.kind != "classical":
             training.remark(
-                "Only the coefficients have robust standard errors. In intervals and contributions, "
-                "the errors of the fixed effects assume independent rows."
+                "Only the coefficients have robust standard errors. In intervals and "
+                "contributions, the errors of the fixed effects assume independent rows."
             )
 
 
-def _nested(levels: Ints, clusters: Ints) -> bool:
+def _inside(levels: Ints, clusters: Ints) -> bool:
     """Return whether all the rows of each level are in one cluster."""
     example = np.empty(levels.max() + 1, dtype=clusters.dtype)
     example[levels] = clusters

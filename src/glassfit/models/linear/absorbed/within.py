@@ -1,4 +1,4 @@
-"""Least squares on what the fixed effects leave of the terms and the target (Frisch-Waugh-Lovell)."""
+"""Least squares on what fixed effects leave of the terms and the target (Frisch-Waugh-Lovell)."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -110,7 +110,10 @@ class Within:
         panel, factors, means = self.panel, [], np.zeros(1 + len(slopes))
         for f, j in enumerate(panel.positions):
             totals = np.bincount(panel.codes[f], panel.weights, panel.sizes[f])
-            shares, both = totals / totals.sum(), np.column_stack([effects[f], self.term_effects[f]])
+            shares, both = (
+                totals / totals.sum(),
+                np.column_stack([effects[f], self.term_effects[f]]),
+            )
             means += shares @ both
             both = np.where(totals[:, None] > 0, both - shares @ both, 0.0)
             zeros = np.bincount(panel.part.table.cells[j][panel.zeros], minlength=len(totals))
