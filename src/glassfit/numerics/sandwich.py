@@ -12,7 +12,7 @@ from itertools import combinations
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
-from scipy import sparse
+import pandas as pd
 
 from glassfit.numerics.arrays import Bools, Floats, Ints
 from glassfit.numerics.blas_threads import one_blas_thread
@@ -230,12 +230,13 @@ def _split_clusters(
 ) -> list[_Clusters]:
     """Sum one part's scores by cluster, and split the clusters among `tasks` by their ids."""
     labels = reduce(lambda a, b: a * _MIXER + b, (part[1][:, j].astype(np.uint64) for j in subset))
-    ids, clusters = np.unique(labels.view(np.int64), return_inverse=True)
-    sums, seen = np.zeros((len(ids), width)), np.zeros(len(ids), dtype=bool)
+    clusters, ids = pd.factorize(labels.view(np.int64))  # hashing is quicker than np.unique
+    sums, seen = np.zeros((len(ids), width), order="F"), np.zeros(len(ids), dtype=bool)
     pooled = [np.zeros((0, width))]
     for chunk in part[0]():
-        present, own = _by_cluster(clusters[chunk.rows], chunk.values)
-        sums[present] += own
+        present = clusters[chunk.rows]
+        for totals, column in zip(sums.T, chunk.values.T, strict=True):
+            np.add.at(totals, present, column)
         seen[present] = True
         pooled.append(_or(chunk.pooled, pooled[0]))
     shares, alone = (seen & (ids % tasks == k) for k in range(tasks)), np.vstack(pooled)
@@ -243,16 +244,11 @@ def _split_clusters(
 
 
 def _merge_clusters(a: _Clusters, b: _Clusters) -> _Clusters:
-    ids, sums = _by_cluster(np.append(a.ids, b.ids), np.vstack([a.sums, b.sums]))
+    ids, position = np.unique(np.append(a.ids, b.ids), return_inverse=True)
+    sums = np.zeros((len(ids), a.sums.shape[1]))
+    sums[position[: len(a.ids)]] = a.sums
+    sums[position[len(a.ids) :]] += b.sums
     return _Clusters(ids, sums, np.vstack([a.pooled, b.pooled]))
-
-
-def _by_cluster(clusters: Ints, rows: Floats) -> tuple[Ints, Floats]:
-    """Return the clusters present, and for each the sum of its rows."""
-    present, position = np.unique(clusters, return_inverse=True)
-    count = len(position)
-    members = (np.ones(count), position, np.arange(count + 1))
-    return present, sparse.csc_array(members, (len(present), count)) @ rows
 
 
 def _or(rows: Floats | None, default: Floats) -> Floats:

@@ -241,8 +241,10 @@ def distinct_levels(series: "pd.Series[Any]") -> tuple[Ints, list[Level]]:
     The values are sorted, except that a pandas categorical keeps its own order.
     """
     if isinstance(series.dtype, pd.CategoricalDtype):
-        used = series.cat.remove_unused_categories().cat
-        return np.asarray(used.codes, dtype=np.int64), [_plain(level) for level in used.categories]
+        codes, every = np.asarray(series.cat.codes, dtype=np.int64), series.cat.categories
+        used = np.bincount(codes + 1, minlength=len(every) + 1)[1:] > 0
+        positions = codes if used.all() else np.append(np.cumsum(used) - 1, -1)[codes]
+        return positions, [_plain(level) for level in every[used].tolist()]
     try:
         positions, found = pd.factorize(series)
     except TypeError:  # lists and dictionaries cannot be hashed

@@ -1,15 +1,11 @@
 """Absorbed fixed effects, against the same model with indicators and against R's fixest."""
 
-import warnings
 
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
 import glassfit as gf
-from glassfit.core.fitted_model import FittedModel
-from glassfit.numerics import demeaning
 from tests.models.linear.panels import PANEL
 
 T = PANEL

@@ -217,6 +217,8 @@ def _unlabelled(name: Name, part: Part) -> InvalidRows:
 def _cluster_ids(labels: "pd.Series[Any]") -> Ints:
     """Return each row's cluster id: a 64-bit hash of its label, the same in every partition."""
     positions, found = pd.factorize(labels, use_na_sentinel=False)
+    if isinstance(found, pd.CategoricalIndex) and not found.hasnans:
+        found = found.astype(found.categories.dtype)
     # The same whole number may be an integer in one partition and a float or object in another.
     if found.dtype.kind == "i" and not found.hasnans:
         keys = found.to_numpy(np.int64)
