@@ -283,15 +283,12 @@ def test_the_command_line_gives_the_same(kind, model, target, tmp_path, monkeypa
 
 def test_another_reference_row(kind, model):
     other = NEW.dropna().iloc[0]
-    if not kind._takes_any_reference:
-        with pytest.raises(ValueError, match="part of its fit"):
-            model.explain(NEW, reference=other)
-        return
     explanation, usual = model.explain(NEW, reference=other), model.explain(NEW)
     assert_allclose(explanation.output, usual.output, atol=1e-9)
     assert_allclose(explanation.base, usual.output[NEW.index.get_loc(other.name)], atol=1e-9)
     assert_allclose(explanation.contributions.loc[other.name], 0, atol=1e-9)
     assert_adds_up(model, NEW, 1e-9, reference=other)
+    assert kind._takes_any_reference or "Shapley" in explanation.method
 
 
 # ---- Classes

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields, replace
 from itertools import chain
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,9 @@ import pandas as pd
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.tables.columns import Numeric
 from glassfit.tables.schema import Table
+
+if TYPE_CHECKING:
+    from glassfit.core.column_groups import ColumnGroups
 
 Uncertainty: TypeAlias = Literal["none", "std", "covariance"]
 
@@ -77,11 +80,11 @@ def by_class(
 
 
 def join_breakdowns(
-    parts: Iterable[tuple[slice, Breakdown]], table: Table, explained: list[int]
+    parts: Iterable[tuple[slice, Breakdown]], table: Table, groups: "ColumnGroups"
 ) -> dict[str, Any]:
     """Join the batches into the fields of an `Explanation`, holding one batch at a time."""
-    columns = [table.schema.columns[j] for j in explained]
-    numeric = [j for j, column in enumerate(columns) if isinstance(column, Numeric)]
+    numbers = {column.name for column in table.schema.columns if isinstance(column, Numeric)}
+    numeric = [j for j, name in enumerate(groups.names) if name in numbers]
     joined: dict[str, Any] = {}
     for rows, part in parts:
         for field in fields(part):
@@ -96,11 +99,11 @@ def join_breakdowns(
             if field.name not in joined:
                 joined[field.name] = np.empty((len(table), *array.shape[1:]))
             joined[field.name][rows] = array
-    names = pd.Index([column.name for column in columns])
+    names = pd.Index(groups.names)
     for key, array in joined.items():
         if isinstance(array, list):
             joined[key] = pd.Series(array, table.frame.index, name=key)
         elif array.ndim == 2:
             labels = names[numeric] if key.startswith("weights") else names
             joined[key] = pd.DataFrame(array, table.frame.index, labels, copy=False)
-    return joined | {"values": table.frame[names]}
+    return joined | {"values": groups.values(table.frame)}

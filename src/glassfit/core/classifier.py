@@ -1,6 +1,7 @@
 """The base class of the models whose target is a class."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
@@ -10,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 
-from glassfit.core.breakdown import Breakdown, Request
+from glassfit.core.breakdown import Breakdown, Request, by_class
 from glassfit.core.class_contrast import against_the_rest
 from glassfit.core.estimator import Estimator, State
 from glassfit.core.scales import through_link
@@ -172,15 +173,30 @@ class Classifier(ClassifierMixin, Estimator[State]):  # type: ignore[misc]
         return np.where(unknown, np.nan, labels.astype(object)) if unknown.any() else labels
 
     def _breakdown(self, values: Floats, request: Request) -> Breakdown:
+        explain = partial(self._class_breakdown, values, request=request)
+        return self._with_classes(explain, request.target_class, values)
+
+    def _by_class(
+        self,
+        explain: Callable[[int | None, Floats], Breakdown],
+        position: int | None,
+        values: Floats,
+    ) -> Breakdown:
+        return self._with_classes(partial(by_class, explain, values), position, values)
+
+    def _with_classes(
+        self, explain: Callable[[Ints], Breakdown], position: int | None, values: Floats
+    ) -> Breakdown:
+        """Choose each row's class, and add it and its probability to the explanation."""
         probabilities = self._probabilities(values)
-        if request.target_class is not None:
-            classes = np.full(len(values), request.target_class)
+        if position is not None:
+            classes = np.full(len(values), position)
         elif probabilities.shape[1] == 2:
             classes = np.full(len(values), self._classes.positive)
         else:
             classes = probabilities.argmax(axis=1)
         return replace(
-            self._class_breakdown(values, classes, request),
+            explain(classes),
             probability=probabilities[np.arange(len(values)), classes],
             target_class=self.classes_[classes].tolist(),
         )
@@ -202,6 +218,14 @@ class Classifier(ClassifierMixin, Estimator[State]):  # type: ignore[misc]
         assert request.target_class is not None
         classes = np.full(len(values), request.target_class)
         return self._class_breakdown(values, classes, request).output
+
+    def _scores(self, values: Floats) -> Floats:
+        if self._scale() == "probability":
+            return self._probabilities(values)
+        if self._scale() != "score":
+            return super()._scores(values)
+        requests = (Request(self._reference(), "none", k) for k in range(len(self.classes_)))
+        return np.column_stack([self._explained_output(values, each) for each in requests])
 
     def _prediction_table(self, X: Any, level: float, kind: Any) -> pd.DataFrame:
         table = self._code(X)

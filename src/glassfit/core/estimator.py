@@ -7,11 +7,11 @@ constructor's parameters, so changing a parameter has no effect until the next f
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, starmap
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -19,9 +19,13 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from glassfit.core.breakdown import Breakdown, Request, Uncertainty, join_breakdowns
+from glassfit.core.column_groups import ColumnGroups
 from glassfit.core.column_summary import data_blocks
 from glassfit.core.dask_tasks import map_tasks
 from glassfit.core.explanation import Explanation, Scale
+from glassfit.core.model_output import ModelOutput
+from glassfit.core.options import check_choice
+from glassfit.core.references import as_rows, average_row
 from glassfit.core.scales import (
     ScaleOption,
     choose_scale,
@@ -30,6 +34,7 @@ from glassfit.core.scales import (
     through_link,
 )
 from glassfit.core.summary import Block, Note, Picture, Summary
+from glassfit.core.surface import Surface
 from glassfit.errors import GlassfitError, counted, did_you_mean
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.device_memory import reporting_device_memory
@@ -186,6 +191,20 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
         """Return the description of the target that the fitted model keeps."""
         return training.target
 
+    def _scores(self, values: Floats) -> Floats:
+        """Return the outputs on the model's own scale: one column, or one for each class."""
+        return self._explained_output(values, Request(self._reference(), "none", 1))[:, None]
+
+    def _surface(self) -> Surface:
+        """Return the scores, with the covariance between their values if the model has one."""
+        return Surface(self._scores, self._batch_rows())
+
+    def _is_additive(self) -> bool:
+        """Return whether each score is known to be a sum of functions of one column each."""
+        terms = self._design_terms()
+        separate = terms is None or all(len(owners) == 1 for owners in terms.owners)
+        return separate and not self._traits.interactions
+
     def _target_blocks(self) -> list[Block]:
         """Return the summary blocks that describe the target."""
         return []
@@ -241,6 +260,8 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
         reference: Any = None,
         target_class: Any = None,
         scale: ScaleOption | None = None,
+        method: Literal["auto", "shapley"] = "auto",
+        groups: Mapping[Name, Sequence[Name]] | None = None,
     ) -> Explanation:
         """Split each row's prediction into a base value and one contribution for each column.
 
@@ -252,10 +273,11 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
             Whether to compute standard errors, which takes most of the time.
         covariance : bool, default=False
             Whether to add each row's covariance matrices of the contributions and the weights.
-        reference : Series, dict, or a frame or array of one row, default=None
-            The row from which contributions are measured. Set it to ask why a row's prediction
-            differs from that of another row. The default has a central value of each numeric column
-            and the most common level of each categorical one. GPX's reference cannot be changed.
+        reference : Series, dict, DataFrame or array, default=None
+            The row from which contributions are measured, or a table of rows to average over. Set
+            it to ask why a row's prediction differs from that of another row, or from a table's
+            mean. The default has a central value of each numeric column and the most common level
+            of each categorical one.
         target_class : str, int or bool, default=None
             The class that a classifier explains. The default is the positive class if there are two
             classes, and otherwise each row's predicted class.
@@ -266,6 +288,14 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
             multipliers), the log-odds or a class's score, and otherwise the target's units. Trees
             and k-NN classifiers have only "probability". By default, `GLMRegressor` and the other
             classifiers use "link", and the other regressors use "target".
+        method : {"auto", "shapley"}, default="auto"
+            "shapley" gives the Shapley values of the output on that scale. They are exact for up to
+            10 columns, and otherwise come from pairs of opposite orders. "auto" gives the model's
+            own explanation where there is one. It gives Shapley values for a table of references,
+            and for GPX with any `reference`. The result's `method` says which was used.
+        groups : dict, default=None
+            Columns to treat as one, such as `{"size": ["area", "rooms"]}`. Shapley values change a
+            group's columns together. A model's own contributions are added up, and lose `weights`.
 
         Returns
         -------
@@ -290,10 +320,16 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
         >>> print(explanation.base.round(1), explanation.output.round(1))
         [225.] [320.]
         """
-        table, explained, target = self._code(X), self._explained_columns(), self._fitted.target
+        check_choice("method", method, ("auto", "shapley"))
+        table, target = self._code(X), self._fitted.target
+        references, used = self._code_references(reference), table.schema.used
+        has_own = reference is None or (len(references) == 1 and self._takes_any_reference)
+        shapley = method == "shapley" or not has_own
+        explained = used if shapley else [used[j] for j in self._explained_columns()]
+        grouped = ColumnGroups.of(groups, table.schema, explained)
         if covariance:
             check_cells(
-                len(table), len(explained) ** 2, "The covariances", "Explain fewer rows at a time."
+                len(table), len(grouped) ** 2, "The covariances", "Explain fewer rows at a time."
             )
         depth: Uncertainty = "covariance" if covariance else "std" if uncertainty else "none"
         position = None
@@ -301,20 +337,20 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
             if not isinstance(target, Classes):
                 raise GlassfitError(f"{type(self).__name__} has no classes.", "target_class")
             position = target.position(target_class)
-        request = Request(self._code_reference(reference), depth, position)
-        own, chosen = self._scale(), self._chosen_scale(scale)
-
-        def work(values: Floats, _: slice) -> Breakdown:
-            part = self._breakdown(values, request)
-            return part if chosen == own else self._through_link(part, values, request)
-
-        parts = self._over_batches(table, "explaining", work, heavy=True)
+        request, chosen = Request(references[0], depth, position), self._chosen_scale(scale)
+        if shapley:
+            work, text = self._shapley_values(request, chosen, grouped, references)
+        else:
+            work = partial(self._own_breakdown, request, chosen, grouped)
+            text = self._method + conversion_text(self._scale(), chosen)
+        parts = self._over_batches(table, "explaining", lambda rows, _: work(rows), heavy=True)
         return Explanation(
-            **join_breakdowns(parts, table, explained),
-            reference=table.schema.decode(request.reference),
+            **join_breakdowns(parts, table, grouped),
+            reference=grouped.reference(table.schema.decode(average_row(table.schema, references))),
+            reference_rows=len(references),
             target=target.name,
             scale=chosen,
-            method=self._method + conversion_text(own, chosen),
+            method=text,
             notes=self._notes(table),
             degrees_of_freedom=self._degrees_of_freedom(),
         )
@@ -473,6 +509,50 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
             return "target" if self._explains_in_target_units else self._scale()
         return choose_scale(option, self._scale(), type(self).__name__)
 
+    def _own_breakdown(
+        self, request: Request, scale: Scale, groups: ColumnGroups, values: Floats
+    ) -> Breakdown:
+        """Return the model's own explanation of a batch, on a scale and in groups."""
+        full = request.uncertainty == "covariance"
+        if groups.changes_columns and request.uncertainty == "std":
+            request = replace(request, uncertainty="covariance")
+        part = self._breakdown(values, request)
+        part = part if scale == self._scale() else self._through_link(part, values, request)
+        return groups.summed(part, full) if groups.changes_columns else part
+
+    def _shapley_values(
+        self, request: Request, scale: Scale, groups: ColumnGroups, references: Floats
+    ) -> tuple[Callable[[Floats], Breakdown], str]:
+        """Return a function that explains a batch by Shapley values, and a description of it."""
+        from glassfit.explanation.shapley import ShapleyExplainer
+
+        output_of, schema = partial(self._model_output, scale), self._fitted.schema
+        explainer = ShapleyExplainer(output_of, schema, groups, references, request.uncertainty)
+        text = explainer.method(request.target_class)
+        return partial(self._by_class, explainer.breakdown, request.target_class), text
+
+    def _by_class(
+        self,
+        explain: Callable[[int | None, Floats], Breakdown],
+        position: int | None,
+        values: Floats,
+    ) -> Breakdown:
+        """Apply `explain` to the rows of each explained class. A regressor has only None."""
+        return explain(None, values)
+
+    def _model_output(self, scale: Scale, position: int | None) -> ModelOutput:
+        """Return the function of coded rows that `FittedModel.output` describes."""
+        target, own = self._fitted.target, self._scale()
+        return ModelOutput(
+            self._surface(),
+            own,
+            scale,
+            target.positive if isinstance(target, Classes) and position is None else position,
+            self._degrees_of_freedom(),
+            additive=scale == own and self._is_additive(),
+            costly=self._holds_training_rows,
+        )
+
     def _through_link(self, part: Breakdown, values: Floats, request: Request) -> Breakdown:
         """Convert the `_breakdown` of a batch to the target's units, or to probabilities."""
         return through_link(part, self._scale())
@@ -581,23 +661,13 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
         terms = self._design_terms()
         return row_notes(table, chain(terms.undefined_notes(table) if terms else (), own))
 
-    def _code_reference(self, reference: Any) -> Floats:
+    def _code_references(self, reference: Any) -> Floats:
         if reference is None:
-            return self._reference()
-        if not self._takes_any_reference:
-            raise GlassfitError(
-                f"The reference row of a {type(self).__name__} is part of its fit and cannot be "
-                "changed.",
-                "reference",
-            )
-        if isinstance(reference, pd.Series | dict):
-            reference = pd.DataFrame([dict(reference)])
-        elif np.ndim(reference) == 1:
-            reference = [list(reference)]
-        table = self._code(reference)
-        if len(table) != 1:
-            raise GlassfitError(f"The reference must be one row, not {len(table):,}.", "reference")
-        return table.values()[0]
+            return self._reference()[None, :]
+        table = self._code(as_rows(reference))
+        if not len(table):
+            raise GlassfitError("The reference table is empty.", "reference")
+        return table.values()
 
     def _joined(self, table: Table, work: Callable[[Floats, slice], Floats]) -> Floats:
         parts = self._over_batches(table, "predicting", work, heavy=True)

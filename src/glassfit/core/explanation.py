@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from glassfit.core.options import check_count, check_level
+from glassfit.core.reasons import reason_table
 from glassfit.core.summary import Block, Grid, Note, Summarised, Summary
 from glassfit.errors import GlassfitError, counted
 from glassfit.numerics.arrays import Floats
@@ -54,7 +55,7 @@ class Explanation(Summarised):
     contributions_std : DataFrame or None
         The standard errors of the contributions. `None` if the model gives no standard errors, or
         with `explain(uncertainty=False)`. After a conversion from the link's scale, they leave out
-        the uncertainty of the conversion factor.
+        the uncertainty of the conversion factor, unless they are of Shapley values.
     contributions_covariance : ndarray of shape (n_rows, n_columns, n_columns) or None
         Each row's covariance matrix of the contributions, with `explain(covariance=True)`.
     weights : DataFrame or None
@@ -66,9 +67,12 @@ class Explanation(Summarised):
     weights_covariance : ndarray of shape (n_rows, n_numeric, n_numeric) or None
         Each row's covariance matrix of the weights, with `explain(covariance=True)`.
     values : DataFrame
-        The input values of the explained rows.
+        The input values of the explained rows. A group of columns has its values as one text.
     reference : Series
         The reference row, from which contributions are measured. Its own contributions are zero.
+        For a table of references, it shows each number's mean and each category's commonest level.
+    reference_rows : int
+        The number of reference rows. `base` and the contributions are averages over them.
     target : str
         The name of the target.
     scale : {"target", "log-odds", "probit", "log", "probability", "score"}
@@ -129,6 +133,7 @@ class Explanation(Summarised):
     probability: Floats | None = None
     notes: "pd.Series[str]"
     degrees_of_freedom: float = np.inf
+    reference_rows: int = 1
 
     def __len__(self) -> int:
         return len(self.output)
@@ -285,6 +290,41 @@ class Explanation(Summarised):
         table.loc[top] = [counted(len(rest), "other column"), "", "", rest.sum(), np.nan, np.nan]
         return table
 
+    def reasons(self, top: int = 4, *, direction: Literal["up", "down"] = "up") -> pd.DataFrame:
+        """Return the columns that pushed each row's output up, or down, the strongest first.
+
+        A column that pushed the other way is never listed, so a row can have fewer than `top`
+        reasons, or none. For a classifier, "up" is toward the explained class.
+
+        Parameters
+        ----------
+        top : int, default=4
+            The largest number of reasons for one row.
+        direction : {"up", "down"}, default="up"
+            Whether to list the positive contributions or the negative ones.
+
+        Returns
+        -------
+        DataFrame
+            The columns are `row` (the label in the index of `X`), `rank` (from 1), `column`,
+            `value`, `contribution`, `sure` and `reason`, which is a sentence. `sure` is whether the
+            contribution's 95% interval excludes zero. It is false if there is no interval.
+
+        See Also
+        --------
+        largest : One row's contributions in both directions.
+
+        Examples
+        --------
+        >>> import glassfit as gf
+        >>> import pandas as pd
+        >>> X = pd.DataFrame({"area": [50, 60, 70, 80, 90, 100], "garden": [False, True] * 3})
+        >>> model = gf.LinearRegression().fit(X, [151, 198, 208, 264, 271, 318])
+        >>> model.explain(X.head(2)).reasons()["reason"].tolist()
+        ['garden is True (reference: False), which raises y by 20.']
+        """
+        return reason_table(self, top, direction)
+
     def plot(self, row: int = 0, *, top: int | None = 12, level: float = 0.95) -> "Figure":
         """Draw one row's contributions as bars, with error bars if there are standard errors.
 
@@ -432,7 +472,7 @@ class Explanation(Summarised):
     def to_shap(self) -> Any:
         """Convert to a `shap.Explanation`, for use with shap's plots. shap must be installed.
 
-        The numbers are still this model's contributions. They are not converted to Shapley values.
+        The numbers do not change. For Shapley values, use `explain(X, method="shapley")` first.
 
         Returns
         -------

@@ -70,6 +70,10 @@ class ModelOutput:
         scores = self.surface.scores(values.reshape(-1, values.shape[-1]))
         return self._from_scores(scores).reshape(values.shape[:-1])
 
+    def at(self, points: Points) -> Floats:
+        """Return the output at some points, with shape (blocks, draws, points)."""
+        return self._from_scores(self.surface.at(points, False)[0])
+
     def combine(
         self,
         values: Floats | Points,

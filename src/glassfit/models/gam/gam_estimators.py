@@ -14,6 +14,7 @@ from glassfit.core.explanation import Scale, interval_factor
 from glassfit.core.regressor import Kind, Regressor
 from glassfit.core.response import Family, FamilyOption, ResponseOptions
 from glassfit.core.summary import Block, Note, Picture
+from glassfit.core.surface import Surface
 from glassfit.errors import GlassfitError, listing
 from glassfit.models.gam.gam_fit import fit_classifier, fit_regressor
 from glassfit.models.gam.gam_state import GAMState
@@ -247,6 +248,9 @@ class GAMRegressor(Regressor[GAMState]):
     def _breakdown(self, values: Floats, request: Request) -> Breakdown:
         return self._state.breakdown(self._state.scores[0], values, request)
 
+    def _surface(self) -> Surface:
+        return self._state.surface()
+
     def _curves(self) -> Curves:
         name = self._fitted.target.name
         quantity = f"log({name})" if self._state.log_link else name
@@ -447,6 +451,9 @@ class GAMClassifier(Classifier[GAMState]):
         return by_class(
             lambda k, rows: state.breakdown(state.class_score(k), rows, request), values, classes
         )
+
+    def _surface(self) -> Surface:
+        return self._state.surface()
 
     def _curves(self) -> Curves:
         labels, name = tuple(map(str, self._classes.shown)), self._classes.name

@@ -15,6 +15,7 @@ from glassfit.core.regressor import Kind, Regressor
 from glassfit.core.response import with_exposure
 from glassfit.core.scales import ScaleOption
 from glassfit.core.summary import Block
+from glassfit.core.surface import Surface
 from glassfit.errors import GlassfitError
 from glassfit.models.glm.glm_fit import fit_binomial, fit_identity_link, fit_log_link
 from glassfit.models.glm.glm_inference import CovarianceOption, Inference, IntervalOption
@@ -360,6 +361,9 @@ class GLMRegressor(Regressor[GLMRegressorState]):
             if weights is not None:
                 weights[:, j] = np.nan
         return result
+
+    def _surface(self) -> Surface:
+        return self._state.surface(self._scores, self._batch_rows(), [MEAN])
 
     def _row_notes(self, values: Floats) -> Iterator[RowNote]:
         return self._state.row_notes(values)

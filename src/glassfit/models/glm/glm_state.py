@@ -1,6 +1,6 @@
 """What a fitted GLM keeps, and the coefficients, predictions and explanations that follow."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,6 +9,7 @@ from scipy import special
 
 from glassfit.core.breakdown import Breakdown, Request
 from glassfit.core.explanation import Scale
+from glassfit.core.surface import CoefficientSurface, Surface
 from glassfit.models.glm.maximum_likelihood import Predictor, undetermined
 from glassfit.models.glm.robust_covariance import RobustCovariance
 from glassfit.models.linear.coefficients import Coefficients, linear_breakdown
@@ -205,6 +206,20 @@ class GLMState:
                 if (covariance := getattr(result, f"{part}_covariance")) is not None:
                     covariance[lost[:, :, None] | lost[:, None, :]] = np.nan
         return result
+
+    def surface(
+        self, scores: Callable[[Floats], Floats], batch_rows: int, contrasts: list[Floats]
+    ) -> Surface:
+        """Return the `scores`, which are these contrasts, with their joint covariance."""
+        if np.isnan(self.likelihood.dispersion):
+            return Surface(scores, batch_rows)
+        each = [self.predictors.along(contrast) for contrast in contrasts]
+
+        def unbounded(combinations: Floats) -> Bools:
+            return np.any([one.unbounded(combinations) for one in each], axis=0)
+
+        roots, check = [one.root for one in each], unbounded if self.predictors.free.size else None
+        return CoefficientSurface(scores, batch_rows, self.terms, roots, undetermined=check)
 
     def row_notes(self, values: Floats) -> Iterator[RowNote]:
         """Note the coded rows whose prediction aliasing or separation leaves undetermined."""

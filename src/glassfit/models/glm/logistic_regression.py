@@ -12,6 +12,7 @@ from glassfit.core.estimator import Traits
 from glassfit.core.explanation import Scale
 from glassfit.core.options import check_choice
 from glassfit.core.summary import Block
+from glassfit.core.surface import Surface
 from glassfit.errors import GlassfitError
 from glassfit.models.glm.glm_fit import fit_logistic
 from glassfit.models.glm.glm_inference import CovarianceOption, Inference, IntervalOption
@@ -326,6 +327,11 @@ class LogisticRegression(Classifier[LogisticState]):
     def _explained_output(self, values: Floats, request: Request) -> Floats:
         assert request.target_class is not None
         return self._state.scores(values) @ self._state.explained(request.target_class)
+
+    def _surface(self) -> Surface:
+        count = len(self._classes.labels)
+        contrasts = [self._state.explained(k) for k in range(int(count == 2), count)]
+        return self._state.surface(self._scores, self._batch_rows(), contrasts)
 
     def _row_notes(self, values: Floats) -> Iterator[RowNote]:
         return self._state.row_notes(values)

@@ -12,12 +12,14 @@ from glassfit.core.classifier import Classifier
 from glassfit.core.explanation import Scale
 from glassfit.core.response import ResponseOptions
 from glassfit.core.summary import Block, Grid, Note
+from glassfit.core.surface import Surface
 from glassfit.models.gp.class_fit import GPXClassifierState, fit_classes
 from glassfit.models.gp.feature_notes import feature_notes
 from glassfit.models.gp.gp_options import GPOptions
 from glassfit.models.gp.gp_state import GPState
 from glassfit.models.gp.gpx_summary import overview, process_facts
 from glassfit.models.gp.local_weights import METHOD, TRAITS, weight_breakdown
+from glassfit.models.gp.process_surface import ProcessSurface
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.tables.column_statistics import MAX_LEVELS, MAX_SHRUNKEN_LEVELS
 from glassfit.tables.conversion import Name
@@ -233,6 +235,12 @@ class GPXClassifier(Classifier[GPXClassifierState]):
         if len(scores) == 1:
             scores.insert(0, np.zeros(len(values)))
         return special.softmax(np.column_stack(scores), axis=1)
+
+    def _scores(self, values: Floats) -> Floats:
+        return np.column_stack([process.predict(values) for process in self._state.processes])
+
+    def _surface(self) -> Surface:
+        return ProcessSurface(self._scores, self._batch_rows(), self._state.processes)
 
     def _class_breakdown(self, values: Floats, classes: Ints, request: Request) -> Breakdown:
         def explain(position: int, rows: Floats) -> Breakdown:
