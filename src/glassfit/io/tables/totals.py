@@ -60,7 +60,7 @@ Totals = defaultdict[str, RunningTotal]
 
 def add_to_totals(table: pd.DataFrame, totals: Totals) -> None:
     """Add the numbers of a chunk, so that a row of totals in a later chunk can be checked."""
-    for name in table.select_dtypes("number"):
+    for name in table.select_dtypes("number", exclude="timedelta"):
         totals[str(name)] = totals[str(name)].plus(table[name].to_numpy(float))
 
 
@@ -103,7 +103,7 @@ def remarks_on_totals(table: pd.DataFrame, grid: Grid, before: int, totals: Tota
         labelled = ends.index[ends.str.fullmatch(_TOTAL, case=False, na=False)]
     else:
         labelled = table.index[:0]
-    numeric = table.select_dtypes("number")
+    numeric = table.select_dtypes("number", exclude="timedelta")
     may_end = grid.is_last and len(table) > 3
     nonzero = [str(name) for name in numeric if may_end and abs(numeric[name].iloc[-1]) > 0]
     if len(labelled):
