@@ -1,6 +1,5 @@
 """Reading a command's inputs: a saved model and a table."""
 
-import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +7,7 @@ import click
 
 from glassfit.cli.console import remark
 from glassfit.cli.flags import DEVICE
+from glassfit.cli.read_ahead import check_ahead, standard_input
 from glassfit.errors import GlassfitError, counted, did_you_mean
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ def load_model_and_rows(
     path: str, data: str, target: str | None, **reading: Any
 ) -> "tuple[FittedModel, pd.DataFrame, pd.Series[Any]]":
     """Open a saved model, and read the rows of `data` that have a target, as X and y."""
+    check_ahead(data, reading)
     model = load_model(path)
     target = target or model.target.name
     ((table, remarks, _),) = read_chunks(data, reading, model, target, whole=True)
@@ -57,7 +58,7 @@ def read_chunks(
     from glassfit.io.reading import read_table_chunks
     from glassfit.io.tables.read_options import Options
 
-    source = sys.stdin.buffer if path == STANDARD_STREAM else path
+    source = standard_input() if path == STANDARD_STREAM else path
     if model is None:
         needed = None if unreadable is None else ()
         yield from read_table_chunks(source, Options(**reading), needed, whole, unreadable)

@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -14,12 +14,13 @@ from glassfit.errors import GlassfitError, warn
 from glassfit.io.tables import formats
 from glassfit.io.tables.cells import Grid
 from glassfit.io.tables.column_types import convert_columns
-from glassfit.io.tables.decoding import read_blocks
+from glassfit.io.tables.decoding import read_blocks, to_utf8
 from glassfit.io.tables.delimited import read_delimited
 from glassfit.io.tables.names import name_columns
 from glassfit.io.tables.parquet import read_parquet
 from glassfit.io.tables.read_options import Options
 from glassfit.io.tables.read_state import ReadState
+from glassfit.io.tables.standard_csv import to_standard_csv
 from glassfit.io.tables.statistical_files import read_statistical
 from glassfit.io.tables.totals import add_to_totals, drop_totals, remarks_on_totals
 from glassfit.io.tables.workbooks import read_workbook
@@ -150,6 +151,25 @@ def read_table_chunks(
             state.rows += len(table)
             yield Chunk(table, state.remarks.copy(), is_last)
             state.remarks.clear()
+
+
+def check_start(file: IO[bytes], options: Options, size: int) -> None:
+    """Refuse text whose first `size` bytes are over a limit. This parses no cells, and is quick."""
+    blocks = read_blocks(file, _BLOCK_BYTES)
+    first = next(blocks, b"")
+    formats.refuse_compressed(first)
+    if first.startswith((formats.PARQUET, *formats.WORKBOOKS)) or formats.statistical_kind(first):
+        return
+
+    def start() -> Iterator[bytes]:
+        for count, block in enumerate(chain([first], blocks), 1):
+            yield block
+            if count * _BLOCK_BYTES >= size:
+                raise EOFError  # a normal end would be taken for the end of the file
+
+    with suppress(EOFError):
+        for _ in to_standard_csv(to_utf8(start(), options.encoding), options)[1]:
+            pass
 
 
 def _read_any_format(

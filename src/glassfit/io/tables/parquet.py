@@ -13,7 +13,6 @@ from glassfit.io.tables import read_limits
 from glassfit.io.tables.chunking import fraction_of_chunk, join_into_chunks
 from glassfit.io.tables.read_state import ReadState
 from glassfit.io.tables.stored_types import apply_types
-from glassfit.tables.partitions.parquet_folder import open_folder, restore_types
 
 _BATCHES_PER_CHUNK = 16
 # Without these options Arrow holds a whole row group in memory, which may be the whole file.
@@ -31,6 +30,8 @@ def read_parquet(
     except ImportError:
         message = "Reading Parquet needs pyarrow: pip install 'glassfit[parquet]'."
         raise GlassfitError(message) from None
+    # This imports scikit-learn, which would delay the reading of every other format.
+    from glassfit.tables.partitions.parquet_folder import restore_types
 
     def fraction(batch: Any) -> float:
         cells = len(batch) * batch.num_columns
@@ -56,6 +57,8 @@ def _read_batches(source: Path | IO[bytes], whole: bool) -> Iterator[Any]:
     """Yield at least one Arrow table, in the order of the rows."""
     import pyarrow.dataset
     import pyarrow.parquet
+
+    from glassfit.tables.partitions.parquet_folder import open_folder
 
     # Each file, with the values of the columns in its path, such as year=2024.
     files: list[tuple[Any, dict[str, Any]]] = [(source, {})]

@@ -91,7 +91,9 @@ def _whole_rows(blocks: Iterable[bytes], dialect: Dialect) -> Iterator[bytes]:
     rest, line = b"", 1
     for block in blocks:
         data = rest + block
-        end = _end_of_standard_rows(data, separator) if is_plain else None
+        end = None
+        if is_plain:  # without another quote, a cell that was open stays open
+            end = 0 if rest and b'"' not in block else _end_of_standard_rows(data, separator)
         rows, rest = _rewrite(data, dialect, line) if end is None else (data[:end], data[end:])
         count = rows.count(b"\n")
         if count * _LONG_LINE_BYTES < len(rows):
