@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 import click
 
+from glassfit.cli.read_ahead import checking_data_first
 from glassfit.errors import GlassfitError
 from glassfit.io.tables.read_options import MAX_SKIPPED_ROWS
 
@@ -81,7 +82,9 @@ device = click.option(
     expose_value=False,
     help="Where a Gaussian process computes: cpu or cuda. By default, where it was fitted.",
 )
-model_and_data = _combine(click.argument("model"), click.argument("data"), device)
+model_and_data = _combine(
+    click.argument("model"), click.argument("data"), device, checking_data_first
+)
 json = click.option("--json", "as_json", is_flag=True, help="Write the result as JSON.")
 plot = click.option("--plot", metavar="IMAGE", help="Plot the result in a .png, .svg or .pdf file.")
 actual_target = click.option(

@@ -7,7 +7,7 @@ import click
 
 from glassfit.cli.console import remark
 from glassfit.cli.flags import DEVICE
-from glassfit.cli.read_ahead import check_ahead, standard_input
+from glassfit.cli.read_ahead import standard_input
 from glassfit.errors import GlassfitError, counted, did_you_mean
 
 if TYPE_CHECKING:
@@ -31,7 +31,6 @@ def load_model_and_rows(
     path: str, data: str, target: str | None, **reading: Any
 ) -> "tuple[FittedModel, pd.DataFrame, pd.Series[Any]]":
     """Open a saved model, and read the rows of `data` that have a target, as X and y."""
-    check_ahead(data, reading)
     model = load_model(path)
     target = target or model.target.name
     ((table, remarks, _),) = read_chunks(data, reading, model, target, whole=True)

@@ -3,7 +3,6 @@
 Files are compared by identity, so that links, redirections and other spellings are all seen.
 """
 
-import io
 import os
 import stat
 import sys
@@ -14,6 +13,7 @@ from typing import IO, Any
 import click
 
 from glassfit.cli.inputs import STANDARD_STREAM
+from glassfit.cli.read_ahead import start_of_standard_input
 from glassfit.errors import GlassfitError
 
 
@@ -70,11 +70,10 @@ def _files_of(source: str) -> Iterator[os.stat_result | None]:
 
 def _is_piped_in(file: Path) -> bool:
     """Return whether standard input starts as a file does. A pipe does not tell its source."""
-    pipe, status = getattr(sys.stdin, "buffer", None), _stream_status(sys.stdin)
-    is_pipe = status is not None and stat.S_ISFIFO(status.st_mode)
-    if not (is_pipe and isinstance(pipe, io.BufferedReader) and file.is_file()):
+    status = _stream_status(sys.stdin)
+    if (status and stat.S_ISREG(status.st_mode)) or not file.is_file():
         return False
-    start = pipe.peek()
+    start = start_of_standard_input()
     with file.open("rb") as existing:
         return bool(start) and existing.read(len(start)) == start
 
