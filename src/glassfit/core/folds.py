@@ -1,5 +1,6 @@
 """Cross-validation folds. Every model and every evaluation makes its folds here."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
@@ -62,9 +63,25 @@ class Folds:
         return cls(tuple(splitter.split(groups, groups=groups)))
 
     @classmethod
-    def from_splitter(cls, cv: Any, X: Any, y: Floats) -> Self:
+    def by_time(cls, times: Ints, count: int) -> Self:
+        """Cut the rows into `count + 1` periods, and test each on what was learned before it.
+
+        `times` numbers the distinct times in order, from 0. Rows of one time are never divided, so
+        there are fewer folds if there are few distinct times.
+        """
+        sizes = np.bincount(times)
+        if len(sizes) > count + 1:
+            middles = np.cumsum(sizes) - sizes / 2
+            times = (middles * (count + 1) // len(times)).astype(np.int64)[times]
+        periods = np.unique(times)[1:]
+        return cls(tuple((np.flatnonzero(times < k), np.flatnonzero(times == k)) for k in periods))
+
+    @classmethod
+    def from_splitter(cls, cv: Any, X: Any, y: Floats, groups: Ints | None = None) -> Self:
         """Take the folds from a scikit-learn splitter or from `(train, test)` pairs."""
-        pairs = check_cv(cv).split(X, y)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The groups parameter is ignored")
+            pairs = list(check_cv(cv).split(X, y, groups))
         return cls(tuple((np.asarray(train), np.asarray(test)) for train, test in pairs))
 
     def __iter__(self) -> Iterator[Split]:

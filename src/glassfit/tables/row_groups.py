@@ -9,7 +9,7 @@ Equal values alone prove nothing, because discrete columns agree by chance. Rows
 2. they do so far more often than the frequencies of the values would explain;
 3. near misses are rare: rows that agree in all shared columns but one agree in that one too, which
    is not so in a factorial design or among correlated discrete columns;
-4. the targets within a group are alike, even after a linear fit.
+4. their targets are more alike than a linear fit and the nearest rows of other groups explain.
 
 Only the ranks of the values are compared, so the order of the rows and the units do not matter.
 """
@@ -25,9 +25,10 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from glassfit.errors import listing
-from glassfit.numerics.arrays import Bools, Floats, Ints
+from glassfit.numerics.arrays import Floats, Ints
 from glassfit.tables.column_ranks import Hashes, RankedColumn, rank_columns
 from glassfit.tables.conversion import Name
+from glassfit.tables.group_likeness import targets_alike
 from glassfit.tables.schema import Table
 
 _MIN_ROWS, _MIN_SHARE_IN_GROUPS = 24, 0.1
@@ -39,7 +40,6 @@ _CHANCE, _CHANCE_TO_JOIN = 0.05, 1e-4
 # Of the rows that agree in all other shared columns, the share that must agree in the last.
 _MIN_AGREEMENT, _FULL_AGREEMENT = 0.75, 0.97
 _SEARCHES, _PAIRS_PER_SEARCH, _MAX_DROPS = 40, 500, 3
-_MIN_CORRELATION, _CRITICAL_Z, _MAX_CELLS_REGRESSED = 0.05, 2.5, 500_000
 
 
 @dataclass(frozen=True)
@@ -69,20 +69,23 @@ def find_row_groups(table: Table, y: Floats, classes: bool) -> RowGroups | None:
     if count < _MIN_ROWS:
         return None
     # A sample of this size holds about 800 pairs, even if the groups have only two rows each.
-    size, sample = max(5_000, 40 * isqrt(count)), slice(None)
-    picked = sample if count <= size else np.random.default_rng(0).choice(count, size, False)
+    size = max(5_000, 40 * isqrt(count))
+    picked = slice(None) if count <= size else np.random.default_rng(0).choice(count, size, False)
     if _mostly_distinct(table, picked):
         return None
     rows = _Rows(rank_columns(table, picked), y[picked])
     match = rows.best_match(rows.likely_shared())
     if match is not None and count > size:
-        names = {rows.columns[j].names[0] for j in match.shared}
+        firsts = {rows.columns[j].names[0] for j in match.shared}
         rows = _Rows(rank_columns(table, slice(None)), y)
-        match = rows.best_match([j for j, c in enumerate(rows.columns) if c.names[0] in names])
-    if match is None or not match.is_common() or not _targets_alike(table, y, classes, match):
+        match = rows.best_match([j for j, c in enumerate(rows.columns) if c.names[0] in firsts])
+    if match is None or not match.is_common():
         return None
     shared = {name for j in match.shared for name in rows.columns[j].names}
-    return RowGroups(match.numbers, tuple(name for name in table.schema.used if name in shared))
+    names, kept = tuple(name for name in table.schema.used if name in shared), rows.kept
+    kept = kept[np.argsort(rows.whole[kept])]  # an order that does not depend on the table's
+    alike = targets_alike(table, y, classes, kept, match.numbers[kept], names)
+    return RowGroups(match.numbers, names) if alike else None
 
 
 def _mostly_distinct(table: Table, rows: slice | Ints) -> bool:
@@ -254,30 +257,3 @@ class _Match:
         return connected_components(graph, directed=False)[1].astype(np.int64)[numbers]
 
 
-def _targets_alike(table: Table, y: Floats, classes: bool, match: _Match) -> bool:
-    """Test for a correlation within the groups, of what a linear fit leaves of the target."""
-    numbers, rows, columns = match.numbers, match.rows.kept, match.rows.columns
-    sizes = np.bincount(numbers[rows])
-    most = max(2_000, _MAX_CELLS_REGRESSED // len(columns))
-    chosen: Bools = (sizes > 1) & (np.cumsum(sizes * (sizes > 1)) <= max(most, 50 * sizes.max()))
-    rows = rows[chosen[numbers[rows]]]
-    groups, sizes = np.unique(numbers[rows], return_inverse=True)[1], sizes[chosen]
-    # With few groups, the shared columns would fit each group's own level.
-    usable = [c for j, c in enumerate(columns) if j not in match.shared]
-    usable = columns if 5 * len(match.shared) <= len(sizes) else usable
-    names = {name for column in usable for name in column.names}
-    cells = [c[rows] for c, name in zip(table.cells, table.schema.used, strict=True) if name in names]
-    values = pd.DataFrame(dict(enumerate(cells[: len(rows) // 5])), range(len(rows)), dtype=float)
-    design = ((values - values.mean()) / values.std()).fillna(0).to_numpy()
-    targets = 1.0 * (y[rows, None] == np.unique(y[rows])) if classes else y[rows, None]
-    targets = targets - targets.mean(axis=0)
-    residuals = targets - design @ np.linalg.lstsq(design, targets, rcond=1e-6)[0]
-    if np.sum(residuals**2) <= 1e-12 * np.sum(targets**2):
-        return False
-    if not classes:  # so that one outlier does not decide it
-        residuals = residuals.clip(*np.quantile(residuals, [0.01, 0.99]))
-        residuals -= residuals.mean()
-    sums = np.column_stack([np.bincount(groups, each) for each in residuals.T])
-    pairs, squares = sizes @ (sizes - 1.0), np.sum(residuals**2)
-    correlation = (np.sum(sums**2) - squares) / pairs / (squares / len(rows) or 1)
-    return bool(correlation > max(_MIN_CORRELATION, _CRITICAL_Z * np.sqrt(2 / pairs)))

@@ -7,7 +7,7 @@ from html import escape
 import numpy as np
 
 from glassfit.errors import GlassfitWarning, warn
-from glassfit.numerics.arrays import Floats
+from glassfit.numerics.arrays import Floats, Ints
 from glassfit.tables.formatting import format_number
 from glassfit.tables.schema import Table
 from glassfit.tables.size_limits import check_cells
@@ -78,7 +78,9 @@ class Remarks:
 class Training(Remarks):
     """The validated training rows, with the fit's notes and warnings.
 
-    For a classifier, `y` holds the position of each row's class in `target.labels`.
+    For a classifier, `y` holds the position of each row's class in `target.labels`. `groups`
+    numbers the groups of rows that share most of their values (see `row_groups.py`), which must
+    stay in one fold. It is None if none were found, or if the model was given a `cluster`.
     """
 
     table: Table
@@ -86,6 +88,7 @@ class Training(Remarks):
     y: Floats
     weights: Floats | None
     remarks: list[Note] = field(default_factory=list)
+    groups: Ints | None = None
 
     def values(self, width: int | None = None) -> Floats:
         """Return all the coded rows, or raise an error if the fit would need too much memory.

@@ -189,7 +189,12 @@ def _warn_of_weights(training: Training, design_effect: float) -> None:
 
 
 def _describe_clusters(problem: Problem, options: ResponseOptions) -> None:
-    if (groups := problem.response.groups) is not None:
+    if (groups := problem.response.groups) is not None and options.cluster is None:
+        problem.training.remark(
+            f"Each of the {groups.max() + 1:,} groups of rows that were found has a random "
+            "intercept. Predictions and their uncertainty are for a new group."
+        )
+    elif groups is not None:
         name = column_option("cluster", options.cluster, problem.training.table.schema.names)
         problem.training.remark(
             f"Each of the {groups.max() + 1:,} groups in {name!r} has a random intercept. "

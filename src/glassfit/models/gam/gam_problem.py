@@ -123,6 +123,8 @@ def prepare(training: Training, n_knots: int, options: ResponseOptions) -> Probl
             f"Duplicate rows would make the noise look smaller than it is, so the fit left out "
             f"{counted(duplicates, 'row')}."
         )
+    if training.groups is not None:
+        response = replace(response, groups=training.groups)
     values, response = values[kept], response.take(kept)
     if response.groups is not None and response.groups.max() + 1 == len(kept):
         response = replace(response, groups=None)  # each group held only duplicates of one row

@@ -14,7 +14,7 @@ from glassfit.models.neighbours.neighbour_search import row_weights
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.conformal import Errors
 from glassfit.numerics.progress import report_progress
-from glassfit.tables.row_order import duplicate_groups, without_duplicates
+from glassfit.tables.row_order import canonical_order, duplicate_groups, without_duplicates
 from glassfit.tables.target import MAX_CLASSES
 from glassfit.tables.training import Training
 
@@ -99,12 +99,14 @@ def fit_regressor(training: Training, k: int | None) -> KNNRegressorState:
     """Store the rows, choose k if it is `None`, and measure the held-out errors."""
     rows = StoredRows.learn(training)
     mean, std = training.standardisation(rows.y)
-    tried = _leave_one_out(rows, (rows.y[:, None] - mean) / (std or 1), k, 0.0)
+    groups = _stored_groups(training)
+    tried = _leave_one_out(rows, (rows.y[:, None] - mean) / (std or 1), k, 0.0, groups)
     losses, held_out = tried.losses, np.full(len(rows.y), np.nan)
     # A row's error would be optimistic at a k that it helped to choose, so other rows choose it.
-    for train, test in Folds.round_robin(np.arange(len(losses)), _FOLDS):
+    units = np.arange(len(losses)) if groups is None else groups[tried.rows]
+    for train, test in Folds.round_robin(units, _FOLDS):
         held_out[tried.rows[test]] = mean + std * tried.predictions[test, _best(losses[train])]
-    intervals = fit_intervals(training.table.schema.columns, rows.values, rows.y, held_out)
+    intervals = fit_intervals(rows.columns, rows.values, rows.y, held_out, groups=groups)
     best, rmse = int(tried.ks[_best(losses)]), std * np.sqrt(losses.mean(axis=0))
     return KNNRegressorState(rows, best, tried.ks, rmse, len(losses), None, intervals)
 
@@ -113,9 +115,17 @@ def fit_classifier(training: Training, k: int | None, smoothing: float) -> KNNCl
     """Store the rows, and choose k by the Brier score if it is `None`."""
     rows = StoredRows.learn(training)
     targets = _indicators(rows.y)
-    tried = _leave_one_out(rows, targets - targets.mean(axis=0), k, smoothing)
+    groups = _stored_groups(training)
+    tried = _leave_one_out(rows, targets - targets.mean(axis=0), k, smoothing, groups)
     best, brier = int(tried.ks[_best(tried.losses)]), tried.losses.mean(axis=0)
     return KNNClassifierState(rows, best, tried.ks, brier, len(tried.rows), tried.prior_rows)
+
+
+def _stored_groups(training: Training) -> Ints | None:
+    """Return the groups of related rows, if there are any, in the order of the stored rows."""
+    if training.groups is None:
+        return None
+    return training.groups[canonical_order(training.table.values(), training.y)]
 
 
 @dataclass(frozen=True)
@@ -132,8 +142,10 @@ class _LeftOut:
     prior_rows: float
 
 
-def _leave_one_out(rows: StoredRows, targets: Floats, k: int | None, smoothing: float) -> _LeftOut:
-    """Predict a sample of the training rows, each without itself and its duplicates.
+def _leave_one_out(
+    rows: StoredRows, targets: Floats, k: int | None, smoothing: float, related: Ints | None
+) -> _LeftOut:
+    """Predict a sample of the training rows, each without its duplicates and its `related` group.
 
     `targets` is rows × outputs, with mean zero. If the whole table is repeated g times, the
     smoothing and the default values of k are multiplied by g.
@@ -145,15 +157,21 @@ def _leave_one_out(rows: StoredRows, targets: Floats, k: int | None, smoothing: 
     ks, prior_rows = _candidates(k, len(rows.y), repeats), smoothing * repeats
     held_out = np.random.default_rng(0).permutation(separate)[:_MAX_HELD_OUT]
     own, copies, actual = rows.point_of[held_out], copies[groups[held_out]], targets[held_out]
+    if related is not None:
+        copies, group_of_point = np.bincount(related)[related[held_out]], related[rows.starts]
 
     report_progress("finding neighbours")
     search, sums = rows.search, np.add.reduceat(targets, rows.starts)
     (losses, predictions), done = np.empty((2, len(held_out), len(ks))), 0
     for batch, distances, found in search.nearest(search.points[own], int(ks.max()), copies):
-        removed = (found == own[batch, None]) * copies[batch, None]
-        counts = search.counts[found] - removed
+        if related is None:
+            removed = (found == own[batch, None]) * copies[batch, None]
+            counts, usable = search.counts[found] - removed, np.True_
+        else:
+            usable = group_of_point[found] != group_of_point[own[batch], None]
+            counts, removed = search.counts[found] * usable, np.zeros_like(found)
         for position, size in enumerate(ks.tolist()):
-            weights = row_weights(distances, counts, size)
+            weights = row_weights(distances, counts, size) * usable
             own_part = (weights * removed).sum(axis=1, keepdims=True) * actual[batch]
             means = search.as_matrix(weights, found) @ sums - own_part
             predicted = size / (size + prior_rows) * means

@@ -44,6 +44,7 @@ class PreparedRows:
     folds: Folds
     shares: Shares
     informative: Bools  # for each column, whether it is neither constant nor a duplicate
+    groups: Ints | None
 
     @property
     def has_classes(self) -> bool:
@@ -63,7 +64,9 @@ class PreparedRows:
         # Each fold's tree has leaf means of its own. If the widths were learned in the same folds,
         # they would be judged only at predictions that they had never seen.
         prediction = self.mean + self.std * held_out
-        return fit_intervals(self.columns, self.values, self.y, prediction, seed=1)
+        return fit_intervals(
+            self.columns, self.values, self.y, prediction, groups=self.groups, seed=1
+        )
 
 
 def prepare_rows(
@@ -92,8 +95,14 @@ def prepare_rows(
     else:
         mean, std = training.standardisation(y)
         targets = (y[:, None] - mean) / std if std else np.zeros((len(y), 1))
-    folds = Folds.random(ids[:, None].astype(float), y, _FOLDS, stratify=classes)
-    return PreparedRows(columns, values, y, targets, mean, std, order, folds, shares, informative)
+    if training.groups is None:
+        groups, folds = None, Folds.random(ids[:, None].astype(float), y, _FOLDS, stratify=classes)
+    else:
+        groups = training.groups[kept]
+        folds = Folds.by_group(groups, _FOLDS)
+    return PreparedRows(
+        columns, values, y, targets, mean, std, order, folds, shares, informative, groups
+    )
 
 
 def best_setting(losses: list[Floats]) -> int:

@@ -52,7 +52,8 @@ def prepare(training: Training) -> Prepared:
     mean, std = training.standardisation(y)
     X = terms.design(values)
     X[:, ~estimated] = 0.0
-    sample = make_sample(X, y if std else np.full(len(y), mean), ids)
+    groups = None if training.groups is None else training.groups[order]
+    sample = make_sample(X, y if std else np.full(len(y), mean), ids, groups)
     report_progress("fitting")
     return Prepared(training, terms, estimated, sample, float(np.abs(y).max()), std)
 

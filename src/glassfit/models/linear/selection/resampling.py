@@ -125,7 +125,8 @@ def _held_out_errors(sample: Sample, fold_fits: list[tuple[Bools, LinearFit]]) -
         return np.concatenate(kept), squares
 
     kept, squares = sample.parts.fold(errors, lambda a, b: (np.append(a[0], b[0]), a[1] + b[1]))
-    return replace(summarise_errors(kept, sample.distinct), rms=(squares / sample.n) ** 0.5)
+    independent = sample.groups or sample.distinct
+    return replace(summarise_errors(kept, independent), rms=(squares / sample.n) ** 0.5)
 
 
 def predict(fit: LinearFit, uncertainty: Uncertainty, X: Floats) -> Floats:

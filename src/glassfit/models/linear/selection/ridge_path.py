@@ -5,10 +5,11 @@ It minimises ‖y − Xβ‖² + λ‖β‖² over z-scored columns. The interce
 
 import operator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from glassfit.models.linear.selection.cross_validation import best_candidate
+from glassfit.models.linear.selection.cross_validation import FOLDS, best_candidate, cross_validate
 from glassfit.models.linear.selection.row_blocks import Rows, Sample
 from glassfit.models.linear.selection.standardise import (
     SVD,
@@ -36,24 +37,29 @@ class RidgeFit(LinearFit):
     path_coef: Floats  # (g, p)
     path_df: Floats  # (g,)
     loo_error: Floats  # (g,) leave-one-out mean squared error; empty if the penalty was given
+    by_group: bool = False  # whether `loo_error` is instead that of folds of whole groups of rows
 
 
 def fit_ridge(sample: Sample, *, penalty: float | None = None) -> RidgeFit:
     """Fit at the given λ, or else at the λ with the least leave-one-out error.
 
-    `penalty` refers to the whole table, and is rescaled for a subsample.
+    `penalty` refers to the whole table, and is rescaled for a subsample. If the rows are in
+    groups, λ is chosen in folds that keep each group together.
     """
     data = standardise(sample)
     svd = truncated_svd(data)
     grid = _GRID[1e-6 * svd.values.min(initial=1.0) ** 2 <= _GRID * 1.01]
-    if penalty is None:
+    if penalty is None and sample.groups:
+        candidates = partial(_coefficients, grid=grid)
+        error = cross_validate(sample, truncated_svd, candidates, len(grid), FOLDS)[0]
+        chosen = grid[best_candidate(data, error)]
+    elif penalty is None:
         error = _leave_one_out(sample, data, svd, grid)
         chosen = grid[best_candidate(data, error)]
     else:
         error, chosen = np.empty(0), penalty * sample.share / sample.n
-    shrinkage = svd.values**2 / (svd.values**2 + np.append(grid, chosen)[:, None])
-    coef = data.unscale((shrinkage * svd.target / svd.values) @ svd.directions)
-    df = shrinkage.sum(axis=1)
+    tried = np.append(grid, chosen)
+    coef, df = _coefficients(data, svd, tried), _shrinkage(svd, tried).sum(axis=1)
     return RidgeFit(
         intercept=float(data.intercepts(coef[-1])),
         coef=coef[-1],
@@ -63,7 +69,17 @@ def fit_ridge(sample: Sample, *, penalty: float | None = None) -> RidgeFit:
         path_coef=coef[:-1],
         path_df=df[:-1],
         loo_error=error,
+        by_group=bool(sample.groups),
     )
+
+
+def _shrinkage(svd: SVD, grid: Floats) -> Floats:
+    return svd.values**2 / (svd.values**2 + grid[:, None])
+
+
+def _coefficients(data: Standardised, svd: SVD, grid: Floats) -> Floats:
+    """Return the coefficients (g, p) in the original units, for each value of λ / n."""
+    return data.unscale((_shrinkage(svd, grid) * svd.target / svd.values) @ svd.directions)
 
 
 def _leave_one_out(sample: Sample, data: Standardised, svd: SVD, grid: Floats) -> Floats:

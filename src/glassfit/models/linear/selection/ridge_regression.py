@@ -131,7 +131,8 @@ class RidgeRegression(base.RegularisedRegressor[RidgeState]):
 
     def _tuning_summary(self) -> tuple[str, list[Block]]:
         fit, tuned = self._state.fit, len(self._state.fit.loo_error) > 0
-        source = "with the least leave-one-out error" if tuned else "that was given"
+        title = "Cross-validated error" if fit.by_group else "Leave-one-out error"
+        source = f"with the least {title.lower()}" if tuned else "that was given"
         text = (
             "Ridge regression shrinks the coefficients of the standardised columns towards zero. "
             f"The penalty, λ = {format_number(fit.penalty)}, is the one {source}."
@@ -144,5 +145,4 @@ class RidgeRegression(base.RegularisedRegressor[RidgeState]):
         shown = (span.min() / 2 < fit.penalties) & (fit.penalties < span.max() * 2)
         grid, path = fit.penalties[shown], fit.path_coef[shown]
         error = summary.rmse_line(fit.loo_error[shown]) if tuned else ()
-        title = "Leave-one-out error"
         return text, summary.penalty_curves(self._state.assessment, fit, grid, path, error, title)

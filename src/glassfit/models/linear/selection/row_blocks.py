@@ -45,6 +45,7 @@ class Sample:
     counts: Ints  # (blocks, 2) the number of rows, and of distinct rows, in each block
     chosen: Bools  # (blocks,) the blocks in this sample
     cache: dict[Any, Any] = field(default_factory=dict)  # shared by all samples of the table
+    groups: int = 0  # the number of groups of related rows in the table, if it has such groups
 
     @property
     def n(self) -> int:
@@ -89,12 +90,17 @@ class Sample:
             yield self.subsample(blocks[train]), self.subsample(blocks[test])
 
 
-def make_sample(X: Floats, y: Floats, ids: Ints | None = None) -> Sample:
-    """Assign the rows of X (n, p) and y to random blocks. Rows with equal `ids` stay together."""
+def make_sample(X: Floats, y: Floats, ids: Ints | None = None, groups: Ints | None = None) -> Sample:
+    """Assign the rows of X (n, p) and y to random blocks.
+
+    Duplicate rows have equal `ids`. They stay together, and so do the rows of each of the `groups`.
+    """
     ids = np.arange(len(y)) if ids is None else np.unique(ids, return_inverse=True)[1]
-    blocks = np.random.default_rng(0).permutation(int(ids.max()) + 1) % BLOCKS
-    rows = Rows(X, y, ids, blocks[ids], np.ones(len(y), dtype=bool))
-    return pack_sample(Whole(rows), np.append(X.mean(axis=0), y.mean()))
+    units = ids if groups is None else groups
+    blocks = np.random.default_rng(0).permutation(int(units.max()) + 1) % BLOCKS
+    rows = Rows(X, y, ids, blocks[units], np.ones(len(y), dtype=bool))
+    sample = pack_sample(Whole(rows), np.append(X.mean(axis=0), y.mean()))
+    return sample if groups is None else replace(sample, groups=int(groups.max()) + 1)
 
 
 def pack_sample(parts: Parts[Rows], origin: Floats) -> Sample:
