@@ -19,6 +19,7 @@ from sklearn.utils.validation import has_fit_parameter
 from glassfit.core.breakdown import Request
 from glassfit.core.estimator import Estimator, Fitted, Traits
 from glassfit.core.explanation import Explanation
+from glassfit.core.regressor import Regressor
 from glassfit.core.summary import Block, Note, Summary
 from glassfit.errors import GlassfitError
 from glassfit.numerics.arrays import Floats, Ints
@@ -147,6 +148,22 @@ class FittedModel:
     def row_groups(self, table: Table) -> Ints | None:
         """Return each row's group, if the model has groups of rows that must share a fold."""
         return self.estimator._row_groups(table.frame)
+
+    @property
+    def family(self) -> Any:
+        """The likelihood whose deviance scores a numeric target. It is None for classes."""
+        return self.estimator._family() if isinstance(self.estimator, Regressor) else None
+
+    @property
+    def weighs_new_rows(self) -> bool:
+        """Whether a new row's prediction interval depends on its sample weight."""
+        estimator = self.estimator
+        return self.weighted and isinstance(estimator, Regressor) and estimator._takes_weights
+
+    def exposures(self, table: Table) -> Floats | None:
+        """Return each row's exposure, if the model has one."""
+        position = self.estimator._exposure()
+        return None if position is None else np.asarray(table.cells[position], dtype=float)
 
     def share_trained_on(self, table: Table, y: Any) -> float:
         """Estimate the share of these rows that were among the training rows."""

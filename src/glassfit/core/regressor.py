@@ -12,6 +12,7 @@ from glassfit.core.breakdown import Request
 from glassfit.core.estimator import Estimator, State
 from glassfit.core.explanation import Scale, interval_factor
 from glassfit.core.options import check_choice, check_level
+from glassfit.core.response import has_log_link, likelihood_of
 from glassfit.core.row_intervals import RowIntervals
 from glassfit.core.summary import Block, Note
 from glassfit.errors import GlassfitError
@@ -48,6 +49,11 @@ class Regressor(RegressorMixin, Estimator[State]):  # type: ignore[misc]
 
     def _explained_output(self, values: Floats, request: Request) -> Floats:
         return self._output(values)
+
+    def _family(self) -> Any:
+        """Return the likelihood whose deviance scores the predictions: by default, `family_`."""
+        family: Any = getattr(self, "family_", "gaussian")
+        return likelihood_of(family if has_log_link(family) else "gaussian")
 
     def _prediction_table(self, X: Any, level: float, kind: Any) -> pd.DataFrame:
         return self.predict_interval(X, level, kind)

@@ -335,6 +335,9 @@ class GLMRegressor(Regressor[GLMRegressorState]):
         # A proportion is both a probability and the target.
         return "target" if option == "target" else super()._chosen_scale(option)
 
+    def _family(self) -> Any:
+        return self._state.family
+
     def _exposure(self) -> int | None:
         return self._state.exposure
 
