@@ -1,0 +1,329 @@
+"""Which pairs of columns interact: where the effect of one depends on the value of the other.
+
+Take a row and a partner row. Swap in the partner's value of one column, of the other, and of both.
+The *second difference* of these four outputs is zero if the two effects simply add up. Half of its
+root mean square is the standard deviation of all that depends on both columns at once.
+"""
+
+from dataclasses import dataclass, field
+from itertools import combinations
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from glassfit.core.explanation import Scale, interval_factor
+from glassfit.core.fitted_model import FittedModel
+from glassfit.core.model_output import ModelOutput
+from glassfit.core.options import check_count
+from glassfit.core.summary import Block, Grid, Note, Summarised, Summary
+from glassfit.errors import GlassfitError, counted
+from glassfit.explanation.column_values import (
+    class_position,
+    code_rows,
+    column_position,
+    link_option,
+    output_name,
+    own_model,
+    predictable,
+    shuffled,
+)
+from glassfit.explanation.curves import EffectCurve, coded_curve, default_cells, line_cells
+from glassfit.numerics.arrays import Floats
+from glassfit.numerics.progress import report_progress
+from glassfit.tables.columns import Categorical, Column
+from glassfit.tables.formatting import format_percent
+from glassfit.tables.target import Classes
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# Every pair is measured on some draws, and the strongest are measured again on all of them.
+_DRAWS, _FEWEST_DRAWS, _SCREENING_OUTPUTS = 1_000, 100, 20_000
+_MOST_COLUMNS, _MEASURED_AGAIN = 25, 10
+_DRAWS_FOR_ERRORS, _ROWS_FOR_CURVES, _MOST_LINES, _MOST_LEVELS = 128, 50, 5, 12
+_SIGNS = np.array([[1.0, -1.0, -1.0, 1.0]])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Interactions(Summarised):
+    """Pairs of columns, ranked by the strength of their interaction in a model.
+
+    Attributes
+    ----------
+    table : DataFrame
+        One row for each pair, the strongest first. `first` and `second` name the columns.
+        `strength` is the standard deviation of the part of the output that depends on both at once,
+        and is 0 if their effects add up. `lower` and `upper` are its interval, for the ten strongest
+        pairs of a model with a covariance. `share` is its square over the output's variance.
+    scale : str
+        The scale of the output, such as "target", "log" or "log-odds".
+
+    See Also
+    --------
+    interactions : Make one.
+
+    Examples
+    --------
+    >>> import glassfit as gf
+    >>> import numpy as np
+    >>> X = np.random.default_rng(0).normal(size=(100, 3))
+    >>> model = gf.LinearRegression(formula="x0 * x2 + x1").fit(X, X[:, 0] * X[:, 2] + X[:, 1] ** 2)
+    >>> gf.interactions(model, X).table.loc[0, ["first", "second"]].tolist()
+    ['x0', 'x2']
+    """
+
+    table: pd.DataFrame
+    scale: Scale
+    _model: FittedModel = field(repr=False)
+    _output: ModelOutput = field(repr=False)
+    _rows: Floats = field(repr=False)
+    _level: float = field(repr=False)
+    _left_out: int = field(repr=False)
+
+    def plot(self, rank: int = 0) -> "Figure":
+        """Draw the ranking, and one pair as curves of one column at several values of the other.
+
+        Parameters
+        ----------
+        rank : int, default=0
+            The row of `table` to draw. The default is the strongest pair.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The figure. Where the curves differ, the columns interact.
+
+        See Also
+        --------
+        GPXRegressor.curve : With `by`, the same curves as a frame.
+
+        Examples
+        --------
+        >>> import glassfit as gf
+        >>> import numpy as np
+        >>> X = np.random.default_rng(0).normal(size=(100, 3))
+        >>> model = gf.TreeRegressor().fit(X, X[:, 0] * (X[:, 2] > 0))
+        >>> len(gf.interactions(model, X).plot().axes)
+        2
+        """
+        from glassfit.display.curve_plots import plot_interactions
+
+        return plot_interactions(self.table, pair_curve(self, rank))
+
+    def _summary(self) -> Summary:
+        quantity = output_name(self._model, self._output)
+        strong = self.table[self.table["strength"] > 0].head(_MEASURED_AGAIN)
+        blocks: list[Block] = [Note("There are none: on this scale, the columns' effects add up.")]
+        if len(strong):
+            interval = (f"{format_percent(self._level)} from", "to") * self._output.has_errors
+            rows = tuple(
+                (f"{a} × {b}", size, *(low, high)[: len(interval)], f"{share:.1%}")
+                for a, b, size, low, high, share in strong.itertuples(index=False)
+            )
+            text = (
+                f"The strength is the standard deviation of the part of {quantity} that depends on "
+                "both columns at once. It describes the model, not causes."
+            )
+            header = ("pair", "strength", *interval, "share of variance")
+            blocks = [Grid("The strongest pairs", header, rows), Note(text)]
+        if self._left_out:
+            weak = counted(self._left_out, "column")
+            blocks.append(Note(f"The pairs of the {weak} with the least effect were not measured."))
+        return Summary(f"Interactions in {quantity}", tuple(blocks))
+
+
+def interactions(
+    model: Any,
+    X: Any,
+    *,
+    columns: Any = None,
+    scale: Any = None,
+    target_class: Any = None,
+    level: float = 0.95,
+) -> Interactions:
+    """Rank the pairs of columns by how much the effect of one depends on the other.
+
+    Parameters
+    ----------
+    model : fitted glassfit model
+        The model to describe.
+    X : DataFrame or array of shape (n_rows, n_columns)
+        Typical rows, such as the training rows. A fixed sample of them is used.
+    columns : list of str, default=None
+        The columns whose pairs are ranked. The default is the 25 with the most effect.
+    scale : {"link", "target", "probability"}, default=None
+        The scale on which effects should add up. The default is the model's own, such as the
+        log-odds, on which an additive model has no interactions.
+    target_class : class label, default=None
+        A classifier's class. The default is the positive class of two, or else the most common.
+    level : float, default=0.95
+        The confidence level of the intervals.
+
+    Returns
+    -------
+    Interactions
+        The ranking in its `table`, and a `plot` of the strongest pair.
+
+    See Also
+    --------
+    GPXRegressor.curve : With `by`, one column's effect at several values of another.
+
+    Examples
+    --------
+    >>> import glassfit as gf
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> X = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 3)), columns=["a", "b", "c"])
+    >>> model = gf.LinearRegression(formula="a * b + c").fit(X, 2 * X.a * X.b + np.sin(X.c))
+    >>> gf.interactions(model, X).table[["first", "second", "strength"]].round()
+      first second  strength
+    0     a      b       2.0
+    1     a      c       0.0
+    2     b      c       0.0
+    """
+    fitted = own_model(model, "interactions")
+    target, schema = fitted.target, fitted.schema
+    if isinstance(target, Classes) and target_class is None and fitted.positive_class is None:
+        target_class = target.labels[int(np.argmax(target.shares))]
+    output = link_option(fitted, scale, class_position(fitted, target_class))
+    factor = interval_factor(level, output.degrees_of_freedom)
+    names = schema.used if columns is None else [columns] if isinstance(columns, str) else columns
+    positions = sorted({column_position(schema, name, "columns") for name in names})
+    if len(positions) < 2:
+        raise GlassfitError("An interaction needs two columns, but there is only one.", "columns")
+    table = code_rows(fitted, X)
+    rows = shuffled(table.values()[predictable(fitted, table)])[: 2 * _DRAWS]
+    if len(rows) < 2:
+        raise GlassfitError("Interactions are measured between rows, but X has only one.", "X")
+
+    draws = _Draws(output, rows)
+    kept = positions if columns is not None else draws.most_important(positions)
+    pairs = list(combinations(kept, 2))
+    count = int(np.clip(_SCREENING_OUTPUTS // len(pairs), _FEWEST_DRAWS, _DRAWS))
+    strength = np.array([draws.strength(pair, count) for pair in pairs])
+    # Measure again until the leaders of the ranking all rest on every draw.
+    done = np.full(len(pairs), count == _DRAWS)
+    while not done[top := np.argsort(-strength, kind="stable")[:_MEASURED_AGAIN]].all():
+        for i in top[~done[top]]:
+            strength[i], done[i] = draws.strength(pairs[i], _DRAWS), True
+    bounds = np.full((len(pairs), 2), np.nan)
+    for i in top[strength[top] > 0] if output.has_errors else ():
+        bounds[i] = draws.interval(pairs[i], strength[i], factor)
+    frame = pd.DataFrame([[schema.used[j] for j in p] for p in pairs], columns=["first", "second"])
+    share = strength**2 / (np.nanvar(draws.outputs((), _DRAWS)) or np.nan)
+    frame = frame.assign(strength=strength, lower=bounds[:, 0], upper=bounds[:, 1], share=share)
+    frame = frame.sort_values("strength", ascending=False, kind="stable", ignore_index=True)
+    return Interactions(frame, output.scale, fitted, output, rows, level, len(positions) - len(kept))
+
+
+def pair_curve(found: Interactions, rank: int = 0, scale: Any = None) -> EffectCurve:
+    """Return the curves of one pair, along the column with more values, on any scale."""
+    check_count("rank", rank, 0)
+    if rank >= len(found.table):
+        raise GlassfitError(f"rank must be below {len(found.table)}, the number of pairs.", "rank")
+    model, output, rows, level = found._model, found._output, found._rows, found._level  # noqa: SLF001
+    output = output if scale is None else model.output(scale, output.target_class)
+    columns, reference = model.schema.columns, model.reference_row()
+
+    def detail(j: int) -> tuple[bool, int]:
+        count = len(np.unique(rows[:, j]))
+        return not isinstance(columns[j], Categorical) and count > 2, min(count, _MOST_LEVELS)
+
+    pair = [model.schema.used.index(found.table[side][rank]) for side in ("first", "second")]
+    j, k = sorted(pair, key=detail, reverse=True)
+    return coded_curve(
+        model,
+        output,
+        j,
+        rows[:_ROWS_FOR_CURVES],
+        cells=_cells_to_draw(columns[j], reference[j], rows[:, j]),
+        k=k,
+        by_cells=line_cells(columns[k], reference[k], rows[:, k], _MOST_LINES),
+        level=level,
+    )
+
+
+def _cells_to_draw(column: Column, origin: float, seen: Floats) -> Floats:
+    if isinstance(column, Categorical):
+        return line_cells(column, origin, seen, _MOST_LEVELS)
+    return default_cells(column, origin, seen, points=20)
+
+
+class _Draws:
+    """Rows, each with a partner row, and the outputs when some of the partner's cells are taken."""
+
+    def __init__(self, output: ModelOutput, rows: Floats) -> None:
+        turn, own = np.divmod(np.arange(_DRAWS), len(rows))
+        partners = (own + (len(rows) // 2 + turn - 1) % (len(rows) - 1) + 1) % len(rows)
+        self.output, self.rows, self.partners = output, rows[own], rows[partners]
+        self._known: dict[tuple[int, ...], Floats] = {}
+
+    def mixed(self, swapped: tuple[int, ...], draws: Any) -> Floats:
+        rows = self.rows[draws].copy()
+        rows[:, swapped] = self.partners[draws][:, swapped]
+        return rows
+
+    def outputs(self, swapped: tuple[int, ...], count: int) -> Floats:
+        """Return the outputs of the first `count` draws."""
+        known = self._known.get(swapped, np.empty(0))
+        if len(known) < count:
+            with np.errstate(all="ignore"):
+                known = np.r_[known, self.output(self.mixed(swapped, slice(len(known), count)))]
+            self._known[swapped] = known
+        return known[:count]
+
+    def most_important(self, positions: list[int]) -> list[int]:
+        """Return the columns with the most effect, which bounds that of their interactions."""
+        if len(positions) <= _MOST_COLUMNS:
+            return positions
+        count = int(np.clip(_SCREENING_OUTPUTS // len(positions), _FEWEST_DRAWS, _DRAWS))
+        base = self.outputs((), count)
+        sizes = [np.nansum((self.outputs((j,), count) - base) ** 2) for j in positions]
+        order = np.argsort(np.negative(sizes), kind="stable")[:_MOST_COLUMNS]
+        return [positions[i] for i in np.sort(order)]
+
+    def differences(self, pair: tuple[int, int], count: int) -> Floats:
+        """Return the second differences. They are zero where they are only rounding error."""
+        four = np.array([self.outputs(swapped, count) for swapped in _corners(pair)])
+        with np.errstate(invalid="ignore"):
+            differences = (_SIGNS @ four)[0]
+        finite = four[np.isfinite(four)]
+        rounding = 1e-9 * finite.std() + 1e-14 * np.abs(finite).max(initial=0)
+        return np.where(np.abs(differences) <= rounding, 0.0, differences)
+
+    def strength(self, pair: tuple[int, int], count: int) -> float:
+        report_progress(f"measuring pairs of columns ({len(self._known):,} done)")
+        if self.output.additive:
+            return 0.0
+        differences = self.differences(pair, count)
+        return float(np.sqrt(np.mean(differences[np.isfinite(differences)] ** 2)) / 2)
+
+    def interval(self, pair: tuple[int, int], strength: float, factor: float) -> tuple[float, float]:
+        """Return bounds for the strength, which allow for errors of the same shape and of others.
+
+        An error of the interaction's own shape changes its strength in proportion. Errors of other
+        shapes add to its square, and may be all that a weak interaction consists of.
+        """
+        differences = self.differences(pair, _DRAWS)
+        cells, partners = self.rows[:, pair], self.partners[:, pair]
+        equal = (cells == partners) | (np.isnan(cells) & np.isnan(partners))
+        usable = np.flatnonzero(~equal.any(axis=1) & np.isfinite(differences))
+        share, draws = len(usable) / np.isfinite(differences).sum(), usable[:_DRAWS_FOR_ERRORS]
+        points = np.stack([self.mixed(swapped, draws) for swapped in _corners(pair)], axis=1)
+        shape = differences[draws] / (np.sqrt(np.mean(differences[draws] ** 2)) or np.nan)
+        along = self.output.combine(points[None], shape[:, None, None] * _SIGNS)
+        each = self.output.combine(points, _SIGNS)
+        assert along.std is not None
+        assert each.std is not None
+        # Errors grow with the differences, so correct for how typical the sample's are.
+        unit = np.sqrt(share) / 2 * np.sqrt(np.mean(differences[usable] ** 2))
+        unit /= np.sqrt(np.mean(differences[draws] ** 2)) or np.nan
+        own = unit * along.std.item()
+        other = max(unit**2 * np.mean(each.std**2) - own**2, 0.0)
+        lower = np.maximum(strength - factor * own, 0) ** 2 - other
+        return np.sqrt(np.maximum(lower, 0)), np.sqrt((strength + factor * own) ** 2 + other)
+
+
+def _corners(pair: tuple[int, int]) -> tuple[tuple[int, ...], ...]:
+    return (), pair[:1], pair[1:], pair

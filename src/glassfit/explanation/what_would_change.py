@@ -1,0 +1,323 @@
+"""Counterfactual explanations: the fewest and smallest changes that reach a goal."""
+
+import math
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import special, stats
+
+from glassfit.core.fitted_model import FittedModel
+from glassfit.core.model_output import ModelOutput
+from glassfit.core.options import check_count
+from glassfit.core.summary import Block, Grid, Note, Summarised, Summary
+from glassfit.errors import GlassfitError, counted
+from glassfit.explanation.allowed_changes import Allowed, allowed_changes
+from glassfit.explanation.change_search import RowSearch, run, together
+from glassfit.explanation.changed_rows import differing, with_cells
+from glassfit.explanation.column_values import class_position, code_rows, output_name, own_model
+from glassfit.numerics.arrays import Bools, Floats
+from glassfit.numerics.progress import report_progress
+from glassfit.tables.formatting import format_number, format_probability, format_value
+from glassfit.tables.schema import Table, batches
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+NOT_CAUSES = (
+    "This describes the model, not causes: it says what the model would predict for a changed row, "
+    "and not what would happen if someone made the change."
+)
+_CELLS_AT_ONCE, _CANDIDATES_AT_ONCE, _MOST_ROWS_PRINTED = 2_000_000, 2_000, 20
+
+
+@dataclass(frozen=True)
+class Goal:
+    """An output strictly between `above` and `below`, one of which may be infinite."""
+
+    above: float
+    below: float
+
+    def __str__(self) -> str:
+        ends = [(word, end) for word, end in vars(self).items() if math.isfinite(end)]
+        return " and ".join(f"{word} {format_number(end, 10)}" for word, end in ends)
+
+    def shortfall(self, outputs: Floats) -> Floats:
+        """Return how far each output is from the goal. It is negative if the goal is met."""
+        with np.errstate(invalid="ignore"):
+            gaps = np.maximum(self.above - outputs, outputs - self.below)
+        return np.where(np.isfinite(outputs), gaps, np.inf)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Changes(Summarised):
+    """The changes to each row that bring a model's prediction to a goal.
+
+    They describe the model, not causes.
+
+    Attributes
+    ----------
+    rows : DataFrame
+        `X` with the changes. A row is unchanged if it meets the goal already, or cannot reach it.
+    found : Series of bool
+        Whether each of the `rows` meets the goal, with the index of `X`.
+    table : DataFrame
+        One line for each change: `row`, `column`, the `old` and `new` values, the row's prediction
+        `before` and `after` all its changes, and `probability`.
+    outcomes : DataFrame
+        One line for each row, with the index of `X`: `found`, `before`, `after`, `probability` and
+        a `note` in words. `probability` is the model's probability that the true mean (or the true
+        probability of the class) meets the goal. It is NaN if the model has no covariance.
+
+    See Also
+    --------
+    what_would_change : Make one.
+
+    Examples
+    --------
+    >>> import glassfit as gf
+    >>> import pandas as pd
+    >>> X = pd.DataFrame({"area": [50, 60, 70, 80, 90, 100], "garden": [False, True] * 3})
+    >>> model = gf.LinearRegression().fit(X, [151, 198, 208, 264, 271, 318])
+    >>> gf.what_would_change(model, X.head(3), above=215, vary=["garden"]).found.tolist()
+    [False, False, True]
+    """
+
+    rows: pd.DataFrame
+    found: "pd.Series[bool]"
+    table: pd.DataFrame
+    outcomes: pd.DataFrame
+    _goal: Goal = field(repr=False)
+    _quantity: str = field(repr=False)
+    _before: Floats = field(repr=False)
+    _after: Floats = field(repr=False)
+    _output: ModelOutput = field(repr=False)
+
+    def plot(self, row: int | None = None) -> "Figure":
+        """Draw how one row's changes, made one after another, move its prediction to the goal.
+
+        Parameters
+        ----------
+        row : int, default=None
+            The position of the row in `X`. The default is the first row that has a change.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The figure, with 95% intervals if the model has a covariance.
+
+        See Also
+        --------
+        Explanation.plot : Draw the contributions to a prediction.
+
+        Examples
+        --------
+        >>> import glassfit as gf
+        >>> import pandas as pd
+        >>> X = pd.DataFrame({"area": [50, 60, 70, 80, 90, 100], "garden": [False, True] * 3})
+        >>> model = gf.LinearRegression().fit(X, [151, 198, 208, 264, 271, 318])
+        >>> len(gf.what_would_change(model, X, above=250, vary=["area"]).plot().axes)
+        1
+        """
+        from glassfit.display.change_plots import plot_changes
+
+        changed = differing(self._after, self._before)
+        row = int(changed.any(axis=1).argmax()) if row is None else row
+        check_count("row", row, 0)
+        if row >= len(changed):
+            raise GlassfitError(f"There is no row {row}: X has {counted(len(changed), 'row')}.")
+        steps = [self._before[row]]
+        for j in np.flatnonzero(changed[row]):
+            steps.append(np.where(np.arange(changed.shape[1]) == j, self._after[row], steps[-1]))
+        lines = self.table[changed.nonzero()[0] == row].itertuples()
+        labels = [f"{c.column}: {format_value(c.old)} → {format_value(c.new)}" for c in lines]
+        title = f"Row {self.rows.index[row]}: " + (
+            f"what brings it {self._goal}" if labels else self.outcomes["note"].iloc[row]
+        )
+        found = self._output.combine(np.array(steps)[:, None], np.ones((1, 1)))
+        return plot_changes(found, self._output, labels, self._goal, title, self._quantity)
+
+    def _summary(self) -> Summary:
+        changes = differing(self._after, self._before).sum(axis=1)
+        found, lines = self.found.to_numpy(), self.table.itertuples()
+        rows: list[tuple[Any, ...]] = []
+        for count, outcome in zip(changes, self.outcomes[:_MOST_ROWS_PRINTED].itertuples(), strict=False):
+            own = [next(lines) for _ in range(count)]
+            words = [f"{c.column}: {format_value(c.old)} → {format_value(c.new)}" for c in own]
+            chance = outcome.probability
+            shown = [format_probability(chance) if chance >= 0 else ""] * self._output.has_errors
+            text = "; ".join([*words, *[outcome.note] * bool(outcome.note)])
+            rows.append((str(outcome.Index), outcome.before, outcome.after, *shown, text))
+        header = ("row", "before", "after", *["goal really met"] * self._output.has_errors, "changes")
+        counts = (
+            f"Of {counted(len(found), 'row')}: {(changes > 0).sum():,} changed, "
+            f"{(found & (changes == 0)).sum():,} already there, {(~found).sum():,} out of reach"
+        )
+        if len(found) > len(rows):
+            counts += f" (the first {len(rows)} are shown)"
+        blocks: list[Block] = [Grid(counts, header, tuple(rows)), Note(NOT_CAUSES)]
+        return Summary(f"What would bring {self._quantity} {self._goal}", tuple(blocks))
+
+
+def what_would_change(
+    model: Any,
+    X: Any,
+    *,
+    below: float | None = None,
+    above: float | None = None,
+    vary: Any = None,
+    target_class: Any = None,
+) -> Changes:
+    """Find, for each row, the fewest and smallest changes that bring its prediction to a goal.
+
+    The answer describes the model, not causes: making a change may not change the real outcome.
+
+    Parameters
+    ----------
+    model : fitted glassfit model
+        The model whose prediction is to change.
+    X : DataFrame or array of shape (n_rows, n_columns)
+        The rows. Each is treated separately.
+    below, above : float, default=None
+        The goal for a regressor's prediction, or for the probability of `target_class`. Give one,
+        or both for a band. With only `target_class`, the goal is a probability above 0.5.
+    vary : dict or list, default=None
+        The columns that may change. In a dict, a numeric or date column has `(lowest, highest)` or
+        a set of values, and a category has a list of levels. `None`, also as one bound, means what
+        was seen in training, as does a list of names. A column of whole numbers stays whole. The
+        default is every column except an exposure.
+    target_class : class label, default=None
+        The class whose probability the goal is about. The default is the positive class of two.
+
+    Returns
+    -------
+    Changes
+        The changed `rows`, whether an answer was `found`, and a `table` of old and new values.
+
+    See Also
+    --------
+    GPXRegressor.curve : The prediction along one column.
+
+    Examples
+    --------
+    >>> import glassfit as gf
+    >>> import pandas as pd
+    >>> X = pd.DataFrame({"area": [50, 60, 70, 80, 90, 100], "garden": [False, True] * 3})
+    >>> model = gf.LinearRegression().fit(X, [151, 198, 208, 264, 271, 318])
+    >>> changes = gf.what_would_change(model, X.head(1), above=250, vary={"area": (40, 120)})
+    >>> changes.table.round(1)
+       row column old new  before  after  probability
+    0    0   area  50  84   150.0  252.0          0.8
+    """
+    fitted = own_model(model, "what_would_change")
+    output = fitted.output(None, class_position(fitted, target_class))
+    if below is None and above is None and target_class is not None:
+        above = 0.5
+    goal = _checked_goal(above, below, output.scale == "probability")
+    table = code_rows(fitted, X)
+    allowed, old = allowed_changes(fitted, table, vary), table.values()
+    with np.errstate(all="ignore"):
+        before = output(old)
+        best = _search(output, goal, allowed, old, goal.shortfall(before) >= 0)
+        closest = output(best)
+        # The answer is judged on the rows as the user gets them.
+        rows = with_cells(table, np.where(goal.shortfall(closest)[:, None] < 0, best, old))
+        new = fitted.schema.code(rows, fitted.model_class.name).values()
+        found = goal.shortfall(output(new)) < 0
+        if differing(new, old)[~found].any():
+            new = np.where(found[:, None], new, old)
+            rows = with_cells(table, new)
+        changed = differing(new, old)
+        after = np.where(changed.any(axis=1), output(new), before)
+        probability = _probability(output, goal, new)
+    notes = _notes(fitted, rows, found, changed.any(axis=1), closest)
+    numbers = {"before": before, "after": after, "probability": probability}
+    outcomes = pd.DataFrame({"found": found, **numbers, "note": notes}, rows.index)
+    lines = _change_table(table, rows, changed, numbers)
+    quantity = output_name(fitted, output)
+    return Changes(rows, outcomes["found"], lines, outcomes, goal, quantity, old, new, output)
+
+
+def _checked_goal(above: Any, below: Any, is_probability: bool) -> Goal:
+    if above is None and below is None:
+        raise GlassfitError("Give the goal, as below or above.", "below")
+    for option, end in (("above", above), ("below", below)):
+        if end is None:
+            continue
+        if isinstance(end, bool) or not isinstance(end, Real) or not math.isfinite(end):
+            raise GlassfitError(f"{option} must be a finite number, not {end!r}.", option)
+        if is_probability and (not 0 <= float(end) <= 1 or end == (option == "above")):
+            raise GlassfitError(
+                f"{option} is a probability, so it must lie between 0 and 1, but it is {end!r}.",
+                option,
+            )
+    goal = Goal(-np.inf if above is None else float(above), np.inf if below is None else float(below))
+    if goal.above >= goal.below:
+        raise GlassfitError(f"The goal is impossible: nothing is {goal}.", "below")
+    return goal
+
+
+def _search(
+    output: ModelOutput, goal: Goal, allowed: list[Allowed], rows: Floats, wanted: Bools
+) -> Floats:
+    """Return the coded rows with their answers, or with their closest misses."""
+    # A prediction's last digits depend on the batch, so an answer must clear the goal by more.
+    margin = 1e-11 * max(abs(end) for end in vars(goal).values() if math.isfinite(end))
+    best, todo = rows.copy(), np.flatnonzero(wanted)
+    for some in batches(len(todo), _CELLS_AT_ONCE // (_CANDIDATES_AT_ONCE * rows.shape[1]) + 1):
+        report_progress(f"searching for row {some.start:,} of {len(todo):,}")
+        searches = together([RowSearch(rows[i], allowed).search() for i in todo[some]])
+        found = run(searches, lambda values: goal.shortfall(output(values)) + margin)
+        best[todo[some]] = [each.row for each in found]
+    return best
+
+
+def _probability(output: ModelOutput, goal: Goal, rows: Floats) -> Floats:
+    """Return the probability that each row's true output meets the goal.
+
+    Errors are taken to be symmetric on the log-odds of a probability, and on the logarithm of a
+    mean with a log link.
+    """
+    if not output.has_errors:
+        return np.full(len(rows), np.nan)
+    found = output.combine(rows[:, None], np.ones((1, 1)))
+    assert found.std is not None
+    mean, std, ends = found.means[:, 0], found.std[:, 0], np.array([[goal.above], [goal.below]])
+    met = goal.shortfall(mean) < 0
+    if output.own == "log":
+        mean, std, ends = np.log(mean), std / mean, np.log(np.maximum(ends, 0))
+    elif output.own != "target":
+        std, ends = std / (mean * (1 - mean)), special.logit(np.clip(ends, 0, 1))
+        mean = special.logit(mean)
+    low, high = stats.t.cdf((ends - mean) / std, output.degrees_of_freedom)
+    return np.where(np.isinf(mean) | (std == 0), met, high - low)
+
+
+def _notes(
+    model: FittedModel, rows: pd.DataFrame, found: Bools, changed: Bools, closest: Floats
+) -> list[str]:
+    """Say why a row is unchanged, or give the model's own notes on a changed one."""
+    notes = ["it already meets the goal" if met else "no allowed change reaches the goal" for met in found]
+    for i in np.flatnonzero(~found & np.isfinite(closest)):
+        notes[i] += f" (the closest is {format_number(closest[i])})"
+    if changed.any():
+        for i, note in zip(np.flatnonzero(changed), model.estimator.notes(rows[changed]), strict=True):
+            notes[i] = note
+    return notes
+
+
+def _change_table(
+    table: Table, rows: pd.DataFrame, changed: Bools, numbers: dict[str, Floats]
+) -> pd.DataFrame:
+    positions, columns = changed.nonzero()
+    names = [table.schema.used[j] for j in columns]
+
+    def values(frame: pd.DataFrame) -> "pd.Series[Any]":
+        cells = {name: frame[name].tolist() for name in set(names)}
+        return pd.Series([cells[n][i] for i, n in zip(positions, names, strict=True)], dtype=object)
+
+    lines = {"row": rows.index[positions].to_flat_index(), "column": pd.Series(names, dtype=object)}
+    lines |= {"old": values(table.frame), "new": values(rows)}
+    return pd.DataFrame(lines | {name: each[positions] for name, each in numbers.items()})
