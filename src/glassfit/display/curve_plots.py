@@ -1,16 +1,36 @@
 """Plots of one column's effect, and of the interactions between columns."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
-from glassfit.display.figures import FAINT, INK, PALETTE, UP, Plot, label_rows, new_plot, plain_numbers
-from glassfit.explanation.curves import EffectCurve
+from glassfit.core.fitted_model import FittedModel
+from glassfit.errors import GlassfitError
+from glassfit.display.figures import (
+    FAINT,
+    INK,
+    PALETTE,
+    UP,
+    Plot,
+    label_rows,
+    new_plot,
+    plain_numbers,
+)
+from glassfit.explanation.curves import EffectCurve, effect_curve
 from glassfit.tables.columns import Categorical, Numeric, describe_cell
 from glassfit.tables.formatting import format_percent, format_value, shorten
 
 _MOST_PAIRS, _MOST_LEVELS = 8, 30
+
+
+def plot_column(estimator: Any, column: Any, **options: Any) -> Plot:
+    """Draw the curve that `estimator.curve(column, **options)` returns."""
+    if column is None:
+        raise GlassfitError("Name the column whose curve is to be drawn.", "name")
+    return plot_curve(effect_curve(FittedModel(estimator), column, **options))
 
 
 def plot_curve(curve: EffectCurve) -> Plot:
@@ -83,7 +103,9 @@ def draw_curve(axes: Axes, curve: EffectCurve) -> None:
     if curve.by is not None:
         labels = [shorten(format_value(curve.by.decode(c), 4), 20) for c in curve.by_cells]
         title = shorten(str(curve.by.name), 20)
-        axes.legend(handles, labels[: len(handles)], title=title, loc="upper left", bbox_to_anchor=(1, 1))
+        axes.legend(
+            handles, labels[: len(handles)], title=title, loc="upper left", bbox_to_anchor=(1, 1)
+        )
 
 
 def _draw_lines(axes: Axes, curve: EffectCurve, i: int) -> object:

@@ -63,7 +63,9 @@ class Span:
             return self.options[np.searchsorted((self.options[1:] + self.options[:-1]) / 2, cells)]
         rounded = np.round(cells * self.per_unit) / self.per_unit + 0.0
         inside = np.clip(rounded, self.low, self.high)
-        return np.where(cells <= self.low, self.low, np.where(cells >= self.high, self.high, inside))
+        return np.where(
+            cells <= self.low, self.low, np.where(cells >= self.high, self.high, inside)
+        )
 
     def grid(self, count: int) -> Floats:
         """Return about `count` values, with extra ones where a skewed column has most rows."""

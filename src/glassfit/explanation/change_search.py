@@ -273,7 +273,9 @@ class RowSearch:
         while True:
             far = best.row[j]
             cells = np.unique(span.snap(near + (far - near) * shares))
-            cells = cells[((cells - near) * (far - cells) > 0) | ((cells == near) & (not shares[0]))]
+            cells = cells[
+                ((cells - near) * (far - cells) > 0) | ((cells == near) & (not shares[0]))
+            ]
             if not len(cells):
                 return best
             rows = self._line(best.row, span, cells if far > near else cells[::-1])

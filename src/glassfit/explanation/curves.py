@@ -73,8 +73,9 @@ class EffectCurve:
         return frame.rename_axis(columns="log scale") if self.scale == "log" else frame
 
 
-def curve_frame(model: FittedModel, column: Any, values: Any, **options: Any) -> pd.DataFrame:
+def curve_frame(estimator: Any, column: Any, values: Any, **options: Any) -> pd.DataFrame:
     """Return the result of `Estimator.curve`."""
+    model = FittedModel(estimator)
     if values is not None:
         values = [values] if isinstance(values, str) or not np.iterable(values) else values
         values = pd.Series(values if hasattr(values, "__array__") else list(values))
@@ -207,7 +208,9 @@ def contrasts(
     return base, effect, std
 
 
-def default_cells(column: Column, origin: float, seen: Floats | None, points: int = _POINTS) -> Floats:
+def default_cells(
+    column: Column, origin: float, seen: Floats | None, points: int = _POINTS
+) -> Floats:
     """Return every level, or a grid over the training range or the bulk of the `seen` cells."""
     if isinstance(column, Categorical):
         most = len(column.levels) if seen is None else _MOST_LEVELS_AVERAGED

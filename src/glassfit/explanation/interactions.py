@@ -214,7 +214,9 @@ def interactions(
     share = strength**2 / (np.nanvar(draws.outputs((), _DRAWS)) or np.nan)
     frame = frame.assign(strength=strength, lower=bounds[:, 0], upper=bounds[:, 1], share=share)
     frame = frame.sort_values("strength", ascending=False, kind="stable", ignore_index=True)
-    return Interactions(frame, output.scale, fitted, output, rows, level, len(positions) - len(kept))
+    return Interactions(
+        frame, output.scale, fitted, output, rows, level, len(positions) - len(kept)
+    )
 
 
 def pair_curve(found: Interactions, rank: int = 0, scale: Any = None) -> EffectCurve:
@@ -299,7 +301,9 @@ class _Draws:
         differences = self.differences(pair, count)
         return float(np.sqrt(np.mean(differences[np.isfinite(differences)] ** 2)) / 2)
 
-    def interval(self, pair: tuple[int, int], strength: float, factor: float) -> tuple[float, float]:
+    def interval(
+        self, pair: tuple[int, int], strength: float, factor: float
+    ) -> tuple[float, float]:
         """Return bounds for the strength, which allow for errors of the same shape and of others.
 
         An error of the interaction's own shape changes its strength in proportion. Errors of other

@@ -41,10 +41,9 @@ class _Effect(NamedTuple):
 
 
 def marginal_effects(
-    model: FittedModel,
+    estimator: Any,
     X: Any,
     by: Any,
-    *,
     columns: Any,
     target_class: Any,
     level: float,
@@ -52,6 +51,7 @@ def marginal_effects(
 ) -> pd.DataFrame:
     """Return the result of `Estimator.marginal_effects`."""
     check_level(level)
+    model = FittedModel(estimator)
     table = code_rows(model, X)
     weights = as_weights(sample_weight, table.frame.index)
     weights = np.ones(len(table)) if weights is None else weights
@@ -64,7 +64,7 @@ def marginal_effects(
     else:
         classes = {(): class_position(model, target_class)}
     outputs = {label: model.output(None, k) for label, k in classes.items()}
-    averager, labels, effects = _Averager(model, table), [], []
+    averager, labels, effects = _Averager(model, table, _aliased_terms(model)), [], []
     for j in positions:
         report_progress(f"averaging the effect of {model.schema.used[j]}")
         found = {
@@ -123,7 +123,8 @@ def _columns(model: FittedModel, columns: Any) -> list[int]:
     large = [
         j
         for j in positions
-        if isinstance(column := schema.columns[j], Categorical) and len(column.levels) > _MOST_LEVELS
+        if isinstance(column := schema.columns[j], Categorical)
+        and len(column.levels) > _MOST_LEVELS
     ]
     if large:
         warn(
@@ -134,12 +135,21 @@ def _columns(model: FittedModel, columns: Any) -> list[int]:
     return [j for j in positions if j != exposure and j not in large]
 
 
+def _aliased_terms(model: FittedModel) -> Bools:
+    """Mark the terms of the design that have no estimate."""
+    if model.terms is None:
+        return np.zeros(0, dtype=bool)
+    estimates = model.estimator.coefficients_["estimate"]
+    return np.isin(model.terms.names, estimates.index[estimates.isna()])
+
+
 @dataclass
 class _Averager:
     """Averages effects over groups of rows, and collects what the user must be told about them."""
 
     model: FittedModel
     table: Table
+    aliased: Bools
     slopes: dict[tuple[int, int | None], Slope] = field(default_factory=dict)
     problems: dict[str, dict[str, None]] = field(default_factory=dict)
 
@@ -150,10 +160,9 @@ class _Averager:
         column = self.model.schema.columns[j]
         name = str(column.name)
         if isinstance(column, Categorical):
-            base = self._base_level(column)
-            others = np.delete(np.arange(len(column.levels)), base)
+            others = np.arange(1, len(column.levels))
             terms = [f"{name}[{column.labels[level]}]" for level in others]
-            yield from self._contrasts(output, j, rows, weights, terms, others, base)
+            yield from self._contrasts(output, j, rows, weights, terms, others, 0.0)
             return
         if (column.low, column.high) == (0, 1) and is_whole(column, self.table.cells[j]):
             yield from self._contrasts(output, j, rows, weights, [name], np.ones(1), 0.0)
@@ -164,14 +173,6 @@ class _Averager:
         if column.gaps and (design is None or f"{name}[missing]" in design.names):
             missing, terms = np.array([np.nan]), [f"{name}[missing]"]
             yield from self._contrasts(output, j, rows, weights, terms, missing, column.mean)
-
-    def _base_level(self, column: Categorical) -> int:
-        """Return the level that has no coefficient, or else the first."""
-        if self.model.terms is None:
-            return 0
-        parts = {part for name in self.model.terms.names for part in (name, *name.split(":"))}
-        absent = (k for k, label in enumerate(column.labels) if f"{column.name}[{label}]" not in parts)
-        return next(absent, 0)
 
     def _contrasts(
         self,
@@ -214,7 +215,7 @@ class _Averager:
         if not np.isfinite(effect.estimate):
             self._note(_UNDEFINED, effect.term)
             return effect._replace(estimate=np.nan)
-        aliased, terms = self.model.aliased_terms(), self.model.terms
+        aliased, terms = self.aliased, self.model.terms
         if terms is None or not aliased.any():
             return effect
         both = np.column_stack([rows, np.broadcast_to(ends, (len(rows), 2))])

@@ -101,7 +101,9 @@ def _has_steps(model: FittedModel, output: ModelOutput, j: int) -> bool:
     column, centre = model.schema.columns[j], rows[0, j]
     assert isinstance(column, Numeric)
     reach = 8 * _spread(column, centre)
-    ends = np.tile([max(column.low, centre - reach), min(column.high, centre + reach)], (len(rows), 1))
+    ends = np.tile(
+        [max(column.low, centre - reach), min(column.high, centre + reach)], (len(rows), 1)
+    )
     sizes, floor = [], 0.0
     for zoom in range(_ZOOMS + 1):
         cells = np.linspace(*ends.T, _ZOOM_POINTS if zoom else _PROBE_POINTS).T

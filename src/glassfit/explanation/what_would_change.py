@@ -143,14 +143,22 @@ class Changes(Summarised):
         changes = differing(self._after, self._before).sum(axis=1)
         found, lines = self.found.to_numpy(), self.table.itertuples()
         rows: list[tuple[Any, ...]] = []
-        for count, outcome in zip(changes, self.outcomes[:_MOST_ROWS_PRINTED].itertuples(), strict=False):
+        for count, outcome in zip(
+            changes, self.outcomes[:_MOST_ROWS_PRINTED].itertuples(), strict=False
+        ):
             own = [next(lines) for _ in range(count)]
             words = [f"{c.column}: {format_value(c.old)} → {format_value(c.new)}" for c in own]
             chance = outcome.probability
             shown = [format_probability(chance) if chance >= 0 else ""] * self._output.has_errors
             text = "; ".join([*words, *[outcome.note] * bool(outcome.note)])
             rows.append((str(outcome.Index), outcome.before, outcome.after, *shown, text))
-        header = ("row", "before", "after", *["goal really met"] * self._output.has_errors, "changes")
+        header = (
+            "row",
+            "before",
+            "after",
+            *["goal really met"] * self._output.has_errors,
+            "changes",
+        )
         counts = (
             f"Of {counted(len(found), 'row')}: {(changes > 0).sum():,} changed, "
             f"{(found & (changes == 0)).sum():,} already there, {(~found).sum():,} out of reach"
@@ -253,7 +261,9 @@ def _checked_goal(above: Any, below: Any, is_probability: bool) -> Goal:
                 f"{option} is a probability, so it must lie between 0 and 1, but it is {end!r}.",
                 option,
             )
-    goal = Goal(-np.inf if above is None else float(above), np.inf if below is None else float(below))
+    goal = Goal(
+        -np.inf if above is None else float(above), np.inf if below is None else float(below)
+    )
     if goal.above >= goal.below:
         raise GlassfitError(f"The goal is impossible: nothing is {goal}.", "below")
     return goal
@@ -299,11 +309,16 @@ def _notes(
     model: FittedModel, rows: pd.DataFrame, found: Bools, changed: Bools, closest: Floats
 ) -> list[str]:
     """Say why a row is unchanged, or give the model's own notes on a changed one."""
-    notes = ["it already meets the goal" if met else "no allowed change reaches the goal" for met in found]
+    notes = [
+        "it already meets the goal" if met else "no allowed change reaches the goal"
+        for met in found
+    ]
     for i in np.flatnonzero(~found & np.isfinite(closest)):
         notes[i] += f" (the closest is {format_number(closest[i])})"
     if changed.any():
-        for i, note in zip(np.flatnonzero(changed), model.estimator.notes(rows[changed]), strict=True):
+        for i, note in zip(
+            np.flatnonzero(changed), model.estimator.notes(rows[changed]), strict=True
+        ):
             notes[i] = note
     return notes
 
