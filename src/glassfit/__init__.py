@@ -33,6 +33,8 @@ if TYPE_CHECKING:
     from glassfit.evaluation.explanation_scores import instability as instability
     from glassfit.evaluation.explanation_scores import sufficiency_gap as sufficiency_gap
     from glassfit.evaluation.scores import evaluate as evaluate
+    from glassfit.explanation.interactions import interactions as interactions
+    from glassfit.explanation.what_would_change import what_would_change as what_would_change
     from glassfit.io.reading import read_table as read_table
     from glassfit.io.saving import load as load
     from glassfit.io.saving import save as save
@@ -73,6 +75,8 @@ _MODULES = {
     "faithfulness": "evaluation.explanation_scores",
     "instability": "evaluation.explanation_scores",
     "sufficiency_gap": "evaluation.explanation_scores",
+    "interactions": "explanation.interactions",
+    "what_would_change": "explanation.what_would_change",
     "load": "io.saving",
     "read_table": "io.reading",
     "report": "display.html_report",

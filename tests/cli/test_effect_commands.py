@@ -36,7 +36,9 @@ def csv(line):
 def test_curve(fitted):
     model, X = fitted
     ours = csv("curve m.glassfit rooms --values 1,4 --by garden=True --data x.csv")
-    assert_allclose(ours["upper"], model.curve("rooms", [1, 4], by={"garden": [True]}, X=X)["upper"])
+    assert_allclose(
+        ours["upper"], model.curve("rooms", [1, 4], by={"garden": [True]}, X=X)["upper"]
+    )
     assert "2021-05-01" in run("curve m.glassfit built --values 2021-05-01")
     assert "missing" in run("curve m.glassfit colour --values red,missing")
 

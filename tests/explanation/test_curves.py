@@ -91,7 +91,9 @@ def test_the_strength_of_a_product_is_its_coefficient_times_two_deviations(cross
     found = gf.interactions(model, X)
     top, term = found.table.iloc[0], model.coefficients_.loc["b:c"]
     assert (top["first"], top["second"]) == ("b", "c")
-    assert top["strength"] == pytest.approx(term["estimate"] * X["b"].std() * X["c"].std(), rel=0.15)
+    assert top["strength"] == pytest.approx(
+        term["estimate"] * X["b"].std() * X["c"].std(), rel=0.15
+    )
     assert_allclose(
         top[["lower", "upper"]].astype(float) / top["strength"],
         term[["lower", "upper"]] / term["estimate"],

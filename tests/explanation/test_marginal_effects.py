@@ -27,7 +27,7 @@ def test_it_equals_r(data_folder):
 @pytest.mark.parametrize("covariance", [{}, {"covariance": "HC3"}, {"cluster": "firm"}])
 def test_a_plain_linear_model_has_its_coefficients(covariance):
     X, y = mixed_table()
-    X = X.assign(firm=X.index % 15, flag=X.index % 2, size=X["size"] + 1e9)
+    X = X.assign(firm=X.index % 40, flag=X.index % 2, size=X["size"] + 1e9)
     model = gf.LinearRegression(**covariance).fit(X, y)
     pd.testing.assert_frame_equal(model.marginal_effects(X), model.coefficients_[1:], rtol=1e-5)
 
@@ -79,7 +79,9 @@ def test_steps_have_their_average_slope_and_a_warning(model):
 
 def test_a_row_on_a_threshold_does_not_blow_up():
     X = pd.DataFrame({"age": np.arange(300) % 30})
-    model = gf.LinearRegression(formula="I(age >= 15)").fit(X, 6 * (X["age"] >= 15) + np.sin(X.index))
+    model = gf.LinearRegression(formula="I(age >= 15)").fit(
+        X, 6 * (X["age"] >= 15) + np.sin(X.index)
+    )
     with pytest.warns(gf.GlassfitWarning, match="moves in steps"):
         assert model.marginal_effects(X)["estimate"].item() == pytest.approx(6 / 30, rel=0.25)
 

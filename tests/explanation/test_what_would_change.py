@@ -72,7 +72,7 @@ def test_a_goal_that_needs_three_changes_at_once():
 @pytest.mark.parametrize("name", ["size", "income", "rooms", "colour", "garden", "built"])
 def test_each_kind_of_column_keeps_its_type(mixed, name):
     X, _, model = mixed
-    goal = np.median(model.predict(X))
+    goal = model.predict(X[:1])[0] + 0.5
     changes = gf.what_would_change(model, X[:40], above=goal, vary=[name])
     assert len(changes.table)
     assert changes.rows.dtypes.equals(X.dtypes)
@@ -88,7 +88,12 @@ def test_other_types_of_the_same_rows_get_the_same_answer(mixed):
     rows = X[:8].dropna()
     other = rows.astype({"rooms": "int8", "size": "float32", "garden": "boolean"})
     other = other.assign(colour=rows["colour"].astype("category"), built=rows["built"].astype(str))
-    for vary in ({"rooms": (0, 300)}, ["size"], ["colour", "garden"], {"built": ("2020-01-01", "2050-01-01")}):
+    for vary in (
+        {"rooms": (0, 300)},
+        ["size"],
+        ["colour", "garden"],
+        {"built": ("2020-01-01", "2050-01-01")},
+    ):
         ours, theirs = (gf.what_would_change(model, r, above=175, vary=vary) for r in (rows, other))
         assert len(ours.table)
         assert_allclose(model.predict(theirs.rows), model.predict(ours.rows))
@@ -118,7 +123,9 @@ def test_the_probability_is_that_of_the_mean(mixed):
 
 def test_a_row_gets_the_same_answer_alone_and_says_if_there_is_none(mixed):
     X, y, _ = mixed
-    model = gf.LogisticRegression().fit(X[["size", "rooms", "built"]], np.where(y > 150, "hi", "lo"))
+    model = gf.LogisticRegression().fit(
+        X[["size", "rooms", "built"]], np.where(y > 150, "hi", "lo")
+    )
     rows = X[:6].set_axis(list("aabcde"))
     options = {"below": 0.3, "vary": {"size": (45, 60), "rooms": None}, "target_class": "hi"}
     changes = gf.what_would_change(model, rows, **options)

@@ -50,7 +50,9 @@ def curve(
     from glassfit.tables.columns import describe_cell
 
     check_outputs([file_name(output)], [model, *filter(None, [data])], plot)
-    fitted = load_model(model)
+    from glassfit.explanation.effect_view import FittedModel  # TEMP
+
+    fitted = FittedModel(load_model(model).estimator)
     schema = fitted.schema
     j = column_position(schema, column, "column")
     options: dict[str, Any] = {"by": by, "scale": scale, "target_class": label, "level": level}

@@ -5,15 +5,19 @@ import click
 from glassfit import __version__
 from glassfit.cli.compare import compare
 from glassfit.cli.console import plain_errors
+from glassfit.cli.curve import curve
 from glassfit.cli.demo import demo
 from glassfit.cli.diagnose import diagnose
 from glassfit.cli.evaluate import evaluate
 from glassfit.cli.explain import explain
 from glassfit.cli.fit import fit
+from glassfit.cli.interactions_command import interactions
+from glassfit.cli.marginal_effects_command import marginal_effects
 from glassfit.cli.models import models
 from glassfit.cli.predict import predict
 from glassfit.cli.report import report
 from glassfit.cli.summary_command import summary
+from glassfit.cli.what_would_change_command import what_would_change
 
 
 class _Commands(click.Group):
@@ -29,7 +33,22 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[fit, predict, explain, summary, evaluate, compare, diagnose, report, models, demo],
+    commands=[
+        fit,
+        predict,
+        explain,
+        curve,
+        interactions,
+        what_would_change,
+        marginal_effects,
+        summary,
+        evaluate,
+        compare,
+        diagnose,
+        report,
+        models,
+        demo,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="glassfit")

@@ -45,7 +45,9 @@ def marginal_effects(
     from glassfit.explanation.column_values import class_position, output_name
 
     check_outputs([file_name(output)], [model, data])
-    fitted = load_model(model)
+    from glassfit.explanation.effect_view import FittedModel  # TEMP
+
+    fitted = FittedModel(load_model(model).estimator)
     rows = read_rows(data, reading, fitted)
     with showing_progress():
         effects = fitted.estimator.marginal_effects(

@@ -205,6 +205,10 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
         separate = terms is None or all(len(owners) == 1 for owners in terms.owners)
         return separate and not self._traits.interactions
 
+    def _own_curve(self, column: Name, values: Any, level: float, k: int | None) -> Any:
+        """Return the frame of `curve` for the class at position k, if the model stores curves."""
+        return None
+
     def _target_blocks(self) -> list[Block]:
         """Return the summary blocks that describe the target."""
         return []
@@ -355,6 +359,121 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
             degrees_of_freedom=self._degrees_of_freedom(),
         )
 
+    def curve(
+        self,
+        column: Name,
+        values: Any = None,
+        *,
+        level: float = 0.95,
+        target_class: Any = None,
+        by: Any = None,
+        X: Any = None,
+        scale: ScaleOption | None = None,
+    ) -> pd.DataFrame:
+        """Return how the output changes as one column moves away from its reference value.
+
+        Parameters
+        ----------
+        column : str or int
+            The name of the column.
+        values : sequence, default=None
+            Where to evaluate the curve. The default is every level of a category, or a grid of
+            numbers, with a last row for a missing value if the training data had any.
+        level : float, default=0.95
+            The confidence level of the band, which holds at each value separately (pointwise).
+        target_class : class label, default=None
+            A classifier's class. The default is the positive class of two. With more, give one.
+        by : str or dict, default=None
+            Another column. There is a curve for each of its levels, or for a low, a middle and a
+            high value. To choose them, pass a dict such as `{"age": [30, 60]}`.
+        X : DataFrame or array, default=None
+            Rows to average over (partial dependence). The default is the reference row alone.
+        scale : {"link", "target", "probability"}, default=None
+            The default is the model's own scale: the logarithm under a log link, and the log-odds
+            for most classifiers. "target" and "probability" give the prediction's scale.
+
+        Returns
+        -------
+        DataFrame
+            The columns `value`, `effect`, `lower` and `upper`, after one named as `by`. The bounds
+            are NaN if the model has no covariance. `attrs["scale"]` names the scale.
+
+        See Also
+        --------
+        plot : Draw the curve.
+        glassfit.interactions : Find the pairs of columns for which `by` matters.
+
+        Examples
+        --------
+        >>> import glassfit as gf
+        >>> import pandas as pd
+        >>> X = pd.DataFrame({"area": [50, 60, 70, 80, 90, 100], "garden": [False, True] * 3})
+        >>> model = gf.LinearRegression().fit(X, [151, 198, 208, 264, 271, 318])
+        >>> model.curve("area", [75, 85]).round(1)
+           value  effect  lower  upper
+        0     75     0.0    0.0    0.0
+        1     85    30.0   27.5   32.5
+        """
+        from glassfit.explanation.curves import curve_frame
+
+        return curve_frame(
+            self, column, values, by=by, X=X, scale=scale, target_class=target_class, level=level
+        )
+
+    def marginal_effects(
+        self,
+        X: Any,
+        by: Any = None,
+        *,
+        columns: Any = None,
+        target_class: Any = None,
+        level: float = 0.95,
+        sample_weight: Any = None,
+    ) -> pd.DataFrame:
+        """Return average slopes and level contrasts of the prediction, as R's `avg_slopes` does.
+
+        A number's effect is the mean slope over the rows. A level's is the mean change when every
+        row moves to it from the first level. Both are in the target's units, or in probability.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_rows, n_columns)
+            The rows to average over, usually the training rows.
+        by : str or list of str, default=None
+            Columns of `X` whose values divide the rows into groups, which are averaged separately.
+        columns : list of str, default=None
+            The columns whose effects to return. The default leaves out an exposure and absorbed
+            effects.
+        target_class : class label, default=None
+            A classifier's class. The default is the positive class of two, or else every class.
+        level : float, default=0.95
+            The confidence level of the intervals.
+        sample_weight : array-like of shape (n_rows,), default=None
+            The weight of each row in the averages.
+
+        Returns
+        -------
+        DataFrame
+            `estimate`, `std_error`, `statistic`, `p_value`, `lower` and `upper`, indexed by term as
+            `coefficients_` is, and then by group. Without a covariance, only `estimate` is filled.
+
+        See Also
+        --------
+        curve : The whole curve of which this is the average slope.
+
+        Examples
+        --------
+        >>> import glassfit as gf
+        >>> import pandas as pd
+        >>> X = pd.DataFrame({"area": [50, 60, 70, 80, 90, 100], "garden": [False, True] * 3})
+        >>> model = gf.LinearRegression().fit(X, [151, 198, 208, 264, 271, 318])
+        >>> model.marginal_effects(X)["estimate"].round(1).to_dict()
+        {'area': 3.0, 'garden[True]': 20.0}
+        """
+        from glassfit.explanation.marginal_effects import marginal_effects
+
+        return marginal_effects(self, X, by, columns, target_class, level, sample_weight)
+
     def notes(self, X: Any) -> "pd.Series[str]":
         """Return, for each row, any reasons to trust its prediction less.
 
@@ -419,14 +538,16 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
             (*cautions, *blocks, *remarks),
         )
 
-    def plot(self, name: Name | None = None) -> "Figure":
+    def plot(self, name: Name | None = None, **options: Any) -> "Figure":
         """Draw what the model learned, such as its coefficients, its curves or its tree.
 
         Parameters
         ----------
         name : str, default=None
             The plot to draw, if the model has several. The default is the first in the summary.
-            An unknown name raises an error that suggests the valid ones.
+            The name of a column draws its `curve`.
+        **options : dict
+            Arguments of `curve`, such as `by`, `X` and `scale`.
 
         Returns
         -------
@@ -448,15 +569,24 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
         >>> len(figure.axes)
         1
         """
+        from glassfit.display.curve_plots import plot_column
         from glassfit.display.summary_plots import plot_block
 
-        return plot_block(self._picture(name))
+        if not options:
+            try:
+                return plot_block(self._picture(name))
+            except GlassfitError:
+                if str(name) not in map(str, self._fitted.schema.used):
+                    raise
+        return plot_column(self, name, **options)
 
     @reporting_device_memory()
     def _picture(self, name: Name | None) -> Picture:
         pictures = {b.name: b for b in self._blocks() if isinstance(b, Picture)}
         if not pictures:
-            raise GlassfitError("This model has no plot of its own. Use explain(X).plot() instead.")
+            raise GlassfitError(
+                "This model has no plot of its own. Name a column to draw its curve."
+            )
         if name is not None and name not in pictures:
             raise GlassfitError(f"There is no plot {name!r}. {did_you_mean(name, pictures)}")
         return pictures[next(iter(pictures)) if name is None else str(name)]

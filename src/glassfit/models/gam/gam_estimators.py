@@ -15,7 +15,6 @@ from glassfit.core.regressor import Kind, Regressor
 from glassfit.core.response import Family, FamilyOption, ResponseOptions
 from glassfit.core.summary import Block, Note, Picture
 from glassfit.core.surface import Surface
-from glassfit.errors import GlassfitError, listing
 from glassfit.models.gam.gam_fit import fit_classifier, fit_regressor
 from glassfit.models.gam.gam_state import GAMState
 from glassfit.models.gam.gam_summary import Curves, fit_facts
@@ -145,48 +144,7 @@ class GAMRegressor(Regressor[GAMState]):
         """The family that was fitted. With `family="auto"`, it is the one that was chosen."""
         return self._state.family
 
-    def curve(self, column: Name, values: Any = None, *, level: float = 0.95) -> pd.DataFrame:
-        """Return one column's effect on the prediction, with a confidence band.
-
-        The effect is measured from the reference row, so it is the column's contribution in
-        `explain(scale="link")`. For the families with the log link it is on the log scale, and its
-        exponential multiplies the prediction. Otherwise it is in the target's units.
-
-        Parameters
-        ----------
-        column : str or int
-            The name of the column.
-        values : sequence, default=None
-            The values at which to evaluate the curve. The default is every level of a categorical
-            column, or a grid over the training range of a numeric one. If a numeric column had
-            missing values, the last row is for a missing value.
-        level : float, default=0.95
-            The confidence level of the band, which holds at each value separately (pointwise).
-
-        Returns
-        -------
-        DataFrame
-            One row for each value, with the columns `value`, `effect`, `lower` and `upper`. Its
-            `attrs["scale"]` is "target" or "log", and the printed header marks the log scale.
-
-        See Also
-        --------
-        GAMRegressor.plot : Draws the curve and its band.
-        GAMRegressor.explain : Evaluates every curve for each row of a table.
-
-        Examples
-        --------
-        >>> import numpy as np
-        >>> import pandas as pd
-        >>> import glassfit as gf
-        >>> X = pd.DataFrame({"x": np.linspace(-3, 3, 201)})
-        >>> y = X["x"] ** 2 + np.random.default_rng(0).normal(0, 1, 201)
-        >>> gf.GAMRegressor().fit(X, y).curve("x", [-2, 0, 2]).round(1)
-           value  effect  lower  upper
-        0     -2     4.2    3.7    4.7
-        1      0     0.0    0.0    0.0
-        2      2     4.0    3.5    4.5
-        """
+    def _own_curve(self, column: Name, values: Any, level: float, k: int | None) -> pd.DataFrame:
         return self._curves().frame(self._state.scores[0], column, values, level)
 
     def _options(self) -> ResponseOptions:
@@ -362,59 +320,9 @@ class GAMClassifier(Classifier[GAMState]):
         """
         return self._fit_rows(X, y, sample_weight)
 
-    def curve(
-        self, column: Name, values: Any = None, *, level: float = 0.95, target_class: Any = None
-    ) -> pd.DataFrame:
-        """Return one column's effect on a class's log-odds or score, with a confidence band.
-
-        The effect is measured from the reference row, so it is the column's contribution.
-
-        Parameters
-        ----------
-        column : str or int
-            The name of the column.
-        values : sequence, default=None
-            The values at which to evaluate the curve. The default is every level of a categorical
-            column, or a grid over the training range of a numeric one. If a numeric column had
-            missing values, the last row is for a missing value.
-        level : float, default=0.95
-            The confidence level of the band, which holds at each value separately (pointwise).
-        target_class : class label, default=None
-            The class whose curve to return. With two classes, the default is the positive one. With
-            more, it must be given.
-
-        Returns
-        -------
-        DataFrame
-            One row for each value, with the columns `value`, `effect`, `lower` and `upper`.
-
-        See Also
-        --------
-        GAMClassifier.plot : Draws the curve and its band.
-        GAMClassifier.explain : Evaluates every curve for each row of a table.
-
-        Examples
-        --------
-        >>> import numpy as np
-        >>> import pandas as pd
-        >>> import glassfit as gf
-        >>> X = pd.DataFrame({"x": np.linspace(-3, 3, 201)})
-        >>> ill = X["x"] ** 2 + np.random.default_rng(0).logistic(size=201) > 3
-        >>> gf.GAMClassifier().fit(X, ill).curve("x", [-2, 0, 2]).round(1)
-           value  effect  lower  upper
-        0     -2     3.3    2.0    4.5
-        1      0     0.0    0.0    0.0
-        2      2     3.6    2.3    4.9
-        """
-        classes = self._classes
-        if target_class is None and len(classes.labels) > 2:
-            raise GlassfitError(
-                "Each class has its own curve. Set target_class to one of "
-                f"{listing(classes.labels)}.",
-                "target_class",
-            )
-        position = classes.positive if target_class is None else classes.position(target_class)
-        return self._curves().frame(self._state.class_score(position), column, values, level)
+    def _own_curve(self, column: Name, values: Any, level: float, k: int | None) -> pd.DataFrame:
+        assert k is not None
+        return self._curves().frame(self._state.class_score(k), column, values, level)
 
     def _options(self) -> ResponseOptions:
         return ResponseOptions(cluster=self.cluster)
