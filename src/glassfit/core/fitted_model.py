@@ -17,9 +17,12 @@ import pandas as pd
 from sklearn.utils.validation import has_fit_parameter
 
 from glassfit.core.breakdown import Request
+from glassfit.core.classifier import Classifier
 from glassfit.core.estimator import Estimator, Fitted, Traits
 from glassfit.core.explanation import Explanation
+from glassfit.core.model_output import ModelOutput
 from glassfit.core.regressor import Regressor
+from glassfit.core.scales import ScaleOption
 from glassfit.core.summary import Block, Note, Summary
 from glassfit.errors import GlassfitError
 from glassfit.numerics.arrays import Floats, Ints
@@ -144,6 +147,24 @@ class FittedModel:
         for rows in batches(len(values), self.estimator._batch_rows()):
             output[rows] = self.estimator._default_output(values[rows], request)
         return output
+
+    def output(
+        self, scale: ScaleOption | None = None, target_class: int | None = None
+    ) -> ModelOutput:
+        """Return the output as a function of coded rows, which also estimates combinations of it.
+
+        `scale` is as in `explain`, but the default is the scale of `predict` or `predict_proba`.
+        `target_class` is the position of a class. The default is the positive class.
+        """
+        default: ScaleOption = "probability" if isinstance(self.target, Classes) else "target"
+        chosen = self.estimator._chosen_scale(default if scale is None else scale)
+        return self.estimator._model_output(chosen, target_class)
+
+    def probabilities(self, table: Table) -> Floats:
+        """Return a classifier's `predict_proba` for a table that is already coded."""
+        estimator = self.estimator
+        assert isinstance(estimator, Classifier)
+        return estimator._joined(table, lambda values, _: estimator._probabilities(values))
 
     def row_groups(self, table: Table) -> Ints | None:
         """Return each row's group, if the model has groups of rows that must share a fold."""
