@@ -38,6 +38,7 @@ nav:
   - Methods:
       - gpx.md
       - linear.md
+      - formulas.md
       - selection.md
       - glm.md
       - gam.md
