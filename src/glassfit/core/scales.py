@@ -95,8 +95,9 @@ def rescaled(part: Breakdown, secants: Floats, output: Floats, base: Floats) -> 
     """Multiply each row of a breakdown by its secant, so that it adds up to `output` − `base`."""
     factor = secants[:, None]
     scaled: dict[str, Any] = {}
-    for name in ("contributions", "weights", "contributions_std", "weights_std"):
+    for name in ("contributions", "weights"):
         scaled[name] = _times(getattr(part, name), factor)
+        scaled[f"{name}_std"] = _times(getattr(part, f"{name}_std"), np.abs(factor))
     for name in ("contributions_covariance", "weights_covariance"):
         scaled[name] = _times(_times(getattr(part, name), factor[..., None]), factor[..., None])
     # In the limit, as for an exposure of zero, infinite contributions share the whole change.

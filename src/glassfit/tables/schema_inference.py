@@ -71,7 +71,7 @@ def infer_columns(
             columns.append(_categorical(name, stats))
         if stats.declared is None and (remark := _numbers_as_text(name, stats.levels)):
             remarks.append(remark)
-    if not columns:
+    if statistics and not columns:  # the formula y ~ 1 asks for none
         raise GlassfitError(" ".join(["The table has no column to fit on.", *remarks]))
     return tuple(columns), remarks
 

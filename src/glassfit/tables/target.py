@@ -13,6 +13,7 @@ from glassfit.tables.class_labels import label_types, rebuild_labels
 from glassfit.tables.columns import UNSEEN, Categorical, Level, distinct_levels
 from glassfit.tables.conversion import as_series, as_target, row_label, target_name
 from glassfit.tables.formatting import shown_label
+from glassfit.tables.formulas.left_side import LeftSide
 from glassfit.tables.size_limits import LARGEST_TARGET, SMALLEST_TARGET
 
 Task: TypeAlias = Literal["regression", "classification"]
@@ -22,12 +23,13 @@ MAX_CLASSES = 100
 
 @dataclass(frozen=True)
 class NumericTarget:
-    """A numeric target."""
+    """A numeric target. `counts` is set if it is the proportion of successes in a `cbind`."""
 
     saved_name = "Amount"
 
     name: str
     mean: float
+    counts: LeftSide | None = None
 
     @classmethod
     def learn(cls, y: Any, index: "pd.Index[Any]", weights: Floats | None) -> tuple[Self, Floats]:
@@ -43,7 +45,7 @@ class NumericTarget:
 
     def code(self, y: Any, index: "pd.Index[Any]") -> Floats:
         """Return the targets of other rows as numbers."""
-        return as_target(y, index)[1]
+        return self.counts.proportions(y, index) if self.counts else as_target(y, index)[1]
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ import numpy as np
 
 from glassfit.core.breakdown import Breakdown
 from glassfit.core.scales import rescaled
+from glassfit.core.surface import Points, Spread, SpreadOf, Surface
 from glassfit.numerics.arrays import Floats
 from glassfit.tables.formulas.design import Design
 from glassfit.tables.formulas.target_transform import TargetTransform
@@ -49,6 +50,24 @@ def in_target_units(part: Breakdown, transform: TargetTransform) -> Breakdown:
     """Convert a breakdown of the linear predictor to one of the prediction, as for a link."""
     output, base = transform.undo(part.output), transform.undo(part.base)
     return rescaled(part, transform.secant(part.output, part.base), output, base)
+
+
+class TransformedSurface(Surface):
+    """The predictions of a `linear` surface, with variances by the delta method."""
+
+    def __init__(self, linear: Surface, transform: TargetTransform) -> None:
+        super().__init__(lambda values: transform.undo(linear.scores(values)), linear.batch_rows)
+        self._linear, self._transform, self.has_errors = linear, transform, linear.has_errors
+
+    def at(self, points: Points, with_errors: bool) -> tuple[Floats, SpreadOf | None]:
+        predictor, spread_of = self._linear.at(points, with_errors)
+        if spread_of is None:
+            return self._transform.undo(predictor), None
+
+        def spread(weights: Floats, slopes: Floats, full: bool) -> Spread:
+            return spread_of(weights, slopes * self._transform.secant(predictor, predictor), full)
+
+        return self._transform.undo(predictor), spread
 
 
 def range_notes(transform: TargetTransform, predictor: Floats) -> Iterator[RowNote]:

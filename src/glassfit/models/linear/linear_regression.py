@@ -9,11 +9,13 @@ import pandas as pd
 
 from glassfit.core.breakdown import Breakdown, Request
 from glassfit.core.estimator import Traits
+from glassfit.core.explanation import Scale, interval_factor
 from glassfit.core.options import check_level
 from glassfit.core.regressor import Kind, Regressor
-from glassfit.core.summary import Block
+from glassfit.core.summary import Block, Note
 from glassfit.core.surface import Surface
 from glassfit.errors import warn
+from glassfit.models.linear import fitted_side
 from glassfit.models.linear.coefficient_summary import joint_terms
 from glassfit.models.linear.diagnosis import Diagnosis, diagnose_fit
 from glassfit.models.linear.formula_options import FormulaOptions, MissingOption
@@ -53,7 +55,8 @@ class LinearRegression(Regressor[LinearState]):
     formula : str, default=None
         The terms in R's notation, such as `"a * b + log(c) + poly(d, 2) + C(e)"`. By default, every
         column enters once. Columns after a bar, as in `"x | firm + year"`, are absorbed as fixed
-        effects.
+        effects. With a left side such as `log(y)`, the coefficients are on that scale, and the
+        predictions are transformed back to the units of `y`.
     level : float, default=0.95
         The confidence level of the intervals in `coefficients_` and in the summary.
     lags : int, default=None
@@ -119,6 +122,7 @@ class LinearRegression(Regressor[LinearState]):
     )
     _state_type = LinearState
     _takes_weights = True
+    _explains_in_target_units = True
     _takes_any_reference = True
     _fits_partitions = True
 
@@ -218,7 +222,10 @@ class LinearRegression(Regressor[LinearState]):
             table = replace(schema, named=True).code(frame, name)
         index = table.frame.index
         part = Part(table, as_target(y, index)[1], as_weights(sample_weight, index))
-        return diagnose_fit(self._state, part, self._fitted.target.name, self._fitted.rows)
+        design = self._state.design
+        target = fitted_side.fitted_name(design, self._fitted.target.name)
+        part = fitted_side.fitted_part(design, part)
+        return diagnose_fit(self._state, part, target, self._fitted.rows)
 
     @property
     def coef_(self) -> Floats:
@@ -279,7 +286,7 @@ class LinearRegression(Regressor[LinearState]):
             self.formula,
             self.fit_intercept,
             clusters=clusters,
-            accepts=("absorbed",),
+            accepts=("absorbed", "offset", "transform"),
             missing=self.missing,
         )
 
@@ -301,7 +308,9 @@ class LinearRegression(Regressor[LinearState]):
         errors = ErrorOptions.read(training, self.covariance, self.cluster, self.lags, kinds)
         options = self._formula_options(training.schema.names)
         absorbed = options.absorbed_positions(training.schema)
-        return fit_linear(training, options.compile(training), errors, float(self.level), absorbed)
+        design = options.compile(training)
+        training = fitted_side.fitted_training(design, training)
+        return fit_linear(training, design, errors, float(self.level), absorbed)
 
     # ---- Predicting and explaining
 
@@ -315,10 +324,43 @@ class LinearRegression(Regressor[LinearState]):
     def _degrees_of_freedom(self) -> float:
         return self._state.test_df
 
+    def _scale(self) -> Scale:
+        transform = self._state.design.transform
+        return "log" if transform and transform.is_log else "target"
+
+    def _is_additive(self) -> bool:
+        return self._state.design.additive
+
+    def _predictor(self, values: Floats) -> Floats:
+        """Return the linear predictor, which estimates the left side of the formula."""
+        return self._state.output(values) + self._state.design.offsets(values)
+
     def _output(self, values: Floats) -> Floats:
-        return self._state.output(values)
+        return self._predictor(values) if self._scale() == "log" else self._prediction(values)
+
+    def _prediction(self, values: Floats) -> Floats:
+        predictor, transform = self._predictor(values), self._state.design.transform
+        return transform.undo(predictor) if transform else predictor
 
     def _std(self, values: Floats, kind: Kind, weights: Floats | None) -> Floats:
+        std, transform = self._left_side_std(values, kind, weights), self._state.design.transform
+        return transform.std(self._predictor(values), std) if transform else std
+
+    def _bounds(
+        self, values: Floats, level: float, kind: Kind, weights: Floats | None
+    ) -> tuple[Floats, Floats, Floats]:
+        if (transform := self._state.design.transform) is None:
+            return super()._bounds(values, level, kind, weights)
+        if kind == "mean" and not transform.is_linear:
+            warn(
+                f"The model is fitted to {transform.text}, so this is an interval for the median "
+                f"of {transform.target}, not for its mean."
+            )
+        std = self._left_side_std(values, kind, weights)
+        half_width = interval_factor(level, self._degrees_of_freedom()) * std
+        return transform.bounds(self._predictor(values), half_width)
+
+    def _left_side_std(self, values: Floats, kind: Kind, weights: Floats | None) -> Floats:
         state = self._state
         std = state.mean_std(values)
         if kind == "mean":
@@ -333,14 +375,30 @@ class LinearRegression(Regressor[LinearState]):
             return np.hypot(std, state.fit.sigma / np.sqrt(1.0 if weights is None else weights))
 
     def _breakdown(self, values: Floats, request: Request) -> Breakdown:
-        base = self._output(request.reference[None, :])[0]
-        return self._state.breakdown(base, values, request)
+        base, transform = (
+            self._predictor(request.reference[None, :])[0],
+            self._state.design.transform,
+        )
+        part = self._state.breakdown(base, values, request)
+        if transform is None or transform.is_log:
+            return part
+        return fitted_side.in_target_units(part, transform)
 
     def _surface(self) -> Surface:
-        return self._state.surface(self._scores, self._batch_rows())
+        surface = self._state.surface(
+            lambda rows: self._predictor(rows)[:, None], self._batch_rows()
+        )
+        if (transform := self._state.design.transform) is None or transform.is_log:
+            return surface
+        return fitted_side.TransformedSurface(surface, transform)
 
     def _row_notes(self, values: Floats) -> Iterator[RowNote]:
-        return self._state.row_notes(values)
+        yield from self._state.row_notes(values)
+        if transform := self._state.design.transform:
+            yield from fitted_side.range_notes(transform, self._predictor(values))
 
     def _blocks(self) -> list[Block]:
-        return list(linear_blocks(self._state, self._fitted.target.name))
+        design = self._state.design
+        target = fitted_side.left_side_name(design, self._fitted.target.name)
+        notes = [Note(design.transform.note)] if design.transform else []
+        return [*notes, *linear_blocks(self._state, target)]

@@ -177,6 +177,13 @@ class Terms:
         """Whether each term is just a numeric column, a level or a missing-value indicator."""
         return not (self.entangled or self.computed)
 
+    @property
+    def additive(self) -> bool:
+        """Whether the model's output, on its own scale, is a sum of functions of one column."""
+        transform, offset = self.transform, [self.offset.owners] if self.offset else []
+        separate = all(len(owners) == 1 for owners in (*self.owners, *offset))
+        return separate and (transform is None or transform.is_log or transform.is_linear)
+
     @cached_property
     def computed(self) -> list[Number]:
         """The arithmetic in the terms, which may be undefined for some rows."""

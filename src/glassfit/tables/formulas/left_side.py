@@ -8,7 +8,7 @@ import pandas as pd
 
 from glassfit.errors import GlassfitError, did_you_mean
 from glassfit.numerics.arrays import Floats
-from glassfit.tables.conversion import as_frame, row_label, target_name
+from glassfit.tables.conversion import as_frame, as_target, row_label, target_name
 from glassfit.tables.formulas.arithmetic import STATISTICS, Steps, run_steps
 from glassfit.tables.formulas.expressions import Compiler, function_of
 from glassfit.tables.formulas.syntax import Call, Node, Word, without_brackets, written
@@ -21,6 +21,8 @@ class LeftSide:
     `transform` is set for a function of the target, and `counts` for the two parts of `cbind`.
     """
 
+    saved_name = "LeftSide"
+
     text: str
     names: tuple[str, ...]
     transform: Steps = ()
@@ -32,6 +34,8 @@ class LeftSide:
         Each name is looked up in `y` and then among the columns of `frame`. The columns of a `y`
         without names take, in order, the names that `frame` lacks.
         """
+        if np.ndim(y) not in (1, 2):
+            raise GlassfitError(f"y must hold the columns of {self.text}, or one of them.")
         if np.ndim(y) == 2:
             own, named = as_frame(y)
         else:
@@ -44,7 +48,11 @@ class LeftSide:
             [str(n) for n in own.columns] if named else [n for n in self.names if n not in found]
         )
         if len(given) != own.shape[1] or set(given).isdisjoint(self.names):
-            raise GlassfitError(f"y must hold the columns of {self.text}, or one of them.")
+            raise GlassfitError(
+                f"y must hold the columns of {self.text}, or one of them. To cross-validate such a "
+                "model, leave out the left side, pass the proportions as y, and pass the numbers "
+                "of trials as sample_weight."
+            )
         found |= zip(given, (column for _, column in own.items()), strict=True)
         cells = []
         for name in self.names:
@@ -62,6 +70,20 @@ class LeftSide:
             row = row_label(frame.index, int(invalid.argmax()))
             raise GlassfitError(f"{self.text} has a negative or infinite count in {row}.")
         return successes, failures
+
+    def proportions(self, y: Any, index: "pd.Index[Any]") -> Floats:
+        """Return the share of successes in rows to score, from both counts or as it is given."""
+        if np.ndim(y) == 2 and np.shape(y)[1] > 1:
+            successes, failures = self.read_counts(pd.DataFrame(index=index), y)
+            with np.errstate(invalid="ignore"):  # a row without trials is reported as missing
+                y = pd.Series(successes / (successes + failures), index, name=self.text)
+        name, shares = as_target(y, index)
+        if name in self.names or ((shares < 0) | (shares > 1)).any():
+            raise GlassfitError(
+                f"The model predicts the proportion of successes in {self.text}. To score it, pass "
+                "those proportions, or a frame of the columns in cbind()."
+            )
+        return shares
 
 
 def read_left_side(node: Node) -> LeftSide:

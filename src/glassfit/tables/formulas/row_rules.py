@@ -21,6 +21,7 @@ from glassfit.tables.partitions.sources import Partitions, Raw
 from glassfit.tables.partitions.training_parts import Part, TrainingParts
 from glassfit.tables.schema import Schema, Table
 from glassfit.tables.schema_inference import distinct_hashes, infer_columns
+from glassfit.tables.target import NumericTarget
 
 
 class LeftOut(NamedTuple):
@@ -134,6 +135,8 @@ class RowRules:
                 )
             most = left_out.incomplete > left_out.rows / 2
             (training.caution if most else training.remark)(left_out.describe())
+        if self.counts and isinstance(training.target, NumericTarget):
+            training = replace(training, target=replace(training.target, counts=self.counts))
         columns, recoded = list(training.schema.columns), {}
         for j, column in enumerate(columns):
             if isinstance(column, Categorical) and column.name in self.categories:
