@@ -186,10 +186,19 @@ def _fit_panel(panel: Panel, design: Design, plain: LeastSquares, exposure: int 
         last[:] = [(fit, within.net_effects(effects, fit.solution))]
         return within.matrix @ np.append(-fit.solution, 1.0)
 
-    first = _maximise(panel, counts, counts.offset + _log_rate(counts), effects_only)
+    first = _maximise(panel, counts, _start(panel, counts), effects_only)
     maximum = _maximise(panel, counts, first.eta, with_terms)
     maximum = maximum._replace(separated=maximum.separated | first.separated)
     return _Estimates(within, counts, maximum, *last[0], counts.deviance(first.eta))
+
+
+def _start(panel: Panel, counts: _Counts) -> Floats:
+    """Return a linear predictor that nearly matches each level's total (proportional fitting)."""
+    eta = counts.offset + _log_rate(counts)
+    for levels in panel.codes * 4:
+        actual, expected = (np.bincount(levels, counts.weights * v) for v in (counts.y, np.exp(eta)))
+        eta = eta + np.log(actual[levels] / expected[levels])
+    return eta
 
 
 def _log_rate(counts: _Counts) -> float:

@@ -12,6 +12,8 @@ from glassfit.core.explanation import Scale
 from glassfit.core.surface import CoefficientSurface, Surface
 from glassfit.models.glm.maximum_likelihood import Predictor, undetermined
 from glassfit.models.glm.robust_covariance import RobustCovariance
+from glassfit.models.linear.absorbed.absorbed_effects import AbsorbedEffects
+from glassfit.models.linear.absorbed.absorbed_explanation import AbsorbedSurface, absorbed_breakdown, absorbed_notes
 from glassfit.models.linear.coefficients import Coefficients, linear_breakdown
 from glassfit.models.linear.fit_warnings import alias_notes
 from glassfit.models.linear.inference import coefficient_table
@@ -238,6 +240,8 @@ class GLMRegressorState(GLMState):
     `exposure` is the position of a column. Two families have another variance, and their `power` is
     1. The negative binomial has a `theta`. The binomial has a `link`, and its training rows had a
     mean of `trials` trials, which with `even_trials` was the same in every row.
+
+    With `absorbed` fixed effects, the design has no intercept and `predictors` has only the slopes.
     """
 
     saved_name = "GLMRegressorState"
@@ -249,6 +253,7 @@ class GLMRegressorState(GLMState):
     link: BinomialLink | None = None
     trials: float = 1.0
     even_trials: bool = True
+    absorbed: AbsorbedEffects | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -257,6 +262,8 @@ class GLMRegressorState(GLMState):
             raise ValueError("the family or the exposure is not valid")
         if not (self.trials > 0 and (self.theta is None or self.theta > 0)):
             raise ValueError("theta and the number of trials must be above zero")
+        if self.absorbed is not None:
+            self.absorbed.check_columns(self.design.columns)
 
     @property
     def family(self) -> Gaussian | Tweedie | NegativeBinomial | Binomial:
@@ -275,17 +282,52 @@ class GLMRegressorState(GLMState):
 
     def statistics(self) -> dict[str, float]:
         found = super().statistics()
+        if self.absorbed is not None:
+            return found | self.absorbed.statistics(self.likelihood.deviance)
         if self.theta is not None:
             return found | {"theta": self.theta, "theta_std_error": self.theta_std_error or np.nan}
         return found | {"power": self.power} if self.likelihood.shape_parameters else found
 
+    def scores(self, values: Floats) -> Floats:
+        if self.absorbed is None:
+            return super().scores(values)
+        output = self.absorbed.output(values, self.design.design(values), self.predictors.solution[0])
+        return (output + self.design.offsets(values))[:, None]
+
+    def coefficients(self, contrast: Floats) -> Coefficients:
+        model = super().coefficients(contrast)
+        if self.absorbed is None:
+            return model
+        return replace(model, intercept=self.absorbed.intercept(model.coef))
+
+    def breakdown(self, contrast: Floats, values: Floats, request: Request) -> Breakdown:
+        if self.absorbed is None:
+            return super().breakdown(contrast, values, request)
+        base = self.scores(request.reference[None, :])[0, 0]
+        return absorbed_breakdown(self.absorbed, self.coefficients(contrast), base, values, request)
+
+    def surface(
+        self, scores: Callable[[Floats], Floats], batch_rows: int, contrasts: list[Floats]
+    ) -> Surface:
+        if self.absorbed is None or np.isnan(self.likelihood.dispersion):
+            return super().surface(scores, batch_rows, contrasts)
+        root = self.predictors.root[0]
+        return AbsorbedSurface(scores, batch_rows, self.absorbed, self.design, root)
+
+    def row_notes(self, values: Floats) -> Iterator[RowNote]:
+        if self.absorbed is None:
+            return super().row_notes(values)
+        return absorbed_notes(self.absorbed, self.design, self.basis, values)
+
     def linear_predictor(self, values: Floats) -> Floats:
         """Return the mean of each coded row on the scale of the link."""
-        output = self.terms(values) @ self.predictors.solution[0] + self.design.offsets(values)
+        output = self.scores(values)[:, 0]
         return output if self.exposure is None else output + np.log(values[:, self.exposure])
 
     def link_std(self, values: Floats) -> Floats:
         """Return the standard error of each coded row's linear predictor."""
+        if self.absorbed is not None:
+            return self.absorbed.std(values, self.design.design(values), self.predictors.root[0])
         return self.predictors.along(MEAN).std(self.terms(values))
 
 

@@ -32,6 +32,9 @@ def regressor_blocks(state: GLMRegressorState, target: str) -> list[Block]:
         if state.theta < np.inf:
             error = format_number(state.theta_std_error or np.nan)
             facts[1] = ("Theta", f"{format_number(state.theta)} (standard error {error})")
+    if state.absorbed is not None:
+        facts.append(("Fixed effects", state.absorbed.describe(state.design.columns)))
+        facts.append(("Within R² (deviance)", format_number(state.statistics()["within_r2"])))
     blocks: list[Block] = [_fit_block(state, *facts)]
     if state.exposure is not None:
         name = state.design.columns[state.exposure].name

@@ -109,6 +109,8 @@ class AbsorbedEffects:
         The variance of a row whose working weight is 1. It is NaN for an exact fit.
     singletons, zero_rows
         The numbers of rows that the statistics leave out because the effects fit them perfectly.
+    rows
+        The number of rows that they count.
     null_deviance, effects_deviance
         The deviance (or residual sum of squares) with only an intercept, and with only the effects.
     """
@@ -123,6 +125,7 @@ class AbsorbedEffects:
     dispersion: float
     singletons: int
     zero_rows: int
+    rows: float
     null_deviance: float
     effects_deviance: float
 
@@ -171,9 +174,9 @@ class AbsorbedEffects:
         """Return the linear predictor where the terms are zero, at the average of the effects."""
         return float(self.constant - self.origin @ slopes)
 
-    def statistics(self, deviance: float, rows: float) -> dict[str, float]:
+    def statistics(self, deviance: float) -> dict[str, float]:
         """Return the keys that fixed effects add to `statistics_`."""
-        return {"within_r2": 1 - deviance / (self.effects_deviance or np.nan), "rows": rows}
+        return {"within_r2": 1 - deviance / (self.effects_deviance or np.nan), "rows": self.rows}
 
     def describe(self, columns: Sequence[Column]) -> str:
         """Name the absorbed columns with their numbers of levels, for a summary."""

@@ -53,16 +53,13 @@ def fit_absorbed(
     if fit.exact:
         _warn_of_exact_fit(panel, fit)
 
-    effects = [
-        own - terms @ fit.solution
-        for own, terms in zip(target_effects, within.term_effects, strict=True)
-    ]
     absorbed = within.effects(
-        effects,
+        within.net_effects(target_effects, fit.solution),
         plain.target_origin,
         fit.solution,
         solver,
         dispersion=fit.sigma**2,
+        rows=fit.n_rows,
         null_deviance=_total_sum_of_squares(panel, y) if spread else 0.0,
         effects_deviance=fit.rss + fit.explained,
     )

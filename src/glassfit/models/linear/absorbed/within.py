@@ -95,6 +95,11 @@ class Within:
         rounding = np.maximum(plain.rounding, DOUBLE_ROUNDING) + 1e-6 * typical
         return replace(fit, rounding=rounding, magnitude=plain.magnitude)
 
+    def net_effects(self, target_effects: Sequence[Floats], slopes: Floats) -> list[Floats]:
+        """Return the model's effects: those of the target, less what the terms account for."""
+        pairs = zip(target_effects, self.term_effects, strict=True)
+        return [own - terms @ slopes for own, terms in pairs]
+
     def effects(
         self,
         effects: Sequence[Floats],
@@ -129,7 +134,7 @@ class Within:
             solver.weights,
             singletons=int(np.count_nonzero(~panel.counted)),
             zero_rows=int(np.count_nonzero(panel.zeros)),
-            **{name: float(value) for name, value in statistics.items()},
+            **statistics,
         )
 
     def warn_of_aliases(self, fit: LeastSquares) -> None:
