@@ -169,6 +169,22 @@ def clustered_meat(
     return Meat(root, negative, len(pooled), counts, tuple(roots[:ways]))
 
 
+def without_negative_eigenvalues(meat: Meat, bread: Floats) -> Meat:
+    """Return the meat for which the estimates' covariance has its negative eigenvalues set to zero.
+
+    This is the repair of Cameron, Gelbach and Miller. `bread` (r, r) must be invertible. No
+    variance becomes smaller, but the result depends on the units of the estimates.
+    """
+    # With the largest variances first, the small eigenvalues keep their digits.
+    bread = bread[np.argsort(-lengths(bread.T), kind="stable")]
+    total = meat.root @ meat.root.T - meat.negative @ meat.negative.T
+    values, vectors = np.linalg.eigh(bread @ total @ bread.T)
+    added = np.linalg.solve(bread, vectors * np.sqrt(np.maximum(-values, 0)))
+    values, vectors = np.linalg.eigh(total + added @ added.T)
+    values[values <= 1e-10 * values[-1]] = 0.0
+    return meat._replace(root=vectors * np.sqrt(values), negative=meat.negative[:, :0])
+
+
 def confined_estimates(bread: Floats, root: Floats, clusters: int, negligible: float) -> Bools:
     """Mark the rows of `bread` that are in a combination of terms that is zero outside one cluster.
 

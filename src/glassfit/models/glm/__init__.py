@@ -14,5 +14,6 @@ the steps of a fit, in order:
 - `glm_inference` adds a `robust_covariance` or `profile_intervals`.
 - `new_rows` gives prediction intervals, with `predictive_quantiles`.
 
+`absorbed_poisson` is the whole fit of a model with fixed effects.
 `root_search` solves the equations in one unknown that several of these steps have.
 """

@@ -147,7 +147,9 @@ def _check_options(inference: Inference) -> None:
         )
 
 
-def _estimate(panel: Panel, design: Design, plain: LeastSquares, exposure: int | None) -> _Estimates:
+def _estimate(
+    panel: Panel, design: Design, plain: LeastSquares, exposure: int | None
+) -> _Estimates:
     """Fit the model, leaving out the zeros that separation fits perfectly until there are none."""
     separated = np.zeros(len(panel.part.y), dtype=bool)
     training, in_zero_levels = panel.training, int(panel.zeros.sum())
@@ -170,7 +172,9 @@ def _estimate(panel: Panel, design: Design, plain: LeastSquares, exposure: int |
     return found
 
 
-def _fit_panel(panel: Panel, design: Design, plain: LeastSquares, exposure: int | None) -> _Estimates:
+def _fit_panel(
+    panel: Panel, design: Design, plain: LeastSquares, exposure: int | None
+) -> _Estimates:
     """Fit the effects alone, which gives the start and the within R², and then the whole model."""
     part, rows, within = panel.part, panel.rows, Within(panel, design, plain)
     counts = _Counts(part.y[rows], part.counts[rows], Offset(design, exposure).of(part)[rows])
@@ -196,7 +200,9 @@ def _start(panel: Panel, counts: _Counts) -> Floats:
     """Return a linear predictor that nearly matches each level's total (proportional fitting)."""
     eta = counts.offset + _log_rate(counts)
     for levels in panel.codes * 4:
-        actual, expected = (np.bincount(levels, counts.weights * v) for v in (counts.y, np.exp(eta)))
+        actual, expected = (
+            np.bincount(levels, counts.weights * v) for v in (counts.y, np.exp(eta))
+        )
         eta = eta + np.log(actual[levels] / expected[levels])
     return eta
 
@@ -251,7 +257,7 @@ def _goodness(found: _Estimates, estimate_dispersion: bool, robust: bool) -> Goo
     rows = Rows((eta - counts.offset)[None], counts.y, counts.weights, counts.offset)
     unused = np.zeros((0, parameters))  # only its width is read, for the degrees of freedom
     solution = Solution(np.ones(1), unused, unused, None, max(counts.deviance(eta), 0.0), True)
-    terms = OrthonormalTerms(found.within.design, fit)
+    terms = OrthonormalTerms(found.within.design, fit, Offset(found.within.design))
     done = Fit(_POISSON, terms, Whole(lambda: iter([rows])), solution, MEAN[None])
     training = replace(panel.training, weighting=Weighting.of(counts.weights, len(eta)))
     goodness = goodness_of_fit(training, done, _log_rate(counts), estimate_dispersion, robust)
@@ -270,7 +276,7 @@ def _sandwich(
         return (Scores(at, values / divisors[at, None]) for at, values, _ in source())
 
     panel, bread = within.panel, fit.root * scale
-    meat = panel.meat(errors, scores, fit.rank, lambda k: small_sample_factor(errors.kind, rows, k))
+    meat = panel.meat(errors, scores, fit, lambda k: small_sample_factor(errors.kind, rows, k))
     typical = np.sqrt(fit.rss / rows) / scale
     errors.warn_of_meat(panel.training, meat, bread, within.design.names, typical)
     df = min(meat.clusters) - 1 if meat.clusters and not goodness.known_dispersion else goodness.df

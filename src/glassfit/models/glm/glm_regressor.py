@@ -17,6 +17,7 @@ from glassfit.core.scales import ScaleOption
 from glassfit.core.summary import Block
 from glassfit.core.surface import Surface
 from glassfit.errors import GlassfitError
+from glassfit.models.glm.absorbed_poisson import fit_absorbed_poisson
 from glassfit.models.glm.glm_fit import fit_binomial, fit_identity_link, fit_log_link
 from glassfit.models.glm.glm_inference import CovarianceOption, Inference, IntervalOption
 from glassfit.models.glm.glm_state import MEAN, GLMRegressorState
@@ -72,6 +73,7 @@ class GLMRegressor(Regressor[GLMRegressorState]):
         The terms in R's notation, such as `"a * b + offset(log(c))"`. By default, every column
         except the exposure and the clusters enters once. The binomial family also takes
         `"cbind(successes, failures) ~ a"`, with those two columns in `y`.
+        The Poisson family can absorb fixed effects, as in `"x | firm + year"`.
     level : float, default=0.95
         The confidence level of the intervals in `coefficients_` and in the summary.
     link : {"auto", "logit", "probit"}, default="auto"
@@ -101,6 +103,8 @@ class GLMRegressor(Regressor[GLMRegressorState]):
         The intercept on the link scale.
     coefficients_ : DataFrame
         Each term's estimate, standard error, Wald test and confidence interval.
+    fixed_effects_ : dict of Series
+        The effect of each level of each absorbed column.
     statistics_ : dict
         The deviance, the dispersion, AIC and other statistics of the whole fit.
     n_features_in_ : int
@@ -229,12 +233,22 @@ class GLMRegressor(Regressor[GLMRegressorState]):
         return self._state.table(MEAN)
 
     @property
+    def fixed_effects_(self) -> "dict[Name, pd.Series[float]]":
+        """For each absorbed column, the effects of its levels on the log scale, with a mean of 0.
+
+        A level whose target is always zero has −∞.
+        """
+        state = self._state
+        return {} if state.absorbed is None else state.absorbed.tables(state.design.columns)
+
+    @property
     def statistics_(self) -> dict[str, float]:
         """Statistics of the whole fit.
 
         The keys are `deviance`, `null_deviance`, `dispersion`, `sigma`, `r2`, `adj_r2`, `f`,
         `f_p_value`, `log_likelihood`, `aic`, `bic`, `df_model` and `df_residual`. The negative
         binomial adds `theta` and `theta_std_error`, and an estimated Tweedie power adds `power`.
+        Fixed effects add `within_r2`, and the number of `rows` that they do not fit perfectly.
         """
         return self._state.statistics()
 
@@ -248,6 +262,8 @@ class GLMRegressor(Regressor[GLMRegressorState]):
         accepts: tuple[Feature, ...] = ("offset",)
         if self.family == "binomial":
             accepts += ("counts",)
+        if self.family == "poisson":
+            accepts += ("absorbed",)
         return FormulaOptions(
             self.formula, self.fit_intercept, exposure, clusters, accepts, self.missing
         )
@@ -310,6 +326,8 @@ class GLMRegressor(Regressor[GLMRegressorState]):
             return fit_binomial(training, options.compile(training), link, estimate, inference)
         exposure = check_inputs(training, self.family, estimate, options.set_aside)
         design = options.compile(training)
+        if absorbed := options.absorbed_positions(training.schema):
+            return fit_absorbed_poisson(training, design, absorbed, exposure, estimate, inference)
         return fit_log_link(training, design, self._variance(), exposure, estimate, inference)
 
     def _variance(self) -> float | Literal["power", "theta"]:
@@ -324,6 +342,10 @@ class GLMRegressor(Regressor[GLMRegressorState]):
 
     def _design_terms(self) -> Design:
         return self._state.design
+
+    def _reference(self) -> Floats:
+        absorbed, centre = self._state.absorbed, super()._reference()
+        return centre if absorbed is None else absorbed.reference(centre)
 
     def _degrees_of_freedom(self) -> float:
         return self._state.test_df

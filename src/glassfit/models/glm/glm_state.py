@@ -13,7 +13,11 @@ from glassfit.core.surface import CoefficientSurface, Surface
 from glassfit.models.glm.maximum_likelihood import Predictor, undetermined
 from glassfit.models.glm.robust_covariance import RobustCovariance
 from glassfit.models.linear.absorbed.absorbed_effects import AbsorbedEffects
-from glassfit.models.linear.absorbed.absorbed_explanation import AbsorbedSurface, absorbed_breakdown, absorbed_notes
+from glassfit.models.linear.absorbed.absorbed_explanation import (
+    AbsorbedSurface,
+    absorbed_breakdown,
+    absorbed_notes,
+)
 from glassfit.models.linear.coefficients import Coefficients, linear_breakdown
 from glassfit.models.linear.fit_warnings import alias_notes
 from glassfit.models.linear.inference import coefficient_table
@@ -283,7 +287,7 @@ class GLMRegressorState(GLMState):
     def statistics(self) -> dict[str, float]:
         found = super().statistics()
         if self.absorbed is not None:
-            return found | self.absorbed.statistics(self.likelihood.deviance)
+            return found | self.absorbed.statistics(self.likelihood.deviance, self.absorbed.rows)
         if self.theta is not None:
             return found | {"theta": self.theta, "theta_std_error": self.theta_std_error or np.nan}
         return found | {"power": self.power} if self.likelihood.shape_parameters else found
@@ -291,7 +295,9 @@ class GLMRegressorState(GLMState):
     def scores(self, values: Floats) -> Floats:
         if self.absorbed is None:
             return super().scores(values)
-        output = self.absorbed.output(values, self.design.design(values), self.predictors.solution[0])
+        output = self.absorbed.output(
+            values, self.design.design(values), self.predictors.solution[0]
+        )
         return (output + self.design.offsets(values))[:, None]
 
     def coefficients(self, contrast: Floats) -> Coefficients:

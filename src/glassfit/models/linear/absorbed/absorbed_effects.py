@@ -174,9 +174,9 @@ class AbsorbedEffects:
         """Return the linear predictor where the terms are zero, at the average of the effects."""
         return float(self.constant - self.origin @ slopes)
 
-    def statistics(self, deviance: float) -> dict[str, float]:
+    def statistics(self, deviance: float, rows: float) -> dict[str, float]:
         """Return the keys that fixed effects add to `statistics_`."""
-        return {"within_r2": 1 - deviance / (self.effects_deviance or np.nan), "rows": self.rows}
+        return {"within_r2": 1 - deviance / (self.effects_deviance or np.nan), "rows": rows}
 
     def describe(self, columns: Sequence[Column]) -> str:
         """Name the absorbed columns with their numbers of levels, for a summary."""

@@ -67,9 +67,7 @@ def fit_absorbed(
         return AbsorbedFit(fit, moments, absorbed, None)
     leverage = _leverage(panel, absorbed, solver) if errors.kind in ("HC2", "HC3") else None
     scores = least_squares_scores(fit, within.source(weights), errors.kind, leverage)
-    meat = panel.meat(
-        errors, scores, fit.rank, partial(small_sample_factor, errors.kind, fit.n_rows)
-    )
+    meat = panel.meat(errors, scores, fit, partial(small_sample_factor, errors.kind, fit.n_rows))
     return AbsorbedFit(fit, moments, absorbed, meat)
 
 

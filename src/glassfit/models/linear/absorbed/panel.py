@@ -11,8 +11,9 @@ from glassfit.errors import GlassfitError, counted, listing
 from glassfit.models.linear.robust_errors import ErrorOptions
 from glassfit.numerics.arrays import Bools, Floats, Ints
 from glassfit.numerics.demeaning import EffectSolver, distinct_cells, uninformative_rows
+from glassfit.numerics.least_squares.basis import Basis
 from glassfit.numerics.parts import Whole
-from glassfit.numerics.sandwich import Meat, Scores, ScoreSource
+from glassfit.numerics.sandwich import Meat, Scores, ScoreSource, without_negative_eigenvalues
 from glassfit.tables.columns import Categorical
 from glassfit.tables.partitions.training_parts import Part, TrainingParts
 
@@ -127,14 +128,14 @@ class Panel:
         self,
         errors: ErrorOptions,
         scores: ScoreSource,
-        rank: int,
+        basis: Basis,
         factor: Callable[[int], float],
     ) -> Meat:
         """Return the sandwich's meat. `factor` gives its correction for a number of parameters.
 
         Effects that are nested in the clusters are not counted, as the clusters allow for them.
         """
-        parameters = rank + self.parameters
+        parameters = basis.rank + self.parameters
         parameters -= sum(count - 1 for count in compress(self.levels, self._nested(errors)))
         if errors.kind == "HAC":
             self.training.caution(
@@ -145,7 +146,18 @@ class Panel:
         def located() -> Iterator[Scores]:
             return (chunk._replace(rows=self.rows[chunk.rows]) for chunk in scores())
 
-        return errors.meat(self.training, lambda _: located, rank, factor(parameters), "smallest")
+        training = self.training
+        meat = errors.meat(training, lambda _: located, basis.rank, factor(parameters), "smallest")
+        if not meat.negative.size:
+            return meat
+        training.caution(
+            f"Clustering by {listing(errors.clusters)} together gives some combinations of the "
+            "coefficients a negative variance, as happens with too few clusters for the number of "
+            "terms. As in fixest, the negative eigenvalues of the covariance were set to zero, "
+            "which makes the standard errors depend on the columns' units. Compare with clustering "
+            "by one column."
+        )
+        return without_negative_eigenvalues(meat, basis.root[basis.kept])
 
     def _nested(self, errors: ErrorOptions) -> list[bool]:
         """Mark the absorbed columns whose every level lies within one cluster."""
