@@ -66,6 +66,7 @@ def test_a_workbook_counts_rows_as_the_sheet_does():
         (NAMES + QUESTIONS + BODY, {}, "skip_rows=[2]"),
         (NAMES + QUESTIONS * 2 + BODY * 3, {}, "skip_rows=[2,3]"),
         (NAMES + "W0,ND,ND\n" + BODY, {}, "'ND' on line 2"),
+        (NAMES + "Main,ND,<LOD\n" + BODY, {}, "'ND' on line 2"),
         (NAMES + BODY + "W4,1\n" + BODY, {}, "skip_rows=[5]"),
         (NAMES + BODY, {"skip_rows": 2}, "must be a list"),
         (NAMES + BODY, {"skip_rows": [0]}, "The first row is 1"),

@@ -207,6 +207,11 @@ def is_glassfit_model(model: object) -> bool:
     return isinstance(model, Estimator)
 
 
+def wanted_columns(estimator: Estimator[Any], names: list[Any]) -> list[Any]:
+    """Return the columns that an estimator would fit on, in a table that has these `names`."""
+    return estimator._wanted_columns(names)
+
+
 def restore_fit(estimator: Estimator[Any], record: Fitted[Any]) -> None:
     """Give a new estimator the `record` of an earlier fit.
 

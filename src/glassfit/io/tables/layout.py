@@ -188,19 +188,22 @@ def _holds_units(body: list[Row], numeric: list[int]) -> bool:
     row, places = body[0], set(numeric)
     cells = _cells_in(row, numeric)
     words = [cell for cell in cells if is_word(cell)]
-    # A row of data can have one code, such as ND, in place of all its numbers.
-    is_clear = len(words) > 1 and (len(set(words)) > 1 or bool(numbers.parse(f"1 {words[0]}")))
+    # A row of data can have codes, such as ND or <LOD, in place of all its numbers.
+    is_clear = (
+        len(words) > 1
+        and (len(set(words)) > 1 or bool(numbers.parse(f"1 {words[0]}")))
+        and not any(cell[0] in "<>" for cell in words)
+        and set(row.filled).isdisjoint(cell for other in body[1:] for cell in other.cells)
+    )
 
-    def is_unit_of_text(index: int, cell: str) -> bool:
-        if is_missing(cell) or cell[0] in "([":
-            return True
-        return is_clear and not any(other.cells[index : index + 1] == [cell] for other in body[1:])
+    def is_unit_of_text(cell: str) -> bool:
+        return is_missing(cell) or cell[0] in "([" or (is_clear and not re.search(r"\d", cell))
 
     return (
         len(row.filled) > 1
         and bool(words)
         and all(_UNIT.fullmatch(cell) and not is_number_or_date(cell) for cell in cells)
-        and all(is_unit_of_text(*each) for each in enumerate(row.cells) if each[0] not in places)
+        and all(is_unit_of_text(cell) for at, cell in enumerate(row.cells) if at not in places)
     )
 
 
