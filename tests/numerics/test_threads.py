@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import scipy.linalg  # noqa: F401
 from threadpoolctl import threadpool_info, threadpool_limits
@@ -20,3 +22,23 @@ def test_holders_that_leave_out_of_turn_keep_the_limit_and_then_lift_it():
         assert counts() == {1}
         second.__exit__(None, None, None)
         assert counts() == before
+
+
+def test_the_limit_is_lifted_by_another_thread_than_the_one_that_set_it():
+    def in_a_thread_that_ends(work):
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(work).result()
+
+    # A living thread that has set a limit may keep the others from changing it.
+    limits = in_a_thread_that_ends(lambda: threadpool_limits(2, "blas"))
+    try:
+        if counts() != {2}:
+            pytest.skip("this BLAS cannot be set to two threads from another thread")
+        holder = one_blas_thread()
+        with ThreadPoolExecutor(1) as first:
+            first.submit(holder.__enter__).result()
+            assert counts() == {1}
+            in_a_thread_that_ends(lambda: holder.__exit__(None, None, None))
+            assert counts() == {2}
+    finally:
+        in_a_thread_that_ends(limits.restore_original_limits)

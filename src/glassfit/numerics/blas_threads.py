@@ -20,7 +20,8 @@ def one_blas_thread() -> Iterator[None]:
     global _holders
     with _lock:
         if not _holders:
-            _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
+            _limit.callback(_controller().limit(limits=1, user_api="blas").restore_original_limits)
+            _hand_back_control()
         _holders += 1
     try:
         yield
@@ -29,6 +30,17 @@ def one_blas_thread() -> Iterator[None]:
             _holders -= 1
             if not _holders:
                 _limit.close()
+                _hand_back_control()
+
+
+def _hand_back_control() -> None:
+    """Let another Python thread change the limit next.
+
+    threadpoolctl 3.8 ignores other threads until the one that set a limit has left a `with` block.
+    This block changes no limit.
+    """
+    with _controller().limit(limits=None):
+        pass
 
 
 @cache
