@@ -522,8 +522,6 @@ def test_a_target_too_extreme_to_square_is_refused(kind, scale):
 
 @regressors
 def test_one_extreme_target_is_named(kind):
-    if "formula" in kind().get_params():
-        pytest.skip("likelihood models take the rows as they are, as R does")
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", gf.GlassfitWarning)
         kind().fit(X[:60], y[:60].mask(y.index[:60] == 7, 99_999))

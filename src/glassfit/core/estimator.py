@@ -23,6 +23,7 @@ from glassfit.core.column_groups import ColumnGroups
 from glassfit.core.column_summary import data_blocks
 from glassfit.core.dask_tasks import map_tasks
 from glassfit.core.explanation import Explanation, Scale
+from glassfit.core.feature_importances import importance_shares, typical_rows
 from glassfit.core.model_output import ModelOutput
 from glassfit.core.options import check_choice
 from glassfit.core.references import as_rows, average_row
@@ -45,8 +46,10 @@ from glassfit.tables.conversion import Name, as_frame, as_series, as_weights, ta
 from glassfit.tables.fingerprint import defer_fingerprint
 from glassfit.tables.formulas.design import Terms
 from glassfit.tables.formulas.row_rules import RowRules
+from glassfit.tables.outliers import warn_of_outliers
 from glassfit.tables.partitions.sources import Partitions, is_partitioned, open_partitions
 from glassfit.tables.partitions.training_parts import TrainingParts
+from glassfit.tables.quantiles import defer_quantiles
 from glassfit.tables.row_notes import RowNote, row_notes, warn_of_unseen
 from glassfit.tables.schema import Schema, Table, batches
 from glassfit.tables.schema_inference import infer_table
@@ -67,7 +70,10 @@ _MIN_BATCHES_FOR_CLUSTER = 4
 
 @dataclass(frozen=True)
 class Fitted(Generic[State]):
-    """Everything that a fit produces. A saved model holds this and the parameters."""
+    """Everything that a fit produces. A saved model holds this and the parameters.
+
+    `quantiles` describes the numeric columns, as slices × columns. Version 0.1 did not save it.
+    """
 
     saved_name = "Fitted"
 
@@ -78,6 +84,13 @@ class Fitted(Generic[State]):
     fingerprint: Ints
     remarks: tuple[Note, ...]
     state: State
+    quantiles: Floats | None = None
+
+    def __post_init__(self) -> None:
+        if self.quantiles is not None and not (
+            self.quantiles.size and self.quantiles.shape[1:] == (len(self.schema.columns),)
+        ):
+            raise ValueError("the quantiles do not match the columns")
 
 
 @dataclass(frozen=True)
@@ -611,6 +624,27 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
             raise AttributeError("The columns of a fitted model cannot be renamed. Fit it again.")
         self._result = replace(self._fitted, schema=replace(self._fitted.schema, named=False))
 
+    @property
+    def feature_importances_(self) -> Floats:
+        """One importance for each column given to `fit`, in that order. They add up to 1.
+
+        An importance is the mean absolute deviation of the column's contributions, on the scale of
+        the link, as a share of the total. It does not depend on the column's units. A column that
+        the model does not use has zero. Pass `importance_getter="feature_importances_"` to
+        scikit-learn's selectors, because they would otherwise use `coef_`.
+        """
+        fitted, reference = self._fitted, self._reference()
+
+        def explain(values: Floats, target_class: int | None) -> tuple[Floats, Floats]:
+            request = Request(reference, "none", target_class)
+            cuts = batches(len(values), self._batch_rows())
+            parts = [self._breakdown(values[rows].copy(order="F"), request) for rows in cuts]
+            return np.hstack([p.output for p in parts]), np.vstack([p.contributions for p in parts])
+
+        rows = typical_rows(fitted.schema, fitted.quantiles, fitted.rows)
+        explained = self._explained_columns()
+        return importance_shares(explain, rows, explained, reference, fitted.schema, fitted.target)
+
     def __sklearn_is_fitted__(self) -> bool:
         return "_result" in vars(self)
 
@@ -713,7 +747,9 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
             fit = partial(self._fit, in_memory) if same else partial(self._fit_parts, training)
         target = self._described_target(training, y)
         fingerprint = defer_fingerprint(training)  # it shares a pass over the rows with the fit
+        quantiles = defer_quantiles(training)  # and so does this
         state = fit()
+        warn_of_outliers(training, quantiles(), getattr(self, "family", None) == "student_t")
         self._result = Fitted(
             training.schema,
             target,
@@ -722,6 +758,7 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
             fingerprint(),
             tuple(training.remarks),
             state,
+            quantiles=quantiles().means[:, :-1].copy(),
         )
         return self
 

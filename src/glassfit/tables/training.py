@@ -8,12 +8,10 @@ import numpy as np
 
 from glassfit.errors import GlassfitWarning, warn
 from glassfit.numerics.arrays import Floats, Ints
-from glassfit.tables.formatting import format_number
 from glassfit.tables.schema import Table
 from glassfit.tables.size_limits import check_cells
 from glassfit.tables.target import Classes, Target
 
-_OUTLIER_STANDARD_DEVIATIONS = 20
 _LINE_WIDTH = 88
 
 
@@ -54,24 +52,12 @@ class Remarks:
     def standardisation(self, y: Floats) -> tuple[float, float]:
         """Return the target's mean and standard deviation, which is zero for a constant target.
 
-        Warn if the target is constant or has one extreme outlier.
+        Warn if the target is constant.
         """
         if np.ptp(y) > 4 * np.finfo(float).eps * np.abs(y).max():
-            self._warn_of_outlier(y)
             return float(y.mean()), float(y.std())
         self.caution("The target is constant, so there is nothing to learn or to explain.")
         return float(y[0]), 0.0
-
-    def _warn_of_outlier(self, y: Floats) -> None:
-        """Warn if one target value has more of the variance than all the others together."""
-        row = np.abs(y - np.median(y)).argmax()
-        rest, limit = np.delete(y, row), max(_OUTLIER_STANDARD_DEVIATIONS, np.sqrt(len(y)))
-        if len(rest) > 10 and np.ptp(rest) and abs(y[row] - rest.mean()) > limit * rest.std():
-            self.caution(
-                f"One target, {format_number(y[row])}, is so far from the rest that it strongly "
-                "influences the whole fit and its intervals. Correct this outlier, leave it out, "
-                "or model the logarithm of the target."
-            )
 
 
 @dataclass(frozen=True)

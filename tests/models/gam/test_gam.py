@@ -111,7 +111,8 @@ def test_clusters_too_tight_for_knots_warn(rng):
 def test_one_extreme_training_value_leaves_the_curve_alone(rng):
     x = rng.uniform(-2, 2, (200, 1))
     target = np.sin(2 * x[:, 0]) + rng.normal(0, 0.2, 200)
-    extreme = gf.GAMRegressor().fit(np.vstack([x, [[1e9]]]), np.r_[target, 3])
+    with pytest.warns(gf.GlassfitWarning, match="One cell, 1000000000, is so far"):
+        extreme = gf.GAMRegressor().fit(np.vstack([x, [[1e9]]]), np.r_[target, 3])
     assert_allclose(extreme.predict(x), gf.GAMRegressor().fit(x, target).predict(x), atol=0.02)
     assert abs(extreme.explain(x).reference["x0"]) < 0.5
     assert np.abs(extreme.predict([[10], [1e5], [1e9], [1e12]])).max() < 3.5
