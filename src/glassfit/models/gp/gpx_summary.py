@@ -19,6 +19,8 @@ _MOST_ROWS, _MOST_COLUMNS, _BINS = 1_000, 25, 12
 # An interaction is named if its effect is at least this share of the target's standard deviation,
 # and it accounts for at least this share of the weight's variance.
 _NOTABLE_EFFECT, _NOTABLE_SHARE = 0.03, 0.1
+# A linear model is called better if its RMSE is lower by this share.
+_CLEAR_GAIN = 0.02
 
 
 def overview(state: GPState, output: str, sign: float = 1.0) -> list[Block]:
@@ -217,6 +219,15 @@ def compare_with_linear_model(state: GPState) -> str:
         f"its leave-one-out RMSE is {format_number(np.sqrt(line.mean()))}, against "
         f"{format_number(np.sqrt(own.mean()))} for this model."
     )
-    if paired_difference(line, own, root=True).ties:
-        return f"A linear model does as well, and is simpler to explain: {errors}"
-    return f"A linear model does worse: {errors}"
+    return f"A linear model {_verdict(line, own)}: {errors}"
+
+
+def _verdict(line: Floats, own: Floats) -> str:
+    """Say how a linear model's squared errors compare with this model's on the same rows."""
+    difference = paired_difference(line, own, root=True)
+    chance = ", though that could be chance" * (difference.lower < 0 < difference.upper)
+    if difference.estimate < -_CLEAR_GAIN * np.sqrt(own.mean()):
+        return f"does better{chance}, and is simpler to explain"
+    if difference.ties:
+        return "does as well, and is simpler to explain"
+    return f"does worse{chance}"
