@@ -182,10 +182,10 @@ class GAMRegressor(Regressor[GAMState]):
 
     def _std(self, values: Floats, kind: Kind, weights: Floats | None) -> Floats:
         state, mean = self._state, self._prediction(values)
-        variance = state.variance(state.scores[0], values)
         if kind == "mean":
+            variance = state.variance_of_mean(state.scores[0], values)
             return np.sqrt(variance) * (mean if state.log_link else 1)
-        std = state.new_row_std(mean, variance)
+        std = state.new_row_std(mean, state.variance(state.scores[0], values))
         return std if state.intervals is None else state.intervals.std(values, mean, std)
 
     def _bounds(
@@ -194,12 +194,13 @@ class GAMRegressor(Regressor[GAMState]):
         state = self._state
         if kind == "prediction" and state.intervals is None:
             return super()._bounds(values, level, kind, weights)
-        output, variance = self._output(values), state.variance(state.scores[0], values)
+        output = self._output(values)
         mean = state.mean(output)
         if kind == "prediction" and state.intervals is not None:
-            std = state.new_row_std(mean, variance)
+            std = state.new_row_std(mean, state.variance(state.scores[0], values))
             lower, upper = state.intervals.bounds(values, mean, std, level)
             return mean, np.maximum(lower, 0) if state.log_link else lower, upper
+        variance = state.variance_of_mean(state.scores[0], values)
         half_width = interval_factor(level, state.residual_freedom) * np.sqrt(variance)
         return mean, state.mean(output - half_width), state.mean(output + half_width)
 

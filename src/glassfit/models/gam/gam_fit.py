@@ -11,7 +11,8 @@ from glassfit.errors import GlassfitError, listing
 from glassfit.models.gam.family_choice import HeldOut, bias_text, choose_family
 from glassfit.models.gam.gam_problem import Problem, prepare
 from glassfit.models.gam.gam_state import GAMState, Score
-from glassfit.models.gam.leave_out import leave_out, optimism
+from glassfit.models.gam.leave_out import leave_out, optimism, understatement
+from glassfit.models.gam.misfit_search import measure_misfit
 from glassfit.models.gam.penalised_fit import Solution, fit_gaussian, fit_penalised_irls
 from glassfit.models.gam.working_model import Sample
 from glassfit.numerics.arrays import Floats
@@ -64,8 +65,6 @@ def fit_regressor(training: Training, n_knots: int, options: ResponseOptions) ->
         family, reason = choose_family(held_out, y, response)
         training.remark(reason)
     chosen = candidates[family]
-    if family == "gaussian":
-        training.standardisation(y)  # it warns of an extreme outlier
     if family == "student_t" and (text := bias_text(chosen.held_out, y, response)):
         (training.caution if len(candidates) > 1 else training.remark)(text)
     _warn_unless_converged(training, chosen.held_out.converged)
@@ -93,7 +92,7 @@ def fit_regressor(training: Training, n_knots: int, options: ResponseOptions) ->
         chosen.optimism,
         response.groups,
     )
-    return replace(chosen.state, intervals=intervals)
+    return _as_asked(replace(chosen.state, intervals=intervals), n_knots)
 
 
 def _fit_constant(problem: Problem) -> GAMState | None:
@@ -127,14 +126,14 @@ def _fit_family(problem: Problem, family: Family) -> _Candidate:
             shift, scale, unit = y.mean(), y.std(), y.std()
             solution = fit_gaussian(sample, (y - shift) / scale, *groups)
         sums, variances = leave_out(sample, solution)
-    fit = solution.fit
+    fit, widening = solution.fit, understatement(sample, solution)
     if has_log_link(family):
         fitted = sample.times(fit.coefficients)
         sums = np.clip(sums, fitted.min() - _MAX_LOG_OVERSHOOT, fitted.max() + _MAX_LOG_OVERSHOOT)
     state = GAMState(
         problem.layout,
         (_score(problem, solution).rescaled(scale, shift),),
-        float(unit * np.sqrt(fit.variance)),
+        float(unit * widening * np.sqrt(fit.variance)),
         fit.residual_df(len(y)),
         family,
         problem.response.exposure,
@@ -144,7 +143,7 @@ def _fit_family(problem: Problem, family: Family) -> _Candidate:
     return _Candidate(
         state,
         HeldOut(prediction, solution.converged),
-        state.new_row_std(prediction, scale**2 * variances),
+        state.new_row_std(prediction, (scale * widening) ** 2 * variances),
         fit.variance + fit.cluster_variance < _EXACT_FIT,
         _design_effect(sample, solution),
         optimism(sample, solution),
@@ -153,7 +152,16 @@ def _fit_family(problem: Problem, family: Family) -> _Candidate:
 
 def _score(problem: Problem, solution: Solution) -> Score:
     fit = solution.fit
-    return problem.score(fit.coefficients, fit.variance * fit.inverse, fit.effective_df)
+    variance = fit.variance * understatement(problem.sample, solution) ** 2
+    score = problem.score(fit.coefficients, variance * fit.inverse, fit.effective_df)
+    return replace(score, misfit=measure_misfit(problem, solution))
+
+
+def _as_asked(state: GAMState, n_knots: int) -> GAMState:
+    """If straight lines were asked for, keep the bands of the best lines, as a GLM does."""
+    if n_knots > 2:
+        return state
+    return replace(state, scores=tuple(replace(score, misfit=None) for score in state.scores))
 
 
 def _warn_unless_converged(training: Training, converged: bool) -> None:
@@ -236,7 +244,7 @@ def fit_classifier(training: Training, n_knots: int, options: ResponseOptions) -
         if not slope:
             training.caution("The columns carry no information about the class.")
         scores = [score.rescaled(slope, shift) for score, shift in zip(scores, shifts, strict=True)]
-    return GAMState(layout, tuple(scores), residual_freedom=freedom)
+    return _as_asked(GAMState(layout, tuple(scores), residual_freedom=freedom), n_knots)
 
 
 def _warn_of_separation(problem: Problem, label: Level, y: Floats, scores: Floats) -> None:

@@ -11,6 +11,7 @@ from glassfit.core.breakdown import Breakdown, Request
 from glassfit.core.response import FAMILIES, Family, has_log_link, likelihood_of, with_exposure
 from glassfit.core.row_intervals import RowIntervals
 from glassfit.core.surface import CoefficientSurface, Surface
+from glassfit.models.gam.misfit import Misfit
 from glassfit.models.gam.splines import Spline
 from glassfit.numerics.arrays import Floats
 from glassfit.tables.columns import UNSEEN, Categorical
@@ -140,7 +141,7 @@ class Score:
     `coefficients` and `covariance` have an entry for each term. The rest have one for each column.
     `freedom` is the effective degrees of freedom. `importance` is the standard deviation of the
     column's effect over the training rows. `drift` is the standard error that one unit of
-    extrapolation adds.
+    extrapolation adds. `misfit` is what steps and sharp turns add; version 0.1 did not save it.
     """
 
     saved_name = "Score"
@@ -150,14 +151,19 @@ class Score:
     freedom: Floats
     importance: Floats
     drift: Floats
+    misfit: Misfit | None = None
 
     def rescaled(self, slope: float, shift: float) -> "Score":
         """Return slope × this score + shift, for a slope that is not negative."""
         coefficients, covariance = slope * self.coefficients, slope**2 * self.covariance
         coefficients[0] += shift
-        return Score(
-            coefficients, covariance, self.freedom, slope * self.importance, slope * self.drift
-        )
+        misfit = self.misfit and replace(self.misfit, std=slope * self.misfit.std)
+        importance, drift = slope * self.importance, slope * self.drift
+        return Score(coefficients, covariance, self.freedom, importance, drift, misfit)
+
+    def misfit_between(self, j: int, cells: Floats, origin: float) -> Floats:
+        """Return the standard error that the misfit adds to an effect of column j."""
+        return self.misfit.between(j, cells, origin) if self.misfit else np.zeros(len(cells))
 
 
 @dataclass(frozen=True)
@@ -190,7 +196,9 @@ class GAMState:
         if self.exposure is not None and not (self.log_link and 0 <= self.exposure < columns):
             raise ValueError("the exposure is not valid")
         for score in self.scores:
-            arrays = vars(score).values()
+            *arrays, misfit = vars(score).values()
+            if misfit and len(misfit.std) != columns:
+                raise ValueError("the misfit does not match the columns")
             if [a.shape for a in arrays] != [(terms,), (terms, terms), *[(columns,)] * 3]:
                 raise ValueError("the coefficients do not match the terms")
             if not all(np.isfinite(a).all() for a in arrays):
@@ -239,6 +247,13 @@ class GAMState:
         roots = [linalg.block_diag(_root(s.covariance), np.diag(s.drift)) for s in self.scores]
         return CoefficientSurface(self.outputs, layout.batch_rows, terms, roots, joint=False)
 
+    def variance_of_mean(self, score: Score, values: Floats) -> Floats:
+        """Add the curves' misfit to the `variance`. Held-out errors include it already."""
+        variance = self.variance(score, values)
+        if score.misfit:
+            variance += sum(score.misfit.at(j, cells) ** 2 for j, cells in enumerate(values.T))
+        return variance
+
     def effect(self, score: Score, j: int, cells: Floats, origin: float) -> tuple[Floats, Floats]:
         """Return column j's curve at `cells` minus that at `origin`, with standard errors."""
         if j == self.exposure:
@@ -249,7 +264,8 @@ class GAMState:
         change = basis[1:] - basis[0]
         within = np.sqrt(variances_of(change, score.covariance[own, own]))
         beyond = score.drift[j] * (extrapolation[1:] - extrapolation[0])
-        return change @ score.coefficients[own] + 0.0, np.hypot(within, beyond)
+        std = np.hypot(np.hypot(within, beyond), score.misfit_between(j, cells[1:], origin))
+        return change @ score.coefficients[own] + 0.0, std
 
     def breakdown(self, score: Score, values: Floats, request: Request) -> Breakdown:
         """Evaluate each column's curve for each row, relative to the reference row."""
@@ -262,6 +278,8 @@ class GAMState:
             extrapolation = self.layout.extrapolation(np.vstack([request.reference, values]))
             within = [variances_of(change[:, s], score.covariance[s, s]) for s in slices]
             std = np.hypot(np.sqrt(within).T, score.drift * (extrapolation[1:] - extrapolation[0]))
+            for j, origin_cell in enumerate(request.reference):
+                std[:, j] = np.hypot(std[:, j], score.misfit_between(j, values[:, j], origin_cell))
             if request.uncertainty == "covariance":
                 covariance = self._covariances(score, change, std)
         output = base + contributions.sum(axis=1)

@@ -1,11 +1,12 @@
 """An additive model's curves as frames, plots and sentences."""
 
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import dataclass, replace
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from glassfit.core.explanation import Scale, interval_factor
 from glassfit.core.response import FAMILY_TITLES
@@ -25,6 +26,12 @@ _MAX_PICTURES = 12
 _MAX_LISTED = 50
 _MAX_CLASSES_DRAWN = 6
 _MAX_INTERVALS = 36
+# REML bends a curve towards the noise, so a test at this level finds an effect in about 5% of
+# columns that have none.
+_TEST_LEVEL = 0.03
+# A curve is noted if its misfit somewhere is this many times its usual posterior standard error,
+# and this share of its height.
+_NOTABLE_MISFIT, _NOTABLE_HEIGHT = 3, 0.15
 
 
 def fit_facts(state: GAMState) -> Grid:
@@ -137,7 +144,8 @@ class Curves:
                 f" Of {len(order):,} columns, {len(rows)} are listed and {len(drawn)} drawn; "
                 "plot(column) and curve(column) give any of them."
             )
-        return [Grid("Curves", header, tuple(rows)), Note(text), *map(self.picture, drawn)]
+        notes = [Note(text), *self._misfit_notes(order[:_MAX_LISTED])]
+        return [Grid("Curves", header, tuple(rows)), *notes, *map(self.picture, drawn)]
 
     def picture_of(self, name: Name) -> Picture:
         """Return the plot of any column, even one that the summary leaves out."""
@@ -171,14 +179,48 @@ class Curves:
         effect, lower, upper = np.hstack([self.band(scores[k], j, cells[levels]) for k in shown])
         return Intervals(name, title, quantity, tuple(names), effect, lower, upper)
 
+    def _has_effect(self, score: Score, j: int) -> bool:
+        """Test the whole curve (a Wald test). A pointwise band often leaves zero by chance."""
+        terms, own = self.state.layout.columns[j], self.state.layout.slices[j]
+        # A missing-value indicator, or a ramp to the outliers, is no part of the curve.
+        used = np.ptp(terms.basis(self.grid(j)), axis=0) > 0
+        places = np.arange(own.start, own.stop)[used]
+        std = np.sqrt(score.covariance[places, places])
+        if not (len(places) and std.all()):
+            return bool(score.coefficients[places].any())
+        z = score.coefficients[places] / std
+        correlation = score.covariance[np.ix_(places, places)] / np.outer(std, std)
+        statistic = z @ np.linalg.solve(correlation + 1e-12 * np.eye(len(z)), z)
+        freedom = max(1.0, score.freedom[j] - np.sum(~used))
+        p_value = special.fdtrc(freedom, min(self.state.residual_freedom, 1e9), statistic / freedom)
+        return bool(p_value < _TEST_LEVEL)
+
+    def _misfit_notes(self, order: list[int]) -> list[Block]:
+        """Name the curves whose misfit is much larger than their posterior uncertainty."""
+        places = {}
+        for score, j in product(self.state.scores, order):
+            if score.misfit and (std := score.misfit.std[j]).any():
+                cells = score.misfit.cells[j]
+                effect, usual = self.state.effect(replace(score, misfit=None), j, cells, cells[0])
+                least = max(_NOTABLE_MISFIT * np.median(usual), _NOTABLE_HEIGHT * np.ptp(effect))
+                if std.max() > least and self._has_effect(score, j):
+                    where = describe_cell(self.columns[j], cells[std.argmax()])
+                    places[j] = f"{self.columns[j].name!r} near {where}"
+        text = (
+            "These effects change more sharply than their curves can follow, so their confidence "
+            f"bands are widened: {', '.join(list(places.values())[:_MAX_PICTURES])}. If there is a "
+            "step, add a column that marks the rows above it. Otherwise, more knots may help."
+        )
+        return [Note(text)] if places else []
+
     def _describe(self, score: Score, j: int) -> str:
         column, terms = self.columns[j], self.state.layout.columns[j]
         if j == self.state.exposure:
             return "the exposure: the prediction is proportional to it"
         if not terms.size:
             return "left out"
-        effect, lower, upper = self.band(score, j, self.grid(j))
-        if not ((lower > 0) | (upper < 0)).any():
+        effect, _, upper = self.band(replace(score, misfit=None), j, self.grid(j))
+        if not self._has_effect(score, j):
             words = "no clear effect"
         elif isinstance(column, Categorical):
             highest, lowest = column.labels[effect.argmax()], column.labels[effect.argmin()]

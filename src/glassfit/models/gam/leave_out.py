@@ -16,6 +16,8 @@ from glassfit.tables.schema import batches
 # Nearer to 1, the rounding and the fit's tolerance would decide the result.
 _MAX_LEVERAGE = 1 - 1e-6
 _MAX_TUNED_SHARE = 0.2
+# Up to the first factor, a 95% band still covers about 94%. From the second, it is widened in full.
+_NOTABLE_FACTORS = (1.05, 1.1)
 
 
 def leave_out(sample: Sample, solution: Solution) -> tuple[Floats, Floats]:
@@ -57,6 +59,20 @@ def optimism(sample: Sample, solution: Solution) -> float:
     tuned = np.count_nonzero(fit.logs < fit.penalties.upper)
     share = min(tuned / fit.residual_df(len(sample)), _MAX_TUNED_SHARE)
     return float(np.sqrt((1 + share) / (1 - share)))
+
+
+def understatement(sample: Sample, solution: Solution) -> float:
+    """Return the factor by which the fit's standard errors are too small, if that is much.
+
+    With many columns for the rows, some curves follow the noise (`optimism`). And the bound on the
+    shrinkage of linear terms makes REML put some of the noise down to them. The residual variance
+    on its degrees of freedom does not have that bias.
+    """
+    fit, factor = solution.fit, optimism(sample, solution)
+    if fit.products.rows is not None and sample.clusters is None:
+        penalty = fit.ridge @ fit.coefficients**2 / fit.variance
+        factor *= np.sqrt(max(1, (len(sample) - 1 - penalty) / fit.residual_df(len(sample))))
+    return float(1 + (factor - 1) * np.interp(factor, _NOTABLE_FACTORS, (0, 1)))
 
 
 def _decorrelate(array: Floats, precision: Floats, penalty: float) -> Floats:
