@@ -1,6 +1,6 @@
-"""What --family, --exposure, --cluster, --weights and --positive-class do to a table or model."""
+"""What the flags that describe the target, such as --family and --cluster, do to a fit."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -14,41 +14,56 @@ if TYPE_CHECKING:
     from glassfit.core.estimator import Estimator
     from glassfit.tables.target import Task
 
+_GLM_ONLY_FAMILIES = ("negative_binomial", "binomial")
+
 
 @dataclass(frozen=True)
 class ResponseFlags:
-    """The values of the flags. All but `family` and `positive_class` are the names of columns."""
+    """The values of the flags. `exposure`, `cluster` and `weights` are the names of columns.
+
+    `cluster` is a list if the flag was repeated.
+    """
 
     family: str | None = None
     exposure: str | None = None
-    cluster: str | None = None
+    cluster: str | list[str] | None = None
     weights: str | None = None
     positive_class: str | None = None
+    link: str | None = None
 
     @classmethod
     def take_from(cls, options: dict[str, Any]) -> Self:
         """Remove the flags from a command's keyword arguments."""
-        return cls(**{flag: options.pop(flag) for flag in vars(cls())})
+        flags = {flag: options.pop(flag) for flag in vars(cls())}
+        return cls(**flags | {"cluster": _one_or_several(flags["cluster"])})
 
     @property
-    def given(self) -> dict[str, str]:
+    def given(self) -> dict[str, Any]:
         return {flag: value for flag, value in vars(self).items() if value is not None}
 
     @property
+    def clusters(self) -> list[str]:
+        return [self.cluster] if isinstance(self.cluster, str) else self.cluster or []
+
+    @property
     def columns(self) -> dict[str, str]:
-        return {
-            flag: name
-            for flag, name in self.given.items()
-            if flag not in ("family", "positive_class")
-        }
+        """Each column that a flag names, with that flag."""
+        named = {self.weights: "weights", **dict.fromkeys(self.clusters, "cluster")}
+        named[self.exposure] = "exposure"
+        return {name: flag for name, flag in named.items() if name is not None}
 
     def matched(self, table: "pd.DataFrame", target: str) -> Self:
         """Return the flags with their columns spelt as in the table."""
-        found = {flag: find_column(name, table) for flag, name in self.columns.items()}
-        for flag, name in found.items():
-            if name == target:
+        found: dict[str | None, str] = {name: find_column(name, table) for name in self.columns}
+        for name, flag in self.columns.items():
+            if found[name] == target:
                 raise GlassfitError(f"The target {target!r} cannot also be given to --{flag}.")
-        return replace(self, **found)
+        return replace(
+            self,
+            exposure=found.get(self.exposure),
+            cluster=_one_or_several([found[name] for name in self.clusters]),
+            weights=found.get(self.weights),
+        )
 
     def supported(self, supported: set[str]) -> set[str]:
         """Narrow the tasks: a positive class needs classes, and a family or an exposure numbers."""
@@ -71,6 +86,8 @@ class ResponseFlags:
             raise GlassfitError(
                 f"The model {name} does not take {_as_flags([flag])} for {task}. {remedy}"
             )
+        if self.family in _GLM_ONLY_FAMILIES and name != "glm":
+            raise GlassfitError(f"The model {name} has no --family {self.family}. Use --model glm.")
         parameters = {flag: value for flag, value in self.given.items() if flag != "weights"}
         estimator.set_params(**parameters)
         return estimator
@@ -78,6 +95,9 @@ class ResponseFlags:
     def candidates(self, task: "Task") -> "tuple[dict[str, Estimator[Any]], list[str]]":
         """Return the default models to compare that take these flags, and a remark on the rest."""
         names = registry.COMPARED[task]
+        if task == "regression" and self.family in _GLM_ONLY_FAMILIES:
+            text = f"Only glm was tried, because no other model has --family {self.family}."
+            return {"glm": self.estimator("glm", task)}, [text]
         # If none takes them all, the last is kept so that it gives its error.
         kept = [name for name in names if not self._refused(name, task)] or names[-1:]
         flags = replace(self, family=self.family or "auto") if self.exposure else self
@@ -104,12 +124,16 @@ class ResponseFlags:
         assert values is not None
         if not (kept := values > 0).any():
             raise GlassfitError(f"The weights in {self.weights!r} are all zero.")
-        if self.weights not in (self.exposure, self.cluster):
+        if self.weights not in (self.exposure, *self.clusters):
             X = X.drop(columns=self.weights)
         if kept.all():
             return X, y, weights, []
         text = f"Left out {counted(int((~kept).sum()), 'row')} where {self.weights!r} is zero."
         return X[kept], y[kept], weights[kept], [text]
+
+
+def _one_or_several(names: Sequence[str]) -> str | list[str] | None:
+    return names[0] if len(names) == 1 else list(names) or None
 
 
 def _takes(name: str, task: "Task", flag: str) -> bool:

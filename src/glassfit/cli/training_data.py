@@ -41,7 +41,7 @@ class TrainingData:
 
         target_type = Classes if self.task == "classification" else NumericTarget
         target, y = target_type.learn(self.y, self.X.index, None)
-        features = [name for name in self.X.columns if name != self.response.cluster]
+        features = [name for name in self.X.columns if name not in self.response.clusters]
         table, _ = infer_table(self.X, True, features, y, None, MAX_SHRUNKEN_LEVELS)
         for text in leakage_warnings(table, target, y):
             warn(text)
@@ -72,12 +72,12 @@ def read_training_data(
     response = response.matched(table, target)
     if unused := unused_columns(table, target, columns, drop, response):
         remarks.append(f"Left out as requested: {listing(unused)}.")
-    refuse_unreadable(unreadable, [target, *response.columns.values()])
+    refuse_unreadable(unreadable, [target, *response.columns])
     if not formula:
         refuse_unreadable(unreadable, table.columns.drop(unused))
     X, y, target_remarks = split_target(table.drop(columns=unused), target)
     X, y, weights, weight_remarks = response.split_weights(X, y)
-    features = X.drop(columns=list(response.columns.values()), errors="ignore")
+    features = X.drop(columns=list(response.columns), errors="ignore")
     remarks += [
         *target_remarks,
         *weight_remarks,
@@ -129,10 +129,10 @@ def unused_columns(
     chosen, dropped = _find_all(columns, table) or list(table.columns), _find_all(drop, table)
     if target in dropped:
         raise GlassfitError(f"The target {target!r} cannot be dropped.")
-    for flag, name in response.columns.items():
+    for name, flag in response.columns.items():
         if name in dropped:
             raise GlassfitError(f"The column {name!r} cannot be dropped, since --{flag} needs it.")
-    used = {target, *response.columns.values(), *chosen}.difference(dropped)
+    used = {target, *response.columns, *chosen}.difference(dropped)
     return [name for name in table.columns if name not in used]
 
 

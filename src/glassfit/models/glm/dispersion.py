@@ -56,17 +56,17 @@ def _null_log_rate(training: TrainingParts, power: float, offset: Offset) -> flo
             logs = np.log(part.counts) + (1 - power) * known + np.array([np.log(part.y), known])
             return special.logsumexp(logs, axis=1)
 
-    observed, exposed = training.parts.fold(log_sums, np.logaddexp)
+    observed, exposed = training.parts.fold(log_sums, lambda a, b: np.logaddexp(a, b))
     return float(observed - exposed)
 
 
 class _Sums(NamedTuple):
-    """Weighted sums over rows. From `count` on, they omit the rows that separation fits exactly."""
+    """Weighted sums over rows. From `observations` on, they omit rows that separation fits."""
 
     null_deviance: float
     log_likelihood: float  # of the saturated model, or of the fitted gamma model
     fractions: float  # the rows whose successes or trials are not whole numbers
-    count: float
+    observations: float
     nonzero_residuals: float
     pearson: float
     pearson_kurtosis: float  # what the variance of Pearson's χ² has beyond 2 for each row
@@ -141,7 +141,7 @@ def goodness_of_fit(
         null_deviance=max(sums.null_deviance, 0.0),
         log_likelihood=np.nan,
     )
-    df = sums.count - solution.root.shape[1]
+    df = sums.observations - solution.root.shape[1]
     if not estimate_dispersion:
         if sums.fractions:
             _describe_fractions(training, robust)
