@@ -16,6 +16,7 @@ from glassfit.cli.fit import fit
 from glassfit.cli.main import main
 from glassfit.core.response import FamilyOption
 from glassfit.models import registry
+from glassfit.models.glm.glm_regressor import FamilyName
 
 rng = np.random.default_rng(0)
 ROWS = 120
@@ -113,7 +114,9 @@ def test_compare_keeps_a_group_in_one_fold():
             "tree does not take --family for regression. These do: glm",
         ),
         ("--model lasso --weights w", "lasso does not take --weights"),
-        ("--model glm --cluster shop", "These do: linear, gam"),
+        ("--model tree --cluster shop", "These do: linear, glm, gam"),
+        ("--model gam --family negative_binomial", "Use --model glm"),
+        ("--model glm --family poisson --link probit", "has the log link"),
         ("--model gam --task classification --exposure years", "It needs a numeric target"),
         ("--model gam --family gamma", "Use --family tweedie"),
         ("--model gam --weights x", "In column 'x', sample_weight is negative in row 1"),
@@ -133,4 +136,16 @@ def test_mistakes_get_one_clear_message(flags, words):
 
 def test_the_flag_offers_every_family():
     (flag,) = (each for each in fit.params if each.name == "family")
-    assert tuple(flag.type.choices) == get_args(FamilyOption)
+    assert set(flag.type.choices) == {*get_args(FamilyOption), *get_args(FamilyName)}
+
+
+def test_the_families_link_and_clusters_of_the_glms_reach_the_fit():
+    table = TABLE.assign(day=np.arange(ROWS) % 31, claimed=TABLE["claims"] > 2)
+    table.to_csv("t.csv", index=False)
+    flags = "--columns x --cluster shop --cluster day --output m"
+    run(f"fit t.csv --target claimed --model logistic --link probit {flags}")
+    model = gf.LogisticRegression(link="probit", cluster=["shop", "day"], formula="x")
+    assert_allclose(gf.load("m").coefficients_, model.fit(table, table["claimed"]).coefficients_)
+    result = run(f"{FIT} --model auto --family negative_binomial --columns x")
+    assert "Only glm was tried" in result.stderr
+    assert "Theta" in result.stdout

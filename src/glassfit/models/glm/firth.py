@@ -37,11 +37,15 @@ def penalised_objective(likelihood: Likelihood, sources: Parts[RowSource]) -> Ob
     return objective
 
 
+def minimise_penalised(objective: Objective, first: Iterate) -> Iterate:
+    """Minimise a `penalised_objective`, whose information is not its exact Hessian."""
+    return irls.minimise(objective, first, _ScoringThenBFGS(first), 1e-12, 5 * irls.MAX_STEPS)
+
+
 def fit_firth(likelihood: Likelihood, sources: Parts[RowSource], start: Floats) -> Solution:
     """Maximise the penalised likelihood. The deviance that is returned has no penalty."""
     objective = penalised_objective(likelihood, sources)
-    first = Iterate(start, objective(start))
-    best = irls.minimise(objective, first, _ScoringThenBFGS(first), 1e-12, 5 * irls.MAX_STEPS)
+    best = minimise_penalised(objective, Iterate(start, objective(start)))
     loss, _, information = irls.deviance_objective(likelihood, sources)(best.parameters)
     root = irls.inverse_root(information)
     return Solution(best.parameters, root, root[:, :0], None, 2 * loss, best.converged)

@@ -14,7 +14,7 @@ from glassfit.models.glm.firth import penalised_objective
 from glassfit.models.glm.glm_state import GLMState
 from glassfit.models.glm.maximum_likelihood import Solution, expected_curvature
 from glassfit.models.glm.orthonormal_terms import OrthonormalTerms
-from glassfit.models.glm.profile_intervals import profile_distances
+from glassfit.models.glm.profile_intervals import Profile
 from glassfit.models.glm.robust_covariance import RobustCovariance
 from glassfit.models.linear.robust_errors import ErrorOptions
 from glassfit.numerics import irls
@@ -110,14 +110,13 @@ def _profile(training: TrainingParts, fit: Fit, state: GLMState) -> Floats:
         fit.likelihood, fit.sources
     )
     root, cutoff = solution.root * np.sqrt(dispersion), critical_t(state.level, np.inf)
+    profile = Profile(objective, solution.parameters, root, dispersion, fit.firth)
     to_terms, contrasts = state.basis.uncentre(state.basis.root), state.reported()
     distances = np.full((len(contrasts), len(to_terms), 2), np.nan)
     for own, contrast in zip(distances, contrasts, strict=True):
         finite = state.basis.kept & ~state.unbounded(contrast)
         combinations = np.kron(contrast @ fit.contrasts, to_terms[finite])
-        own[finite] = profile_distances(
-            objective, solution.parameters, root, combinations, cutoff, dispersion
-        )
+        own[finite] = profile.distances(combinations, cutoff)
         failed = finite & np.isnan(own).any(axis=1)
         if names := listing(compress(state.design.coefficient_names, failed)):
             training.caution(f"The search for a profile-likelihood bound failed for {names}.")

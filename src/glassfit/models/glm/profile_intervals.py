@@ -4,8 +4,11 @@ With one coefficient held at a value, the others are fitted again. The square ro
 the scaled deviance is almost linear in that value, so Newton's method finds a bound in a few steps.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 
+from glassfit.models.glm.firth import minimise_penalised
 from glassfit.models.glm.root_search import increasing_root
 from glassfit.numerics import irls
 from glassfit.numerics.arrays import Floats
@@ -15,70 +18,75 @@ from glassfit.numerics.irls import Iterate, Objective, Quadratic, Step
 _FARTHEST = 1e4
 
 
-def profile_distances(
-    objective: Objective,
-    parameters: Floats,
-    root: Floats,
-    combinations: Floats,
-    cutoff: float,
-    dispersion: float,
-) -> Floats:
-    """Return how far each combination (m, parameters) can fall and rise, with shape (m, 2).
+@dataclass(frozen=True)
+class Profile:
+    """A loss whose minimum is at `parameters`. With `firth`, it includes Firth's penalty.
 
-    `root` is a square root of the estimates' covariance, and `cutoff` is the normal quantile of the
-    level. A distance is NaN if the search failed.
+    `root` is a square root of the covariance of the estimates.
     """
-    best = objective(parameters).loss
-    distances = np.empty((len(combinations), 2))
-    for i, combination in enumerate(combinations):
-        loadings = combination @ root
-        std = float(np.linalg.norm(loadings))
-        # This direction moves the combination by one standard error at the least cost.
-        direction = root @ (loadings / std)
-        others = np.linalg.qr(combination[:, None], mode="complete")[0][:, 1:]
-        for side, sign in enumerate((-1, 1)):
-            path = _Path(objective, parameters, sign * direction, others, dispersion)
-            distances[i, side] = sign * std * path.reach(best, cutoff)
-    return distances
 
+    objective: Objective
+    parameters: Floats
+    root: Floats
+    dispersion: float
+    firth: bool
 
-class _Path:
-    """The best fits at each distance along `direction`, when only `others` are free to change."""
+    def distances(self, combinations: Floats, cutoff: float) -> Floats:
+        """Return how far each combination (m, parameters) can fall and rise, with shape (m, 2).
 
-    def __init__(
-        self, objective: Objective, start: Floats, direction: Floats, others: Floats, scale: float
-    ) -> None:
-        self._objective, self._start, self._direction = objective, start, direction
-        self._others, self._scale = others, scale
-        self._drift = np.zeros(len(start))
+        `cutoff` is the normal quantile of the level. A distance is NaN if the search failed.
+        """
+        best = self.objective(self.parameters).loss
+        distances = np.empty((len(combinations), 2))
+        for own, combination in zip(distances, combinations, strict=True):
+            loadings = combination @ self.root
+            std = float(np.linalg.norm(loadings))
+            # This direction moves the combination by one standard error at the least cost.
+            direction = self.root @ (loadings / std)
+            others = np.linalg.qr(combination[:, None], mode="complete")[0][:, 1:]
+            own[:] = [s * std * self._reach(s * direction, others, best, cutoff) for s in (-1, 1)]
+        return distances
 
-    def reach(self, best: float, cutoff: float) -> float:
-        """Return the distance at which the signed root of the deviance is `cutoff`."""
+    def _reach(self, direction: Floats, others: Floats, best: float, cutoff: float) -> float:
+        """Return the distance along a direction at which the root of the deviance is `cutoff`."""
+        drift = np.zeros(others.shape[1])  # the best move along `others`, for a unit of distance
 
         def equation(distance: float) -> tuple[float, float]:
-            at = self._fit(distance)
-            if not np.isfinite(at.quadratic.loss):
-                return np.inf, np.nan
-            if not at.converged:
+            found = self._refit(self.parameters + distance * direction, others, distance * drift)
+            if found is None:
                 return np.nan, np.nan
-            size = np.sqrt(max(2 * (at.quadratic.loss - best) / self._scale, 1e-12))
-            return size - cutoff, -(at.quadratic.score @ self._direction) / (self._scale * size)
+            shift, (loss, score, _) = found
+            if not np.isfinite(loss):
+                return np.inf, np.nan
+            drift[:] = shift / (distance or np.inf)
+            size = np.sqrt(max(2 * (loss - best) / self.dispersion, 1e-12))
+            return size - cutoff, -(score @ direction) / (self.dispersion * size)
 
         return increasing_root(equation, cutoff, (0.0, _FARTHEST), 1e-4)
 
-    def _fit(self, distance: float) -> Iterate:
-        anchor = self._start + distance * self._direction
-        guess = anchor + distance * self._drift
-        at = Iterate(guess, self._objective(guess), converged=True)
-        if self._others.size and np.isfinite(at.quadratic.loss):
-            at = irls.minimise(self._objective, at, self._step, 1e-11 * self._scale, irls.MAX_STEPS)
-            if at.converged and distance:
-                self._drift = (at.parameters - anchor) / distance
-        return at
+    def _refit(
+        self, anchor: Floats, others: Floats, shift: Floats
+    ) -> tuple[Floats, Quadratic] | None:
+        """Return the best shift along `others` and the objective there, or None on failure."""
+        latest: list[Quadratic] = []
 
-    def _step(self, at: Iterate) -> Step:
-        quadratic: Quadratic = at.quadratic
-        information = self._others.T @ quadratic.information @ self._others
-        root = self._others @ irls.inverse_root(information, 1e-15 * information.max())
-        change = root @ (quadratic.score @ root)
-        return Step(change, negligible=float(change @ quadratic.score) < 1e-9 * self._scale)
+        def restricted(shift: Floats) -> Quadratic:
+            latest[:] = [self.objective(anchor + others @ shift)]
+            loss, score, information = latest[0]
+            with np.errstate(all="ignore"):  # a step that overflows is halved
+                return Quadratic(loss, score @ others, others.T @ information @ others)
+
+        at = Iterate(shift, restricted(shift), converged=True)
+        if others.size and np.isfinite(at.quadratic.loss):
+            if self.firth:
+                at = minimise_penalised(restricted, at)
+            else:
+                rounding = 1e-11 * self.dispersion
+                at = irls.minimise(restricted, at, self._newton_step, rounding, irls.MAX_STEPS)
+        return (at.parameters, latest[0]) if at.converged else None
+
+    def _newton_step(self, at: Iterate) -> Step:
+        _, score, information = at.quadratic
+        root = irls.inverse_root(information, 1e-15 * information.max())
+        change = root @ (score @ root)
+        return Step(change, negligible=float(change @ score) < 1e-9 * self.dispersion)

@@ -130,11 +130,12 @@ def fit_power(training: TrainingParts, sources: Parts[RowSource], refit: Refit) 
     optimize.minimize_scalar(loss, bounds=_POWERS, method="bounded", options={"xatol": 1e-6})
     fit = max(fits, key=lambda each: each.log_likelihood)
     remedies = "family='poisson' with dispersion='estimate'", "family='gamma' if there are no zeros"
-    for limit, remedy in zip(_POWERS, remedies, strict=True):
-        if abs(fit.family.power - limit) < 2e-3:
+    # For whole numbers, the likelihood has false peaks just above a power of 1.
+    for limit, margin, remedy in zip(_POWERS, (0.04, 0.002), remedies, strict=True):
+        if abs(fit.family.power - limit) < margin:
             training.caution(
-                f"The estimated Tweedie power is at the limit of the search, {limit}, so this "
-                f"family may not suit the target. Consider {remedy}."
+                f"The estimated Tweedie power is at or near the limit of the search, {limit}, so "
+                f"this family may not suit the target. Consider {remedy}."
             )
     return fit
 
