@@ -147,11 +147,13 @@ weights = click.option(
     "--weights", metavar="COLUMN", help="The column of sample weights. It is not a feature."
 )
 
+_FAMILIES = ("auto", "gaussian", "student_t", "poisson", "gamma", "tweedie")
+
 # The fields of `ResponseFlags`.
 response = _combine(
     click.option(
         "--family",
-        type=click.Choice(["auto", "gaussian", "student_t", "poisson", "gamma", "tweedie"]),
+        type=click.Choice([*_FAMILIES, "negative_binomial", "binomial"]),
         help="The distribution of a numeric target.",
     ),
     click.option(
@@ -160,7 +162,16 @@ response = _combine(
         help="The column to which the mean is proportional, such as years at risk.",
     ),
     click.option(
-        "--cluster", metavar="COLUMN", help="The column that labels groups of related rows."
+        "--cluster",
+        multiple=True,
+        metavar="COLUMN",
+        help="The column that labels groups of related rows. For linear, glm and logistic, repeat "
+        "it to cluster the standard errors in two ways.",
+    ),
+    click.option(
+        "--link",
+        type=click.Choice(["logit", "probit"]),
+        help="The link of logistic regression, or of the binomial family.",
     ),
     click.option(
         "--positive-class",

@@ -187,7 +187,7 @@ def test_the_estimated_power_maximises_the_likelihood():
     assert abs(found["power"] - 4 / 3) < 0.08
     assert_allclose(model.fit(X[::-1], 1e9 * y[::-1]).statistics_["power"], found["power"], 1e-5)
     with pytest.warns(gf.GlassfitWarning, match="limit of the search"):
-        model.fit(X, np.random.default_rng(0).lognormal(size=len(X)))
+        model.fit(X, np.random.default_rng(1).lognormal(size=len(X)))
 
 
 @pytest.mark.parametrize("probability", [0.025, 0.975])

@@ -1,6 +1,7 @@
 """Logistic regression for two or more classes, with odds ratios and Firth's correction."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, Self, get_args
 
 import numpy as np
@@ -279,6 +280,7 @@ class LogisticRegression(Classifier[LogisticState]):
         design = self._formula_options(training.schema.names).compile(training)
         assert isinstance(training.target, Classes)
         self._check_combination(len(training.target.labels), design, inference)
+        training = replace(training, target=training.target.with_positive(self.positive_class))
         return fit_logistic(training, design, self.link, self.firth, inference)
 
     def _check_combination(self, classes: int, design: Design, inference: Inference) -> None:
