@@ -5,13 +5,14 @@ Each step of IRLS is a least-squares fit with fixed effects, under that step's w
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 from sklearn.exceptions import ConvergenceWarning
 
-from glassfit.errors import GlassfitError, counted
+from glassfit.errors import GlassfitError, counted, listing
 from glassfit.models.glm.dispersion import goodness_of_fit
 from glassfit.models.glm.glm_inference import Fit, Inference
 from glassfit.models.glm.glm_state import MEAN, GLMRegressorState, GoodnessOfFit
@@ -151,23 +152,28 @@ def _estimate(
     panel: Panel, design: Design, plain: LeastSquares, exposure: int | None
 ) -> _Estimates:
     """Fit the model, leaving out the zeros that separation fits perfectly until there are none."""
-    separated = np.zeros(len(panel.part.y), dtype=bool)
-    training, in_zero_levels = panel.training, int(panel.zeros.sum())
-    while (found := _fit_panel(panel, design, plain, exposure)).maximum.separated.any():
+    training, part, zeros = panel.training, panel.part, int(panel.zeros.sum())
+    if zeros:
+        pairs = zip(panel.positions, panel.codes, strict=True)
+        empty = [not np.isin(part.table.cells[j][panel.zeros], own).all() for j, own in pairs]
+        names = listing(column.name for column in compress(panel.columns, empty)) or panel.names
+        training.caution(
+            f"The fit left out {counted(zeros, 'row')} in levels of {names} whose target is always "
+            "zero. They say nothing about the coefficients. Such a level has no finite effect, so "
+            "its predictions are about zero and have no interval."
+        )
+    found = _fit_panel(panel, design, plain, exposure)
+    separated, estimated = np.zeros(len(part.y), dtype=bool), found.fit.kept
+    while found.maximum.separated.any():
         separated[panel.rows[found.maximum.separated]] = True
         panel = Panel.of(training, panel.positions, counts=True, separated=separated)
-    if in_zero_levels:
-        training.caution(
-            f"The fit left out {counted(in_zero_levels, 'row')} in levels of {panel.names} whose "
-            "target is always zero. They say nothing about the coefficients. Such a level has no "
-            "finite effect, so its predictions are about zero and have no interval."
-        )
+        found = _fit_panel(panel, design, plain, exposure)
     if separated.any():
+        cause = listing(compress(design.names, estimated & ~found.fit.kept)) or "the fixed effects"
         training.caution(
-            f"The fit left out {counted(int(panel.zeros.sum()) - in_zero_levels, 'row')} whose "
-            "target is zero because of separation: some terms or fixed effects single them out, "
-            "and would have infinite estimates. Those terms are aliased in the remaining rows, and "
-            "predictions for rows like these are too high."
+            f"There is separation: {counted(int(panel.zeros.sum()) - zeros, 'row')} whose target "
+            f"is zero can be singled out by {cause}, so there is no finite estimate for that. The "
+            "fit left those rows out, and its predictions for rows like them are too high."
         )
     return found
 

@@ -287,7 +287,7 @@ class GLMRegressorState(GLMState):
     def statistics(self) -> dict[str, float]:
         found = super().statistics()
         if self.absorbed is not None:
-            return found | self.absorbed.statistics(self.likelihood.deviance, self.absorbed.rows)
+            return found | self.absorbed.statistics(self.likelihood.deviance)
         if self.theta is not None:
             return found | {"theta": self.theta, "theta_std_error": self.theta_std_error or np.nan}
         return found | {"power": self.power} if self.likelihood.shape_parameters else found

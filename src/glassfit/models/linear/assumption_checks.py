@@ -68,10 +68,13 @@ def run_checks(
         if covariance == "classical"
         else "The coefficients' standard errors already allow for unequal variances."
     )
-    grouped = (
-        "Clustered standard errors allow for this only within a cluster."
-        if covariance == "cluster"
-        else "If the rows belong to groups or periods, pass that column as cluster."
+    grouped = {
+        "cluster": "Clustered standard errors allow for this only within a cluster.",
+        "HAC": "The HAC standard errors allow for this, up to the chosen number of lags.",
+    }.get(
+        covariance,
+        "If the rows belong to groups or periods, pass that column as cluster. For a time series, "
+        "set covariance='HAC'.",
     )
     return (
         _tested(

@@ -139,7 +139,7 @@ class LinearState:
         if absorbed is None:
             return ols_statistics(fit, self.covariance)
         found = ols_statistics(fit, self.covariance, absorbed.null_deviance)
-        return found | absorbed.statistics(fit.rss, fit.n_rows)
+        return found | absorbed.statistics(fit.rss)
 
     def table(self) -> pd.DataFrame:
         """Return the estimate, test and interval of each coefficient."""

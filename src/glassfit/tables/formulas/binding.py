@@ -38,7 +38,8 @@ Feature: TypeAlias = Literal["absorbed", "offset", "counts", "transform"]
 
 MAX_TERMS = 5_000
 _REFUSALS: dict[Feature, str] = {
-    "absorbed": "absorb fixed effects. Add the columns after | as terms, with C(column)",
+    "absorbed": "absorb fixed effects. LinearRegression and the Poisson GLMRegressor can. Here, "
+    "add the columns after | as terms, with C(column)",
     "offset": "fit an offset()",
     "counts": "fit cbind(successes, failures). Use GLMRegressor(family='binomial')",
     "transform": "fit a function of the target. Use LinearRegression, or transform it first",

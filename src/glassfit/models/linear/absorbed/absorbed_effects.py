@@ -174,9 +174,9 @@ class AbsorbedEffects:
         """Return the linear predictor where the terms are zero, at the average of the effects."""
         return float(self.constant - self.origin @ slopes)
 
-    def statistics(self, deviance: float, rows: float) -> dict[str, float]:
+    def statistics(self, deviance: float) -> dict[str, float]:
         """Return the keys that fixed effects add to `statistics_`."""
-        return {"within_r2": 1 - deviance / (self.effects_deviance or np.nan), "rows": rows}
+        return {"within_r2": 1 - deviance / (self.effects_deviance or np.nan), "rows": self.rows}
 
     def describe(self, columns: Sequence[Column]) -> str:
         """Name the absorbed columns with their numbers of levels, for a summary."""
@@ -249,13 +249,15 @@ class AbsorbedEffects:
         slopes = self.within(values, terms) @ root
         return np.sqrt(np.einsum("ij,ij->i", slopes, slopes) + self.variances(values))
 
+    def estimated(self, values: Floats) -> Bools:
+        """Mark the coded rows whose levels all have estimates."""
+        return (self._shares[self.slots(values)] > 0).all(axis=1)
+
     def notes(self, columns: Sequence[Column], values: Floats) -> Iterator[RowNote]:
         """Note the coded rows whose effects have no estimate. Unseen levels have their own note."""
-        estimated = np.ones(len(values), dtype=bool)
         for factor in self.factors:
             column, levels = columns[factor.column], values[:, factor.column].astype(np.int64)
             empty = (levels != UNSEEN) & (factor.shares[levels] == 0)
-            estimated &= (levels != UNSEEN) & ~empty
             for row in np.flatnonzero(empty).tolist():
                 reason = (
                     "had only zeros in fitting, so the prediction is about zero and has no interval"
@@ -268,7 +270,7 @@ class AbsorbedEffects:
             text = f"no training rows connect this row's levels of {names}"
             floating = np.abs(self._tags[self.slots(values)].sum(axis=1))
             limit = _NOT_ESTIMABLE * len(self.factors)
-            for row in np.flatnonzero(estimated & (floating > limit)).tolist():
+            for row in np.flatnonzero(self.estimated(values) & (floating > limit)).tolist():
                 yield row, f"{text}, so the data do not determine its prediction"
 
     # ---- Arrays with an entry for each slot
@@ -288,12 +290,16 @@ class AbsorbedEffects:
         return _by_slot([factor.term_effects for factor in self.factors])
 
     @cached_property
+    def _shares(self) -> Floats:
+        return _by_slot([factor.shares for factor in self.factors])
+
+    @cached_property
     def _only_zeros(self) -> Floats:
         return _by_slot([factor.only_zeros for factor in self.factors])
 
     @cached_property
     def _unknown(self) -> Bools:
-        return _by_slot([(f.shares == 0) & ~f.only_zeros for f in self.factors]) > 0
+        return self._shares + self._only_zeros == 0
 
     @cached_property
     def _tags(self) -> Floats:

@@ -60,7 +60,7 @@ def absorbed_notes(
     yield from absorbed.notes(design.columns, values)
     if len(aliased := basis.aliases.terms):
         broken = basis.broken_aliases(absorbed.within(values, design.design(values)))
-        for row in np.flatnonzero(broken.any(axis=1)).tolist():
+        for row in np.flatnonzero(broken.any(axis=1) & absorbed.estimated(values)).tolist():
             names = listing((design.names[term] for term in aliased[broken[row]]), 3)
             text = f"this row's {names} is not what its levels and other terms had in fitting"
             yield row, f"{text}, and the effect of that has no estimate"

@@ -164,7 +164,7 @@ class Within:
         values = np.concatenate([self._centred_terms(rows)[:, term].copy() for rows in chunks])
         tolerance = 4 * self.plain.rounding[term] * self.plain.magnitude[term]
         if np.ptp(values) <= tolerance:
-            return "is constant"
+            return "is constant" + " in the rows that were fitted" * bool(panel.zeros.any())
         for column, levels in zip(panel.columns, panel.codes, strict=True):
             example = np.zeros(len(column.levels))
             example[levels] = values
