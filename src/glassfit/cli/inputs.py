@@ -24,7 +24,10 @@ def load_model(path: str) -> "FittedModel":
     from glassfit.core.fitted_model import FittedModel
     from glassfit.io.saving import load
 
-    return FittedModel(load(path, click.get_current_context().meta.get(DEVICE)))
+    model = FittedModel(load(path, click.get_current_context().meta.get(DEVICE)))
+    if model.scale_note:
+        remark(model.scale_note)
+    return model
 
 
 def load_model_and_rows(

@@ -88,7 +88,7 @@ class Fitted(Generic[State]):
 
     def __post_init__(self) -> None:
         if self.quantiles is not None and not (
-            self.quantiles.size and self.quantiles.shape[1:] == (len(self.schema.columns),)
+            self.quantiles.shape[1:] == (len(self.schema.columns),) and len(self.quantiles)
         ):
             raise ValueError("the quantiles do not match the columns")
 
@@ -215,12 +215,16 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
     def _is_additive(self) -> bool:
         """Return whether each score is known to be a sum of functions of one column each."""
         terms = self._design_terms()
-        separate = terms is None or all(len(owners) == 1 for owners in terms.owners)
-        return separate and not self._traits.interactions
+        return (terms is None or terms.additive) and not self._traits.interactions
 
     def _own_curve(self, column: Name, values: Any, level: float, k: int | None) -> Any:
         """Return the frame of `curve` for the class at position k, if the model stores curves."""
         return None
+
+    def _scale_note(self) -> str:
+        """Return sentences on the scale of the results, if a formula transforms the target."""
+        terms = self._design_terms()
+        return terms.transform.note if terms and terms.transform else ""
 
     def _target_blocks(self) -> list[Block]:
         """Return the summary blocks that describe the target."""
@@ -229,7 +233,7 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
     def _batch_rows(self) -> int:
         """Return the number of rows in a batch."""
         terms, columns = self._design_terms(), len(self._fitted.schema.columns)
-        return max(1, _BATCH_CELLS // max(columns, terms.width if terms else 0))
+        return max(1, _BATCH_CELLS // max(1, columns, terms.width if terms else 0))
 
     def _distributes_own_work(self) -> bool:
         """Return whether the model sends tasks to the cluster itself. If so, batches run here."""
@@ -367,7 +371,7 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
             reference_rows=len(references),
             target=target.name,
             scale=chosen,
-            method=text,
+            method=f"{text} {self._scale_note()}".rstrip(),
             notes=self._notes(table),
             degrees_of_freedom=self._degrees_of_freedom(),
         )

@@ -125,6 +125,11 @@ class FittedModel:
         target = self.target
         return target.positive if isinstance(target, Classes) and len(target.labels) == 2 else None
 
+    @property
+    def scale_note(self) -> str:
+        """Sentences on the scale of the results if a formula transforms the target, or ""."""
+        return self.estimator._scale_note()
+
     def code(self, X: Any) -> Table:
         """Code new rows as the training rows were coded, with the warnings that `predict` gives."""
         return self.estimator._code(X)

@@ -328,9 +328,6 @@ class LinearRegression(Regressor[LinearState]):
         transform = self._state.design.transform
         return "log" if transform and transform.is_log else "target"
 
-    def _is_additive(self) -> bool:
-        return self._state.design.additive
-
     def _predictor(self, values: Floats) -> Floats:
         """Return the linear predictor, which estimates the left side of the formula."""
         return self._state.output(values) + self._state.design.offsets(values)
