@@ -18,9 +18,20 @@ from glassfit.io.tables.cells import Row, tidy
 _PADDING = b' \t"'
 
 
+def count_lines(data: bytes) -> int:
+    """Return the number of line feeds. This is several times faster than `bytes.count`."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+
+
 def filled_lines(data: bytes, separators: bytes) -> NDArray[np.bool_]:
     """Return whether each line has anything but separators, spaces and quotes."""
-    is_end = np.frombuffer(b"\n" + data.translate(None, separators + _PADDING), np.uint8) == 10
+    filler, codes = separators + _PADDING, np.frombuffer(data, np.uint8)
+    starts = np.append(0, np.flatnonzero(codes == ord("\n")) + 1)[:-1]
+    # The first two characters show that most lines are not blank.
+    first, second = (np.isin(codes.take(starts + at, mode="clip"), [*filler, 10]) for at in (0, 1))
+    if not (first & (second | (codes[starts] == ord("\n")))).any():
+        return np.ones(len(starts), dtype=bool)
+    is_end = np.frombuffer(b"\n" + data.translate(None, filler), np.uint8) == ord("\n")
     return ~is_end[:-1][is_end[1:]]
 
 
@@ -39,18 +50,13 @@ class RowIndex:
             self._separators = self._separators[unquoted[self._separators]]
         self._offsets = np.append(0, line_feeds[last_lines] + 1)
         self._separators_before = self._separators.searchsorted(self._offsets)
-        starts, stops = self._offsets[:-1], self._offsets[1:]
+        starts = self._offsets[:-1]
 
         self.lines = first_line + np.append(0, last_lines + 1)[:-1]
         self.sizes = np.diff(self._separators_before) + 1
         self.starts_with_quote = codes[starts] == ord('"')
-        # The first two characters show that most rows are not blank.
-        filler = separator.encode() + _PADDING + b"\n"
-        first, second = codes[starts], codes[np.minimum(starts + 1, stops - 1)]
-        self.blank = np.isin(first, [*filler]) & np.isin(second, [*filler])
-        if self.blank.any():
-            filled_so_far = np.cumsum(filled_lines(data, separator.encode()))[last_lines]
-            self.blank = np.diff(filled_so_far, prepend=0) == 0
+        filled_so_far = np.cumsum(filled_lines(data, separator.encode()))[last_lines]
+        self.blank = np.diff(filled_so_far, prepend=0) == 0
 
     def has_leading_zero(self, positions: NDArray[np.intp], column: int) -> bool:
         """Return whether a column may have a code such as 01234 in the rows at some positions."""

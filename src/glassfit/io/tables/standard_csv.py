@@ -16,7 +16,7 @@ from glassfit.errors import GlassfitError
 from glassfit.io.tables import read_limits
 from glassfit.io.tables.dialect import SAMPLE_BYTES, SEPARATOR_LINE, Dialect, find_dialect
 from glassfit.io.tables.read_options import Options
-from glassfit.io.tables.row_index import RowIndex, filled_lines
+from glassfit.io.tables.row_index import RowIndex, count_lines, filled_lines
 
 _UNQUOTED_TAB = re.compile(r'("[^"]*")|\t')
 _LONG_LINE_BYTES = 10_000
@@ -51,7 +51,7 @@ def _whole_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
             )
         lines, end, rest = (rest + block).rpartition(b"\n")
         if end:
-            line += block.count(b"\n")
+            line += count_lines(block)
             yield lines + end
     if rest := rest.removesuffix(b"\x1a"):  # the end-of-file mark of DOS
         yield rest + b"\n"
@@ -95,7 +95,7 @@ def _whole_rows(blocks: Iterable[bytes], dialect: Dialect) -> Iterator[bytes]:
         if is_plain:  # without another quote, a cell that was open stays open
             end = 0 if rest and b'"' not in block else _end_of_standard_rows(data, separator)
         rows, rest = _rewrite(data, dialect, line) if end is None else (data[:end], data[end:])
-        count = rows.count(b"\n")
+        count = count_lines(rows)
         if count * _LONG_LINE_BYTES < len(rows):
             widest = int(RowIndex(rows, separator).sizes.max())
             read_limits.check_width(widest, " Are the line breaks missing?")
