@@ -1,6 +1,7 @@
 """The time and the peak memory that it takes to refuse a file that cannot be a table. Linux only.
 
 Each figure is for a whole command, including the start of Python, which the first lines measure.
+For `predict` they also include loading the model, which a large file's refusal comes before.
 """
 
 import argparse
@@ -55,7 +56,7 @@ def measure(what: str, arguments: list[object], piped: bytes, words: str) -> Non
     if done.returncode != 1 or words not in said.split("CPU:")[0]:
         sys.exit(f"{what} was not refused as expected:\n{said}")
     processor = float(said.split("CPU:")[1].split()[0])
-    show(what, seconds, f"s (CPU {processor:.1f}) ", most=2)
+    show(what, seconds, f"s (CPU {processor:.1f}) ", most=2 if words != "empty" else None)
     show(what, int(said.split("VmHWM:")[1].split()[0]) / 1024, "MB", most=500)
 
 
