@@ -26,8 +26,6 @@ _MAX_ROUNDS = 50
 # A theta of this many times the mean count adds a millionth to the Poisson variance.
 _LARGEST_THETA = 1e6
 _POWERS = (1.01, 1.99)
-# The terms of the Tweedie series that are added, counted from the largest.
-_WINDOW = np.arange(-28, 33)[:, None]
 
 
 class ThetaFit(NamedTuple):
@@ -113,8 +111,10 @@ def fit_power(training: TrainingParts, sources: Parts[RowSource], refit: Refit) 
     assert isinstance(training.target, NumericTarget)
     count, mean = training.weighting.total, training.target.mean
     fits: list[PowerFit] = []
+    correction = 0.0  # from the logarithm of the mean deviance to that of the best dispersion
 
     def loss(power: float) -> float:
+        nonlocal correction
         family = Tweedie(float(power))
         solution = refit(family, fits[-1].solution if fits else None)
         guess = solution.deviance / count
@@ -123,7 +123,9 @@ def fit_power(training: TrainingParts, sources: Parts[RowSource], refit: Refit) 
                 "The model fits every row exactly, so the Tweedie power cannot be estimated.",
                 "power",
             )
-        best = _best_log_likelihood(sources, family, solution.parameters, float(np.log(guess)))
+        start = float(np.log(guess)) + correction
+        best, log_dispersion = _best_dispersion(sources, family, solution.parameters, start)
+        correction += log_dispersion - start if np.isfinite(log_dispersion) else 0.0
         fits.append(PowerFit(family, solution, best))
         return -best
 
@@ -140,10 +142,10 @@ def fit_power(training: TrainingParts, sources: Parts[RowSource], refit: Refit) 
     return fit
 
 
-def _best_log_likelihood(
+def _best_dispersion(
     sources: Parts[RowSource], family: Tweedie, parameters: Floats, start: float
-) -> float:
-    """Return the log likelihood at the best dispersion φ. `start` is a guess of log φ."""
+) -> tuple[float, float]:
+    """Return the log likelihood at the best dispersion φ, and log φ. `start` is a guess of it."""
     values = []
 
     def equation(log_dispersion: float) -> tuple[float, float]:
@@ -156,8 +158,8 @@ def _best_log_likelihood(
         values.append(value - first**2 / (2 * second) if second < 0 else value)
         return -first, -second
 
-    increasing_root(equation, start, (start - 20, start + 20), 1e-5)
-    return float(np.nan_to_num(values[-1], nan=-np.inf))
+    best = increasing_root(equation, start, (start - 20, start + 20), 1e-5)
+    return float(np.nan_to_num(values[-1], nan=-np.inf)), best
 
 
 def tweedie_log_density(y: Floats, mean: Floats, power: float, log_dispersion: float) -> Floats:
@@ -165,7 +167,7 @@ def tweedie_log_density(y: Floats, mean: Floats, power: float, log_dispersion: f
 
     A positive value is the sum of j gamma variables, and the density is a series over j (Dunn and
     Smyth). Its terms form a smooth peak. Where the peak is wide, evenly spaced terms stand for
-    their neighbours, so every row takes the same time.
+    their neighbours, so no row needs more than about 60.
     """
     shape, positive = (2 - power) / (power - 1), y > 0
     dispersion, log_y = np.exp(log_dispersion), np.log(y[positive])
@@ -173,8 +175,13 @@ def tweedie_log_density(y: Floats, mean: Floats, power: float, log_dispersion: f
     exponent[positive] += y[positive] * mean[positive] ** (1 - power) / (power - 1)
     result = np.outer([-1, 1, -1], exponent / dispersion)
     peak = y[positive] ** (2 - power) / (dispersion * (2 - power))
-    stride = np.maximum(np.floor(np.sqrt(peak / (1 + shape)) / 2), 1)
-    j = np.maximum(peak.round(), 1 - _WINDOW[0] * stride) + _WINDOW * stride
+    width = np.sqrt(peak / (1 + shape))
+    stride = np.maximum(np.floor(width / 2), 1)
+    # Terms beyond 7 widths are negligible. A narrow peak is skewed, and needs more to its right.
+    reach = np.ceil(7 * width / stride) + 1
+    start = np.maximum(peak.round() - reach * stride, 1)
+    last = ((peak - start) / stride + reach + 8 / (1 + shape)).max(initial=1)
+    j = start + np.arange(np.ceil(last) + 1)[:, None] * stride
     rate = shape * (log_y - np.log(power - 1)) - (1 + shape) * log_dispersion - np.log(2 - power)
     logs = j * rate - _log_denominators(j, shape)
     top = logs.max(axis=0)
