@@ -226,6 +226,14 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
         terms = self._design_terms()
         return terms.transform.note if terms and terms.transform else ""
 
+    def _fitted_title(self) -> str:
+        """Return the model's name in words, which may depend on an option of the fit."""
+        return self._title
+
+    def _fitted_method(self) -> str:
+        """Return how the model's own contributions are computed, which may also depend on one."""
+        return self._method
+
     def _target_blocks(self) -> list[Block]:
         """Return the summary blocks that describe the target."""
         return []
@@ -363,7 +371,7 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
             work, text = self._shapley_values(request, chosen, grouped, references)
         else:
             work = partial(self._own_breakdown, request, chosen, grouped)
-            text = self._method + conversion_text(self._scale(), chosen)
+            text = self._fitted_method() + conversion_text(self._scale(), chosen)
         parts = self._over_batches(table, "explaining", lambda rows, _: work(rows), heavy=True)
         return Explanation(
             **join_breakdowns(parts, table, grouped),
@@ -550,8 +558,9 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
         cautions = [note for note in fitted.remarks if note.caution]
         remarks = [note for note in fitted.remarks if not note.caution]
         blocks = [*self._blocks(), *self._target_blocks(), *self._data_blocks()]
+        rows = counted(fitted.rows, "row")
         return Summary(
-            f"{self._title} of {fitted.target.name}, fitted on {counted(fitted.rows, 'row')}",
+            f"{self._fitted_title()} of {fitted.target.name}, fitted on {rows}",
             (*cautions, *blocks, *remarks),
         )
 

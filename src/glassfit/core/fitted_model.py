@@ -130,6 +130,11 @@ class FittedModel:
         """Sentences on the scale of the results if a formula transforms the target, or ""."""
         return self.estimator._scale_note()
 
+    @property
+    def title(self) -> str:
+        """The model's name in words, such as "Probit regression"."""
+        return self.estimator._fitted_title()
+
     def code(self, X: Any) -> Table:
         """Code new rows as the training rows were coded, with the warnings that `predict` gives."""
         return self.estimator._code(X)

@@ -8,6 +8,7 @@ import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy import integrate, optimize, special, stats
+from sklearn.metrics import r2_score
 
 import glassfit as gf
 from glassfit.core.scales import secant
@@ -78,6 +79,7 @@ def test_binomial_takes_counts_or_proportions_with_trials(link):
     expected = sm.GLM(Y[["s", "f"]], DESIGN, sm.families.Binomial(LINKS[link])).fit(tol=1e-12)
     model = gf.GLMRegressor(family="binomial", link=link, formula="cbind(s, f) ~ a + b")
     assert_same_fit(model.fit(X, Y[["s", "f"]]), expected)
+    assert model.score(X, Y[["s", "f"]]) == pytest.approx(r2_score(Y["s"] / TRIALS, expected.mu))
     model.set_params(formula="a + b").fit(X, Y["s"] / TRIALS, sample_weight=TRIALS)
     assert_same_fit(model, expected)
     assert_allclose(model.statistics_["aic"], expected.aic)

@@ -26,12 +26,13 @@ from glassfit.models.glm.new_rows import prediction_bounds, prediction_std
 from glassfit.models.linear.formula_options import FormulaOptions, MissingOption
 from glassfit.models.linear.robust_errors import cluster_columns, cluster_groups
 from glassfit.numerics.arrays import Floats, Ints
-from glassfit.tables.conversion import Name
+from glassfit.tables.conversion import Name, as_frame
 from glassfit.tables.formulas.binding import Feature
 from glassfit.tables.formulas.design import Design
 from glassfit.tables.formulas.row_rules import RowRules
 from glassfit.tables.partitions.training_parts import TrainingParts
 from glassfit.tables.row_notes import RowNote
+from glassfit.tables.target import NumericTarget
 from glassfit.tables.target_checks import check_inputs, check_proportions
 
 FamilyName: TypeAlias = Literal[
@@ -214,6 +215,39 @@ class GLMRegressor(Regressor[GLMRegressorState]):
         """
         return self._fit_rows(X, y, sample_weight)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return R², the share of the target's variance that the predictions explain.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (rows, columns)
+            The rows to predict.
+        y : array of shape (rows,)
+            Their target. After a fit with `cbind`, pass the proportions or a frame of the counts.
+        sample_weight : array of shape (rows,), default=None
+            The weight of each row in the score.
+
+        Returns
+        -------
+        float
+            At most 1, and 0 for a model that always predicts the mean.
+
+        See Also
+        --------
+        glassfit.evaluate : More measures of accuracy.
+
+        Examples
+        --------
+        >>> import glassfit as gf
+        >>> X, y = [[0], [0], [1], [1]], [1, 3, 4, 6]
+        >>> round(gf.GLMRegressor(family="poisson").fit(X, y).score(X, y), 2)
+        0.69
+        """
+        target = self._fitted.target
+        if isinstance(target, NumericTarget) and target.counts:
+            y = target.code(y, as_frame(X)[0].index)
+        return float(super().score(X, y, sample_weight))
+
     @property
     def coef_(self) -> Floats:
         """The coefficients on the link scale, in the columns' units. An aliased term has zero."""
@@ -352,6 +386,12 @@ class GLMRegressor(Regressor[GLMRegressorState]):
 
     def _scale(self) -> Scale:
         return self._state.scale
+
+    def _fitted_method(self) -> str:
+        if self._state.link is None:
+            return self._method
+        output = f"the {self._scale()} of the proportion"
+        return self._method.replace("the mean or its logarithm", output)
 
     def _chosen_scale(self, option: ScaleOption | None = None) -> Scale:
         # A proportion is both a probability and the target.
