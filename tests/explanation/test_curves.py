@@ -115,6 +115,14 @@ def test_a_link_alone_is_no_interaction(crossed):
             gf.interactions(model, rows)
 
 
+def test_columns_that_move_together_are_not_ranked(crossed):
+    X, y, _ = crossed
+    X = X.assign(cost=X["a"] * 3 + X["b"] / 100)
+    found = gf.interactions(gf.KNNRegressor(k=5).fit(X, y), X, columns=["a", "b", "cost"])
+    assert found.table.iloc[-1, :2].tolist() == ["a", "cost"]
+    assert found.table["strength"].isna().tolist() == [False, False, True]
+
+
 def test_a_rare_pair_is_found_among_many_columns():
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(600, 28))).add_prefix("x")
     X["rare"] = X.index % 12 == 0

@@ -1,6 +1,7 @@
 """Average marginal effects, against R, statsmodels and derivatives worked out by hand."""
 
 import json
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -95,6 +96,29 @@ def test_aliased_terms_give_no_number_or_a_warning():
         effects = model.marginal_effects(X)
     assert effects.loc["twice"].isna().all()
     assert effects.loc["a"].notna().all()
+
+
+def test_a_model_of_complete_rows_averages_over_complete_rows():
+    X, y = mixed_table()
+    with warnings.catch_warnings(action="ignore"):
+        model = gf.GLMRegressor(family="gamma", missing="drop").fit(X, y)
+    with pytest.warns(gf.GlassfitWarning, match=f"leave out {len(X) - len(X.dropna())} rows"):
+        effects = model.marginal_effects(X)
+    pd.testing.assert_frame_equal(effects, model.marginal_effects(X.dropna()))
+
+
+def test_there_are_no_p_values_after_selection():
+    X, y = smooth_table()
+    effects = gf.SubsetRegression().fit(X, y).marginal_effects(X)
+    assert effects["p_value"].isna().all()
+    assert effects["std_error"].notna().all()
+
+
+def test_the_ends_of_the_range_do_not_widen_a_gams_error():
+    X, y = smooth_table()
+    X["b"] = (X["b"] > 0) + (X["b"] > 1).astype(int)  # half of the rows are at the lower end
+    gam, line = (m().fit(X, y).marginal_effects(X) for m in (gf.GAMRegressor, gf.LinearRegression))
+    assert gam["std_error"]["b"] < 1.5 * line["std_error"]["b"]
 
 
 def test_the_effects_on_all_classes_add_up_to_zero():

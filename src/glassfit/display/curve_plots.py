@@ -1,5 +1,6 @@
 """Plots of one column's effect, and of the interactions between columns."""
 
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -97,7 +98,7 @@ def draw_curve(axes: Axes, curve: EffectCurve) -> None:
             axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
         elif column.whole:
             axes.locator_params(axis="x", integer=True)
-        axes.set_ylabel(shorten(quantity, 44))
+        axes.set_ylabel(fill(shorten(quantity, 64), 34))
         label = f"{column.name}{', in days' * (column.unit == 'duration')}"
     axes.set_xlabel(shorten(label, 60) + (f"\n({', '.join(facts)})" if facts else ""))
     if curve.by is not None:

@@ -28,7 +28,8 @@ from glassfit.tables.row_notes import warn_of_unseen
 from glassfit.tables.schema import Schema, Table, batches
 from glassfit.tables.target_checks import check_exposure
 
-_POINTS = 49
+_POINTS, _COSTLY_POINTS = 49, 20
+_ROUNDING = 1e-14
 _MOST_LINES = 20
 _MOST_LEVELS_AVERAGED = 100
 _MOST_COSTLY_ROWS = 2_000
@@ -138,7 +139,9 @@ def coded_curve(
     factor = interval_factor(level, output.degrees_of_freedom)
     columns, reference = model.schema.columns, model.reference_row()
     if cells is None:
-        cells = default_cells(columns[j], reference[j], None if rows is None else rows[:, j])
+        seen = None if rows is None else rows[:, j]
+        points = _COSTLY_POINTS if output.costly and rows is not None else _POINTS
+        cells = default_cells(columns[j], reference[j], seen, points)
     if k is not None and by_cells is None:
         by_cells = line_cells(columns[k], reference[k], None if rows is None else rows[:, k])
     lines = []
@@ -197,7 +200,7 @@ def contrasts(
             found = output.combine(points[None], signs * weights[:, None, None])
             outputs = found.outputs[0]
             base = float(weights @ outputs[:, 0] / len(rows))
-            effect[some] = weights @ (outputs[:, 1:] - outputs[:, :1]) / len(rows)
+            effect[some] = weights @ changes_from_first(outputs) / len(rows)
         if found.std is not None:
             std[some] = found.std[0]
         if count > 1 and np.isnan(effect[some]).any():  # one undefined point spoils its block
@@ -206,6 +209,12 @@ def contrasts(
     same = (cells == origin) & np.isfinite(effect)
     effect[same], std[same] = 0.0, 0.0 if output.has_errors else np.nan
     return base, effect, std
+
+
+def changes_from_first(outputs: Floats) -> Floats:
+    """Subtract each row's first output from the others. Rounding error alone counts as no change."""
+    changes = outputs[:, 1:] - outputs[:, :1]
+    return np.where(np.abs(changes) < _ROUNDING * np.abs(outputs[:, :1]), 0.0, changes)
 
 
 def default_cells(

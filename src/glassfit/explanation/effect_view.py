@@ -23,5 +23,10 @@ class FittedModel(fitted_model.FittedModel):
     def terms(self) -> Terms | None:
         return self.estimator._design_terms()
 
+    @property
+    def drops_incomplete_rows(self) -> bool:
+        """Whether it was told to fit only on rows without missing values."""
+        return getattr(self.estimator, "missing", None) == "drop"
+
     def own_curve(self, column: Any, values: Any, level: float, target_class: int | None) -> Any:
         return self.estimator._own_curve(column, values, level, target_class)

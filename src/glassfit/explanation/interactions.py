@@ -17,7 +17,7 @@ from glassfit.core.fitted_model import FittedModel
 from glassfit.core.model_output import ModelOutput
 from glassfit.core.options import check_count
 from glassfit.core.summary import Block, Grid, Note, Summarised, Summary
-from glassfit.errors import GlassfitError, counted
+from glassfit.errors import GlassfitError, counted, listing
 from glassfit.explanation.column_values import (
     class_position,
     code_rows,
@@ -42,6 +42,7 @@ if TYPE_CHECKING:
 _DRAWS, _FEWEST_DRAWS, _SCREENING_OUTPUTS = 1_000, 100, 20_000
 _MOST_COLUMNS, _MEASURED_AGAIN = 25, 10
 _DRAWS_FOR_ERRORS, _ROWS_FOR_CURVES, _MOST_LINES, _MOST_LEVELS = 128, 50, 5, 12
+_COPY_CORRELATION, _FEWEST_ROWS_FOR_COPIES = 0.99, 20
 _SIGNS = np.array([[1.0, -1.0, -1.0, 1.0]])
 
 
@@ -54,7 +55,8 @@ class Interactions(Summarised):
     table : DataFrame
         One row for each pair, the strongest first. `first` and `second` name the columns.
         `strength` is the standard deviation of the part of the output that depends on both at once,
-        and is 0 if their effects add up. `lower` and `upper` are its interval, for the ten strongest
+        is 0 if their effects add up, and is NaN if one is nearly a copy of the other.
+        `lower` and `upper` are its interval, for the ten strongest
         pairs of a model with a covariance. `share` is its square over the output's variance.
     scale : str
         The scale of the output, such as "target", "log" or "log-odds".
@@ -127,6 +129,10 @@ class Interactions(Summarised):
             )
             header = ("pair", "strength", *interval, "share of variance")
             blocks = [Grid("The strongest pairs", header, rows), Note(text)]
+        if len(copies := self.table[self.table["strength"].isna()]):
+            names = listing(f"{a} × {b}" for a, b, *_ in copies.itertuples(index=False))
+            text = "These columns always move together, so their interaction cannot be measured"
+            blocks.append(Note(f"{text}: {names}."))
         if self._left_out:
             weak = counted(self._left_out, "column")
             blocks.append(Note(f"The pairs of the {weak} with the least effect were not measured."))
@@ -199,17 +205,19 @@ def interactions(
 
     draws = _Draws(output, rows)
     kept = positions if columns is not None else draws.most_important(positions)
-    pairs = list(combinations(kept, 2))
-    count = int(np.clip(_SCREENING_OUTPUTS // len(pairs), _FEWEST_DRAWS, _DRAWS))
+    copies = _near_copies(fitted, rows, kept)
+    pairs = [pair for pair in combinations(kept, 2) if pair not in copies]
+    count = int(np.clip(_SCREENING_OUTPUTS // (len(pairs) or 1), _FEWEST_DRAWS, _DRAWS))
     strength = np.array([draws.strength(pair, count) for pair in pairs])
     # Measure again until the leaders of the ranking all rest on every draw.
     done = np.full(len(pairs), count == _DRAWS)
     while not done[top := np.argsort(-strength, kind="stable")[:_MEASURED_AGAIN]].all():
         for i in top[~done[top]]:
             strength[i], done[i] = draws.strength(pairs[i], _DRAWS), True
-    bounds = np.full((len(pairs), 2), np.nan)
+    bounds = np.full((len(pairs) + len(copies), 2), np.nan)
     for i in top[strength[top] > 0] if output.has_errors else ():
         bounds[i] = draws.interval(pairs[i], strength[i], factor)
+    pairs, strength = pairs + copies, np.r_[strength, [np.nan] * len(copies)]
     frame = pd.DataFrame([[schema.used[j] for j in p] for p in pairs], columns=["first", "second"])
     share = strength**2 / (np.nanvar(draws.outputs((), _DRAWS)) or np.nan)
     frame = frame.assign(strength=strength, lower=bounds[:, 0], upper=bounds[:, 1], share=share)
@@ -217,6 +225,14 @@ def interactions(
     return Interactions(
         frame, output.scale, fitted, output, rows, level, len(positions) - len(kept)
     )
+
+
+def _near_copies(model: FittedModel, rows: Floats, positions: list[int]) -> list[tuple[int, int]]:
+    """Return the pairs of numbers that always move together, such as minutes and their charge."""
+    numbers = [j for j in positions if not isinstance(model.schema.columns[j], Categorical)]
+    ranks = pd.DataFrame(rows[:, numbers]).rank().corr(min_periods=_FEWEST_ROWS_FOR_COPIES)
+    close = np.argwhere(np.triu(ranks.abs().to_numpy() > _COPY_CORRELATION, 1))
+    return [(numbers[a], numbers[b]) for a, b in close]
 
 
 def pair_curve(found: Interactions, rank: int = 0, scale: Any = None) -> EffectCurve:

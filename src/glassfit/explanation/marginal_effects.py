@@ -10,7 +10,7 @@ import pandas as pd
 from glassfit.explanation.effect_view import FittedModel
 from glassfit.core.model_output import ModelOutput
 from glassfit.core.options import check_level
-from glassfit.errors import GlassfitError, did_you_mean, listing, warn
+from glassfit.errors import GlassfitError, counted, did_you_mean, listing, warn
 from glassfit.explanation.column_values import (
     class_position,
     code_rows,
@@ -19,7 +19,7 @@ from glassfit.explanation.column_values import (
     predictable,
     shuffled,
 )
-from glassfit.explanation.curves import contrasts
+from glassfit.explanation.curves import changes_from_first, contrasts
 from glassfit.explanation.slopes import Slope
 from glassfit.models.linear.inference import coefficient_table
 from glassfit.numerics.arrays import Bools, Floats
@@ -52,9 +52,7 @@ def marginal_effects(
     """Return the result of `Estimator.marginal_effects`."""
     check_level(level)
     model = FittedModel(estimator)
-    table = code_rows(model, X)
-    weights = as_weights(sample_weight, table.frame.index)
-    weights = np.ones(len(table)) if weights is None else weights
+    table, weights = _rows_to_average(model, X, sample_weight)
     kept = predictable(model, table) & (weights > 0)
     names, groups = _groups(table, by, kept)
     positions, values, target = _columns(model, columns), table.values(), model.target
@@ -78,9 +76,12 @@ def marginal_effects(
     averager.warn()
     estimate, std = np.array([effect[1:] for effect in effects]).reshape(-1, 2).T
     # A column that the model ignores has an effect of zero, but that is not known exactly.
-    std = np.where((std > 0) & ~np.isnan(estimate), std, np.nan)
+    ignored = (estimate == 0) & (model.terms is None)
+    std = np.where((std > 0) & ~ignored & ~np.isnan(estimate), std, np.nan)
     output = next(iter(outputs.values()))
     frame = coefficient_table(estimate, std, output.degrees_of_freedom, level)
+    if model.terms is not None and model.estimator.coefficients_["p_value"].isna().all():
+        frame[["statistic", "p_value"]] = np.nan  # as after selection or shrinkage
     frame.index = (
         pd.MultiIndex.from_tuples(labels, names=["term", *names])
         if names
@@ -88,6 +89,20 @@ def marginal_effects(
     )
     frame.attrs = {"scale": output.scale, "rows": int(kept.sum())}
     return frame
+
+
+def _rows_to_average(model: FittedModel, X: Any, sample_weight: Any) -> tuple[Table, Floats]:
+    """Return the rows and their weights. As in R, they are complete if the training rows were."""
+    frame = model.schema.code(X, model.model_class.name).frame
+    weights = as_weights(sample_weight, frame.index)
+    weights = np.ones(len(frame)) if weights is None else weights
+    if model.drops_incomplete_rows:
+        incomplete = frame[model.schema.used].isna().any(axis=1).to_numpy()
+        if incomplete.any():
+            rows = counted(int(incomplete.sum()), "row")
+            warn(f"The averages leave out {rows} with missing values, as the fit does.")
+            frame, weights = frame[~incomplete], weights[~incomplete]
+    return code_rows(model, frame), weights
 
 
 def _groups(table: Table, by: Any, kept: Bools) -> tuple[list[Any], dict[tuple[Any, ...], Any]]:
@@ -201,7 +216,7 @@ class _Averager:
         with np.errstate(all="ignore"):
             scaled = (weights / weights.mean())[:, None] / np.diff(points[:, :, j])
             found = output.combine(points[None], (scaled * [-1, 1])[:, None, :])
-            mean = float(np.mean(scaled * np.diff(found.outputs[0])))
+            mean = float(np.mean(scaled * changes_from_first(found.outputs[0])))
         # A Gaussian process with boosted trees is nearly smooth, so its wide step needs no warning.
         if slope.stepped and mean and (self.model.terms is not None or not output.has_errors):
             self._note(_STEPS, name)

@@ -22,13 +22,18 @@ _PROBES, _PROBE_POINTS, _ZOOM_POINTS, _ZOOMS = 12, 49, 25, 5
 
 @dataclass(frozen=True)
 class Slope:
-    """How to measure the slope of `output` in the numeric column at position `j`."""
+    """How to measure the slope of `output` in the numeric column at position `j`.
+
+    A `confined` step does not leave the training range, outside which a flexible model follows
+    other rules.
+    """
 
     output: ModelOutput
     j: int
     column: Numeric
     half_step: float
     stepped: bool
+    confined: bool
 
     @classmethod
     def of(cls, model: FittedModel, output: ModelOutput, j: int) -> "Slope":
@@ -37,18 +42,14 @@ class Slope:
         assert isinstance(column, Numeric)
         spread = _spread(column, model.reference_row()[j])
         if column.constant or not _has_steps(model, output, j):
-            return cls(output, j, column, _SHORT * spread, False)
-        return cls(output, j, column, max(_WIDE * spread, float(bool(column.whole))), True)
+            return cls(output, j, column, _SHORT * spread, False, model.terms is None and not column.constant)
+        return cls(output, j, column, max(_WIDE * spread, float(bool(column.whole))), True, True)
 
     def points(self, rows: Floats) -> Floats:
         """Return each row just below and just above its own value, as (rows, 2, columns)."""
         half = np.full(len(rows), self.half_step)
         points = self._around(rows, half)
-        if self.stepped:  # steps end with the training range
-            cells = rows[:, self.j, None]
-            low, high = np.minimum(cells, self.column.low), np.maximum(cells, self.column.high)
-            points[:, :, self.j] = np.clip(points[:, :, self.j], low, high)
-        elif not self.output.costly:
+        if not (self.stepped or self.output.costly):
             # Shorten the step where the output bends sharply or ends, as log(x) does near zero.
             slopes, left = self._slopes(points), np.arange(len(rows))
             finite = np.abs(slopes[np.isfinite(slopes)])
@@ -68,6 +69,10 @@ class Slope:
     def _around(self, rows: Floats, half: Floats) -> Floats:
         points = np.repeat(rows[:, None, :], 2, axis=1)
         points[:, :, self.j] += half[:, None] * [-1, 1]
+        if self.confined:
+            cells = rows[:, self.j, None]
+            low, high = np.minimum(cells, self.column.low), np.maximum(cells, self.column.high)
+            points[:, :, self.j] = np.clip(points[:, :, self.j], low, high)
         return points
 
     def _slopes(self, points: Floats) -> Floats:

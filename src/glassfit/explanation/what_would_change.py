@@ -150,8 +150,8 @@ class Changes(Summarised):
             words = [f"{c.column}: {format_value(c.old)} → {format_value(c.new)}" for c in own]
             chance = outcome.probability
             shown = [format_probability(chance) if chance >= 0 else ""] * self._output.has_errors
-            text = "; ".join([*words, *[outcome.note] * bool(outcome.note)])
-            rows.append((str(outcome.Index), outcome.before, outcome.after, *shown, text))
+            text = "; ".join(words) + f" (note: {outcome.note})" * bool(outcome.note)
+            rows.append((str(outcome.Index), outcome.before, outcome.after, *shown, text if words else outcome.note))
         header = (
             "row",
             "before",
@@ -228,7 +228,7 @@ def what_would_change(
     allowed, old = allowed_changes(fitted, table, vary), table.values()
     with np.errstate(all="ignore"):
         before = output(old)
-        best = _search(output, goal, allowed, old, goal.shortfall(before) >= 0)
+        best = _search(output, goal, allowed, old, output(fitted.reference_row()[None])[0])
         closest = output(best)
         # The answer is judged on the rows as the user gets them.
         rows = with_cells(table, np.where(goal.shortfall(closest)[:, None] < 0, best, old))
@@ -270,12 +270,12 @@ def _checked_goal(above: Any, below: Any, is_probability: bool) -> Goal:
 
 
 def _search(
-    output: ModelOutput, goal: Goal, allowed: list[Allowed], rows: Floats, wanted: Bools
+    output: ModelOutput, goal: Goal, allowed: list[Allowed], rows: Floats, typical: float
 ) -> Floats:
     """Return the coded rows with their answers, or with their closest misses."""
     # A prediction's last digits depend on the batch, so an answer must clear the goal by more.
-    margin = 1e-11 * max(abs(end) for end in vars(goal).values() if math.isfinite(end))
-    best, todo = rows.copy(), np.flatnonzero(wanted)
+    margin = 1e-12 * max(abs(size) for size in (*vars(goal).values(), typical) if math.isfinite(size))
+    best, todo = rows.copy(), np.flatnonzero(goal.shortfall(output(rows)) >= 0)
     for some in batches(len(todo), _CELLS_AT_ONCE // (_CANDIDATES_AT_ONCE * rows.shape[1]) + 1):
         report_progress(f"searching for row {some.start:,} of {len(todo):,}")
         searches = together([RowSearch(rows[i], allowed).search() for i in todo[some]])
