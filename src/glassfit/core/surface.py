@@ -27,10 +27,13 @@ class Points:
 
     Without `masks`, the sources are the points. With `masks` of shape (draws or 1, points, columns)
     there are two sources, and a point takes a cell from the second where its mask is true.
+    `for_shapley` says that only the columns' Shapley values of the scores are wanted. A model may
+    then replace a part of itself by an additive function that has the same Shapley values.
     """
 
     sources: Floats
     masks: Bools | None = None
+    for_shapley: bool = False
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -41,7 +44,7 @@ class Points:
     def take(self, blocks: slice, draws: slice | Ints = slice(None)) -> Self:
         """Return some of the blocks and draws."""
         masks = self.masks if self.masks is None or len(self.masks) == 1 else self.masks[draws]
-        return type(self)(self.sources[blocks][:, draws], masks)
+        return type(self)(self.sources[blocks][:, draws], masks, self.for_shapley)
 
     def pieces(self, size: int) -> Iterator[tuple[slice, slice]]:
         """Yield blocks and draws that together hold about `size` points."""
@@ -59,7 +62,8 @@ class Points:
         if self.masks is None:
             return features
         ends = features.reshape(*self.sources.shape[:3], features.shape[1])
-        mixed = np.where(self.masks[:, :, owner], ends[:, :, 1:], ends[:, :, :1])
+        masks = np.ascontiguousarray(self.masks[:, :, owner])
+        mixed = np.where(masks, ends[:, :, 1:], ends[:, :, :1])
         return mixed.reshape(int(np.prod(self.shape)), features.shape[1])
 
     def rows(self) -> Floats:

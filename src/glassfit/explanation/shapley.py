@@ -31,7 +31,7 @@ from glassfit.tables.schema import Schema, batches
 
 _MOST_REFERENCES, _SAMPLED_REFERENCES = 256, 128
 # The pairs of orders for each explained row, and the most points that they may take.
-_PAIRS, _COSTLY_PAIRS, _MOST_POINTS = 16, 4, 2_048
+_PAIRS, _FEWEST_PAIRS, _MOST_POINTS = 16, 3, 2_048
 _CELLS_AT_ONCE = 8_000_000
 _ROUNDING = 16 * np.finfo(float).eps
 
@@ -139,7 +139,9 @@ class _Game:
         elif players <= MOST_EXACT_PLAYERS and not (self.sampled and players > 3):
             plan = every_coalition(players)
         else:
-            wanted = _COSTLY_PAIRS if output.costly else _PAIRS
+            # A costly model's pairs fall gradually, so that accuracy has no step after 10 columns.
+            share = (MOST_EXACT_PLAYERS / (players - 1)) ** 3 if output.costly else 1
+            wanted = max(_FEWEST_PAIRS, round(_PAIRS * share))
             pairs = 1 if self.sampled else max(2, min(wanted, affordable))
             plan = paired_orders(players, pairs, draws)
         if output.costly and draws > 1 and draws * plan.masks.shape[1] > _MOST_POINTS:
@@ -150,7 +152,8 @@ class _Game:
 
     def _points(self, values: Floats, plan: ExactPlan | PairedPlan) -> Points:
         ends = np.stack(np.broadcast_arrays(self._draws, values[:, None]), axis=2)
-        return Points(ends, plan.masks[:, :, self._groups.owner])
+        plain = self._output.scale == self._output.own and len(self._groups) == values.shape[1]
+        return Points(ends, plan.masks[:, :, self._groups.owner], for_shapley=plain)
 
     def _outputs(self, values: Floats) -> Floats:
         return self._output.at(self._points(values, self.plan))

@@ -15,6 +15,7 @@ from glassfit.models.gp.gp_state import GPState
 from glassfit.models.gp.kernels import KERNELS, distance_factors
 from glassfit.models.gp.level_effects import level_codes
 from glassfit.models.gp.level_errors import level_weights
+from glassfit.models.gp.mixed_features import MixedFeatures, combined, each_product, stacked
 from glassfit.models.gp.posterior import Posterior
 from glassfit.models.gp.prior import Inputs
 from glassfit.models.gp.queries import Moments, Process
@@ -24,9 +25,8 @@ from glassfit.numerics.backend import backend_or_numpy
 from glassfit.tables.schema import batches
 
 # A tile of the kernel that stays in the processor's cache.
-_TILE_CELLS, _LEAST_TILE_ROWS = 40_000, 32
+_TILE_CELLS, _LEAST_TILE_ROWS = 24_000, 24
 _CELLS_AT_ONCE = 4_000_000
-_SMALL_PRODUCT = 4_000
 
 
 def squares(vectors: Floats, full: bool) -> Floats:
@@ -34,29 +34,33 @@ def squares(vectors: Floats, full: bool) -> Floats:
     return _paired(vectors, vectors, full)
 
 
-def local_covariances(posterior: Posterior, rows: Inputs, keep: bool) -> tuple[Floats, Floats]:
+def local_covariances(
+    posterior: Posterior, kernel: str, rows: Inputs, keep: bool
+) -> tuple[Floats, Floats]:
     """Return K ∘ ZSZᵀ between some rows and the training rows if `keep`, and its product with α."""
     prior, backend, count = posterior.prior, posterior.prior.backend, len(posterior.alpha)
     cross, means = np.empty((len(rows) * keep, count)), np.empty(len(rows))
-    scaled, alpha = backend.put(rows.local * prior.signal), backend.put(posterior.alpha[:, None])
+    scaled = backend.put(rows.local * prior.signal)
     size = max(_LEAST_TILE_ROWS, _TILE_CELLS // count) if backend is dense else len(rows)
+    left = backend.put(distance_factors(rows.kernel / prior.lengthscales)[0])
+    right = backend.put(distance_factors(prior.points)[1].T.copy())
+    local = backend.put(prior.inputs.local.T.copy())
     for some in batches(len(rows), size):
-        tile = prior.correlation_with(rows.kernel[some])
-        tile *= backend.product(scaled[some], prior.local.T)
-        means[some] = backend.get(backend.product(tile, alpha))[:, 0]
-        if keep:
-            cross[some] = backend.get(tile)
+        tile = KERNELS[kernel](backend.product(left[some], right), False, backend.xp)[0]
+        tile, products = backend.get(tile), backend.get(backend.product(scaled[some], local))
+        tile = np.multiply(tile, products, out=cross[some] if keep else tile)
+        means[some] = dense.product(tile, posterior.alpha[:, None])[:, 0]
     return cross, means
 
 
 def exact_variances(
-    state: GPState, rows: Inputs, cross: Floats, weights: Floats, full: bool
+    state: GPState, mixed: MixedFeatures, cross: Floats, weights: Floats, full: bool
 ) -> Floats:
     """Return the exact solver's variances, given the rows' `local_covariances`."""
     posterior, prior = state.posterior, state.posterior.prior
-    shared, c = _combined(weights, rows.shared), _combined(weights, cross)
-    scaled = shared * prior.global_variance
-    c = dense.product(_flat(scaled), prior.inputs.shared.T, add_to=_flat(c))
+    shared, c = mixed.global_sums(weights, prior.global_variance, prior.inputs.shared)
+    scaled, rows = shared * prior.global_variance, mixed.inputs
+    c += stacked(combined(weights, cross))
     white = posterior.whiten(c).reshape(*weights.shape[:2], -1)
     before = _local_prior(posterior, state.structure.kernel, rows, weights, full)
     return _not_negative(before + _paired(scaled, shared, full) - squares(white, full))
@@ -89,15 +93,16 @@ def expert_variances(
             part = np.take_along_axis(share[own], kept, axis=1)[:, None, :]
             a = np.take_along_axis(weights[own], kept[:, None, :], axis=2) * part
             rows = features.inputs(values[(own[:, None] * count + kept).ravel()])
-            white = expert.whiten(_flat(_combined(a, local_covariances(expert, rows, True)[0])))
+            cross = local_covariances(expert, state.structure.kernel, rows, True)[0]
+            white = expert.whiten(stacked(combined(a, cross)))
             compensated = dense.product(white, white_globals.T).reshape(len(own), width, -1)
-            left[own] += _combined(a, rows.shared) - compensated
+            left[own] += combined(a, rows.shared) - compensated
             local = _local_prior(expert, state.structure.kernel, rows, a, full)
             local -= squares(white.reshape(len(own), width, -1), full)
             total, shared = np.abs(a).sum(axis=2), np.abs(a * part).sum(axis=2)
             factor = np.sqrt(experts.volatility[j] * total / np.where(shared > 0, shared, 1))
             result[own] += _not_negative(local) * squares(factor[:, :, None], full)
-    return result + squares(dense.product(_flat(left), trend.root).reshape(left.shape), full)
+    return result + squares(dense.product(stacked(left), trend.root).reshape(left.shape), full)
 
 
 def level_variances(state: GPState, values: Floats, weights: Floats, full: bool) -> Floats:
@@ -114,7 +119,7 @@ def level_variances(state: GPState, values: Floats, weights: Floats, full: bool)
         same = (codes[:, :, None] == codes[:, None, :]).astype(float)
         for errors in (slopes * np.sqrt(levels.variance_of(cells))).T:
             a = weights * errors.reshape(blocks, 1, count)
-            result += _paired(_each_product(a, same), a, full)
+            result += _paired(each_product(a, same), a, full)
     return _not_negative(result)
 
 
@@ -129,39 +134,30 @@ def _local_prior(
     posterior: Posterior, kernel: str, rows: Inputs, weights: Floats, full: bool
 ) -> Floats:
     """Return the prior variances without the global features."""
-    prior, (blocks, _, count) = posterior.prior, weights.shape
+    prior, (blocks, width, count) = posterior.prior, weights.shape
+    used = weights.any(axis=0)
+    most = max(1, used.sum(axis=1).max())
+    if not full and 4 * width * most**2 < count**2:
+        # Each combination has few of the points, so make it a block of its own.
+        kept = np.argsort(~used, axis=1, kind="stable")[:, :most]
+        own = rows.without_globals().take((count * np.arange(blocks)[:, None, None] + kept).ravel())
+        few = np.take_along_axis(weights, kept[None], axis=2).reshape(-1, 1, most)
+        return _local_prior(posterior, kernel, own, few, False).reshape(blocks, width)
     factors = (*distance_factors(rows.kernel / prior.lengthscales), rows.local * prior.signal)
     left, right, scaled, local = (
         each.reshape(blocks, count, each.shape[1]) for each in (*factors, rows.local)
     )
     product = np.empty(weights.shape)
     for some in batches(blocks, _TILE_CELLS // count**2 + 1):
-        for own in batches(count, max(_LEAST_TILE_ROWS, _TILE_CELLS // count)):
-            tile = KERNELS[kernel](_each_product(left[some, own], right[some].mT), False, np)[0]
-            tile *= _each_product(scaled[some, own], local[some].mT)
-            product[some, :, own] = _each_product(weights[some], tile.mT)
+        for part in batches(count, max(_LEAST_TILE_ROWS, _TILE_CELLS // count)):
+            tile = KERNELS[kernel](each_product(left[some, part], right[some].mT), False, np)[0]
+            tile *= each_product(scaled[some, part], local[some].mT)
+            product[some, :, part] = each_product(weights[some], tile.mT)
     return _paired(product, weights, full)
 
 
-def _combined(weights: Floats, rows: Floats) -> Floats:
-    return _each_product(weights, rows.reshape(len(weights), weights.shape[2], rows.shape[1]))
-
-
-def _each_product(a: Floats, b: Floats) -> Floats:
-    """Return a @ b for each block, without waking NumPy's BLAS threads beside SciPy's."""
-    if a[0].size * b.shape[2] < _SMALL_PRODUCT:
-        return np.einsum("bij,bjk->bik", a, b)
-    if len(a) == 1:
-        return dense.product(a[0], b[0])[None]
-    return np.stack([dense.product(*pair) for pair in zip(a, b, strict=True)])
-
-
 def _paired(a: Floats, b: Floats, full: bool) -> Floats:
-    return _each_product(a, b.mT) if full else np.einsum("bcp,bcp->bc", a, b)
-
-
-def _flat(vectors: Floats) -> Floats:
-    return np.ascontiguousarray(vectors).reshape(len(vectors) * vectors.shape[1], vectors.shape[2])
+    return each_product(a, b.mT) if full else np.einsum("bcp,bcp->bc", a, b)
 
 
 def _not_negative(variances: Floats) -> Floats:

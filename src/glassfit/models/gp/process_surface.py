@@ -4,8 +4,7 @@ A combination Σ aᵢ f(xᵢ) has the covariance c = Σ aᵢ cᵢ with the train
 is the prior's less ‖L⁻¹c‖², as for any other linear form. Boosted trees have no posterior, and add
 the square of the amount by which they move the combination.
 
-Every feature is made from one column. So the features of points that mix two rows are copied from
-those of the two rows, and one pass over the kernel gives both the outputs and c.
+One pass over the kernel gives both the outputs and c.
 """
 
 from collections.abc import Callable, Sequence
@@ -29,17 +28,15 @@ from glassfit.models.gp.combination_variance import (
     squares,
 )
 from glassfit.models.gp.experts import Experts
-from glassfit.models.gp.features import FeatureMap
 from glassfit.models.gp.gp_state import GPState
-from glassfit.models.gp.prior import Inputs
+from glassfit.models.gp.mixed_features import MixedFeatures
 from glassfit.models.gp.queries import output_moments
 from glassfit.models.gp.tree_blend import tree_outputs
-from glassfit.numerics import dense
-from glassfit.numerics.arrays import Floats, Ints
+from glassfit.numerics.arrays import Floats
 
 # The prior variance takes a kernel value for each pair of a block's points.
 _MOST_POINTS_IN_BLOCK = 2_048
-_CELLS_AT_ONCE, _MOST_POINTS_AT_ONCE = 4_000_000, 4_096
+_CELLS_AT_ONCE, _MOST_POINTS_AT_ONCE = 2_000_000, 8_192
 
 
 class ProcessSurface(Surface):
@@ -63,7 +60,7 @@ class ProcessSurface(Surface):
         if points.masks is None or self._is_local:
             scores = super().at(points, False)[0]
         else:
-            pieces = (points.take(*some) for some in points.pieces(self.points_at_once))
+            pieces = (points.take(*some) for some in points.pieces(_MOST_POINTS_AT_ONCE))
             parts = [[_Pass(each, some, False).scores for each in self._states] for some in pieces]
             scores = np.hstack(parts).T.reshape(*points.shape, -1)
         return scores, partial(self._of_sample, points)
@@ -99,20 +96,21 @@ class _Pass:
         if state.is_local:
             own = state.query(output_moments, points.rows()).means[:, 0]
         else:
-            self._inputs = _inputs(state.features, points)
-            own = self._exact_means(with_errors)
+            self._mixed, posterior = MixedFeatures(state.features, points), state.posterior
+            self._cross, own = local_covariances(
+                posterior, state.structure.kernel, self._mixed.inputs, keep=with_errors
+            )
+            own += self._mixed.global_means(posterior.global_weights)
         self._move = np.zeros(len(own))
         if state.trees is not None:
-            trees = tree_outputs(state.trees, state.features, points.rows())
+            if state.is_local:
+                trees = tree_outputs(state.trees, state.features, points.rows())
+            else:
+                trees = self._mixed.trees(state.trees)
             self._move = state.tree_share * (trees - own)
         self.scores = state.offset + state.spread * (own + self._move)
         if state.distribution is not None and state.distribution.exposure is not None:
             self.scores += state.distribution.offset(points.rows())
-
-    def _exact_means(self, with_errors: bool) -> Floats:
-        posterior, inputs = self._state.posterior, self._inputs
-        self._cross, means = local_covariances(posterior, inputs, keep=with_errors)
-        return means + dense.product(inputs.shared, posterior.global_weights[:, None])[:, 0]
 
     def variances(self, weights: Floats, full: bool) -> Floats:
         """Return the variances for weights of shape (blocks, combinations, points)."""
@@ -120,7 +118,7 @@ class _Pass:
         if isinstance(state.solution, Experts):
             own = expert_variances(state, state.solution, self._points.rows(), weights, full)
         else:
-            own = exact_variances(state, self._inputs, self._cross, weights, full)
+            own = exact_variances(state, self._mixed, self._cross, weights, full)
         if state.features.levels:
             own += level_variances(state, self._points.rows(), weights, full)
         move = np.einsum("bcp,bp->bc", weights, self._move.reshape(len(weights), -1))
@@ -129,10 +127,3 @@ class _Pass:
             totals = weights.sum(axis=2, keepdims=True)
             result += state.distribution.level_variance * squares(totals, full)
         return result
-
-
-def _inputs(features: FeatureMap, points: Points) -> Inputs:
-    ends = features.inputs(points.source_rows())
-    owners: list[Ints] = [layout.owner for layout in features.layouts]
-    kernel, local, shared = map(points.mix, (ends.kernel, ends.local, ends.shared), owners)
-    return Inputs(kernel, local, shared, np.ones(len(local)))
