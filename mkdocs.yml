@@ -27,6 +27,7 @@ nav:
       - tutorial.md
       - models.md
       - explanations.md
+      - what-if.md
       - intervals.md
       - coming-from.md
   - Your data:

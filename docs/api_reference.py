@@ -18,10 +18,12 @@ from glassfit.core.summary import Summary
 from glassfit.evaluation.comparison import Comparison
 from glassfit.evaluation.explanation_scores import Score
 from glassfit.evaluation.scores import Evaluation
+from glassfit.explanation.interactions import Interactions
+from glassfit.explanation.what_would_change import Changes
 from glassfit.models.linear.diagnosis import Diagnosis
 
 # Users receive these but never construct them, so `glassfit` does not export them.
-RESULTS = (Comparison, Diagnosis, Evaluation, Score, Summary)
+RESULTS = (Changes, Comparison, Diagnosis, Evaluation, Interactions, Score, Summary)
 PUBLIC = {thing.__name__: thing for thing in (*(getattr(gf, n) for n in gf.__all__), *RESULTS)}
 SECTIONS = ("Regressors", "Classifiers", "Functions", "Results", "Errors and warnings")
 SEE_ALSO = re.compile(r"(?<=\nSee Also\n--------\n).*?(?=\n\n\w[\w ]*\n-{3,}\n|\Z)", re.S)

@@ -50,9 +50,7 @@ def curve(
     from glassfit.tables.columns import describe_cell
 
     check_outputs([file_name(output)], [model, *filter(None, [data])], plot)
-    from glassfit.explanation.effect_view import FittedModel  # TEMP
-
-    fitted = FittedModel(load_model(model).estimator)
+    fitted = load_model(model)
     schema = fitted.schema
     j = column_position(schema, column, "column")
     options: dict[str, Any] = {"by": by, "scale": scale, "target_class": label, "level": level}

@@ -45,9 +45,7 @@ def marginal_effects(
     from glassfit.explanation.column_values import class_position, output_name
 
     check_outputs([file_name(output)], [model, data])
-    from glassfit.explanation.effect_view import FittedModel  # TEMP
-
-    fitted = FittedModel(load_model(model).estimator)
+    fitted = load_model(model)
     rows = read_rows(data, reading, fitted)
     with showing_progress():
         effects = fitted.estimator.marginal_effects(

@@ -26,7 +26,9 @@ from glassfit.core.scales import ScaleOption
 from glassfit.core.summary import Block, Note, Summary
 from glassfit.errors import GlassfitError
 from glassfit.numerics.arrays import Floats, Ints
+from glassfit.tables.conversion import Name
 from glassfit.tables.fingerprint import share_seen
+from glassfit.tables.formulas.design import Terms
 from glassfit.tables.schema import Schema, Table, batches
 from glassfit.tables.target import Classes, Target, Task
 
@@ -176,6 +178,20 @@ class FittedModel:
         assert isinstance(estimator, Classifier)
         return estimator._joined(table, lambda values, _: estimator._probabilities(values))
 
+    @property
+    def terms(self) -> Terms | None:
+        """The terms of the design matrix, if the model has one."""
+        return self.estimator._design_terms()
+
+    @property
+    def drops_incomplete_rows(self) -> bool:
+        """Whether it was told to fit only on the rows without missing values."""
+        return getattr(self.estimator, "missing", None) == "drop"
+
+    def own_curve(self, column: Name, values: Any, level: float, target_class: int | None) -> Any:
+        """Return the frame of a curve that the model stores, as a GAM does, or else None."""
+        return self.estimator._own_curve(column, values, level, target_class)
+
     def row_groups(self, table: Table) -> Ints | None:
         """Return each row's group, if the model has groups of rows that must share a fold."""
         return self.estimator._row_groups(table.frame)
@@ -193,7 +209,7 @@ class FittedModel:
 
     def exposures(self, table: Table) -> Floats | None:
         """Return each row's exposure, if the model has one."""
-        position = self.estimator._exposure()
+        position = self.exposure
         return None if position is None else np.asarray(table.cells[position], dtype=float)
 
     def share_trained_on(self, table: Table, y: Any) -> float:

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
-from glassfit.explanation.effect_view import FittedModel
+from glassfit.core.fitted_model import FittedModel
 from glassfit.errors import GlassfitError
 from glassfit.display.figures import (
     FAINT,

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from glassfit.core.fitted_model import is_glassfit_model
-from glassfit.explanation.effect_view import FittedModel
+from glassfit.core.fitted_model import FittedModel
 from glassfit.core.model_output import ModelOutput
 from glassfit.errors import GlassfitError, did_you_mean, listing
 from glassfit.numerics.arrays import Floats

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from glassfit.core.explanation import Scale, interval_factor
-from glassfit.explanation.effect_view import FittedModel
+from glassfit.core.fitted_model import FittedModel
 from glassfit.core.model_output import ModelOutput
 from glassfit.errors import GlassfitError, counted, warn
 from glassfit.explanation.column_values import (

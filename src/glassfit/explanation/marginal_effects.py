@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from glassfit.explanation.effect_view import FittedModel
+from glassfit.core.fitted_model import FittedModel
 from glassfit.core.model_output import ModelOutput
 from glassfit.core.options import check_level
 from glassfit.errors import GlassfitError, counted, did_you_mean, listing, warn
