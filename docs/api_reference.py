@@ -18,8 +18,8 @@ from glassfit.core.summary import Summary
 from glassfit.evaluation.comparison import Comparison
 from glassfit.evaluation.explanation_scores import Score
 from glassfit.evaluation.scores import Evaluation
+from glassfit.explanation.changes import Changes
 from glassfit.explanation.interactions import Interactions
-from glassfit.explanation.what_would_change import Changes
 from glassfit.models.linear.diagnosis import Diagnosis
 
 # Users receive these but never construct them, so `glassfit` does not export them.

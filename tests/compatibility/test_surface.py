@@ -17,9 +17,9 @@ from glassfit.core.summary import Summary
 from glassfit.evaluation.comparison import Comparison
 from glassfit.evaluation.explanation_scores import Score
 from glassfit.evaluation.scores import Evaluation
-from glassfit.models import registry
+from glassfit.explanation.changes import Changes
 from glassfit.explanation.interactions import Interactions
-from glassfit.explanation.what_would_change import Changes
+from glassfit.models import registry
 from glassfit.models.linear.diagnosis import Diagnosis
 
 PINNED = Path(__file__).with_name("surface.txt")

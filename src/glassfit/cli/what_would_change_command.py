@@ -15,7 +15,7 @@ from glassfit.errors import GlassfitError
 if TYPE_CHECKING:
     import pandas as pd
 
-    from glassfit.explanation.what_would_change import Changes
+    from glassfit.explanation.changes import Changes
     from glassfit.tables.schema import Schema
 
 
@@ -65,7 +65,7 @@ def what_would_change(
     The answer describes the MODEL, not causes. --plot draws the first row that has a change.
     """
     import glassfit as gf
-    from glassfit.explanation.what_would_change import NOT_CAUSES
+    from glassfit.explanation.changes import NOT_CAUSES
 
     check_outputs([file_name(output), changed_rows], [model, data], plot)
     fitted = load_model(model)

@@ -5,7 +5,7 @@ import numpy as np
 from glassfit.core.explanation import interval_factor
 from glassfit.core.model_output import Estimates, ModelOutput
 from glassfit.display.figures import FAINT, INK, PALETTE, UP, Plot, new_plot, plain_numbers
-from glassfit.explanation.what_would_change import Goal
+from glassfit.explanation.changes import Goal
 from glassfit.tables.formatting import format_number, shorten
 
 
@@ -38,7 +38,6 @@ def plot_changes(
         axes.tick_params(axis="y", length=0)
         axes.spines["left"].set_visible(False)
         plain_numbers(axes)
-        axes.set_xlabel(
-            f"{shorten(quantity, 50)}{bars}\nThe goal is shaded. This describes the model, not causes."
-        )
+        caption = "The goal is shaded. This describes the model, not causes."
+        axes.set_xlabel(f"{shorten(quantity, 50)}{bars}\n{caption}")
     return figure

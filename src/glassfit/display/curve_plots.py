@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from glassfit.core.fitted_model import FittedModel
-from glassfit.errors import GlassfitError
 from glassfit.display.figures import (
     FAINT,
     INK,
@@ -20,6 +19,7 @@ from glassfit.display.figures import (
     new_plot,
     plain_numbers,
 )
+from glassfit.errors import GlassfitError
 from glassfit.explanation.curves import EffectCurve, effect_curve
 from glassfit.tables.columns import Categorical, Numeric, describe_cell
 from glassfit.tables.formatting import format_percent, format_value, shorten

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glassfit.core.fitted_model import is_glassfit_model
-from glassfit.core.fitted_model import FittedModel
+from glassfit.core.fitted_model import FittedModel, is_glassfit_model
 from glassfit.core.model_output import ModelOutput
 from glassfit.errors import GlassfitError, did_you_mean, listing
 from glassfit.numerics.arrays import Floats

@@ -212,7 +212,7 @@ def contrasts(
 
 
 def changes_from_first(outputs: Floats) -> Floats:
-    """Subtract each row's first output from the others. Rounding error alone counts as no change."""
+    """Subtract each row's first output from the others. Rounding error counts as no change."""
     changes = outputs[:, 1:] - outputs[:, :1]
     return np.where(np.abs(changes) < _ROUNDING * np.abs(outputs[:, :1]), 0.0, changes)
 

@@ -259,7 +259,7 @@ _STEPS = (
     "The prediction moves in steps along {}, so it has no derivative. The slope is measured across "
     "about half a standard deviation around each row instead."
 )
-_UNDEFINED = "The marginal effect of {} is NaN, because the model has no slope or prediction for it in some rows."
+_UNDEFINED = "The marginal effect of {} is NaN, because the model has no slope for some rows."
 _PARTLY_ALIASED = (
     "The marginal effect of {} needs a term that has no estimate (an aliased term), such as an "
     "empty cell of an interaction. That term is taken to be zero, which the data cannot confirm."

@@ -42,7 +42,14 @@ class Slope:
         assert isinstance(column, Numeric)
         spread = _spread(column, model.reference_row()[j])
         if column.constant or not _has_steps(model, output, j):
-            return cls(output, j, column, _SHORT * spread, False, model.terms is None and not column.constant)
+            return cls(
+                output,
+                j,
+                column,
+                _SHORT * spread,
+                False,
+                model.terms is None and not column.constant,
+            )
         return cls(output, j, column, max(_WIDE * spread, float(bool(column.whole))), True, True)
 
     def points(self, rows: Floats) -> Floats:
