@@ -163,7 +163,10 @@ class Score:
 
     def misfit_between(self, j: int, cells: Floats, origin: float) -> Floats:
         """Return the standard error that the misfit adds to an effect of column j."""
-        return self.misfit.between(j, cells, origin) if self.misfit else np.zeros(len(cells))
+        if self.misfit is None:
+            return np.zeros(len(cells))
+        errors = self.misfit.errors(j, np.r_[origin, cells])
+        return np.linalg.norm(errors[1:] - errors[0], axis=1)
 
 
 @dataclass(frozen=True)
@@ -238,20 +241,29 @@ class GAMState:
         return variances_of(self.layout.design(values), score.covariance) + beyond
 
     def surface(self) -> Surface:
-        """Return the scores with their covariance, which includes the drift beyond the data."""
-        layout = self.layout
+        """Return the scores with their covariance, which includes the drift and the misfit."""
+        layout, misfits = self.layout, [s.misfit for s in self.scores if s.misfit]
+        used = np.any([misfit.std for misfit in misfits], axis=0)
 
         def terms(values: Floats) -> Floats:
-            return np.hstack([layout.design(values), layout.extrapolation(values)])
+            # All the scores have the same nodes.
+            columns = np.flatnonzero(used.any(axis=1)).tolist() if misfits else []
+            nodes = [misfits[0].terms(j, values[:, j], used[j]) for j in columns]
+            return np.hstack([layout.design(values), layout.extrapolation(values), *nodes])
 
-        roots = [linalg.block_diag(_root(s.covariance), np.diag(s.drift)) for s in self.scores]
+        def root(score: Score) -> Floats:
+            others = np.r_[score.drift, score.misfit.std[used] if score.misfit else []]
+            return linalg.block_diag(_root(score.covariance), np.diag(others))
+
+        roots = [root(score) for score in self.scores]
         return CoefficientSurface(self.outputs, layout.batch_rows, terms, roots, joint=False)
 
     def variance_of_mean(self, score: Score, values: Floats) -> Floats:
         """Add the curves' misfit to the `variance`. Held-out errors include it already."""
         variance = self.variance(score, values)
         if score.misfit:
-            variance += sum(score.misfit.at(j, cells) ** 2 for j, cells in enumerate(values.T))
+            for j, cells in enumerate(values.T):
+                variance += (score.misfit.errors(j, cells) ** 2).sum(axis=1)
         return variance
 
     def effect(self, score: Score, j: int, cells: Floats, origin: float) -> tuple[Floats, Floats]:

@@ -17,7 +17,7 @@ from glassfit.tables.schema import batches
 _MAX_LEVERAGE = 1 - 1e-6
 _MAX_TUNED_SHARE = 0.2
 # Up to the first factor, a 95% band still covers about 94%. From the second, it is widened in full.
-_NOTABLE_FACTORS = (1.05, 1.1)
+_NOTABLE_FACTORS = (1.03, 1.06)
 
 
 def leave_out(sample: Sample, solution: Solution) -> tuple[Floats, Floats]:

@@ -10,14 +10,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from glassfit.numerics.arrays import Floats
+from glassfit.numerics.arrays import Bools, Floats
 
 
 @dataclass(frozen=True)
 class Misfit:
-    """The further standard error `std` at ascending `cells`. Both are columns × bins.
+    """Independent errors of size `std` at the ascending nodes `cells`. Both are columns × nodes.
 
-    A column with fewer bins repeats its last.
+    A column with fewer nodes repeats its last, without an error.
     """
 
     saved_name = "Misfit"
@@ -27,21 +27,22 @@ class Misfit:
 
     def __post_init__(self) -> None:
         if not (self.cells.ndim == 2 and self.cells.shape == self.std.shape and self.std.size):
-            raise ValueError("the misfit does not match its bins")
+            raise ValueError("the misfit does not match its nodes")
         if not np.isfinite([self.cells, self.std]).all():
             raise ValueError("the misfit is not finite")
 
-    def at(self, j: int, cells: Floats) -> Floats:
-        """Return the standard error that it adds to column j's curve. A missing value has none."""
-        return np.nan_to_num(np.interp(cells, self.cells[j], self.std[j]))
+    def terms(self, j: int, cells: Floats, used: Bools) -> Floats:
+        """Return how much of each `used` node's error is in column j's curve at `cells`.
 
-    def between(self, j: int, cells: Floats, origin: float) -> Floats:
-        """Return what it adds to the curve at `cells` minus the curve at `origin`.
-
-        The two errors are taken as independent, except within one bin of each other.
+        Between two nodes, the squares add up to 1. A missing value has no part in any.
         """
-        if not self.std[j].any():
-            return np.zeros(len(cells))
-        both, centres = np.r_[origin, cells], np.unique(self.cells[j])
-        std, places = self.at(j, both), np.interp(both, centres, np.arange(len(centres)))
-        return np.fmin(np.abs(places[1:] - places[0]), 1) * np.hypot(std[1:], std[0])
+        nodes = np.unique(self.cells[j])
+        places = np.where(np.isnan(cells), -1, np.interp(cells, nodes, np.arange(len(nodes))))
+        distances = np.abs(places[:, None] - np.flatnonzero(used))
+        return np.sin(np.pi / 2 * np.maximum(1 - distances, 0))
+
+    def errors(self, j: int, cells: Floats) -> Floats:
+        """Return the independent errors in column j's curve at `cells`, as rows × errors."""
+        if not (used := self.std[j] > 0).any():
+            return np.empty((len(cells), 0))
+        return self.terms(j, cells, used) * self.std[j, used]

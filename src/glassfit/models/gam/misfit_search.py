@@ -15,6 +15,8 @@ from glassfit.models.gam.penalised_fit import Solution
 from glassfit.numerics.arrays import Floats, Ints
 
 _MOST_BINS, _ROWS_PER_BIN = 128, 4
+# The misfit is kept at this many of each column's bins, and at no more than the second in all.
+_NODES, _MOST_NODES = 43, 1_000
 # A step or a kink counts for nothing up to the first z statistic, and in full from the second.
 _EVIDENCE = (2.25, 3.5)
 # The spline fits a shape already if less than this share of its sum of squares is left.
@@ -30,7 +32,7 @@ def measure_misfit(problem: Problem, solution: Solution) -> Misfit:
     if sample.clusters is not None:
         residuals -= fit.intercepts[sample.clusters]
     scores, information = precision * factors * residuals, precision * factors**2
-    cells, std = np.zeros((2, len(layout.columns), _MOST_BINS))
+    cells, std = np.zeros((2, len(layout.columns), _NODES))
     for j, (terms, own) in enumerate(zip(layout.columns, layout.slices, strict=True)):
         if not (isinstance(terms, NumberTerms) and terms.spline):
             continue
@@ -40,8 +42,10 @@ def measure_misfit(problem: Problem, solution: Solution) -> Misfit:
         if len(centres) > 2:
             sums = np.bincount(bins, scores[rows]), np.bincount(bins, information[rows])
             found = _largest_changes(terms.basis(centres), fit.ridge[own], *sums, fit.variance)
-            places = np.minimum(np.arange(_MOST_BINS), len(centres) - 1)
-            cells[j], std[j] = centres[places], found[places]
+            nodes = np.unique(np.linspace(0, len(centres) - 1, _NODES).round().astype(np.int64))
+            cells[j] = centres[np.pad(nodes, (0, _NODES - len(nodes)), "edge")]
+            std[j, : len(nodes)] = found[nodes]
+    std.flat[np.argsort(-std, axis=None, kind="stable")[_MOST_NODES:]] = 0
     return Misfit(cells, std)
 
 
@@ -69,5 +73,5 @@ def _largest_changes(
     sizes, errors = scores @ shapes / squares, np.sqrt(variance / squares)
     support = np.interp(np.abs(sizes) / errors, _EVIDENCE, (0, 1))
     changes = np.abs(left * (support * sizes)).max(axis=1)
-    # A step may lie anywhere between the middles of two bins, and the misfit is largest there.
-    return ndimage.maximum_filter1d(changes, 3)
+    # The misfit is largest at the step itself, which may lie anywhere between two nodes.
+    return ndimage.maximum_filter1d(changes, 5 if count > 2 * _NODES else 3)
