@@ -126,14 +126,14 @@ def _fit_family(problem: Problem, family: Family) -> _Candidate:
             shift, scale, unit = y.mean(), y.std(), y.std()
             solution = fit_gaussian(sample, (y - shift) / scale, *groups)
         sums, variances = leave_out(sample, solution)
-    fit, widening = solution.fit, understatement(sample, solution)
+    fit, (noisier, widening) = solution.fit, understatement(sample, solution)
     if has_log_link(family):
         fitted = sample.times(fit.coefficients)
         sums = np.clip(sums, fitted.min() - _MAX_LOG_OVERSHOOT, fitted.max() + _MAX_LOG_OVERSHOOT)
     state = GAMState(
         problem.layout,
         (_score(problem, solution).rescaled(scale, shift),),
-        float(unit * widening * np.sqrt(fit.variance)),
+        float(unit * noisier * np.sqrt(fit.variance)),
         fit.residual_df(len(y)),
         family,
         problem.response.exposure,
@@ -152,7 +152,7 @@ def _fit_family(problem: Problem, family: Family) -> _Candidate:
 
 def _score(problem: Problem, solution: Solution) -> Score:
     fit = solution.fit
-    variance = fit.variance * understatement(problem.sample, solution) ** 2
+    variance = fit.variance * understatement(problem.sample, solution)[1] ** 2
     score = problem.score(fit.coefficients, variance * fit.inverse, fit.effective_df)
     return replace(score, misfit=measure_misfit(problem, solution))
 

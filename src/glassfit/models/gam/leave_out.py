@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from glassfit.models.gam.penalised_fit import Solution
+from glassfit.models.gam.reml import Ridge
 from glassfit.models.gam.working_model import Sample
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.tables.schema import batches
@@ -55,24 +56,31 @@ def optimism(sample: Sample, solution: Solution) -> float:
     It is that of Akaike's final prediction error, with a parameter for each penalty that is below
     its upper bound. They are chosen from the residual degrees of freedom.
     """
-    fit = solution.fit
-    tuned = np.count_nonzero(fit.logs < fit.penalties.upper)
-    share = min(tuned / fit.residual_df(len(sample)), _MAX_TUNED_SHARE)
+    return _final_prediction_error(solution.fit, solution.fit.residual_df(len(sample)))
+
+
+def _final_prediction_error(fit: Ridge, freedom: float) -> float:
+    share = min(np.count_nonzero(fit.logs < fit.penalties.upper) / freedom, _MAX_TUNED_SHARE)
     return float(np.sqrt((1 + share) / (1 - share)))
 
 
-def understatement(sample: Sample, solution: Solution) -> float:
-    """Return the factor by which the fit's standard errors are too small, if that is much.
+def understatement(sample: Sample, solution: Solution) -> tuple[float, float]:
+    """Return the factors by which the noise and the standard errors are too small, if that is much.
 
-    With many columns for the rows, some curves follow the noise (`optimism`). And the bound on the
+    With many columns for the rows, some curves follow the noise. That hides some of it, as in
+    `optimism`, and those curves are also wrong by more than their bands allow. And the bound on the
     shrinkage of linear terms makes REML put some of the noise down to them. The residual variance
     on its degrees of freedom does not have that bias.
     """
-    fit, factor = solution.fit, optimism(sample, solution)
+    fit = solution.fit
+    freedom = max(1.0, len(sample) - fit.total_df)
+    noise = tuning = _final_prediction_error(fit, freedom)
     if fit.products.rows is not None and sample.clusters is None:
         penalty = fit.ridge @ fit.coefficients**2 / fit.variance
-        factor *= np.sqrt(max(1, (len(sample) - 1 - penalty) / fit.residual_df(len(sample))))
-    return float(1 + (factor - 1) * np.interp(factor, _NOTABLE_FACTORS, (0, 1)))
+        noise *= np.sqrt(max(1, (len(sample) - 1 - penalty) / freedom))
+    share = np.interp(noise, _NOTABLE_FACTORS, (0, 1))
+    # The square root was chosen by simulation, so that intervals of the mean reach their level.
+    return float(noise**share), float((noise * np.sqrt(tuning)) ** share)
 
 
 def _decorrelate(array: Floats, precision: Floats, penalty: float) -> Floats:

@@ -19,6 +19,9 @@ _MOST_BINS, _ROWS_PER_BIN = 128, 4
 _NODES, _MOST_NODES = 43, 1_000
 # A step or a kink counts for nothing up to the first z statistic, and in full from the second.
 _EVIDENCE = (2.25, 3.5)
+# Missing one at the reference value costs most. So within this share of the rows from there, z gains
+# up to 1, over this range of the curve's effective degrees of freedom.
+_NEAR_REFERENCE, _TURNING = 0.03, (2, 5)
 # The spline fits a shape already if less than this share of its sum of squares is left.
 _ALREADY_FITTED = 1e-7
 
@@ -41,7 +44,11 @@ def measure_misfit(problem: Problem, solution: Solution) -> Misfit:
         centres, bins = _bins(column[rows])
         if len(centres) > 2:
             sums = np.bincount(bins, scores[rows]), np.bincount(bins, information[rows])
-            found = _largest_changes(terms.basis(centres), fit.ridge[own], *sums, fit.variance)
+            basis, reference = (
+                terms.basis(centres),
+                int(bins[column[rows] <= terms.centre].max(initial=0)),
+            )
+            found = _largest_changes(basis, fit.ridge[own], *sums, fit.variance, reference)
             nodes = np.unique(np.linspace(0, len(centres) - 1, _NODES).round().astype(np.int64))
             cells[j] = centres[np.pad(nodes, (0, _NODES - len(nodes)), "edge")]
             std[j, : len(nodes)] = found[nodes]
@@ -58,9 +65,17 @@ def _bins(cells: Floats) -> tuple[Floats, Ints]:
 
 
 def _largest_changes(
-    basis: Floats, ridge: Floats, scores: Floats, information: Floats, variance: float
+    basis: Floats,
+    ridge: Floats,
+    scores: Floats,
+    information: Floats,
+    variance: float,
+    reference: int,
 ) -> Floats:
-    """Return the misfit in each bin, given the bins' terms, their penalties and the bins' sums."""
+    """Return the misfit in each bin, given the bins' terms, their penalties and the bins' sums.
+
+    `reference` is the bin of the reference value.
+    """
     count, root = len(basis), np.sqrt(information)[:, None]
     distances = np.subtract.outer(np.arange(count), np.arange(count))
     shapes = np.hstack([distances[:, :-1] > 0, np.abs(distances[:, 1:-1])]).astype(float)
@@ -71,7 +86,10 @@ def _largest_changes(
     left = shapes - smoother @ (smoother.T @ (root * shapes)) / root
     squares = np.maximum(information @ (shapes * left), _ALREADY_FITTED * information @ shapes**2)
     sizes, errors = scores @ shapes / squares, np.sqrt(variance / squares)
-    support = np.interp(np.abs(sizes) / errors, _EVIDENCE, (0, 1))
+    places = np.r_[np.arange(count - 1) + 0.5, np.arange(1, count - 1)]
+    near = np.abs(places - reference) <= max(0.5, _NEAR_REFERENCE * count)
+    gain = near * np.interp(np.sum(smoother**2) - 1, _TURNING, (0, 1))
+    support = np.interp(np.abs(sizes) / errors + gain, _EVIDENCE, (0, 1))
     changes = np.abs(left * (support * sizes)).max(axis=1)
     # The misfit is largest at the step itself, which may lie anywhere between two nodes.
     return ndimage.maximum_filter1d(changes, 5 if count > 2 * _NODES else 3)
