@@ -19,8 +19,8 @@ _MOST_BINS, _ROWS_PER_BIN = 128, 4
 _NODES, _MOST_NODES = 43, 1_000
 # A step or a kink counts for nothing up to the first z statistic, and in full from the second.
 _EVIDENCE = (2.25, 3.5)
-# Missing one at the reference value costs most. So within this share of the rows from there, z gains
-# up to 1, over this range of the curve's effective degrees of freedom.
+# Missing one at the reference value costs most. So within this share of the rows from there, z
+# gains up to 1, over this range of the curve's effective degrees of freedom.
 _NEAR_REFERENCE, _TURNING = 0.03, (2, 5)
 # The spline fits a shape already if less than this share of its sum of squares is left.
 _ALREADY_FITTED = 1e-7
