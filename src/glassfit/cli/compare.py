@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from glassfit.cli import flags
+from glassfit.cli import flags, row_flags
 from glassfit.cli.console import remark, showing_progress
 from glassfit.cli.outputs import check_outputs, print_result, write_plot, write_table
 from glassfit.cli.response_flags import ResponseFlags
@@ -24,6 +24,15 @@ from glassfit.cli.training_data import read_training_data
 @click.option(
     "--folds", type=click.IntRange(2), default=5, show_default=True, help="The number of folds."
 )
+@click.option(
+    "--metric",
+    metavar="NAME",
+    help="The score that ranks the models: rmse (the default), mae, median_absolute_error, deviance "
+    "or interval_score; for classes, log_loss (the default), accuracy, auc, ks, average_precision, "
+    "brier or calibration_error.",
+)
+@row_flags.groups
+@row_flags.time
 @flags.output("Write the table of results to this file.")
 @flags.json
 @flags.plot
@@ -34,6 +43,7 @@ def compare(
     data: str,
     names: tuple[str, ...],
     folds: int,
+    metric: str | None,
     output: str | None,
     as_json: bool,
     plot: str | None,
@@ -43,7 +53,7 @@ def compare(
 
     The result names the most accurate model, and the simplest one that is not clearly worse.
     """
-    from glassfit.evaluation.comparison import compare_weighted
+    from glassfit.evaluation.comparison import compare
 
     check_outputs([output], [data], plot)
     chosen = [name.strip() for given in names for name in given.split(",")]
@@ -56,7 +66,7 @@ def compare(
         remark(*remarks)
     training.warn_of_leakage()
     with showing_progress():
-        result = compare_weighted(models, training.X, training.y, folds, training.weights)
+        result = compare(models, training.X, training.y, folds, metric=metric, **training.scoring)
     table = result.table.reset_index(names="model")
     winners = {"best": result.best, "simplest": result.simplest}
     print_result(result, as_json, **winners, models=table, failures=result.failures)

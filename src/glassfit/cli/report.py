@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from glassfit.cli import flags
+from glassfit.cli import flags, row_flags
 from glassfit.cli.console import remark, showing_progress
 from glassfit.cli.inputs import load_model_and_rows
 from glassfit.cli.outputs import check_outputs
@@ -17,6 +17,9 @@ from glassfit.cli.outputs import check_outputs
     "--output", metavar="HTML", default="report.html", show_default=True, help="The file to write."
 )
 @flags.examples
+@flags.weights
+@row_flags.groups
+@row_flags.time
 @flags.scheduler
 @flags.reading
 def report(model: str, data: str, output: str, examples: bool, **options: Any) -> None:
@@ -27,7 +30,9 @@ def report(model: str, data: str, output: str, examples: bool, **options: Any) -
     from glassfit.display.html_report import report
 
     check_outputs([output], [model, data])
+    names = {flag: options.pop(flag) for flag in ("weights", "groups", "time")}
     fitted, X, y = load_model_and_rows(model, data, **options)
+    weights, groups, time = (row_flags.role_column(v, k, X, y.name) for k, v in names.items())
     with showing_progress():
-        report(fitted.estimator, X, y, output, examples=examples)
+        report(fitted.estimator, X, y, output, examples=examples, sample_weight=weights, groups=groups, time=time)
     remark(f"Wrote the report to {output}.")

@@ -33,8 +33,11 @@ def _draw_calibration(axes: Axes, held_out: ClassPredictions) -> None:
     predicted = held_out.probabilities[:, shown].ravel()
     occurred = (held_out.actual[:, None] == np.arange(len(labels)))[:, shown].ravel()
     group = np.unique(np.minimum(predicted * 10, 9).astype(int), return_inverse=True)[1]
-    count, hits = np.bincount(group), np.bincount(group, occurred)
-    centre = np.bincount(group, predicted) / count
+    shares = np.repeat(held_out.shares, len(predicted) // len(held_out)).clip(1e-100)
+    totals = np.bincount(group, shares)
+    count = totals**2 / np.bincount(group, shares**2)  # the effective number of rows
+    hits = count * np.bincount(group, shares * occurred) / totals
+    centre = np.bincount(group, shares * predicted) / totals
     bounds = stats.beta.interval(0.95, hits + 0.5, count - hits + 0.5)  # Jeffreys's interval
     axes.plot([0, 1], [0, 1], color=FAINT, linewidth=1, label="perfectly accurate")
     axes.vlines(centre, *bounds, color=UP, linewidth=1)

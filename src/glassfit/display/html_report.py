@@ -23,6 +23,7 @@ from glassfit.evaluation.assessment import Assessment, assess
 from glassfit.evaluation.held_out import overlap_warnings
 from glassfit.io.atomic import check_writable, replacing
 from glassfit.tables.formatting import format_number, format_together
+from glassfit.tables.row_groups import NOT_INDEPENDENT
 
 # With the rest of the page, this keeps the file under 1 MB.
 _MAX_DETAIL_BYTES = 600_000
@@ -42,7 +43,15 @@ _TEMPLATES.tests["finite"] = math.isfinite
 
 
 def report(
-    model: Estimator[Any], X: Any, y: Any, path: str | os.PathLike[str], *, examples: bool = True
+    model: Estimator[Any],
+    X: Any,
+    y: Any,
+    path: str | os.PathLike[str],
+    *,
+    examples: bool = True,
+    sample_weight: Any = None,
+    groups: Any = None,
+    time: Any = None,
 ) -> None:
     """Write a report on a fitted model, as one HTML file that needs no network.
 
@@ -62,6 +71,13 @@ def report(
         The file to write.
     examples : bool, default=True
         Whether to explain a few example rows. That shows their values to the reader.
+    sample_weight : array of shape (rows,), default=None
+        Weights for the scores, and for any refits of a model that was fitted with weights. A model
+        that has not been saved remembers its own, if it is given its training rows unchanged.
+    groups : column name, or array of shape (rows,), default=None
+        Each row's group. Wherever rows are held out, a group stays together, as in `compare`.
+    time : column name, or array of shape (rows,), default=None
+        Each row's date or period. Any refits of the model are tested on later rows only.
 
     Returns
     -------
@@ -91,7 +107,7 @@ def report(
     overlap = fitted.share_trained_on(table, y)
     if refit := overlap > 0.5:
         warn("The model was fitted on these rows, so the report cross-validates it instead.")
-    assessment = assess(fitted, table, y, refit)
+    assessment = assess(fitted, table, y, refit, sample_weight, groups, time)
     for text in [] if refit else overlap_warnings(overlap):
         assessment.warnings.append(text)
         warn(text)
@@ -117,7 +133,7 @@ def write_report(
     page = _TEMPLATES.get_template("report.html").render(
         vars(assessment),
         model=model,
-        fit_warnings=list(map(plain_note, cautions)),
+        fit_warnings=[plain_note(note) for note in cautions if not _repeats(note, assessment)],
         data_notes=list(map(plain_note, notes)),
         accuracy_plot=Markup(to_svg(plot_accuracy(assessment.held_out, model.target.name))),
         max_points=MAX_POINTS,
@@ -128,6 +144,14 @@ def write_report(
     )
     with replacing(path) as file:
         file.write(page.encode())
+
+
+def _repeats(note: Note, assessment: Assessment) -> bool:
+    """Return whether the fit's warning of groups of rows is among the assessment's own."""
+    return all(
+        any(text.startswith(NOT_INDEPENDENT) for text in texts)
+        for texts in ([note.text], assessment.warnings)
+    )
 
 
 def _as_html(blocks: Iterable[Block]) -> list[Markup]:

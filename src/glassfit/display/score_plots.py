@@ -49,15 +49,15 @@ def plot_comparison(comparison: Comparison) -> Plot:
     """Draw each model's error. A model whose interval reaches the dashed line may be no worse."""
     table = comparison.table
     score, places = str(table.columns[0]), np.arange(len(table))
-    errors, best = table[score], table[score][comparison.best]
+    errors, best = table[score].replace(np.inf, np.nan), table[score][comparison.best]
     simplest = shorten(comparison.simplest, 30)
     title = f"Blue models tie with the best. The simplest of them is {simplest}."
     with new_plot(1.3 + 0.36 * len(table), title=title) as figure:
         axes = figure.subplots()
         axes.barh(places, errors, height=0.6, color=np.where(table["ties"], UP, "#bbbbbb"))
         axes.hlines(places, table["lower"] + best, table["upper"] + best, color=INK, linewidth=1.2)
-        axes.axvline(errors.min(), color=FAINT, linestyle="--", linewidth=1)
-        labels = [f"{shorten(str(name), 30)}: {format_number(e, 3)}" for name, e in errors.items()]
+        axes.axvline(best, color=FAINT, linestyle="--", linewidth=1)
+        labels = [f"{shorten(str(name), 30)}: {format_number(e, 3)}" for name, e in table[score].items()]
         label_rows(axes, labels)
         axes.set_xlabel(f"held-out {score}, with a 95% interval for the difference from the best")
     return figure

@@ -1,7 +1,7 @@
 """Everything that the report measures about a model. The layout is in `display`."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,18 +9,16 @@ import pandas as pd
 
 from glassfit.core.explanation import Explanation
 from glassfit.core.fitted_model import FittedModel, ModelClass
+from glassfit.core.folds import Folds
 from glassfit.errors import GlassfitError, GlassfitWarning, warn
 from glassfit.evaluation.explanation_scores import Score
-from glassfit.evaluation.held_out import (
-    cross_validate,
-    error_difference,
-    predict_test_rows,
-    report_folds,
-)
+from glassfit.evaluation.held_out import cross_validate, predict_test_rows
 from glassfit.evaluation.held_out_checks import Check, run_checks
 from glassfit.evaluation.leakage import leakage_warnings
+from glassfit.evaluation.metrics import score_difference
 from glassfit.evaluation.predictions import Predictions
 from glassfit.evaluation.scores import rows_to_score, score_explanation
+from glassfit.evaluation.splitting import FOLDS, Splitting
 from glassfit.explanation.importance import Importance, column_importances
 from glassfit.models import registry
 from glassfit.models.glm.separation_messages import SEPARATION
@@ -28,7 +26,6 @@ from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.paired_test import Difference
 from glassfit.numerics.progress import stage
 from glassfit.tables.conversion import as_weights
-from glassfit.tables.row_order import observation_ids
 from glassfit.tables.schema import Table
 
 _MAX_COLUMNS, _MAX_ROWS_EXPLAINED = 12, 400
@@ -56,12 +53,14 @@ class Assessment:
     """A model's accuracy and explanations on some `rows`.
 
     `held_out` has predictions for the rows at the positions `tested`. With a test set, the model
-    made them itself and `folds` is 0. Otherwise it was fitted again in that many folds.
+    made them itself and `folds` is 0. Otherwise it was fitted again in that many folds, and
+    `splitting` is a sentence on how the rows were held out, unless that was at random.
     `explanation`, `importances` and `scores` come from a random sample of the rows.
     """
 
     rows: pd.DataFrame
     folds: int
+    splitting: str
     held_out: Predictions
     tested: Ints
     checks: list[Check]
@@ -73,27 +72,39 @@ class Assessment:
 
 
 def assess(
-    model: FittedModel, table: Table, y: Any, refit: bool, sample_weight: Any = None
+    model: FittedModel,
+    table: Table,
+    y: Any,
+    refit: bool,
+    sample_weight: Any = None,
+    groups: Any = None,
+    time: Any = None,
 ) -> Assessment:
     """Assess a model on test rows or, with `refit`, on its training rows by cross-validation.
 
-    `sample_weight` is for the refits. The scores give every row the same weight.
+    `sample_weight` counts in the scores, and in the refits of a model that was fitted with weights.
+    `groups` and `time` say how rows are held out, as in `compare`.
     """
     rows, target = table.frame, model.target
-    weights = as_weights(sample_weight, rows.index)
-    actual = target.code(y, rows.index)
+    actual, weights = target.code(y, rows.index), as_weights(sample_weight, rows.index)
+    if weights is None and refit:
+        weights = model.training_weights(table, actual)
+    splitting = Splitting.read(table, target, actual, groups, time, model.row_groups(table))
+    folds = splitting.report_folds() if refit else None
     with warnings.catch_warnings():
         # Fitting the model and coding these rows have already given their warnings.
         warnings.simplefilter("ignore", GlassfitWarning)
-        if refit:
-            folds = report_folds(model, table, actual)
-            with stage("measuring accuracy"):
-                held_out = cross_validate(model.estimator, rows, target, actual, folds, weights)
-            tested = np.sort(folds.test_rows)
+        if folds is None:
+            held_out, tested = predict_test_rows(model, rows, y, weights), np.arange(len(rows))
         else:
-            held_out, tested = predict_test_rows(model, rows, y), np.arange(len(rows))
+            with stage("measuring accuracy"):
+                held_out = cross_validate(
+                    model.estimator, rows, target, actual, folds, weights, model.weighted
+                )
+            tested = np.sort(folds.test_rows)
+        held_out = replace(held_out, groups=splitting.units()[tested])
         with stage("trying a linear model"):
-            baseline = _linear_baseline(model, table, actual, held_out, tested, weights)
+            baseline = _linear_baseline(model, splitting, folds, held_out, weights)
         with stage("explaining"):
             count = rows_to_score(len(table.cells), _MAX_ROWS_EXPLAINED)
             sample = rows.iloc[np.random.default_rng(0).permutation(len(rows))[:count]]
@@ -106,22 +117,23 @@ def assess(
             f"Accuracy was measured by fitting the model again on part of only {len(rows):,} rows. "
             f"The model itself learned from {model.training_rows:,} rows, and probably does better."
         )
-    if model.weighted:
-        how = "without" if weights is None else "with"
-        texts.append(
-            "The model was fitted with sample weights, but this report gives every row the weight "
-            "1, including in its intervals."
-            + f" Accuracy was measured by fitting the model again {how} the weights."
-            * refit
+    to_warn = splitting.warnings(folds)
+    if model.weighted and weights is None:
+        to_warn.append(
+            "The model was fitted with sample weights, but none were given for this report, so it "
+            "gives every row the weight 1, including in its intervals."
+            + " Accuracy was measured by fitting the model again without the weights." * refit
         )
-        warn(texts[-1])
+    for text in to_warn:
+        warn(text)
     return Assessment(
         rows=rows,
-        folds=len(folds) if refit else 0,
+        folds=0 if folds is None else len(folds),
+        splitting=splitting.describe() if refit else "",
         held_out=held_out,
         tested=tested,
         checks=run_checks(held_out),
-        warnings=texts,
+        warnings=texts + to_warn,
         explanation=explanation,
         importances=importances,
         scores=scores,
@@ -131,35 +143,36 @@ def assess(
 
 def _linear_baseline(
     model: FittedModel,
-    table: Table,
-    y: Floats,
+    splitting: Splitting,
+    folds: Folds | None,
     held_out: Predictions,
-    tested: Ints,
     weights: Floats | None,
 ) -> LinearBaseline | None:
-    """Cross-validate a linear model, unless the model is linear already or none can be fitted."""
+    """Cross-validate a linear model, unless the model is linear already or none can be fitted.
+
+    It predicts exactly the rows that the model was tested on, so a report has one set of scores.
+    """
     if model.model_class.traits.linear:
         return None
-    task = model.model_class.task
+    task, table = model.model_class.task, splitting.table
     estimator = registry.by_name(registry.LINEAR[task], task)()
-    columns = table.frame[table.schema.used]
-    weights = weights if ModelClass.of(type(estimator)).takes_weights else None
+    columns, weighted = table.frame[table.schema.used], ModelClass.of(type(estimator)).takes_weights
     try:
-        folds = report_folds(model, table, y)
+        folds = folds or replace(splitting, times=None).folds(FOLDS)
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", GlassfitWarning)
-            linear = cross_validate(estimator, columns, model.target, y, folds, weights)
+            linear = cross_validate(
+                estimator, columns, model.target, splitting.y, folds, weights, weighted
+            )
     except GlassfitError:  # too few rows, or too many columns
         return None
-    rows, groups = np.sort(folds.test_rows), model.row_groups(table)
-    groups = (observation_ids(table.values(), y) if groups is None else groups)[rows]
-    held_out = held_out.take(np.searchsorted(tested, rows))
-    difference = error_difference(linear, held_out, folds, groups)
+    linear = replace(linear, groups=held_out.groups)
+    difference = score_difference(linear, held_out, folds)
     return LinearBaseline(
         linear,
         held_out,
         difference,
-        wins=difference.upper < 0 and not error_difference(held_out, linear, folds, groups).ties,
+        wins=difference.upper < 0 and not score_difference(held_out, linear, folds).ties,
         separated=any(SEPARATION.match(str(each.message)) for each in caught),
         training_rows=len(folds.splits[0][0]),
     )

@@ -1,27 +1,75 @@
 """Predictions for held-out rows beside the actual values, and the scores computed from them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from glassfit.numerics.arrays import Bools, Floats, Ints
+from glassfit.numerics.likelihoods import Gaussian
 from glassfit.tables.target import Classes
 
 LEVEL = 0.95
 _MIN_PROBABILITY = 1e-15
+_SAME_MIX_P_VALUE = 0.001
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class _RowArrays:
-    """A dataclass in which every array has one entry for each row."""
+    """A dataclass in which every array has one entry for each row.
+
+    Every score is weighted by the `weights`. Rows with the same number in `groups` are not
+    independent, which widens the scores' intervals.
+    """
+
+    weights: Floats | None = None
+    groups: Ints | None = None
+
+    def __len__(self) -> int:
+        return len(next(v for v in vars(self).values() if isinstance(v, np.ndarray)))
+
+    @cached_property
+    def shares(self) -> Floats:
+        """Each row's weight as a share of the total."""
+        weights = np.ones(len(self)) if self.weights is None else self.weights / self.weights.max()
+        return weights / weights.sum()
+
+    @cached_property
+    def effective_rows(self) -> float:
+        """The number of equal, independent rows that would say as much (Kish)."""
+        return float(np.round(1 / np.sum(self._by_group(self.shares) ** 2), 6))
+
+    def mean(self, values: Floats | Bools) -> float:
+        """Return the weighted mean of one value for each row."""
+        return float(values.mean() if self.weights is None else self.shares @ values)
+
+    def quantile(self, values: Floats, share: float) -> float:
+        """Return a weighted quantile. Between two rows, it is the average of their values."""
+        if self.weights is None:
+            return float(np.quantile(values, share, method="averaged_inverted_cdf"))
+        order = np.argsort(values)
+        at = np.searchsorted(np.cumsum(self.shares[order]), [share - 1e-12, share + 1e-12])
+        return float(values[order[at]].mean())
+
+    def std_error(self, influence: Floats) -> float:
+        """Return the standard error of a statistic, given each row's influence on it."""
+        count = self.effective_rows
+        return float(np.sqrt(np.sum(self._by_group(influence) ** 2) * count / max(count - 1, 1)))
+
+    def design_effect(self, influence: Floats) -> float:
+        """Return the factor by which the groups raise a statistic's variance."""
+        return max(1.0, float(np.sum(self._by_group(influence) ** 2) / (influence @ influence or 1)))
+
+    def _by_group(self, values: Floats) -> Floats:
+        return values if self.groups is None else np.bincount(self.groups, values).astype(float)
 
     def take(self, rows: Ints) -> Self:
         """Return the rows at these positions."""
-        arrays: dict[str, Any] = {
-            k: v[rows] for k, v in vars(self).items() if isinstance(v, np.ndarray)
-        }
+        values = {each.name: getattr(self, each.name) for each in fields(self)}
+        arrays: dict[str, Any] = {k: v[rows] for k, v in values.items() if isinstance(v, np.ndarray)}
         return replace(self, **arrays)
 
 
@@ -30,10 +78,9 @@ class NumericPredictions(_RowArrays):
     """The actual values of a numeric target, with their predictions and 95% intervals.
 
     `training_mean` is the mean target of the rows that each prediction was learned from.
+    `family` is the likelihood whose deviance is scored, and `exposure` that of a model of rates.
     """
 
-    # Whether the main score is the square root of the mean loss.
-    root: ClassVar[bool] = True
     baseline_name: ClassVar[str] = "guess the mean"
 
     actual: Floats
@@ -41,6 +88,8 @@ class NumericPredictions(_RowArrays):
     lower: Floats
     upper: Floats
     training_mean: Floats
+    family: Any = field(default_factory=Gaussian)
+    exposure: Floats | None = None
 
     @property
     def baseline(self) -> "NumericPredictions":
@@ -59,6 +108,22 @@ class NumericPredictions(_RowArrays):
         return self.errors**2
 
     @property
+    def deviances(self) -> Floats:
+        """Each row's deviance. It is infinite if the family cannot have that prediction."""
+        with np.errstate(all="ignore"):
+            values = self.family.expand(self.actual, self.family.link(self.prediction)).deviance
+        return np.where(np.isnan(values), np.inf, values)
+
+    def per_unit_of_exposure(self) -> "NumericPredictions":
+        """Return the actual and predicted rates, weighted by the exposure, if there is one."""
+        if (unit := self.exposure) is None:
+            return self
+        rates = (each / unit for each in (self.actual, self.prediction, self.lower, self.upper))
+        return NumericPredictions(
+            *rates, self.training_mean / unit, weights=self.shares * unit, groups=self.groups
+        )
+
+    @property
     def covered(self) -> Bools:
         """Whether each actual value is inside its interval. It is false if there is no interval."""
         return (self.lower <= self.actual) & (self.actual <= self.upper)
@@ -66,13 +131,13 @@ class NumericPredictions(_RowArrays):
     @property
     def median_absolute_error(self) -> float:
         """The distance from the actual value that half of the predictions are within."""
-        return float(np.median(np.abs(self.errors)))
+        return self.quantile(np.abs(self.errors), 0.5)
 
     @property
     def scores(self) -> dict[str, float]:
         """The RMSE, by which models are ranked, and the coverage of rows that have an interval."""
-        coverage = self.covered.sum() / (np.sum(~np.isnan(self.lower)) or np.nan)
-        return {"rmse": float(np.sqrt(self.losses.mean())), "coverage": float(coverage)}
+        coverage = self.mean(self.covered) / (self.mean(~np.isnan(self.lower)) or np.nan)
+        return {"rmse": self.mean(self.losses) ** 0.5, "coverage": coverage}
 
     @property
     def baseline_scores(self) -> dict[str, float]:
@@ -81,7 +146,8 @@ class NumericPredictions(_RowArrays):
 
     def to_frame(self) -> pd.DataFrame:
         """Return the rows as a table."""
-        return pd.DataFrame(vars(self)).drop(columns="training_mean")
+        names = ("actual", "prediction", "lower", "upper")
+        return pd.DataFrame({name: getattr(self, name) for name in names})
 
 
 class ClassScores(NamedTuple):
@@ -100,7 +166,6 @@ class ClassPredictions(_RowArrays):
     `training_shares` has the class shares of the rows that each prediction was learned from.
     """
 
-    root: ClassVar[bool] = False
     baseline_name: ClassVar[str] = "guess the shares"
 
     classes: Classes
@@ -110,8 +175,38 @@ class ClassPredictions(_RowArrays):
 
     @property
     def baseline(self) -> "ClassPredictions":
-        """The same rows, with the training shares as their probabilities."""
-        return replace(self, probabilities=self.training_shares)
+        """The same rows, with the training shares as their probabilities.
+
+        If the mix of classes has changed, those would be too easy to beat, so it is `constant`.
+        """
+        return self.constant if self.mix_changed else replace(self, probabilities=self.training_shares)
+
+    @property
+    def actual_shares(self) -> Floats:
+        """The share of each class among these rows."""
+        return np.bincount(self.actual.astype(int), self.shares, len(self.classes.labels)) * 1.0
+
+    @property
+    def constant(self) -> "ClassPredictions":
+        """The same rows, with their own shares as probabilities: always the commonest class."""
+        return replace(self, probabilities=np.tile(self.actual_shares, (len(self), 1)))
+
+    @cached_property
+    def mix_changed(self) -> bool:
+        """Whether the shares of the classes clearly differ from those in training (a G-test)."""
+        before = (self.shares @ self.training_shares).clip(_MIN_PROBABILITY)
+        statistic = 2 * self.effective_rows * special.rel_entr(self.actual_shares, before).sum()
+        return bool(special.chdtrc(len(before) - 1, statistic) < _SAME_MIX_P_VALUE)
+
+    @property
+    def scored_classes(self) -> list[int]:
+        """The position of the positive class or, with more than two classes, of each of them."""
+        count = len(self.classes.labels)
+        return [self.classes.positive] if count == 2 else list(range(count))
+
+    def one_class(self, k: int) -> tuple[Floats, Floats]:
+        """Return each row's probability of class k, and 1 or 0 for whether it occurred."""
+        return self.probabilities[:, k], 1.0 * (self.actual == k)
 
     @property
     def prediction(self) -> Ints:
@@ -127,22 +222,22 @@ class ClassPredictions(_RowArrays):
     @property
     def scores(self) -> dict[str, float]:
         """The log loss, by which models are ranked, and the accuracy."""
-        accuracy = np.mean(self.prediction == self.actual)
-        return {"log_loss": float(self.losses.mean()), "accuracy": float(accuracy)}
+        accuracy = self.mean(self.prediction == self.actual)
+        return {"log_loss": self.mean(self.losses), "accuracy": accuracy}
 
     @property
     def baseline_scores(self) -> dict[str, float]:
-        """The scores of the baseline."""
-        return self.baseline.scores
+        """The scores of the baseline. Its accuracy is the share of the commonest class here."""
+        return self.baseline.scores | {"accuracy": float(self.actual_shares.max())}
 
     def by_class(self) -> list[ClassScores]:
         """Return the scores of each class."""
         scores, prediction = [], self.prediction
         for k, label in enumerate(self.classes.shown):
-            rows, predicted = int(np.sum(self.actual == k)), int(np.sum(prediction == k))
-            correct = int(np.sum(prediction[self.actual == k] == k))
-            recall, precision = correct / (rows or np.nan), correct / (predicted or np.nan)
-            scores.append(ClassScores(label, rows, recall, precision))
+            occurred, predicted = self.actual == k, prediction == k
+            correct = self.mean(occurred & predicted)
+            recall, precision = (correct / (self.mean(of) or np.nan) for of in (occurred, predicted))
+            scores.append(ClassScores(label, int(occurred.sum()), recall, precision))
         return scores
 
     def to_frame(self) -> pd.DataFrame:

@@ -1,133 +1,57 @@
 """`evaluate`: the accuracy of a fitted model, and the quality of its explanations, on test rows."""
 
 import warnings
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from glassfit.core.estimator import Estimator
 from glassfit.core.explanation import Explanation
 from glassfit.core.fitted_model import FittedModel, is_glassfit_model
 from glassfit.core.options import check_count
-from glassfit.core.summary import Grid, Note, Summarised, Summary
+from glassfit.core.summary import Note
 from glassfit.errors import GlassfitError, GlassfitWarning, counted, warn
+from glassfit.evaluation import thresholds
+from glassfit.evaluation.evaluation_notes import accuracy_notes, threshold_notes, weakness_notes
+from glassfit.evaluation.evaluation_result import Evaluation
 from glassfit.evaluation.explanation_scores import (
     Score,
     faithfulness,
     local_lipschitz,
     sufficiency_gap,
 )
-from glassfit.evaluation.held_out import overlap_warnings, predict_test_rows
-from glassfit.evaluation.predictions import Predictions
-from glassfit.numerics.arrays import Floats
-from glassfit.tables.row_order import canonical_order
+from glassfit.evaluation.held_out import (
+    final_input,
+    final_step,
+    overlap_warnings,
+    predict_test_rows,
+)
+from glassfit.evaluation.metrics import baseline_values, score_table
+from glassfit.evaluation.predictions import ClassPredictions, NumericPredictions
+from glassfit.evaluation.segments import read_segments, segment_table
+from glassfit.evaluation.splitting import Splitting
+from glassfit.evaluation.weak_segments import find_weak_segments
+from glassfit.numerics.arrays import Floats, Ints
+from glassfit.tables.conversion import as_frame, as_weights
+from glassfit.tables.schema import Table
 from glassfit.tables.target import Classes
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 # Faithfulness predicts each row once for each column, so fewer rows of a wide table are scored.
 _MAX_CELLS_SCORED = 100_000
-_MEANINGS = {
-    "rmse": "root mean squared error; the baseline predicts the mean",
-    "coverage": "share of actual values inside their 95% intervals",
-    "log_loss": "error of the probabilities; the baseline uses class shares",
-    "accuracy": "share of rows whose class was predicted correctly",
-    "faithfulness": "agreement with the effect of removing columns; 1 is best",
-    "sufficiency_gap": "what the largest contributions leave out; 0 is best",
-    "instability": "change in contributions between similar rows; 0 is best",
-    "weight_instability": "change in weights between similar rows; 0 is best",
-}
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Evaluation(Summarised):
-    """The result of `evaluate`. It prints as a table of the scores.
-
-    Attributes
-    ----------
-    scores : dict of str to float
-        `rmse` and `coverage` for a numeric target, or `log_loss` and `accuracy` for classes. Then
-        `faithfulness`, `sufficiency_gap`, `instability` and, if the model's explanations have
-        weights, `weight_instability`.
-    baselines : dict of str to float
-        The scores of always predicting the training mean (or the training shares of the classes),
-        and those of shuffled explanations. `coverage` has no baseline.
-    rows : DataFrame
-        Each test row's actual value, prediction, interval or probability, and explanation scores.
-        A score is NaN where it is undefined, or where the row was not in the sample.
-    sufficiency : DataFrame
-        The sufficiency `gap` and its `baseline`, for each number k of contributions kept.
-    rows_explained : int
-        The number of rows that the explanation scores are based on.
-
-    See Also
-    --------
-    evaluate : Computes this result.
-
-    Examples
-    --------
-    >>> import glassfit as gf
-    >>> from sklearn.datasets import load_diabetes
-    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
-    >>> result = gf.evaluate(gf.LinearRegression().fit(X[:400], y[:400]), X[400:], y[400:])
-    >>> result.rows[["actual", "prediction"]].head(2).round()
-         actual  prediction
-    400   175.0       185.0
-    401    93.0        90.0
-    >>> result.rows_explained
-    42
-    """
-
-    scores: dict[str, float]
-    baselines: dict[str, float]
-    rows: pd.DataFrame
-    sufficiency: pd.DataFrame
-    rows_explained: int
-    _target: str
-    _held_out: Predictions
-    _notes: tuple[str, ...]
-
-    def plot(self) -> "Figure":
-        """Draw the predictions against the actual values, and each explanation score.
-
-        Returns
-        -------
-        matplotlib.figure.Figure
-            Four panels: accuracy (calibration, for classes), faithfulness, sufficiency and
-            instability. Each explanation score is drawn beside its baseline.
-
-        See Also
-        --------
-        report : A whole page about the model, for readers who do not use Python.
-
-        Examples
-        --------
-        >>> import glassfit as gf
-        >>> from sklearn.datasets import load_diabetes
-        >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
-        >>> model = gf.LinearRegression().fit(X[:400], y[:400])
-        >>> len(gf.evaluate(model, X[400:], y[400:]).plot().axes)
-        4
-        """
-        from glassfit.display.score_plots import plot_evaluation
-
-        return plot_evaluation(self, self._held_out, self._target)
-
-    def _summary(self) -> Summary:
-        rows = ((k, v, self.baselines.get(k, ""), _MEANINGS[k]) for k, v in self.scores.items())
-        grid = Grid("Scores", ("", "model", "baseline", ""), tuple(rows))
-        title = f"Evaluation of {self._target} on {counted(len(self.rows), 'row')}"
-        return Summary(title, (grid, *map(Note, self._notes)))
 
 
 def evaluate(
-    model: Estimator[Any],
+    model: Any,
     X: Any,
     y: Any,
     *,
+    sample_weight: Any = None,
+    by: Any = None,
+    costs: Mapping[str, float] | None = None,
+    threshold: float | None = None,
+    groups: Any = None,
     max_rows: int = 2_000,
     neighbours: int = 5,
     radius: float | None = None,
@@ -138,12 +62,26 @@ def evaluate(
 
     Parameters
     ----------
-    model : glassfit estimator
-        A fitted model.
+    model : glassfit estimator, or a scikit-learn Pipeline that ends in one
+        A fitted model. A pipeline's explanations are in terms of its transformed columns.
     X : DataFrame or array of shape (rows, columns)
         Test rows, which the model was not fitted on. Accuracy and coverage use all of them.
     y : array of shape (rows,)
         The actual target of those rows.
+    sample_weight : array of shape (rows,), default=None
+        Weights for the accuracy scores and all the tables. The explanation scores are not weighted.
+    by : column name, list of column names, or array of shape (rows,), default=None
+        The segments to score separately. The column need not be a feature. Numbers or dates with
+        more than 10 distinct values are cut into five bands. Without `by`, every column is searched
+        for segments in which the model does clearly worse.
+    costs : mapping of str to float, default=None
+        For two classes, the cost of a "false_positive" and of a "false_negative", from which the
+        best threshold is found. "true_positive" and "true_negative" cost 0 unless they are given.
+    threshold : float, default=None
+        For two classes, a threshold to assess instead, on the probability of the positive class.
+    groups : column name, or array of shape (rows,), default=None
+        Each row's group, if the rows are not independent. It widens the intervals of the scores.
+        The default is the model's `cluster`, or any groups of rows that share most of their values.
     max_rows : int, default=2000
         The explanation scores use at most this many rows, chosen at random. With more than 50
         columns, they are also limited to 100,000 cells (rows × columns).
@@ -155,7 +93,7 @@ def evaluate(
     Returns
     -------
     Evaluation
-        The scores, their baselines, and the results for each row.
+        The scores with their intervals and baselines, the tables, and the results for each row.
 
     See Also
     --------
@@ -175,54 +113,102 @@ def evaluate(
     >>> round(result.scores["faithfulness"], 2)
     1.0
     """
-    if not is_glassfit_model(model):
+    if not is_glassfit_model(final_step(model)[0]):
         raise GlassfitError(
-            "evaluate takes a glassfit model. For any other model, pass its predict function and "
-            "its attributions to faithfulness, sufficiency_gap and instability."
+            "evaluate takes a glassfit model, or a pipeline that ends in one. For any other model, "
+            "pass its predict function and its attributions to faithfulness, sufficiency_gap and "
+            "instability."
         )
     check_count("max_rows", max_rows)
-    fitted = FittedModel(model)
-    held_out = predict_test_rows(fitted, X, y)
+    fitted, frame = FittedModel(final_step(model)[0]), as_frame(X)[0]
+    if costs is not None or threshold is not None:
+        thresholds.check_two_classes(fitted.target, "threshold" if costs is None else "costs")
+    prices = None if costs is None else thresholds.Costs.read(costs)
+    cut = None if threshold is None else thresholds.checked_threshold(threshold)
+    weights, inputs = as_weights(sample_weight, frame.index), final_input(model, X)
+    if inputs is not X and isinstance(y, pd.Series):  # a transformer may have replaced the index
+        y = y.set_axis(as_frame(inputs)[0].index) if len(y) == len(frame) else y
+    held_out = predict_test_rows(fitted, inputs, y, weights)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", GlassfitWarning)  # predicting has just given the same ones
-        table = fitted.code(X)
-        count = rows_to_score(len(table.cells), max_rows)
-        order = canonical_order(table.values(), held_out.actual)
-        chosen = order[np.sort(np.random.default_rng(0).permutation(len(order))[:count])]
+        table = fitted.code(inputs)
+        chosen = _sample_rows(table, held_out.actual, rows_to_score(len(table.cells), max_rows))
         sample = table.frame.iloc[chosen]
-        explanation = model.explain(sample, uncertainty=False)
+        explanation = fitted.estimator.explain(sample, uncertainty=False)
         scores = score_explanation(fitted, sample, explanation, neighbours, radius)
+    frame = table.frame if inputs is X else frame
+    labelled, clusters = replace(table, frame=frame), fitted.row_groups(table)
+    splitting = Splitting.read(labelled, fitted.target, held_out.actual, groups, None, clusters)
+    held_out = replace(held_out, groups=splitting.groups)
+    if isinstance(held_out, NumericPredictions):
+        held_out = replace(held_out, exposure=fitted.exposures(table))
 
-    rows, notes = held_out.to_frame(), overlap_warnings(fitted.share_trained_on(table, y))
-    for text in notes:
+    cautions = overlap_warnings(fitted.share_trained_on(table, y))
+    for text in cautions:
         warn(text)
-    notes.append(
-        f"The explanation scores cover {'all' if len(chosen) == len(table) else 'a random'} "
-        f"{counted(len(chosen), 'row')}. Their baselines are the scores of shuffled explanations."
-    )
+    notes = [Note(text) for text in cautions] + list(accuracy_notes(fitted, held_out, splitting))
+    confusion = segments = weak = None
+    if isinstance(held_out, ClassPredictions) and fitted.positive_class is not None:
+        if prices is not None and cut is None:
+            cut = thresholds.best_threshold(held_out, prices)
+        cuts = ({} if cut is None else {"chosen": cut}) | {"default": 0.5}
+        confusion = thresholds.confusion_table(held_out, cuts, prices)
+        notes += threshold_notes(held_out, prices if threshold is None else None)
+    if by is None:
+        weak, tried = find_weak_segments(held_out, frame, fitted.schema, fitted.target.name)
+        notes += weakness_notes(weak, tried)
+    else:
+        segments = segment_table(held_out, read_segments(by, frame, fitted.schema), cut)
+
+    intervals, rows = score_table(held_out), held_out.to_frame()
+    baselines = baseline_values(held_out, tuple(intervals.index))
     for name, score in scores.items():
         rows[name] = pd.Series(score.per_row, chosen)
+    return Evaluation(
+        scores={str(name): float(value) for name, value in intervals["estimate"].items()}
+        | {name: score.value for name, score in scores.items()},
+        baselines={k: v for k, v in baselines.items() if k not in ("coverage", "interval_score")}
+        | {name: score.baseline for name, score in scores.items()},
+        rows=rows.set_axis(frame.index),
+        sufficiency=pd.DataFrame(scores["sufficiency_gap"].curve),
+        rows_explained=len(chosen),
+        intervals=intervals,
+        threshold=cut,
+        confusion=confusion,
+        segments=segments,
+        weak_segments=weak,
+        _costs=prices,
+        _target=fitted.target.name,
+        _held_out=held_out,
+        _notes=(*notes, *map(Note, _explanation_notes(scores, len(chosen), len(table)))),
+    )
+
+
+def _sample_rows(table: Table, y: Floats, count: int) -> Ints:
+    """Return the positions of a random sample, which is the same whatever the order of the rows."""
+    ranks = np.zeros(len(y), dtype=np.int64)
+    for cells in (*table.cells, y):  # the canonical order, without sorting by columns in vain
+        values, own = np.unique(cells, return_inverse=True)
+        distinct, ranks = np.unique(ranks * len(values) + own, return_inverse=True)
+        if len(distinct) == len(y):
+            break
+    chosen = np.sort(np.random.default_rng(0).permutation(len(y))[:count])
+    return np.argsort(ranks, kind="stable")[chosen]
+
+
+def _explanation_notes(scores: dict[str, Score], sampled: int, rows: int) -> Iterator[str]:
+    yield (
+        f"The explanation scores cover {'all' if sampled == rows else 'a random'} "
+        f"{counted(sampled, 'row')}. Their baselines are the scores of shuffled explanations."
+    )
+    for name, score in scores.items():
         if score.skipped:
-            notes.append(
-                f"{name} leaves out {counted(score.skipped, 'row')} where it is undefined."
-            )
-    if "lower" in rows and (without := int(rows["lower"].isna().sum())):
-        notes.append(f"coverage leaves out {counted(without, 'row')} without an interval.")
+            yield f"{name} leaves out {counted(score.skipped, 'row')} where it is undefined."
     if scores["faithfulness"].by_construction:
-        notes.append(
+        yield (
             "Each contribution is exactly the effect of removing its column, so faithfulness is "
             "perfect by construction. It does not show how good the model is."
         )
-    return Evaluation(
-        held_out.scores | {name: score.value for name, score in scores.items()},
-        held_out.baseline_scores | {name: score.baseline for name, score in scores.items()},
-        rows.set_axis(table.frame.index),
-        pd.DataFrame(scores["sufficiency_gap"].curve),
-        len(chosen),
-        fitted.target.name,
-        held_out,
-        tuple(notes),
-    )
 
 
 def rows_to_score(columns: int, max_rows: int) -> int:

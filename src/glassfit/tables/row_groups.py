@@ -31,6 +31,8 @@ from glassfit.tables.conversion import Name
 from glassfit.tables.group_likeness import targets_alike
 from glassfit.tables.schema import Table
 
+# How every warning of such groups begins.
+NOT_INDEPENDENT = "The rows are not independent"
 _MIN_ROWS, _MIN_SHARE_IN_GROUPS = 24, 0.1
 # There must be many groups, or else a few that are small. A few large ones are merely levels.
 _MANY_GROUPS, _FEW_GROUPS = 20, 10
@@ -57,7 +59,7 @@ class RowGroups:
         """A sentence that says what was found."""
         sizes = np.bincount(self.numbers)
         return (
-            f"The rows are not independent: {sizes[sizes > 1].sum():,} of the {sizes.sum():,} rows "
+            f"{NOT_INDEPENDENT}: {sizes[sizes > 1].sum():,} of the {sizes.sum():,} rows "
             f"fall into {np.sum(sizes > 1):,} groups that share the values of "
             f"{listing(self.columns, 6)} and have similar targets, as happens after a join."
         )
