@@ -14,7 +14,7 @@ Equal values alone prove nothing, because discrete columns agree by chance. Rows
 Only the ranks of the values are compared, so the order of the rows and the units do not matter.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import isqrt
 
@@ -30,6 +30,8 @@ from glassfit.tables.column_ranks import Hashes, RankedColumn, rank_columns
 from glassfit.tables.conversion import Name
 from glassfit.tables.group_likeness import targets_alike
 from glassfit.tables.schema import Table
+from glassfit.tables.target import Classes
+from glassfit.tables.training import Training
 
 # How every warning of such groups begins.
 NOT_INDEPENDENT = "The rows are not independent"
@@ -63,6 +65,20 @@ class RowGroups:
             f"fall into {np.sum(sizes > 1):,} groups that share the values of "
             f"{listing(self.columns, 6)} and have similar targets, as happens after a join."
         )
+
+
+def with_row_groups(training: Training) -> Training:
+    """Return the training rows with any groups that they fall into, and warn of those."""
+    found = find_row_groups(training.table, training.y, isinstance(training.target, Classes))
+    if found is None:
+        return training
+    training.caution(
+        f"{found.description} Any cross-validation in the fit keeps each group together, but "
+        "standard errors that count every row separately are too small, and the model may learn "
+        "the groups instead of the effects. If a column identifies the groups, give it to a model "
+        "that takes cluster."
+    )
+    return replace(training, groups=found.numbers)
 
 
 def find_row_groups(table: Table, y: Floats, classes: bool) -> RowGroups | None:
