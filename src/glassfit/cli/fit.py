@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from glassfit.cli import flags
+from glassfit.cli import flags, row_flags
 from glassfit.cli.console import remark, showing_progress
 from glassfit.cli.outputs import check_outputs, print_summary
 from glassfit.cli.response_flags import ResponseFlags
@@ -45,6 +45,8 @@ AUTO = "auto"
 )
 @click.option("--output", metavar="MODEL", help="Save the model to this file.")
 @click.option("--report", metavar="HTML", help="Write a report to this file.")
+@row_flags.groups
+@row_flags.time
 @flags.examples
 @flags.json
 @flags.scheduler
@@ -77,6 +79,9 @@ def fit(
                 "--report refits the model in memory, so it cannot be used with a folder. Fit with "
                 "--output MODEL, then run glassfit report MODEL TESTFILE on held-out rows."
             )
+        for flag in ("groups", "time"):
+            if options.pop(flag) is not None:
+                raise GlassfitError(f"No rows of a folder are held out, so --{flag} has no use.")
         table, target, task, response = open_folder(data, name, response, **options)
         folder_model = _make_estimator(name, task, response, settings)
         with showing_progress():
@@ -86,6 +91,8 @@ def fit(
         training = read_training_data(data, [] if name == AUTO else [name], response, **options)
         task, response = training.task, training.response
         estimator = None if name == AUTO else _make_estimator(name, task, response, settings)
+        if name != AUTO and report is None and (options["groups"] or options["time"]):
+            remark("--groups and --time hold rows out only for --report and for --model auto.")
         training.warn_of_leakage()
         model = fit_and_write(estimator, training, output, report, examples)
     print_summary(model, as_json)
@@ -110,7 +117,7 @@ def fit_and_write(
             from glassfit.evaluation.assessment import assess
 
             table = model.code(training.X)
-            assessment = assess(model, table, training.y, True, training.weights)
+            assessment = assess(model, table, training.y, True, **training.scoring)
             write_report(model, assessment, report, examples, training.remarks)
             remark(f"Wrote the report to {report}.")
     return model
@@ -142,17 +149,22 @@ def _make_estimator(
 
 def _select_model(training: TrainingData) -> "Estimator[Any]":
     """Cross-validate the default candidates, and return the simplest that ties with the best."""
-    from glassfit.evaluation.comparison import compare_weighted
-    from glassfit.evaluation.held_out import FOLDS, MAX_ROWS_FOR_ALL_FOLDS
+    from glassfit.evaluation.comparison import compare
+    from glassfit.evaluation.splitting import FOLDS, MAX_ROWS_FOR_ALL_FOLDS
     from glassfit.tables.formatting import format_number
 
     candidates, remarks = training.response.candidates(training.task)
     remark(*remarks)
+    candidates = {
+        name: estimator
+        for name, estimator in candidates.items()
+        if _avoid_separation(name, estimator, training)
+    }
     folds = FOLDS if len(training.y) <= MAX_ROWS_FOR_ALL_FOLDS else 2
     with warnings.catch_warnings():
         # Only the chosen model's warnings matter, and its final fit will give them again.
         warnings.simplefilter("ignore", GlassfitWarning)
-        comparison = compare_weighted(candidates, training.X, training.y, folds, training.weights)
+        comparison = compare(candidates, training.X, training.y, folds, **training.scoring)
     remark(
         comparison.table.drop(columns="seconds").to_string(float_format=format_number, na_rep="")
     )
@@ -163,6 +175,39 @@ def _select_model(training: TrainingData) -> "Estimator[Any]":
     )
     remark(training.remarks[-1])
     return candidates[comparison.simplest]
+
+
+def _avoid_separation(name: str, estimator: "Estimator[Any]", training: TrainingData) -> bool:
+    """Give a candidate Firth's correction if it would be separated. Return whether it is usable.
+
+    A separated fit can score well on held-out rows, but its coefficients mean nothing.
+    """
+    from sklearn.base import clone
+
+    from glassfit.models.glm.separation_messages import SEPARATION
+
+    def is_separated() -> bool:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", GlassfitWarning)
+            fitted = _fit(clone(estimator), training.X, training.y, training.weights)
+        return any(SEPARATION.match(note.text) for note in fitted.remarks if note.caution)
+
+    try:
+        if "firth" not in estimator.get_params() or not is_separated():
+            return True
+    except GlassfitError:  # the comparison reports it
+        return True
+    estimator.set_params(firth=True)
+    try:
+        usable = not is_separated()
+    except GlassfitError:
+        usable = False
+    outcome = "was tried with Firth's correction" if usable else "was left out"
+    training.remarks.append(
+        f"Some outcomes never occur in part of the data (separation), so {name} {outcome}."
+    )
+    remark(training.remarks[-1])
+    return usable
 
 
 def _save(model: "FittedModel", output: str | None) -> None:
