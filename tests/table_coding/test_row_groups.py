@@ -92,7 +92,8 @@ def ordinary_tables():
     age = rng.integers(18, 80, 900)
     yield "polynomial", np.column_stack([age, age**2, (age - age.mean()) ** 2])
     days = pd.date_range("2020", periods=400).repeat(3)
-    yield "calendar", np.column_stack([days.to_julian_date(), days.year, days.month, days.weekday])
+    parts = days.to_julian_date(), days.year, days.month, days.day_of_week
+    yield "calendar", np.column_stack(parts)
 
 
 @pytest.mark.parametrize("columns", [pytest.param(X, id=name) for name, X in ordinary_tables()])
