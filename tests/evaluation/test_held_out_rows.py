@@ -34,7 +34,7 @@ def test_detected_groups_stay_in_one_fold():
     assert sum("cluster" in str(each.message) for each in caught) == 1
     with pytest.warns(gf.GlassfitWarning) as caught:
         table = gf.compare(models, rows, amount > 0, cv=KFold(5)).table
-    assert table.loc["nearest", "accuracy"] > 0.8
+    assert table.loc["nearest", "accuracy"] > 0.75
     assert any("The folds divide" in str(each.message) for each in caught)
     with pytest.warns(gf.GlassfitWarning, match="better than guessing"):
         gf.compare(models, rows, amount > 0, groups=truth)

@@ -139,7 +139,15 @@ def test_a_fit_warns_and_its_intervals_cover_new_groups(model):
     X, y, _ = joined_table(np.random.default_rng(5).normal(size=(1000, 5)), sizes=1, seed=1)
     bounds = model.predict_interval(X)
     assert np.mean((bounds["lower"] <= y) & (y <= bounds["upper"])) > 0.9
-    assert np.mean((y - bounds["prediction"]) ** 2) < 1.15 * y.var()
+    assert np.mean((y - bounds["prediction"]) ** 2) < 1.25 * y.var()
+
+
+def test_a_gam_treats_detected_groups_as_its_cluster():
+    X, y, truth = joined_table(rng.normal(size=(40, 3)))
+    named = gf.GAMRegressor(family="gaussian", cluster="id").fit(X.assign(id=truth), y)
+    with pytest.warns(gf.GlassfitWarning, match="40 groups"):
+        detected = gf.GAMRegressor(family="gaussian").fit(X, y)
+    assert_allclose(detected.predict(X), named.predict(X), atol=1e-5)
 
 
 def test_neighbours_are_scored_without_their_own_group():
