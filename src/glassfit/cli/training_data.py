@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from glassfit.cli.console import remark
 from glassfit.cli.inputs import find_column, read_chunks, split_target
 from glassfit.cli.response_flags import ResponseFlags
+from glassfit.cli.row_flags import role_column
 from glassfit.errors import GlassfitError, counted, listing, warn
 from glassfit.models import registry
 
@@ -31,6 +32,13 @@ class TrainingData:
     response: ResponseFlags = field(default_factory=ResponseFlags)
     # The errors of the columns that could be read only as text.
     unreadable: dict[str, GlassfitError] = field(default_factory=dict)
+    groups: "pd.Series[Any] | None" = None
+    time: "pd.Series[Any] | None" = None
+
+    @property
+    def scoring(self) -> dict[str, Any]:
+        """The options of `compare` and of a report that say how rows are held out and weighted."""
+        return {"sample_weight": self.weights, "groups": self.groups, "time": self.time}
 
     def warn_of_leakage(self) -> None:
         """Warn, before any long computation, if a column predicts the target almost perfectly."""
@@ -56,6 +64,8 @@ def read_training_data(
     columns: Sequence[str],
     drop: Sequence[str],
     formula: bool = False,
+    groups: str | None = None,
+    time: str | None = None,
     **reading: Any,
 ) -> TrainingData:
     """Read a table for the named `models`, or for any model if none is named.
@@ -90,7 +100,8 @@ def read_training_data(
             hint = " To predict a number instead, use --task regression." * (y.dtype.kind in "iuf")
             remarks.append(f"Treated the {y.nunique():,} values of {target!r} as classes.{hint}")
     remark(*remarks)
-    return TrainingData(X, y, task, reading_remarks + remarks, weights, response, unreadable)
+    labels = (None if column is None else column.loc[X.index] for column in roles)
+    return TrainingData(X, y, task, reading_remarks + remarks, weights, response, unreadable, *labels)
 
 
 def refuse_unreadable(unreadable: dict[str, GlassfitError], used: Iterable[Any]) -> None:
