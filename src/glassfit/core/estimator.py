@@ -44,12 +44,14 @@ from glassfit.tables.column_statistics import MAX_LEVELS
 from glassfit.tables.columns import with_categories
 from glassfit.tables.conversion import Name, as_frame, as_series, as_weights, target_name
 from glassfit.tables.fingerprint import defer_fingerprint
+from glassfit.tables.fit_weights import FitWeights
 from glassfit.tables.formulas.design import Terms
 from glassfit.tables.formulas.row_rules import RowRules
 from glassfit.tables.outliers import warn_of_outliers
 from glassfit.tables.partitions.sources import Partitions, is_partitioned, open_partitions
 from glassfit.tables.partitions.training_parts import TrainingParts
 from glassfit.tables.quantiles import defer_quantiles
+from glassfit.tables.row_groups import with_row_groups
 from glassfit.tables.row_notes import RowNote, row_notes, warn_of_unseen
 from glassfit.tables.schema import Schema, Table, batches
 from glassfit.tables.schema_inference import infer_table
@@ -120,6 +122,7 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
     # Whether a regressor whose `_scale` is "log" explains in the target's units by default. Its
     # `_output` and `_breakdown` stay on the log scale, and `_prediction` must be exp(`_output`).
     _explains_in_target_units: ClassVar[bool] = False
+    _fit_weights: FitWeights | None = None
 
     # ---- What a model must supply
 
@@ -744,6 +747,7 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
 
     @reporting_device_memory()
     def _fit_rows(self, X: Any, y: Any, sample_weight: Any) -> Self:
+        remembered = None
         if self._fits_partitions and is_partitioned(X):
             source = open_partitions(X, y, sample_weight)
             rules = self._row_rules(source.names)
@@ -757,12 +761,14 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
             in_memory = self._read_table(frame, y, weights, named)
             training = rules.finish(whole := TrainingParts.whole(in_memory), left_out)
             same = training is whole
+            remembered = FitWeights.of(in_memory.table, in_memory.y, in_memory.weights)
             fit = partial(self._fit, in_memory) if same else partial(self._fit_parts, training)
         target = self._described_target(training, y)
         fingerprint = defer_fingerprint(training)  # it shares a pass over the rows with the fit
         quantiles = defer_quantiles(training)  # and so does this
         state = fit()
         warn_of_outliers(training, quantiles(), getattr(self, "family", None) == "student_t")
+        self._fit_weights = remembered
         self._result = Fitted(
             training.schema,
             target,
@@ -795,6 +801,8 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
             training.remark(f"The fit left out {counted(omitted, 'row')} of weight zero.")
         for problem in problems:
             training.caution(problem)
+        if getattr(self, "cluster", None) is None and not absorbed:
+            training = with_row_groups(training)
         return training
 
     def _read_partitions(self, source: Partitions) -> TrainingParts:
