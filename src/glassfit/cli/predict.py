@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from glassfit.cli import flags
+from glassfit.cli import flags, row_flags
 from glassfit.cli.inputs import load_model
 from glassfit.cli.outputs import check_outputs, file_name
 from glassfit.cli.streaming import Stream, row_slices
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     show_default=True,
     help="A prediction interval for a new row, or a confidence interval for the mean of such rows.",
 )
+@row_flags.threshold
 @flags.scheduler
 @flags.reading
 def predict(
@@ -35,6 +36,7 @@ def predict(
     output: str | None,
     level: float,
     kind: str,
+    threshold: float | None,
     as_json: bool,
     **reading: Any,
 ) -> None:
@@ -43,13 +45,20 @@ def predict(
     The result is CSV with the columns prediction, lower, upper and notes. For a classifier, the
     probability of each class replaces lower and upper.
     """
+    from glassfit.evaluation.thresholds import check_two_classes, checked_threshold, decide
     from glassfit.io.writing import as_records
 
     check_outputs([file_name(output)], [model, data])
     fitted = load_model(model)
+    if threshold is not None:
+        check_two_classes(fitted.target, "threshold")
+        checked_threshold(threshold)
 
     def predict_chunk(rows: "pd.DataFrame") -> "pd.DataFrame":
-        return fitted.prediction_table(rows, level, kind).assign(notes=fitted.estimator.notes(rows))
+        table = fitted.prediction_table(rows, level, kind)
+        if threshold is not None:
+            table["prediction"] = decide(table, fitted.target, threshold)
+        return table.assign(notes=fitted.estimator.notes(rows))
 
     def slices(result: "pd.DataFrame") -> "Iterator[Any]":
         for rows in row_slices(*result.shape):
