@@ -116,7 +116,9 @@ def test_a_report_compares_with_a_linear_model_on_the_rows_of_its_headline():
     rows, target = smooth_table(2600, seed=1)
     baseline = assess(model, model.code(rows), target, refit=False).linear_baseline
     assert len(baseline.linear.actual) == 2600
-    assert baseline.model.scores["rmse"] == pytest.approx(rmse(target, model.estimator.predict(rows)))
+    assert baseline.model.scores["rmse"] == pytest.approx(
+        rmse(target, model.estimator.predict(rows))
+    )
 
 
 def test_a_metric_ranks_the_models():

@@ -71,7 +71,9 @@ def test_scores_of_three_classes_and_of_another_positive_class():
     grade = np.digitize(X["debt"] + rng.logistic(size=1200), [-1, 1])
     model = gf.LogisticRegression().fit(X[:600], grade[:600])
     result, p = evaluate(model, X[600:], grade[600:], by="region"), model.predict_proba(X[600:])
-    assert result.scores["auc"] == pytest.approx(sk.roc_auc_score(grade[600:], p, multi_class="ovr"))
+    assert result.scores["auc"] == pytest.approx(
+        sk.roc_auc_score(grade[600:], p, multi_class="ovr")
+    )
     assert result.scores["brier"] == pytest.approx(np.sum((p - np.eye(3)[grade[600:]]) ** 2) / 600)
     assert result.lift.shape[0] == 30
     assert_allclose(result.segments.filter(like="selection_rate").sum(axis=1), 1)
@@ -85,7 +87,10 @@ def test_scores_and_lift_of_a_rate():
     claims = rng.poisson(rows["years"] * np.exp(0.5 * rows["debt"]))
     model = gf.GLMRegressor(family="poisson", exposure="years").fit(rows[:600], claims[:600])
     rows, claims = rows[600:], claims[600:]
-    result, (mean, lower, upper) = evaluate(model, rows, claims), model.predict_interval(rows).T.values
+    result, (mean, lower, upper) = (
+        evaluate(model, rows, claims),
+        model.predict_interval(rows).T.values,
+    )
     assert result.scores["deviance"] == pytest.approx(sk.mean_poisson_deviance(claims, mean))
     assert result.scores["mae"] == pytest.approx(sk.mean_absolute_error(claims, mean))
     assert result.scores["median_absolute_error"] == sk.median_absolute_error(claims, mean)
@@ -168,11 +173,15 @@ def test_no_threshold_costs_less(w):
         return 5 * false + missed
 
     result, cuts = evaluate(costs=COSTS, sample_weight=w), np.r_[P, 2][:, None]
-    each = np.where(cuts <= P, 5 * ~y.to_numpy(), y.to_numpy()) @ (np.ones(1200) if w is None else w)
+    each = np.where(cuts <= P, 5 * ~y.to_numpy(), y.to_numpy()) @ (
+        np.ones(1200) if w is None else w
+    )
     assert cost(result.threshold) == each.min()
     assert result.confusion["cost"].tolist() == [cost(result.threshold), cost(0.5)]
     assert abs(result.threshold - 5 / 6) < 0.15
-    assert evaluate(costs=COSTS, threshold=0.3, sample_weight=w).confusion["cost"].iloc[0] == cost(0.3)
+    assert evaluate(costs=COSTS, threshold=0.3, sample_weight=w).confusion["cost"].iloc[0] == cost(
+        0.3
+    )
 
 
 def test_segments_of_levels_bands_and_labels():

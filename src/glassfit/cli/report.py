@@ -34,5 +34,14 @@ def report(model: str, data: str, output: str, examples: bool, **options: Any) -
     fitted, X, y = load_model_and_rows(model, data, **options)
     weights, groups, time = (row_flags.role_column(v, k, X, y.name) for k, v in names.items())
     with showing_progress():
-        report(fitted.estimator, X, y, output, examples=examples, sample_weight=weights, groups=groups, time=time)
+        report(
+            fitted.estimator,
+            X,
+            y,
+            output,
+            examples=examples,
+            sample_weight=weights,
+            groups=groups,
+            time=time,
+        )
     remark(f"Wrote the report to {output}.")

@@ -82,7 +82,12 @@ def read_training_data(
     response = response.matched(table, target)
     if unused := unused_columns(table, target, columns, drop, response):
         remarks.append(f"Left out as requested: {listing(unused)}.")
-    refuse_unreadable(unreadable, [target, *response.columns])
+    roles = [role_column(groups, "groups", table, target), role_column(time, "time", table, target)]
+    if roles[0] is not None and roles[0].name not in (*unused, *response.columns):
+        unused.append(str(roles[0].name))
+        remarks.append(f"{roles[0].name!r} labels the groups, and is not a feature.")
+    needed = [column.name for column in roles if column is not None]
+    refuse_unreadable(unreadable, [target, *response.columns, *needed])
     if not formula:
         refuse_unreadable(unreadable, table.columns.drop(unused))
     X, y, target_remarks = split_target(table.drop(columns=unused), target)
@@ -101,7 +106,9 @@ def read_training_data(
             remarks.append(f"Treated the {y.nunique():,} values of {target!r} as classes.{hint}")
     remark(*remarks)
     labels = (None if column is None else column.loc[X.index] for column in roles)
-    return TrainingData(X, y, task, reading_remarks + remarks, weights, response, unreadable, *labels)
+    return TrainingData(
+        X, y, task, reading_remarks + remarks, weights, response, unreadable, *labels
+    )
 
 
 def refuse_unreadable(unreadable: dict[str, GlassfitError], used: Iterable[Any]) -> None:

@@ -57,7 +57,9 @@ def plot_comparison(comparison: Comparison) -> Plot:
         axes.barh(places, errors, height=0.6, color=np.where(table["ties"], UP, "#bbbbbb"))
         axes.hlines(places, table["lower"] + best, table["upper"] + best, color=INK, linewidth=1.2)
         axes.axvline(best, color=FAINT, linestyle="--", linewidth=1)
-        labels = [f"{shorten(str(name), 30)}: {format_number(e, 3)}" for name, e in table[score].items()]
+        labels = [
+            f"{shorten(str(name), 30)}: {format_number(e, 3)}" for name, e in table[score].items()
+        ]
         label_rows(axes, labels)
         axes.set_xlabel(f"held-out {score}, with a 95% interval for the difference from the best")
     return figure

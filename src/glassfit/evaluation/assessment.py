@@ -122,7 +122,8 @@ def assess(
         to_warn.append(
             "The model was fitted with sample weights, but none were given for this report, so it "
             "gives every row the weight 1, including in its intervals."
-            + " Accuracy was measured by fitting the model again without the weights." * refit
+            + " Accuracy was measured by fitting the model again without the weights."
+            * refit
         )
     for text in to_warn:
         warn(text)

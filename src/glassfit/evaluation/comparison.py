@@ -248,9 +248,19 @@ def _by_name(models: Mapping[str, Any] | Sequence[Any]) -> dict[str, Any]:
 
 
 def _read_rows(
-    models: Iterable[Any], frame: pd.DataFrame, y: Any, weights: Floats | None, groups: Any, time: Any
+    models: Iterable[Any],
+    frame: pd.DataFrame,
+    y: Any,
+    weights: Floats | None,
+    groups: Any,
+    time: Any,
 ) -> tuple[Splitting, pd.DataFrame]:
     """Return how the rows are to be held out, and the table that the models are given."""
+    if np.ndim(y) == 2 and np.shape(y)[1] > 1:
+        raise GlassfitError(
+            "y must be one column. For successes and failures, pass the proportions as y and the "
+            "numbers of trials as sample_weight."
+        )
     kinds = {is_classifier(model) for model in models}
     if len(kinds) > 1:
         raise GlassfitError("The models must be all classifiers or all regressors.")
@@ -370,7 +380,9 @@ def _score_table(
     best = min(ranked, key=lambda name: sign * rows[name][metric])
     winner = results[best]
     rows[winner.baseline_name] = metrics.baseline_values(winner, names)
-    for name, result in (results | {winner.baseline_name: metrics.baseline_of(winner, metric)}).items():
+    for name, result in (
+        results | {winner.baseline_name: metrics.baseline_of(winner, metric)}
+    ).items():
         rows[name] |= asdict(metrics.score_difference(result, winner, folds, metric))
     table = pd.DataFrame.from_dict(rows, orient="index").rename(columns={"estimate": "difference"})
     return table.sort_values(metric, ascending=sign > 0, kind="stable"), best

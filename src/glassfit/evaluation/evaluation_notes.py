@@ -29,7 +29,9 @@ def accuracy_notes(
     if splitting.found is not None:
         yield Note(f"{splitting.found.description} The intervals allow for that.", caution=True)
     elif splitting.groups is not None:
-        yield Note(f"The intervals allow for {counted(splitting.groups.max() + 1, 'group')} of rows.")
+        yield Note(
+            f"The intervals allow for {counted(splitting.groups.max() + 1, 'group')} of rows."
+        )
     if not isinstance(held_out, ClassPredictions):
         yield Note("The baseline always predicts the mean of the training rows.")
         if without := int(np.sum(np.isnan(held_out.lower) & (held_out.shares > 0))):
@@ -46,9 +48,13 @@ def accuracy_notes(
         f"the shares of the classes in {source}."
     )
     if np.count_nonzero(held_out.actual_shares) < 2:
-        yield Note("These rows have only one class, so auc, ks and average_precision are undefined.")
+        yield Note(
+            "These rows have only one class, so auc, ks and average_precision are undefined."
+        )
     elif len(held_out.scored_classes) > 1:
-        yield Note("auc, ks and average_precision are means over the classes, each against the rest.")
+        yield Note(
+            "auc, ks and average_precision are means over the classes, each against the rest."
+        )
     if not (check := calibration_check(held_out)).passed:
         yield Note(check.answer, caution=True)
 
@@ -76,4 +82,6 @@ def weakness_notes(weak: pd.DataFrame, tried: int) -> Iterator[Note]:
             "tried, allowing for their number. They may overlap. All are in weak_segments."
         )
     elif tried:
-        yield Note(f"None of the {counted(tried, 'segment')} tried does clearly worse than the rest.")
+        yield Note(
+            f"None of the {counted(tried, 'segment')} tried does clearly worse than the rest."
+        )

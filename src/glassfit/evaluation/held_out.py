@@ -15,7 +15,7 @@ from glassfit.evaluation.predictions import LEVEL, ClassPredictions, NumericPred
 from glassfit.numerics.arrays import Floats
 from glassfit.numerics.progress import stage
 from glassfit.tables.conversion import as_frame
-from glassfit.tables.target import Classes, Target
+from glassfit.tables.target import Classes, NumericTarget, Target
 
 _MAX_HARMLESS_OVERLAP = 0.05
 
@@ -82,6 +82,7 @@ def cross_validate(
         with stage(f"fold {number} of {len(folds)}"):
             weighting = {option: own} if own is not None and weighted_fit else {}
             fitted = clone(estimator).fit(X.iloc[train], series.iloc[train], **weighting)
+            _refuse_counts(final_step(fitted)[0])
             outputs.append(_predict(fitted, X.iloc[test], target, new))
         means.append(np.tile(np.average(numbers[train], 0, own), (len(test), 1)))
     tested = folds.test_rows
@@ -90,6 +91,16 @@ def cross_validate(
         result = replace(result, family=FittedModel(last).family)
     result = replace(result, weights=None if weights is None else weights[tested])
     return result.take(np.argsort(tested, kind="stable"))
+
+
+def _refuse_counts(fitted: Any) -> None:
+    """Refuse a model whose target is not y itself, but successes and failures in a formula."""
+    target = FittedModel(fitted).target if is_glassfit_model(fitted) else None
+    if isinstance(target, NumericTarget) and target.counts is not None:
+        raise GlassfitError(
+            "A formula with cbind cannot be cross-validated. Use the proportions as the target, "
+            "and the numbers of trials as the sample weights."
+        )
 
 
 def _predict(estimator: Any, X: Any, target: Target, weights: Floats | None) -> Floats:

@@ -150,11 +150,15 @@ def _gaps(held_out: ClassPredictions, k: int, bins: Bins) -> tuple[Floats, Float
     predicted, occurred = held_out.one_class(k)
     errors = occurred - predicted
     # Where few rows are expected to have the class, one that does must not decide the test.
-    variances = (bins.sums(held_out.shares * each) for each in (predicted * (1 - predicted), errors**2))
+    variances = (
+        bins.sums(held_out.shares * each) for each in (predicted * (1 - predicted), errors**2)
+    )
     return bins.sums(errors), np.maximum(*variances).clip(1e-300) * _inflation(held_out, errors)
 
 
-def _fault_on_average(held_out: ClassPredictions, k: int, p_value: float) -> tuple[float, str] | None:
+def _fault_on_average(
+    held_out: ClassPredictions, k: int, p_value: float
+) -> tuple[float, str] | None:
     """Return the size of the error and a sentence, if class k's mean probability is wrong."""
     predicted, occurred = map(held_out.mean, held_out.one_class(k))
     (gap,), (variance,) = _gaps(held_out, k, Bins(np.zeros(len(held_out)), held_out.shares))

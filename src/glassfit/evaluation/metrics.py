@@ -50,12 +50,16 @@ class Estimate:
         error, t = held_out.std_error(self.influence()), critical_t(LEVEL, count - 1)
         if self.kind == "distance":
             return max(0.0, value - t * error - self.bias), value + t * error
-        if self.kind == "share":  # Wilson's interval, with the number of rows that the error implies
+        if (
+            self.kind == "share"
+        ):  # Wilson's interval, with the number of rows that the error implies
             variance = value * (1 - value)
             rows = variance / error**2 if min(variance, error) > 1e-12 else min(count, self.cases)
             centre = (value + t**2 / (2 * rows)) / (1 + t**2 / rows)
             half = t * np.sqrt(max(variance, 0) / rows + (t / (2 * rows)) ** 2) / (1 + t**2 / rows)
-            return max(0.0, min(value, centre - half - self.bias)), min(1, max(value, centre + half))
+            return max(0.0, min(value, centre - half - self.bias)), min(
+                1, max(value, centre + half)
+            )
         # A mean loss is skewed to the right, so its interval is symmetric on the log scale.
         size = 2 * value**2 if self.kind == "root" else value
         factor = float(np.exp(min(50, t * error / size))) if size > 0 else 1.0
@@ -128,7 +132,8 @@ def _mean(held_out: Predictions, values: Floats | Bools, used: Bools | None = No
     """Return the weighted mean over the rows that are `used`."""
     shares = held_out.shares if used is None else held_out.shares * used
     numbers, total = np.where(shares > 0, values, 0.0), shares.sum()
-    value = float(shares @ numbers / total) if total else np.nan
+    weights = np.sign(shares) if held_out.weights is None else shares  # a plain count is exact
+    value = float(np.average(numbers, weights=weights)) if total else np.nan
     if values.dtype == bool:
         return Estimate(min(value, 1), lambda: shares * (numbers - value) / total, "share")
     return Estimate(value, lambda: shares * (numbers - value) / total)

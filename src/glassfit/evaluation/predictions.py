@@ -61,7 +61,9 @@ class _RowArrays:
 
     def design_effect(self, influence: Floats) -> float:
         """Return the factor by which the groups raise a statistic's variance."""
-        return max(1.0, float(np.sum(self._by_group(influence) ** 2) / (influence @ influence or 1)))
+        return max(
+            1.0, float(np.sum(self._by_group(influence) ** 2) / (influence @ influence or 1))
+        )
 
     def _by_group(self, values: Floats) -> Floats:
         return values if self.groups is None else np.bincount(self.groups, values).astype(float)
@@ -69,7 +71,9 @@ class _RowArrays:
     def take(self, rows: Ints) -> Self:
         """Return the rows at these positions."""
         values = {each.name: getattr(self, each.name) for each in fields(self)}
-        arrays: dict[str, Any] = {k: v[rows] for k, v in values.items() if isinstance(v, np.ndarray)}
+        arrays: dict[str, Any] = {
+            k: v[rows] for k, v in values.items() if isinstance(v, np.ndarray)
+        }
         return replace(self, **arrays)
 
 
@@ -179,7 +183,9 @@ class ClassPredictions(_RowArrays):
 
         If the mix of classes has changed, those would be too easy to beat, so it is `constant`.
         """
-        return self.constant if self.mix_changed else replace(self, probabilities=self.training_shares)
+        return (
+            self.constant if self.mix_changed else replace(self, probabilities=self.training_shares)
+        )
 
     @property
     def actual_shares(self) -> Floats:
@@ -236,7 +242,9 @@ class ClassPredictions(_RowArrays):
         for k, label in enumerate(self.classes.shown):
             occurred, predicted = self.actual == k, prediction == k
             correct = self.mean(occurred & predicted)
-            recall, precision = (correct / (self.mean(of) or np.nan) for of in (occurred, predicted))
+            recall, precision = (
+                correct / (self.mean(of) or np.nan) for of in (occurred, predicted)
+            )
             scores.append(ClassScores(label, int(occurred.sum()), recall, precision))
         return scores
 

@@ -127,7 +127,10 @@ def segment_table(
 
 def _averages(part: Predictions, threshold: float | None) -> dict[str, float]:
     if not isinstance(part, ClassPredictions):
-        return {"mean_prediction": part.mean(part.prediction), "mean_actual": part.mean(part.actual)}
+        return {
+            "mean_prediction": part.mean(part.prediction),
+            "mean_actual": part.mean(part.actual),
+        }
     averages = {}
     for k in part.scored_classes:
         predicted, occurred = part.one_class(k)

@@ -69,14 +69,18 @@ class Splitting:
             return Folds.by_group(self.groups, count)
         target, y = self.target, self.y
         folds = Folds.random(self.table.values(), y, count, stratify=isinstance(target, Classes))
-        if isinstance(target, Classes) and not (folds and all(np.ptp(y[rows]) for rows, _ in folds)):
+        if isinstance(target, Classes) and not (
+            folds and all(np.ptp(y[rows]) for rows, _ in folds)
+        ):
             rarest = target.shown[int(np.argmin(target.shares))]
             raise GlassfitError(
                 f"Accuracy cannot be measured: the class {rarest!r} has too few rows to hold one "
                 "out."
             )
         if len(folds) < count:
-            raise GlassfitError(f"Measuring accuracy in {count} folds needs {count} different rows.")
+            raise GlassfitError(
+                f"Measuring accuracy in {count} folds needs {count} different rows."
+            )
         return folds
 
     def report_folds(self) -> Folds:

@@ -52,7 +52,9 @@ class _Quantity:
     a segment in which a rare event has not occurred shows no variance of its own.
     """
 
-    def __init__(self, held_out: Predictions, values: Floats, floor: Any = 0, used: Any = 1) -> None:
+    def __init__(
+        self, held_out: Predictions, values: Floats, floor: Any = 0, used: Any = 1
+    ) -> None:
         self.shares = held_out.shares * used
         self.centre = float(self.shares @ values / (self.shares.sum() or 1))
         self.weighted = self.shares * (values - self.centre)
@@ -134,7 +136,9 @@ class _Search:
         if isinstance(self.held_out, ClassPredictions):
             implied = average(self.implied)
             loss = implied + means.mean[0]
-            yield _Tests("errors", "log loss", _z(means), loss > _ERROR_RATIO * implied, loss, implied)
+            yield _Tests(
+                "errors", "log loss", _z(means), loss > _ERROR_RATIO * implied, loss, implied
+            )
         else:
             matters = means.mean[0] > _ERROR_RATIO * means.mean[1]
             subject = "Pearson residual" if self.is_rate else "RMSE"

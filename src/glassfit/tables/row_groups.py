@@ -273,5 +273,3 @@ class _Match:
         ends = np.hstack(links)
         graph = sparse.coo_array((np.ones(ends.shape[1]), tuple(ends)), (len(first),) * 2)
         return connected_components(graph, directed=False)[1].astype(np.int64)[numbers]
-
-
