@@ -27,9 +27,9 @@ from glassfit.cli.training_data import read_training_data
 @click.option(
     "--metric",
     metavar="NAME",
-    help="The score that ranks the models: rmse (the default), mae, median_absolute_error, deviance "
-    "or interval_score; for classes, log_loss (the default), accuracy, auc, ks, average_precision, "
-    "brier or calibration_error.",
+    help="The score that ranks the models: rmse (the default), mae, median_absolute_error, "
+    "deviance or interval_score; for classes, log_loss (the default), accuracy, auc, ks, "
+    "average_precision, brier or calibration_error.",
 )
 @row_flags.groups
 @row_flags.time

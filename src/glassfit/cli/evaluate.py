@@ -47,7 +47,7 @@ def _parse_costs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) 
     multiple=True,
     metavar="OUTCOME=COST",
     callback=_parse_costs,
-    help="Find the threshold that costs least, given false_positive=5,false_negative=1 for example.",
+    help="Find the best threshold for costs such as false_positive=5,false_negative=1.",
 )
 @row_flags.threshold
 @click.option(

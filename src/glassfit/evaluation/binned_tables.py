@@ -58,7 +58,7 @@ def calibration_table(held_out: Predictions) -> pd.DataFrame:
 
 
 def lift_table(held_out: Predictions) -> pd.DataFrame:
-    """Return each bin's mean actual value relative to the overall mean, highest predictions first."""
+    """Return each bin's actual mean relative to the overall mean, highest predictions first."""
 
     def table(bins: Bins, predicted: Floats, actual: Floats) -> pd.DataFrame:
         result = _bin_table(bins, predicted, actual)[::-1]

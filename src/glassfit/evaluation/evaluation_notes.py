@@ -67,8 +67,8 @@ def threshold_notes(held_out: ClassPredictions, costs: Costs | None) -> Iterator
         (cost,) = cost_curve(held_out, costs, np.array([costs.break_even]))
         yield Note(
             "The threshold was chosen on these rows, so its cost is somewhat optimistic. With "
-            f"accurate probabilities, the best would be {format_number(costs.break_even, 3)}, which "
-            f"costs {format_number(cost)} per row here."
+            f"accurate probabilities, the best would be {format_number(costs.break_even, 3)}, "
+            f"which costs {format_number(cost)} per row here."
         )
 
 

@@ -74,8 +74,8 @@ def _coverage(held_out: NumericPredictions) -> list[Check]:
     if without := int(np.sum(np.isnan(held_out.lower) & (held_out.shares > 0))):
         overall += f" This leaves out {counted(without, 'row')} without an interval."
     by_third = (
-        f"The 95% intervals contained {coverage(low):.0%} of the actual values for the lowest third "
-        f"of the predictions, and {coverage(high):.0%} for the highest third."
+        f"The 95% intervals contained {coverage(low):.0%} of the actual values for the lowest "
+        f"third of the predictions, and {coverage(high):.0%} for the highest third."
     )
     return [
         Check("Are the intervals wide enough (coverage)?", wide, overall),
@@ -165,13 +165,14 @@ def _fault_on_average(
     if abs(gap) <= _tolerance(predicted) or special.chdtrc(1, gap**2 / variance) >= p_value:
         return None
     text = (
-        f"The model gave “{held_out.classes.shown[k]}” a probability of {predicted:.1%} on average, "
-        f"but it occurred in {occurred:.1%} of the rows."
+        f"The model gave “{held_out.classes.shown[k]}” a probability of {predicted:.1%} on "
+        f"average, but it occurred in {occurred:.1%} of the rows."
     )
     if held_out.mix_changed:
+        before = held_out.mean(held_out.training_shares[:, k])
         text += (
-            f" Its share of the training rows was {held_out.mean(held_out.training_shares[:, k]):.1%}"
-            ", so the model learned from a different mix of classes."
+            f" Its share of the training rows was {before:.1%}, so the model learned from a "
+            "different mix of classes."
         )
     return abs(gap), text
 

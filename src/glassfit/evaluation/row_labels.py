@@ -1,4 +1,4 @@
-"""Options that label the rows, such as `groups`, `time` and `by`: a column's name, or the labels."""
+"""Options that label the rows, such as `groups`, `time` and `by`, by column or directly."""
 
 from typing import Any
 

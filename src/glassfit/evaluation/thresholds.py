@@ -119,7 +119,7 @@ def best_threshold(held_out: ClassPredictions, costs: Costs) -> float:
 def confusion_table(
     held_out: ClassPredictions, thresholds: Mapping[str, float], costs: Costs | None
 ) -> pd.DataFrame:
-    """Return the (weighted) count of each outcome at some named thresholds, with rates and costs."""
+    """Return the (weighted) count of each outcome at named thresholds, with rates and costs."""
     at = np.array(list(thresholds.values()))
     counts = _counts(held_out, at)
     table = pd.DataFrame(counts, list(thresholds), list(OUTCOMES))

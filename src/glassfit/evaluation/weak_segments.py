@@ -27,7 +27,7 @@ _COLUMNS = ["column", "level", "rows", "problem", "value", "expected", "p_value"
 
 
 class _Means(NamedTuple):
-    """Weighted means, their variances and their numbers of rows, as (inside, outside) × segments."""
+    """Weighted means, their variances and numbers of rows, as (inside, outside) × segments."""
 
     mean: Floats
     variance: Floats
@@ -154,7 +154,7 @@ class _Search:
 def find_weak_segments(
     held_out: Predictions, frame: pd.DataFrame, schema: Schema, target: str
 ) -> tuple[pd.DataFrame, int]:
-    """Return the weak segments of any column, the clearest first, and the number of segments tried."""
+    """Return the weak segments of any column, the clearest first, and how many were tried."""
     found, tails, tried, categories = [], 0, 0, category_names(schema)
     with np.errstate(all="ignore"):  # an empty side gives NaN, which fails every comparison
         search = _Search(held_out)
