@@ -8,7 +8,6 @@ This is the only module, apart from the estimators, that uses their underscore m
 SLF001 enforces that. If an upper layer needs something new, add it here, for every model.
 """
 
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,6 +25,7 @@ from glassfit.core.scales import ScaleOption
 from glassfit.core.summary import Block, Note, Summary
 from glassfit.errors import GlassfitError
 from glassfit.numerics.arrays import Floats, Ints
+from glassfit.numerics.device_memory import DeviceMemoryError
 from glassfit.tables.conversion import Name
 from glassfit.tables.fingerprint import share_seen
 from glassfit.tables.formulas.design import Terms
@@ -245,8 +245,12 @@ def restore_fit(estimator: Estimator[Any], record: Fitted[Any]) -> None:
     """
     estimator._result = record
     reference = estimator._reference()
-    with suppress(GlassfitError):  # a model that is too large to explain can still predict
+    try:
         estimator._breakdown(reference[None, :].copy(), Request(reference))
+    except DeviceMemoryError:
+        raise
+    except GlassfitError:  # a model that is too large to explain can still predict
+        pass
 
 
 def summary_blocks(summary: Summary) -> tuple[Block, ...]:

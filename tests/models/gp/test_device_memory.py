@@ -37,6 +37,8 @@ def test_fitting_predicting_and_loading(kind, monkeypatch, tmp_path):
         lambda: model.predict(X),
         lambda: model.explain(X),
         lambda: gf.evaluate(model, X, target),
+        lambda: model.marginal_effects(X),
+        lambda: gf.interactions(model, X),
         lambda: gf.load(path),
     ):
         with pytest.raises(gf.GlassfitError, match=SAID) as caught:
@@ -56,6 +58,12 @@ def test_the_device_is_checked_and_a_model_without_one_ignores_it(tmp_path):
     assert_allclose(gf.load(tmp_path / "m", device="cpu").predict(X), model.predict(X))
     with pytest.raises(gf.GlassfitError, match="device must be"):
         gf.load(tmp_path / "m", device="gpu")
+
+
+def test_a_warning_from_a_fit_still_points_to_the_callers_line():
+    with pytest.warns(gf.GlassfitWarning, match="left out") as caught:
+        gf.GPRegressor().fit(X.assign(id=[f"r{n}" for n in range(len(X))]), y)
+    assert caught[0].filename == __file__
 
 
 def test_other_errors_of_pytorch_are_not_blamed_on_the_gpu():

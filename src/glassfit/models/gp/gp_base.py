@@ -12,9 +12,11 @@ from glassfit.models.gp.gp_state import GPState
 from glassfit.models.gp.gpx_summary import fit_facts
 from glassfit.models.gp.process_surface import ProcessSurface
 from glassfit.numerics.arrays import Floats
+from glassfit.numerics.device_memory import uses_device
 from glassfit.tables.row_notes import RowNote
 
 
+@uses_device
 class GaussianProcessRegressor(Regressor[GPState]):
     """A regressor that is one Gaussian process. A subclass fits it and explains it."""
 

@@ -14,9 +14,11 @@ from glassfit.models.gp.gp_options import GPOptions
 from glassfit.models.gp.gp_state import GPState
 from glassfit.models.gp.regression_fit import fit_gaussian
 from glassfit.numerics.arrays import Floats
+from glassfit.numerics.device_memory import uses_device
 from glassfit.tables.training import Training
 
 
+@uses_device
 class GPRegressor(GaussianProcessRegressor):
     """A plain Gaussian process, which is the baseline that GPX is compared with.
 

@@ -21,6 +21,7 @@ from glassfit.models.gp.gpx_summary import overview, process_facts
 from glassfit.models.gp.local_weights import METHOD, TRAITS, weight_breakdown
 from glassfit.models.gp.process_surface import ProcessSurface
 from glassfit.numerics.arrays import Floats, Ints
+from glassfit.numerics.device_memory import uses_device
 from glassfit.tables.column_statistics import MAX_LEVELS, MAX_SHRUNKEN_LEVELS
 from glassfit.tables.conversion import Name
 from glassfit.tables.row_notes import RowNote
@@ -29,6 +30,7 @@ from glassfit.tables.training import Training
 _MOST_CLASSES_DESCRIBED = 6
 
 
+@uses_device
 class GPXClassifier(Classifier[GPXClassifierState]):
     """GPX for two or more classes.
 

@@ -25,11 +25,13 @@ from glassfit.models.gp.gpx_summary import compare_with_linear_model, overview
 from glassfit.models.gp.local_weights import METHOD, TRAITS, weight_breakdown
 from glassfit.models.gp.regression_fit import fit_gpx
 from glassfit.numerics.arrays import Floats, Ints
+from glassfit.numerics.device_memory import uses_device
 from glassfit.tables.column_statistics import MAX_LEVELS, MAX_SHRUNKEN_LEVELS
 from glassfit.tables.conversion import Name
 from glassfit.tables.training import Training
 
 
+@uses_device
 class GPXRegressor(GaussianProcessRegressor):
     """A Gaussian process in which every row has its own linear weights.
 

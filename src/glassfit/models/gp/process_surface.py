@@ -33,12 +33,14 @@ from glassfit.models.gp.mixed_features import MixedFeatures
 from glassfit.models.gp.queries import output_moments
 from glassfit.models.gp.tree_blend import tree_outputs
 from glassfit.numerics.arrays import Floats
+from glassfit.numerics.device_memory import uses_device
 
 # The prior variance takes a kernel value for each pair of a block's points.
 _MOST_POINTS_IN_BLOCK = 2_048
 _CELLS_AT_ONCE, _MOST_POINTS_AT_ONCE = 2_000_000, 8_192
 
 
+@uses_device
 class ProcessSurface(Surface):
     """The scores of one process, or of one for each class."""
 
