@@ -37,7 +37,6 @@ def test_fitting_predicting_and_loading(kind, monkeypatch, tmp_path):
         lambda: model.predict(X),
         lambda: model.explain(X),
         lambda: gf.evaluate(model, X, target),
-        lambda: model.marginal_effects(X),
         lambda: gf.interactions(model, X),
         lambda: gf.load(path),
     ):

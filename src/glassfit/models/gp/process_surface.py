@@ -33,7 +33,7 @@ from glassfit.models.gp.mixed_features import MixedFeatures
 from glassfit.models.gp.queries import output_moments
 from glassfit.models.gp.tree_blend import tree_outputs
 from glassfit.numerics.arrays import Floats
-from glassfit.numerics.device_memory import uses_device
+from glassfit.numerics.device_memory import reporting_device_memory, uses_device
 
 # The prior variance takes a kernel value for each pair of a block's points.
 _MOST_POINTS_IN_BLOCK = 2_048
@@ -70,6 +70,7 @@ class ProcessSurface(Surface):
     def _with_errors(self, points: Points) -> tuple[Floats, SpreadOf]:
         passes = [_Pass(state, points, True) for state in self._states]
 
+        @reporting_device_memory()
         def spread(weights: Floats, slopes: Floats, full: bool) -> Spread:
             used = np.flatnonzero(slopes.any(axis=(0, 1, 2))).tolist() or [0]
             each = [passes[k].variances(flat_weights(weights, slopes[..., k]), full) for k in used]
