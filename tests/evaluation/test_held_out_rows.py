@@ -102,6 +102,15 @@ def test_weights_count_in_the_fits_and_the_scores():
     assert result.table.loc["linear", "rmse"] == pytest.approx(error)
 
 
+def test_a_report_refits_with_the_weights_of_the_fit():
+    bad = np.arange(150) % 3 == 0
+    target, weights = X.sum(axis=1) + 50 * bad + rng.normal(size=150), np.where(bad, 1e-9, 1)
+    model = FittedModel(gf.LinearRegression().fit(X, target, sample_weight=weights))
+    assert assess(model, model.code(X), target, refit=True).held_out.scores["rmse"] < 1.3
+    with pytest.warns(gf.GlassfitWarning, match="without the weights"):
+        assess(model, model.code(X[::-1]), target[::-1], refit=True)
+
+
 def test_a_report_compares_with_a_linear_model_on_the_rows_of_its_headline():
     model = FittedModel(gf.TreeRegressor().fit(X, y))
     rows, target = smooth_table(2600, seed=1)

@@ -207,10 +207,20 @@ class FittedModel:
         estimator = self.estimator
         return self.weighted and isinstance(estimator, Regressor) and estimator._takes_weights
 
+    @property
+    def exposure(self) -> int | None:
+        """The position of the exposure among the schema's columns, if the model has one."""
+        return self.estimator._exposure()
+
     def exposures(self, table: Table) -> Floats | None:
         """Return each row's exposure, if the model has one."""
         position = self.exposure
         return None if position is None else np.asarray(table.cells[position], dtype=float)
+
+    def training_weights(self, table: Table, y: Floats) -> Floats | None:
+        """Return the fit's weights, if it was not loaded from a file and these are its rows."""
+        remembered = self.estimator._fit_weights
+        return None if remembered is None else remembered.for_rows(table, y)
 
     def share_trained_on(self, table: Table, y: Any) -> float:
         """Estimate the share of these rows that were among the training rows."""

@@ -87,6 +87,8 @@ def assess(
     """
     rows, target = table.frame, model.target
     actual, weights = target.code(y, rows.index), as_weights(sample_weight, rows.index)
+    if weights is None and refit:
+        weights = model.training_weights(table, actual)
     splitting = Splitting.read(table, target, actual, groups, time, model.row_groups(table))
     folds = splitting.report_folds() if refit else None
     with warnings.catch_warnings():
