@@ -11,7 +11,7 @@ from glassfit.cli import flags, row_flags
 from glassfit.cli.console import remark, showing_progress
 from glassfit.cli.outputs import check_outputs, print_summary
 from glassfit.cli.response_flags import ResponseFlags
-from glassfit.cli.training_data import TrainingData, read_training_data
+from glassfit.cli.training_data import TrainingData, read_training_data, refuse_unreadable
 from glassfit.cli.training_folder import fits_partitions, open_folder
 from glassfit.errors import GlassfitError, GlassfitWarning, did_you_mean
 from glassfit.models import registry
@@ -88,9 +88,14 @@ def fit(
             model = _fit(folder_model, table, target, response.weights)
         _save(model, output)
     else:
-        training = read_training_data(data, [] if name == AUTO else [name], response, **options)
+        models, formula = [] if name == AUTO else [name], "formula" in settings
+        training = read_training_data(data, models, response, formula=formula, **options)
         task, response = training.task, training.response
         estimator = None if name == AUTO else _make_estimator(name, task, response, settings)
+        if formula and estimator is not None and training.unreadable:
+            from glassfit.core.fitted_model import wanted_columns
+
+            refuse_unreadable(training.unreadable, wanted_columns(estimator, list(training.X)))
         if name != AUTO and report is None and (options["groups"] or options["time"]):
             remark("--groups and --time hold rows out only for --report and for --model auto.")
         training.warn_of_leakage()
