@@ -32,8 +32,10 @@ if TYPE_CHECKING:
     from glassfit.evaluation.explanation_scores import faithfulness as faithfulness
     from glassfit.evaluation.explanation_scores import instability as instability
     from glassfit.evaluation.explanation_scores import sufficiency_gap as sufficiency_gap
+    from glassfit.evaluation.population_drift import drift as drift
     from glassfit.evaluation.scores import evaluate as evaluate
     from glassfit.explanation.interactions import interactions as interactions
+    from glassfit.explanation.mean_difference import difference as difference
     from glassfit.explanation.what_would_change import what_would_change as what_would_change
     from glassfit.io.reading import read_table as read_table
     from glassfit.io.saving import load as load
@@ -71,6 +73,8 @@ _MODULES = {
     "GlassfitError": "errors",
     "GlassfitWarning": "errors",
     "compare": "evaluation.comparison",
+    "difference": "explanation.mean_difference",
+    "drift": "evaluation.population_drift",
     "evaluate": "evaluation.scores",
     "faithfulness": "evaluation.explanation_scores",
     "instability": "evaluation.explanation_scores",

@@ -8,6 +8,8 @@ from glassfit.cli.console import plain_errors
 from glassfit.cli.curve import curve
 from glassfit.cli.demo import demo
 from glassfit.cli.diagnose import diagnose
+from glassfit.cli.difference_command import difference
+from glassfit.cli.drift_command import drift
 from glassfit.cli.evaluate import evaluate
 from glassfit.cli.explain import explain
 from glassfit.cli.fit import fit
@@ -37,6 +39,7 @@ class _Commands(click.Group):
         fit,
         predict,
         explain,
+        difference,
         curve,
         interactions,
         what_would_change,
@@ -44,6 +47,7 @@ class _Commands(click.Group):
         summary,
         evaluate,
         compare,
+        drift,
         diagnose,
         report,
         models,

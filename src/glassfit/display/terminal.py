@@ -16,6 +16,7 @@ from glassfit.tables.formatting import (
     format_percent,
     format_probability,
     format_together,
+    format_value,
     shorten,
     shown_label,
 )
@@ -24,13 +25,23 @@ _BAR_CHARACTERS = 16
 
 
 def explanation_text(
-    model: FittedModel, row: pd.DataFrame, explanation: Explanation, level: float, top: int | None
+    model: FittedModel,
+    row: pd.DataFrame,
+    explanation: Explanation,
+    level: float,
+    top: int | None,
+    identifiers: pd.DataFrame | None = None,
+    reference: pd.DataFrame | None = None,
 ) -> str:
-    """Return the prediction for a table of one row, and its `explanation` laid out as a sum."""
+    """Return the prediction for a table of one row, and its `explanation` laid out as a sum.
+
+    `identifiers` are columns of the row to show, and `reference` is what `explain` was given.
+    """
     prediction = prediction_text(model.prediction_table(row, level).iloc[0], level)
     target = shorten(explanation.target, 60)
-    lines = [f"Row {row.index[0]}: {target} is predicted to be {prediction}"]
-    if probability := probability_text(model, row, explanation, 0):
+    title = row_title(row[[]] if identifiers is None else identifiers)
+    lines = [f"{title}: {target} is predicted to be {prediction}"]
+    if probability := probability_text(model, row, explanation, 0, reference):
         lines.append(probability)
     lines.append("")
     if explanation.scale != "target":
@@ -45,6 +56,12 @@ def explanation_text(
     return "\n".join(lines)
 
 
+def row_title(identifiers: pd.DataFrame) -> str:
+    """Return the label of a table's only row, with the values of its columns if it has any."""
+    cells = [f"{name} = {format_value(each.iloc[0], 15)}" for name, each in identifiers.items()]
+    return f"Row {identifiers.index[0]}" + f" ({shorten(', '.join(cells), 200)})" * bool(cells)
+
+
 def prediction_text(predicted: "pd.Series[Any]", level: float) -> str:
     """Return one line of a model's prediction table in words."""
     if "lower" not in predicted:
@@ -56,7 +73,11 @@ def prediction_text(predicted: "pd.Series[Any]", level: float) -> str:
 
 
 def probability_text(
-    model: FittedModel, rows: pd.DataFrame, explanation: Explanation, i: int
+    model: FittedModel,
+    rows: pd.DataFrame,
+    explanation: Explanation,
+    i: int,
+    reference: pd.DataFrame | None = None,
 ) -> str:
     """Return a sentence on the probability of the class explained in row `i`, if there is one."""
     if explanation.target_class is None or np.isnan(explanation.output[i]):
@@ -66,9 +87,11 @@ def probability_text(
         uncertainty=False,
         target_class=explanation.target_class.iloc[i],
         scale="probability",
+        reference=reference,
     )
-    own, reference = format_probability(shares.output[0]), format_probability(shares.base[0])
-    return f"The {shorten(shares.subject(0), 80)} is {own}, and for the reference row {reference}."
+    own, base = format_probability(shares.output[0]), format_probability(shares.base[0])
+    origin = "the reference row" if shares.reference_rows == 1 else "the reference rows on average"
+    return f"The {shorten(shares.subject(0), 80)} is {own}, and for {origin} {base}."
 
 
 def _sum_lines(explanation: Explanation, level: float, top: int | None) -> list[str]:
@@ -81,8 +104,10 @@ def _sum_lines(explanation: Explanation, level: float, top: int | None) -> list[
     known = np.isfinite(numbers[1])
     intervals = [f"{a} to {b}" if k else "" for a, b, k in zip(lows, highs, known, strict=True)]
     names, values, references = ([shorten(t, 28) for t in table[k]] for k in table.columns[:3])
+    count = explanation.reference_rows
+    origin = "(reference row)" if count == 1 else f"(mean of {count:,} reference rows)"
     columns = [
-        ["column", "(reference row)", *names, "(this row)"],
+        ["column", origin, *names, "(this row)"],
         ["value", "", *values, ""],
         ["reference", "", *references, ""],
         ["contribution", first, *sizes, last],

@@ -88,6 +88,10 @@ class NaiveBayesClassifier(Classifier[NaiveBayesState]):
         scores = self._state.scores(self._fitted.schema.columns, values)
         return special.expit(scores) if scores.shape[1] == 2 else special.softmax(scores, axis=1)
 
+    def _scores(self, values: Floats) -> Floats:
+        scores = self._state.scores(self._fitted.schema.columns, values)
+        return scores[:, 1:] if scores.shape[1] == 2 else scores
+
     def _class_breakdown(self, values: Floats, classes: Ints, request: Request) -> Breakdown:
         state, columns = self._state, self._fitted.schema.columns
         both, rows = np.vstack([request.reference, values]), 1 + np.arange(len(values))

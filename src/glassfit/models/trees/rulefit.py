@@ -209,6 +209,9 @@ class RuleFitClassifier(Classifier[RuleFitState]):
         scores = self._class_scores(values)
         return special.expit(scores) if scores.shape[1] == 2 else special.softmax(scores, axis=1)
 
+    def _scores(self, values: Floats) -> Floats:
+        return _scores(self._fitted, values)
+
     def _class_scores(self, values: Floats) -> Floats:
         """Return rows × classes. Of two classes, the first has the second's log-odds negated."""
         scores = _scores(self._fitted, values)
