@@ -11,7 +11,7 @@ from typing import Any, Protocol, TypeAlias
 from glassfit.numerics import dense
 from glassfit.numerics.arrays import Floats, Ints
 
-# A float64 array that lives on a backend's device.
+# An array that lives on a backend's device.
 Array: TypeAlias = Any
 
 CPU = "cpu"
@@ -37,6 +37,7 @@ class Backend(Protocol):
 
 
 NUMPY: Backend = dense
+NUMPY_FLOAT32: Backend = dense.SinglePrecision()
 
 
 class DeviceError(Exception):

@@ -1,6 +1,7 @@
 """GPX switches off columns that do not help, and adds boosted trees where they do."""
 
-from itertools import permutations
+from functools import partial
+from itertools import permutations, product
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from sklearn.linear_model import LassoCV
 import glassfit as gf
 from glassfit.core.folds import Folds
 from glassfit.models.gp.boosting import fit_trees
+from glassfit.models.gp.oblivious_trees import Trees
 from glassfit.numerics.likelihoods import Gaussian
 from tests.tables import rmse, smooth_table
 
@@ -48,12 +50,34 @@ def test_the_trees_contributions_are_shapley_values_from_the_origin():
     Z, owner = rng.normal(size=(200, 4)), np.array([0, 1, 1, 2])
     y = 3.0 * (Z[:, 0] > 0.5) * (Z[:, 1] < 0.3) + (Z[:, 2] > 0) * Z[:, 3]
     folds = Folds.round_robin(np.arange(200), 2)
-    (trees,) = fit_trees(Z, owner, lambda f: Gaussian().expand(y, f), np.ones(200), 1, folds)[0]()
+    expand = partial(Gaussian().expand, y)
+    (trees,) = fit_trees(Z, owner, expand, np.ones(200), 1, folds, lambda _: False).trees
     assert rmse(y, trees.predict(Z)) < 0.3 * y.std()
     expected = np.zeros((200, 3))
     for order in permutations(range(3)):
         outputs = [trees.predict(Z * np.isin(owner, order[:k])) for k in range(4)]
         expected[:, order] += np.diff(outputs, axis=0).T / 6
+    assert_allclose(trees.contributions(Z, 3), expected, atol=1e-10)
+
+
+def test_deep_trees_interpolate_between_their_leaves():
+    rng = np.random.default_rng(0)
+    feature, owner, sign = np.arange(8) % 4, np.array([0, 1, 1, 2]), np.repeat([1.0, -1.0], 4)
+    start, splits = sign * rng.uniform(0, 0.5, 8), rng.integers(-1, 8, (5, 6))
+    trees = Trees(feature, owner[feature], start, start + sign, splits, rng.normal(size=(5, 64)))
+
+    def by_every_leaf(Z):
+        risen = np.clip((Z[:, feature] - start) * sign, 0, 1)
+        beyond = np.column_stack([risen, np.zeros(len(Z))])[:, splits]
+        paths = product([False, True], repeat=6)
+        masses = [np.where(path, beyond, 1 - beyond).prod(axis=2) for path in paths]
+        return np.einsum("lrt,tl->r", masses, trees.leaves)
+
+    Z, expected = rng.normal(size=(40, 4)), np.zeros((40, 3))
+    for order in permutations(range(3)):
+        outputs = [by_every_leaf(Z * np.isin(owner, order[:k])) for k in range(4)]
+        expected[:, order] += np.diff(outputs, axis=0).T / 6
+    assert_allclose(trees.predict(Z), by_every_leaf(Z), atol=1e-10)
     assert_allclose(trees.contributions(Z, 3), expected, atol=1e-10)
 
 

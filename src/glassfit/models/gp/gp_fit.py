@@ -1,6 +1,7 @@
 """Fit a Gaussian process to a table: prepare its rows and features, solve, and calibrate."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -69,6 +70,8 @@ def prepare(
     Return also those rows' targets, and how they are to be modelled.
     """
     table, y, response = training.table, training.y, options.response.read(training)
+    if response.groups is None and (options.is_automatic or "group_variance" in options.fixed):
+        response = replace(response, groups=training.groups)
     uses_target = build_features is gpx_features and options.learns_features
     width = feature_width(training, shrinks_levels=uses_target)
     capacity = Capacity(options.solver, options.device, width, processes)
@@ -203,7 +206,12 @@ def _with_trees(
     boosted = None
     if share or worth_trying:
         boosted = tree_blend.boost(
-            solved.features, prepared.values, target, prepared.groups, useful
+            solved.features,
+            prepared.values,
+            target,
+            prepared.groups,
+            useful,
+            lambda trees: share is None and tree_blend.is_hopeless(target, held_out.mean, trees),
         )
     if boosted is None:
         return states, held_out
@@ -217,7 +225,7 @@ def _with_trees(
         return states, held_out
     states = [
         state.changed(trees=trees.scaled(1 / shrinkage), tree_share=float(share))
-        for state, trees in zip(states, boosted.grow(), strict=True)
+        for state, trees in zip(states, boosted.trees, strict=True)
     ]
     return states, Cavity(own + share * (boosted.held_out - own), variance)
 

@@ -9,11 +9,11 @@ import numpy as np
 
 from glassfit.core.breakdown import Uncertainty
 from glassfit.errors import counted
-from glassfit.models.gp.boosting import Trees
 from glassfit.models.gp.capacity import MAX_EXACT_ROWS_ON_GPU
 from glassfit.models.gp.experts import BATCH_ROWS, Experts
 from glassfit.models.gp.features import FeatureMap
 from glassfit.models.gp.hyperparameter_search import Optimum
+from glassfit.models.gp.oblivious_trees import Trees
 from glassfit.models.gp.posterior import Posterior
 from glassfit.models.gp.prior import Structure
 from glassfit.models.gp.queries import (

@@ -7,7 +7,7 @@ import numpy as np
 
 from glassfit.models.gp.marginal_likelihood import Evaluation, MarginalLikelihood
 from glassfit.models.gp.prior import Hyperparameters
-from glassfit.models.gp.trust_region import Ascent, Problem, maximise
+from glassfit.models.gp.trust_region import Ascent, Problem, maximise, newton_step
 from glassfit.numerics import dense
 from glassfit.numerics.arrays import Bools, Floats
 from glassfit.numerics.progress import report_progress
@@ -32,6 +32,15 @@ class SearchSpace:
     precision: Floats
     max_steps: int
     screened: bool = False
+
+    @property
+    def estimates_relevance(self) -> bool:
+        """Whether any column's relevance is free."""
+        return bool(self.free[self.start.positions()["relevance"]].any())
+
+    def limited(self, steps: int | None) -> "SearchSpace":
+        """Return the same search with at most this many steps."""
+        return replace(self, max_steps=min(steps or self.max_steps, self.max_steps))
 
 
 @dataclass(frozen=True)
@@ -62,23 +71,33 @@ def fit_hyperparameters(
     The hyperparameters that are not free keep their values from `start`. The likelihood is left
     evaluated at the optimum. This raises `LinAlgError` if C cannot be factored.
     """
-    free = search.free
-    centre = start.with_flat(np.where(free, search.start.flat(), start.flat()))
-    objective, point = (
-        _Objective(likelihood, replace(search, start=centre)),
-        np.log(start.flat()[free]),
-    )
-    bounds = search.lower[free], search.upper[free]
-    problem = Problem(objective.value, objective.derivatives, *bounds, objective.is_variance[free])
+    objective = _Objective(likelihood, search, start)
     with dense.threads_for(len(likelihood)):
-        if free.any():
-            ascent = maximise(problem, point, tolerance, search.max_steps)
+        if search.free.any():
+            ascent = maximise(objective.problem, objective.start, tolerance, search.max_steps)
         else:
-            ascent = Ascent(point, objective.value(point), 0, True)
+            ascent = Ascent(objective.start, objective.value(objective.start), 0, True)
     if not np.isfinite(ascent.value):
         raise np.linalg.LinAlgError("the covariance is not positive definite")
     hyper, log_likelihood = objective.hyper, objective.log_likelihood
     return Optimum(hyper, log_likelihood, ascent.steps, ascent.converged, objective.determined())
+
+
+def improve_hyperparameters(
+    likelihood: MarginalLikelihood, search: SearchSpace, start: Hyperparameters
+) -> tuple[Optimum, float]:
+    """Take one Newton step without evaluating its end, and return also its predicted gain.
+
+    Close to the optimum this saves a factorisation. The result's log likelihood is that of `start`,
+    where the likelihood's derivatives are left. This raises `LinAlgError` if C cannot be factored.
+    """
+    objective = _Objective(likelihood, search, start)
+    point = np.clip(objective.start, objective.problem.lower, objective.problem.upper)
+    if not np.isfinite(objective.value(point)):
+        raise np.linalg.LinAlgError("the covariance is not positive definite")
+    point, gain = newton_step(objective.problem, point)
+    hyper = objective.hyper_at(point)
+    return Optimum(hyper, objective.log_likelihood, 1, True, objective.determined()), gain
 
 
 class BlockLikelihood:
@@ -108,9 +127,13 @@ class _Objective:
     """The log likelihood plus the log prior, over the logarithms of the free hyperparameters."""
 
     def __init__(
-        self, likelihood: MarginalLikelihood | BlockLikelihood, search: SearchSpace
+        self,
+        likelihood: MarginalLikelihood | BlockLikelihood,
+        search: SearchSpace,
+        start: Hyperparameters,
     ) -> None:
         self._likelihood, self._search = likelihood, search
+        self._fixed, self.start = start, np.log(start.flat()[search.free])
         self._among_free = np.ix_(search.free, search.free)
         self._precision = search.precision[self._among_free]
         self._information = np.zeros_like(self._precision)
@@ -118,11 +141,20 @@ class _Objective:
         self.is_variance[search.start.positions()["lengthscales"]] = False
         self._steps = 0
 
+    @property
+    def problem(self) -> Problem:
+        search, free = self._search, self._search.free
+        bounds = search.lower[free], search.upper[free]
+        return Problem(self.value, self.derivatives, *bounds, self.is_variance[free])
+
+    def hyper_at(self, point: Floats) -> Hyperparameters:
+        flat = self._fixed.flat()
+        flat[self._search.free] = np.exp(point)
+        return self._fixed.with_flat(flat)
+
     def value(self, point: Floats) -> float:
-        flat, free = self._search.start.flat(), self._search.free
-        self._offset = point - np.log(flat[free])
-        flat[free] = np.exp(point)
-        self.hyper = self._search.start.with_flat(flat)
+        self._offset = point - np.log(self._search.start.flat()[self._search.free])
+        self.hyper = self.hyper_at(point)
         self.log_likelihood = self._likelihood.value(self.hyper)
         return self.log_likelihood - float(self._offset @ self._precision @ self._offset) / 2
 

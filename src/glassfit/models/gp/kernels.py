@@ -55,8 +55,9 @@ def _minus_root(q: Array, factor: int, xp: Any) -> Array:
 
 def _decay(exponent: Array, xp: Any, out: Array | None = None) -> Array:
     # Products of far smaller numbers are subnormal, and arithmetic on those is very slow.
-    if all(exponent.shape) and exponent.min() < -70:
-        exponent = xp.clip(exponent, -70, None, out=out)
+    lowest = -70 if exponent.dtype == xp.float64 else -20
+    if all(exponent.shape) and exponent.min() < lowest:
+        exponent = xp.clip(exponent, lowest, None, out=out)
     return xp.exp(exponent, out=out)
 
 

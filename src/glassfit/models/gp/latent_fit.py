@@ -3,34 +3,47 @@
 On each sample, Newton steps on the hyperparameters alternate with updates of the sites. A step on
 half the rows costs an eighth as much, and its optimum is only a step or two from the optimum on all
 of them. So most of the work is done on small samples, where candidate likelihoods are compared too.
+
+On a larger table the default model searches in float32, and on its large samples one matrix inverse
+serves for both a Newton step and an update of the sites. The last factorisation is in float64.
 """
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from glassfit.models.gp.hyperparameter_search import Optimum, SearchSpace, fit_hyperparameters
+from glassfit.models.gp.hyperparameter_search import (
+    Optimum,
+    SearchSpace,
+    fit_hyperparameters,
+    improve_hyperparameters,
+)
 from glassfit.models.gp.marginal_likelihood import MarginalLikelihood
 from glassfit.models.gp.posterior import Posterior
-from glassfit.models.gp.prior import Inputs, Structure
-from glassfit.models.gp.relevance import column_gains, switched_off, unhelpful_columns
-from glassfit.models.gp.search_space import linear_search_space, with_own_relevance
+from glassfit.models.gp.prior import Covariance, Inputs, Structure
+from glassfit.models.gp.relevance import screen_columns, switch_off_columns
+from glassfit.models.gp.search_space import linear_search_space
 from glassfit.models.gp.sites import Cavity, GaussianTarget, LatentTarget, Sites
 from glassfit.models.gp.variance_calibration import optimism
 from glassfit.numerics.arrays import Floats, Ints
-from glassfit.numerics.backend import Backend
+from glassfit.numerics.backend import NUMPY, NUMPY_FLOAT32, Backend
 from glassfit.numerics.paired_test import paired_difference
 from glassfit.tables.schema import batches
 
 _SMALLEST_SAMPLE, _MOST_PASSES, _BATCH_ROWS = 200, 25, 512
 # Root mean square changes in the cavity means, in cavity standard deviations: that at which the
-# hyperparameters are left as they are, and that at which the sites have converged.
-_CHANGE_TO_KEEP_HYPERPARAMETERS, _CHANGE_TO_STOP = 0.3, 0.1
+# hyperparameters are left as they are, that at which the sites have converged, and that at which
+# joint steps may end.
+_CHANGE_TO_KEEP_HYPERPARAMETERS, _CHANGE_TO_STOP, _CHANGE_TO_STOP_ASCENT = 0.3, 0.1, 0.6
 # Non-linear effects that fit noise raise the error by a few per cent on a small table, so they must
 # gain more log likelihood than chance would give.
 # Under other likelihoods that threshold would drop real effects, and leave error bars too narrow.
 _GAIN_BY_CHANCE, _GAIN_WITH_SITES = 3.0, 1.0
-_MOST_SCREENED, _SCREENINGS = 64, 3
+_MOST_ROWS_TO_CONVERGE_TIGHTLY, _FEWEST_ROWS_FOR_JOINT_STEPS = 1_200, 600
+# A step that is predicted to gain more log likelihood per row than this is checked.
+_LARGE_GAIN = 0.02
+# With less noise than this, float32 keeps too few digits of C⁻¹.
+_MOST_SIGNAL_TO_NOISE = 2_000
 
 
 def sample_sizes(rows: int) -> list[int]:
@@ -78,6 +91,8 @@ class LatentFit:
         self.cavity = Cavity(np.zeros(shape), np.full(shape, min(0.5, target.variances[0])))
         self.order = np.random.default_rng(0).permutation(len(target))
         self.size, self.converged = 0, True
+        self._has_relevance = len(search.start.relevance) > 0
+        self._is_quick = search.estimates_relevance and len(target) > _MOST_ROWS_TO_CONVERGE_TIGHTLY
 
     @property
     def rows(self) -> Ints:
@@ -88,6 +103,9 @@ class LatentFit:
         """Fit a larger sample roughly."""
         passes = 1 if self._is_gaussian else 2 if self.size else 4
         self._enlarge(size)
+        if self._is_quick and size >= _FEWEST_ROWS_FOR_JOINT_STEPS:
+            self._ascend(6e-3 * size, 3)
+            return
         for _ in range(passes):
             self._pass(2e-3 * size, None if self._is_gaussian else 5 if size < 1_000 else 2)
 
@@ -95,12 +113,16 @@ class LatentFit:
         """Fit all the rows, until the hyperparameters and the sites have converged."""
         rows, first = len(self.target), not self.size
         self._enlarge(rows)
-        has_relevance = len(self.functions[0].search.start.relevance) > 0
         # With few hyperparameters and few rows, steps are cheap enough to converge tightly.
-        tolerance = max(1e-3, 1e-3 * rows * (1 if has_relevance else min(1.0, rows / 3000) ** 4))
+        share = 1 if self._has_relevance else min(1.0, rows / 3000) ** 4
+        tolerance = max(1e-3, 1e-3 * rows * share)
+        if self._is_quick:
+            self._ascend(4e-3 * rows, 4, select_columns)
+            self._converge_sites()
+            return
         for _ in range(0 if self._is_gaussian else 3 if first else 1):
             self._pass(2e-3 * rows, 5 if first else 1)
-        if has_relevance:
+        if self._has_relevance:
             self._update_sites()
             for k, function in enumerate(self.functions):
                 self._select_columns(function, self._likelihood(k), select_columns)
@@ -120,6 +142,8 @@ class LatentFit:
     @property
     def posteriors(self) -> list[Posterior]:
         """The posterior of each latent function on the current sample."""
+        if self.size and self.functions[0].posterior is None:  # Joint steps leave none.
+            self._pass(0, steps=0, rough=True)
         return [each.posterior for each in self.functions if each.posterior is not None]
 
     @property
@@ -149,6 +173,43 @@ class LatentFit:
             before, change = change, self._pass(tolerance, steps, damped=change > 0.7 * before)
         self.converged = self._is_gaussian or change < _CHANGE_TO_KEEP_HYPERPARAMETERS
 
+    def _ascend(self, tolerance: float, most_steps: int, switch_off: bool = False) -> None:
+        """Update the sites, the hyperparameters and the cavities together, until they gain little."""
+        for step in range(most_steps):
+            self._update_sites()
+            gains, changes = [], [0.0]
+            for k, function in enumerate(self.functions):
+                likelihood, start = self._likelihood(k, rough=True), function.optimum.hyper
+                function.optimum, gain = improve_hyperparameters(likelihood, function.search, start)
+                changes.append(self._update_cavities(k, *likelihood.leave_one_out()))
+                if gain > _LARGE_GAIN * self.size:
+                    search = function.search.limited(5)
+                    function.optimum = fit_hyperparameters(likelihood, search, start, tolerance)
+                if switch_off and not step:
+                    function.search, function.optimum = switch_off_columns(
+                        likelihood, function.search, function.optimum
+                    )
+                gains.append(gain)
+            if max(gains) < tolerance and max(changes) < _CHANGE_TO_STOP_ASCENT:
+                break
+
+    def _converge_sites(self) -> None:
+        change = before = np.inf
+        for _ in range(_MOST_PASSES):
+            before, change = change, self._pass(0, steps=0, damped=change > 0.7 * before)
+            if change < _CHANGE_TO_KEEP_HYPERPARAMETERS:
+                break
+        self.converged = change < _CHANGE_TO_KEEP_HYPERPARAMETERS
+
+    def _update_cavities(self, k: int, residuals: Floats, variance: Floats) -> float:
+        """Return the root mean square change in the means, in standard deviations."""
+        if self._is_gaussian:
+            return 0.0
+        rows, mean = self.rows, self.sites.y[k] - residuals
+        change = np.mean((mean - self.cavity.mean[k, rows]) ** 2 / variance)
+        self.cavity.mean[k, rows], self.cavity.variance[k, rows] = mean, variance
+        return float(np.sqrt(change))
+
     def _update_sites(self, damped: bool = False) -> None:
         rows, first = self.rows, self.functions[0]
         cavity = Cavity(self.cavity.mean[:, rows], self.cavity.variance[:, rows])
@@ -162,69 +223,53 @@ class LatentFit:
             y, noise = mixed * (y / noise + old.y / old.relative_noise) / 2, mixed
         self.sites: Sites = Sites(y, noise)
 
-    def _likelihood(self, k: int) -> MarginalLikelihood:
+    def _likelihood(self, k: int, rough: bool = False) -> MarginalLikelihood:
         self.functions[k].posterior = None  # Free its matrix before another one is made.
         inputs = replace(self.inputs.take(self.rows), relative_noise=self.sites.relative_noise[k])
-        return MarginalLikelihood(inputs, self.sites.y[k], self.structure, self.backend)
+        backend = self.backend
+        if rough and backend is NUMPY:
+            prior = Covariance(inputs, self.structure, self.functions[k].optimum.hyper)
+            if prior.signal_to_noise() < _MOST_SIGNAL_TO_NOISE:
+                backend = NUMPY_FLOAT32
+        return MarginalLikelihood(inputs, self.sites.y[k], self.structure, backend)
 
-    def _pass(self, tolerance: float, steps: int | None = None, damped: bool = False) -> float:
+    def _pass(
+        self, tolerance: float, steps: int | None = None, damped: bool = False, rough: bool = False
+    ) -> float:
         """Update the sites, the hyperparameters and the cavities. Return the cavities' change."""
         self._update_sites(damped)
-        rows, changes = self.rows, []
+        changes = [0.0]
         for k, function in enumerate(self.functions):
-            likelihood, search = self._likelihood(k), function.search
+            likelihood, search = self._likelihood(k, rough), function.search
             if steps == 0:
                 value = likelihood.factorise(function.optimum.hyper)
                 function.optimum = replace(function.optimum, log_likelihood=value)
             else:
-                limit = replace(search, max_steps=min(steps or search.max_steps, search.max_steps))
+                limit = search.limited(steps)
                 start = function.optimum.hyper
                 function.optimum = fit_hyperparameters(likelihood, limit, start, tolerance)
             posterior = function.posterior = likelihood.posterior()
             if self._is_gaussian:
                 continue
             residuals, variances = posterior.leave_one_out()
-            mean = self.sites.y[k] - residuals
             variance = np.maximum(variances - posterior.prior.noise, 1e-12 * variances)
-            changes.append(np.mean((mean - self.cavity.mean[k, rows]) ** 2 / variance))
-            self.cavity.mean[k, rows], self.cavity.variance[k, rows] = mean, variance
-        return float(np.sqrt(max(changes, default=0)))
+            changes.append(self._update_cavities(k, residuals, variance))
+        return max(changes)
 
     def _select_columns(
         self, function: LatentFunction, likelihood: MarginalLikelihood, switch_off: bool
     ) -> None:
-        """Give the clearly useful columns of a wide table their own relevance, and drop others."""
-        search, hyper = function.search, function.optimum.hyper
-        at, rough = hyper.positions()["relevance"], 2e-3 * self.size
-
-        def improve(steps: int) -> Optimum:
-            limit = replace(search, max_steps=min(steps, search.max_steps))
-            return fit_hyperparameters(likelihood, limit, hyper, rough)
-
-        if not (search.screened or (switch_off and search.free[at].any())):
+        """Screen the columns of a very wide table, and switch off those that do not help."""
+        search, hyper, rough = function.search, function.optimum.hyper, 2e-3 * self.size
+        if not (search.screened or (switch_off and search.estimates_relevance)):
             return
-        optimum = improve(1 if self.size >= 1_000 else 10)
-        for _ in range(_SCREENINGS * search.screened):
-            hyper, gains = optimum.hyper, column_gains(likelihood, hyper)[0]
-            # By chance, the largest gain among d useless columns is about log d.
-            passed = np.flatnonzero((gains > np.log(len(at))) & ~search.free[at])
-            passed = passed[np.argsort(-gains[passed])][: _MOST_SCREENED - search.free[at].sum()]
-            if not len(passed):
-                break
-            search = with_own_relevance(search, passed)
-            optimum = improve(20)
-        hyper, free = optimum.hyper, search.free[at]
-        if switch_off and search.screened and free.any():
-            hyper = switched_off(
-                likelihood, hyper, optimum.log_likelihood, np.flatnonzero(~free), 1
-            )
-        elif switch_off and not search.screened:
-            columns = unhelpful_columns(*column_gains(likelihood, hyper), free)
-            hyper = switched_off(likelihood, hyper, optimum.log_likelihood, columns)
-        still_free = search.free.copy()
-        still_free[at] &= hyper.relevance > 0
-        function.search = replace(search, free=still_free)
-        function.optimum = replace(optimum, hyper=hyper)
+        limited = search.limited(1 if self.size >= 1_000 else 10)
+        found = search, fit_hyperparameters(likelihood, limited, hyper, rough)
+        if search.screened:
+            found = screen_columns(likelihood, *found, rough)
+        if switch_off:
+            found = switch_off_columns(likelihood, *found)
+        function.search, function.optimum = found
 
     def _simplify(self, k: int, tolerance: float) -> bool:
         """Keep only constant weights if they do as well, and return whether they did."""

@@ -42,7 +42,7 @@ class MarginalLikelihood:
 
     def value(self, hyper: Hyperparameters) -> float:
         """Return L, or −∞ where C is not positive definite to working precision."""
-        backend, self._hyper = self.backend, hyper
+        backend, self.hyper = self.backend, hyper
         self._covariance = Covariance(self.inputs, self.structure, hyper, backend)
         self._covariance.fill(self.matrix)
         if not backend.factor(self.matrix):
@@ -60,7 +60,7 @@ class MarginalLikelihood:
     def posterior(self) -> Posterior:
         """Return the posterior under the hyperparameters last given to `value`."""
         return Posterior(
-            self.inputs, self.structure, self._hyper, self.alpha, self.matrix, self.backend
+            self.inputs, self.structure, self.hyper, self.alpha, self.matrix, self.backend
         )
 
     def derivatives(self) -> tuple[Floats, Floats]:
@@ -93,13 +93,18 @@ class MarginalLikelihood:
             ],
             "group_variance": [(self._group_terms(), 0)],
         }
-        parts = [_by_entry(sources[name], len(b)) for name, b in self._hyper.blocks().items()]
+        parts = [_by_entry(sources[name], len(b)) for name, b in self.hyper.blocks().items()]
         J = np.hstack([columns for columns, _ in parts])
         traces = np.concatenate([trace for _, trace in parts])
         information = dense.product(J.T, self._times_inverse(J))
         gradient = (np.einsum("i,ij->j", alpha, J) - traces) / 2
         self.last_terms = gradient, (information + information.T) / 4, traces
         return self.last_terms[:2]
+
+    def leave_one_out(self) -> tuple[Floats, Floats]:
+        """Return each row's leave-one-out residual and latent variance, after `derivatives`."""
+        variance = 1 / self._diagonal()
+        return self.alpha * variance, np.maximum(variance - self._covariance.noise, 1e-6 * variance)
 
     def _diagonal(self) -> Floats:
         return self.backend.get(self.matrix.diagonal())

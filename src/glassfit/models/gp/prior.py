@@ -163,6 +163,13 @@ class Covariance:
         self.target_noise = hyper.noise_variance * inputs.relative_noise
         self.noise = self.target_noise + self.weight_noise
 
+    def signal_to_noise(self) -> float:
+        """Return the rows' average ratio of prior variance to noise variance."""
+        local, shared = self.inputs.local, self.inputs.shared
+        variance = np.einsum("ij,ij,j->i", local, local, self.signal) + self.group_variance
+        variance += np.einsum("ij,ij,j->i", shared, shared, self.global_variance)
+        return float(np.mean(variance / self.noise))
+
     def tiles(self) -> Iterator[tuple[slice, slice]]:
         """Yield square tiles that cover the lower triangle and the diagonal."""
         side = self.backend.TILE

@@ -1,13 +1,13 @@
 """Average a Gaussian process with boosted trees, in the share that held-out rows favour."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
 from glassfit.core.folds import Folds
-from glassfit.models.gp.boosting import Trees, fit_trees
+from glassfit.models.gp.boosting import Boosted, fit_trees
 from glassfit.models.gp.features import FeatureMap
+from glassfit.models.gp.oblivious_trees import Trees
 from glassfit.models.gp.queries import Moments
 from glassfit.models.gp.sites import LatentTarget
 from glassfit.numerics.arrays import Bools, Floats, Ints
@@ -18,19 +18,20 @@ _SHARES = np.arange(9) / 10
 # The gain in held-out log likelihood for which trees are worth their complexity.
 _WORTHWHILE_GAIN = 3.0
 # By how much the comparison favours the process, in log likelihood for each hyperparameter.
-_OPTIMISM = 2.5
+# The correction stops at a share beyond which the trees must prove themselves.
+_OPTIMISM, _EVEN_SHARE = 3.5, 0.6
+# Trees whose held-out log likelihood per row is this far below the process's are given up early.
+_HOPELESS_LOSS = 0.5
 _BATCH_ROWS = 128
 
 
-class Boosted(NamedTuple):
-    """A way to grow the trees of each latent function, and their held-out values."""
-
-    grow: Callable[[], list[Trees]]
-    held_out: Floats
-
-
 def boost(
-    features: FeatureMap, values: Floats, target: LatentTarget, groups: Ints | None, useful: Bools
+    features: FeatureMap,
+    values: Floats,
+    target: LatentTarget,
+    groups: Ints | None,
+    useful: Bools,
+    give_up: Callable[[Floats], bool],
 ) -> Boosted | None:
     """Fit trees to the first rows and the `useful` columns, if there are any."""
     rows, owner = slice(MOST_ROWS), features.layouts[1].owner
@@ -42,8 +43,8 @@ def boost(
         folds = Folds.by_group(np.unique(groups[rows], return_inverse=True)[1], _FOLDS)
     if not (local.any() and len(folds)):
         return None
-    return Boosted(
-        *fit_trees(local, owner, target.expand, target.weights, len(target.centre), folds)
+    return fit_trees(
+        local, owner, target.expand, target.weights, len(target.centre), folds, give_up
     )
 
 
@@ -51,12 +52,18 @@ def choose_share(target: LatentTarget, own: Floats, trees: Floats, determined: f
     """Return the trees' share, from both models' held-out values for the rows of `target`.
 
     The process's leave-one-out values come from hyperparameters that saw those rows. The trees
-    are also judged with a quarter of their rows missing. Both favour the process, by an amount that
+    are also judged one sequence at a time, and not as an average. Both favour the process, by an amount that
     grows with the number of `determined` hyperparameters.
     """
     losses = [len(target) * target.loss(own + share * (trees - own)) for share in _SHARES]
-    gains = losses[0] - np.array(losses) + _OPTIMISM * determined * np.minimum(_SHARES, 0.5)
+    gains = losses[0] - np.array(losses) + _OPTIMISM * determined * np.minimum(_SHARES, _EVEN_SHARE)
     return float(_SHARES[gains.argmax()]) if gains.max() > _WORTHWHILE_GAIN else 0.0
+
+
+def is_hopeless(target: LatentTarget, own: Floats, trees: Floats) -> bool:
+    """Return whether the trees' held-out values are far worse than the process's."""
+    first = target.take(slice(trees.shape[1]))
+    return first.loss(trees) - first.loss(own[:, : len(first)]) > _HOPELESS_LOSS
 
 
 def blend(own: Moments, trees: Floats, share: float) -> Moments:

@@ -78,6 +78,11 @@ def maximise(problem: Problem, start: Floats, tolerance: float, max_steps: int) 
     return Ascent(point, value, max_steps, gain < _NEGLIGIBLE_GAIN / 10)
 
 
+def newton_step(problem: Problem, point: Floats) -> tuple[Floats, float]:
+    """Return one cautious step from the point last passed to `value`, and its predicted gain."""
+    return _propose(problem, point, *problem.derivatives(), _LARGEST_RADIUS / 2)[:2]
+
+
 def _bfgs_update(curvature: Floats, move: Floats, fall: Floats) -> Floats:
     """Correct the approximate Hessian by the change in the gradient over the last step (BFGS).
 
