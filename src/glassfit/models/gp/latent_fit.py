@@ -174,7 +174,7 @@ class LatentFit:
         self.converged = self._is_gaussian or change < _CHANGE_TO_KEEP_HYPERPARAMETERS
 
     def _ascend(self, tolerance: float, most_steps: int, switch_off: bool = False) -> None:
-        """Update the sites, the hyperparameters and the cavities together, until they gain little."""
+        """Update the sites, the hyperparameters and the cavities together, while that gains."""
         for step in range(most_steps):
             self._update_sites()
             gains, changes = [], [0.0]

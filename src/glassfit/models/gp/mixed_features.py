@@ -7,8 +7,8 @@ are many, and are only ever used in sums. So they are summed by column first, an
 import numpy as np
 
 from glassfit.core.surface import Points
-from glassfit.models.gp.boosting import Trees
 from glassfit.models.gp.features import FeatureMap
+from glassfit.models.gp.oblivious_trees import Trees
 from glassfit.models.gp.prior import Inputs
 from glassfit.numerics import dense
 from glassfit.numerics.arrays import Floats

@@ -1,8 +1,8 @@
 """A sum of oblivious trees: its values, and its exact Shapley values from the reference row.
 
-In an oblivious tree every node of a level has the same split. Here each split asks whether a feature
-is further from the reference row than some threshold, so the reference row is in the first leaf. A
-split rises linearly over a short ramp, which makes predictions and weights continuous.
+In an oblivious tree every node of a level has the same split. Here each split asks whether a
+feature is further from the reference row than some threshold, so the reference row is in the first
+leaf. A split rises linearly over a short ramp, so predictions and weights are continuous.
 
 A tree is then a sum of products of splits that are all zero at the reference row. Sharing each
 product equally among its columns gives the Shapley values.

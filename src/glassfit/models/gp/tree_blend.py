@@ -52,8 +52,8 @@ def choose_share(target: LatentTarget, own: Floats, trees: Floats, determined: f
     """Return the trees' share, from both models' held-out values for the rows of `target`.
 
     The process's leave-one-out values come from hyperparameters that saw those rows. The trees
-    are also judged one sequence at a time, and not as an average. Both favour the process, by an amount that
-    grows with the number of `determined` hyperparameters.
+    are also judged one sequence at a time, and not as an average. Both favour the process, by
+    an amount that grows with the number of `determined` hyperparameters.
     """
     losses = [len(target) * target.loss(own + share * (trees - own)) for share in _SHARES]
     gains = losses[0] - np.array(losses) + _OPTIMISM * determined * np.minimum(_SHARES, _EVEN_SHARE)
