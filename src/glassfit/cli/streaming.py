@@ -133,7 +133,7 @@ def row_slices(rows: int, cells_per_row: int) -> Iterator[slice]:
     """Divide a chunk's rows into slices that are formatted together. There is always one."""
     from glassfit.tables.schema import batches
 
-    return batches(max(rows, 1), max(_SLICE_CELLS // cells_per_row, 1))
+    return batches(max(rows, 1), max(_SLICE_CELLS // max(cells_per_row, 1), 1))
 
 
 def write_slices(slices: Iterable[Any], output: str | None, as_json: bool) -> None:

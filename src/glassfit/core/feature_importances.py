@@ -35,7 +35,7 @@ def typical_rows(schema: Schema, quantiles: Floats | None, training_rows: int) -
     for j, column in enumerate(schema.columns):
         own = None if quantiles is None else quantiles[:, j]
         columns.append(rng.permutation(_values_at(shares, column, own, training_rows)))
-    return np.column_stack(columns)
+    return np.column_stack(columns) if columns else np.zeros((_ROWS, 0))
 
 
 def _values_at(shares: Floats, column: Column, quantiles: Floats | None, rows: int) -> Floats:

@@ -108,7 +108,7 @@ def _rank_rows(model: FittedModel, rows: pd.DataFrame) -> dict[str, int]:
 def _bars(table: pd.DataFrame) -> list[Bar]:
     """Scale the result of `Explanation.largest` so that its bars and intervals fill the width."""
     numbers = table.assign(zero=0)[["zero", "contribution", "lower", "upper"]].to_numpy(float)
-    least, most = np.nanmin(numbers), np.nanmax(numbers)
+    least, most = np.nanmin(numbers, initial=0), np.nanmax(numbers, initial=0)
     places = 100 * (numbers - least) / ((most - least) or 1)
     texts = format_together(table["contribution"], numbers, signed=True)
     lines = zip(table["column"], table["value"], texts, places, strict=True)

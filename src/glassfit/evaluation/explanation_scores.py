@@ -188,6 +188,8 @@ def sufficiency_gap(predict: Predict, X: Any, attributions: Any, base: Any) -> S
     given, output = _as_attributions(attributions, frame).to_numpy(), call(frame)
     if np.size(base) not in (1, len(frame)):
         raise GlassfitError("base must be one number, or one number for each row.")
+    if not given.shape[1]:  # a model without columns, such as y ~ 1
+        given = np.zeros((len(frame), 1))
     ranked = np.take_along_axis(given, np.argsort(-np.abs(given), axis=1, kind="stable"), axis=1)
     shuffled = np.random.default_rng(0).permuted(given, axis=1)
     total = (output - np.ravel(base))[:, None]
@@ -291,7 +293,7 @@ def _standardise(table: Table) -> Floats:
         blocks.append(np.sqrt(2) * missing[:, None])
         if not missing.all() and np.ptp(known := cells[~missing]) > 0:
             blocks.append(np.where(missing, 0, (cells - known.mean()) / known.std())[:, None])
-    return np.hstack(blocks)
+    return np.hstack(blocks) if blocks else np.zeros((len(table), 1))
 
 
 def _frame_and_predictor(predict: Predict, X: Any) -> tuple[pd.DataFrame, Predict]:
@@ -334,6 +336,8 @@ def _constant_like(column: "pd.Series[Any]", value: Any) -> Any:
 
 def _row_correlations(a: Floats, b: Floats, tolerance: float) -> Floats:
     """Return the correlation of each row of `a` with that of `b`, or NaN if either is constant."""
+    if not a.shape[1]:
+        return np.full(len(a), np.nan)
     a, b = a - a.mean(axis=1, keepdims=True), b - b.mean(axis=1, keepdims=True)
     norms = np.linalg.norm([a, b], axis=2)
     norms[norms <= tolerance] = np.nan

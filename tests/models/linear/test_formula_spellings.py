@@ -126,10 +126,33 @@ def test_an_offset_is_a_contribution_without_error():
     assert not explanation.contributions_std["z"].any()
 
 
-def test_an_intercept_alone_needs_no_column(tmp_path):
+def test_an_intercept_alone_needs_no_column():
     model = fitted("y ~ 1")
     assert_allclose(model.predict(pd.DataFrame({"other": [1, 2]})), y.mean())
     assert "(Intercept)" in str(model.summary())
+    rmse = gf.evaluate(model, X, y + 1).scores["rmse"]
+    assert rmse == pytest.approx(np.hypot(y.std(ddof=0), 1))
+    assert not model.feature_importances_.any()
+
+
+def test_an_offset_alone_gives_the_overall_rate():
+    model = gf.GLMRegressor(family="poisson", formula="offset(log(z))").fit(X, X["k"] // 2)
+    assert np.exp(model.intercept_) == pytest.approx((X["k"] // 2).sum() / X["z"].sum())
+
+
+@pytest.mark.filterwarnings("ignore:A new row is taken to have")
+def test_counts_are_never_scored_as_proportions():
+    counts = pd.DataFrame({"s": X["k"] // 2, "n": X["k"] + i % 2})
+    model = gf.GLMRegressor(family="binomial", formula="cbind(s, n - s) ~ x")
+    expected = model.fit(X, counts).coefficients_
+    with pytest.warns(gf.GlassfitWarning, match="not the count 's'"):
+        model.fit(X.assign(n=counts["n"]), counts["s"])
+    pd.testing.assert_frame_equal(model.coefficients_, expected)
+    errors = model.predict(NEW) - (counts["s"] / counts["n"])[:3]
+    scores = gf.evaluate(model, NEW, counts[:3]).scores
+    assert scores["rmse"] == pytest.approx(np.sqrt(np.mean(errors**2)))
+    with pytest.raises(gf.GlassfitError, match="proportion of successes"):
+        gf.evaluate(model, NEW, counts["s"][:3])
 
 
 @pytest.mark.parametrize(

@@ -105,7 +105,7 @@ def _term_precision(design: Design, parts: Parts[Part]) -> Floats:
     declared = np.array(
         [c.precision if isinstance(c, Numeric) else precision.EPS for c in design.columns]
     )
-    if design.plain:
+    if design.plain or not design.width:
         return declared[[j for (j,) in design.owners]]
     digits, squares = parts.fold(partial(_sums, design), _merge)
     rounding = precision.relative_rounding(digits, declared)

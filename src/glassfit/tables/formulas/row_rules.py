@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from glassfit.errors import GlassfitError, counted, listing
+from glassfit.errors import GlassfitError, counted, listing, warn
 from glassfit.numerics.arrays import Bools, Ints
 from glassfit.tables.column_statistics import column_statistics
 from glassfit.tables.columns import UNSEEN, Categorical
@@ -74,6 +74,8 @@ class RowRules:
         rows = Raw(frame, y, weights)
         if not (self.drop or self.counts):
             return rows, None
+        if self.counts and np.shape(y)[1:] < (2,):
+            self._warn_of_counts(y)
         present = (name for name in self.features if self.drop and name in frame)
         features = tuple(name for name in present if not _is_left_out(frame, name))
         rows, left_out = replace(self, features=features)._apply(rows)
@@ -90,6 +92,7 @@ class RowRules:
             )
         if not (self.drop or self.counts):
             return source, None
+        self._warn_of_counts(source.like_y)
         from dask.delayed import delayed
 
         from glassfit.tables.partitions.dask_parts import DaskParts
@@ -99,6 +102,14 @@ class RowRules:
         like_y = pd.Series(name=self.counts.text, dtype=float) if self.counts else source.like_y
         change = delayed(lambda raw: self._apply(raw)[0], pure=False)
         return Partitions(source.names, like_y, [change(task) for task in source.tasks]), left_out
+
+    def _warn_of_counts(self, y: Any) -> None:
+        """Warn that one of the two counts looks like the target to tools that score predictions."""
+        if self.counts:
+            warn(
+                f"The model predicts the proportion of successes in {self.counts.text}, not the "
+                f"count {target_name(y)!r}. Do not score its predictions against that count."
+            )
 
     def _apply(self, rows: Raw) -> tuple[Raw, LeftOut]:
         frame, y, weights = rows
