@@ -140,7 +140,7 @@ def test_an_offset_alone_gives_the_overall_rate():
     assert np.exp(model.intercept_) == pytest.approx((X["k"] // 2).sum() / X["z"].sum())
 
 
-@pytest.mark.filterwarnings("ignore:A new row is taken to have")
+@pytest.mark.filterwarnings("ignore:A new row is taken", "ignore:About 33% of the test")
 def test_counts_are_never_scored_as_proportions():
     counts = pd.DataFrame({"s": X["k"] // 2, "n": X["k"] + i % 2})
     model = gf.GLMRegressor(family="binomial", formula="cbind(s, n - s) ~ x")
