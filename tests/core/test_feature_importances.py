@@ -71,13 +71,13 @@ def test_selectors_keep_the_column_that_matters():
     assert_array_equal(selector.fit(X[["noise", "big"]], y).get_feature_names_out(), ["big"])
 
 
-def test_a_model_from_the_first_release_says_that_they_are_rough():
+def test_a_model_from_the_first_release_gives_them_if_it_holds_its_rows():
     folder = Path(__file__).parents[1] / "compatibility" / "format-1"
-    model = gf.load(min(folder.glob("LinearRegression*.glassfit")))
-    with pytest.warns(gf.GlassfitWarning, match="feature_importances_ are rough"):
-        shares = model.feature_importances_
-    assert len(shares) == model.n_features_in_
-    assert shares.sum() == pytest.approx(1)
+    model = gf.load(folder / "GPXRegressor.glassfit")
+    assert len(model.feature_importances_) == model.n_features_in_
+    assert model.feature_importances_.sum() == pytest.approx(1)
+    with pytest.raises(AttributeError, match="Fit it again"):
+        _ = gf.load(folder / "LinearRegression.glassfit").feature_importances_
 
 
 @pytest.mark.filterwarnings("error")

@@ -41,7 +41,7 @@ from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.device_memory import reporting_device_memory
 from glassfit.numerics.progress import report_progress
 from glassfit.tables.column_statistics import MAX_LEVELS
-from glassfit.tables.columns import with_categories
+from glassfit.tables.columns import Numeric, with_categories
 from glassfit.tables.conversion import Name, as_frame, as_series, as_weights, target_name
 from glassfit.tables.fingerprint import defer_fingerprint
 from glassfit.tables.fit_weights import FitWeights
@@ -50,7 +50,7 @@ from glassfit.tables.formulas.row_rules import RowRules
 from glassfit.tables.outliers import warn_of_outliers
 from glassfit.tables.partitions.sources import Partitions, is_partitioned, open_partitions
 from glassfit.tables.partitions.training_parts import TrainingParts
-from glassfit.tables.quantiles import defer_quantiles
+from glassfit.tables.quantiles import defer_quantiles, quantiles_of
 from glassfit.tables.row_groups import with_row_groups
 from glassfit.tables.row_notes import RowNote, row_notes, warn_of_unseen
 from glassfit.tables.schema import Schema, Table, batches
@@ -236,6 +236,10 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
     def _fitted_method(self) -> str:
         """Return how the model's own contributions are computed, which may also depend on one."""
         return self._method
+
+    def _training_values(self) -> Floats | None:
+        """Return the coded training rows, if the model holds them."""
+        return None
 
     def _target_blocks(self) -> list[Block]:
         """Return the summary blocks that describe the target."""
@@ -657,7 +661,7 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
             parts = [self._breakdown(values[rows].copy(order="F"), request) for rows in cuts]
             return np.hstack([p.output for p in parts]), np.vstack([p.contributions for p in parts])
 
-        rows = typical_rows(fitted.schema, fitted.quantiles, fitted.rows)
+        rows = typical_rows(fitted.schema, self._quantiles(), fitted.rows)
         explained = self._explained_columns()
         return importance_shares(explain, rows, explained, reference, fitted.schema, fitted.target)
 
@@ -682,6 +686,20 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
     @property
     def _state(self) -> State:
         return self._fitted.state
+
+    def _quantiles(self) -> Floats:
+        """Return the training columns' quantiles, which a file from version 0.1 does not have."""
+        if (saved := self._fitted.quantiles) is not None:
+            return saved
+        if (values := self._training_values()) is not None:
+            return quantiles_of(values)
+        if any(isinstance(column, Numeric) for column in self._fitted.schema.columns):
+            raise AttributeError(
+                "This model has no feature_importances_, because the release that saved it did not "
+                "keep the distributions of the columns. Fit it again, or use the mean absolute "
+                "values of explain(X).contributions."
+            )
+        return np.zeros((1, len(self._fitted.schema.columns)))
 
     def _chosen_scale(self, option: ScaleOption | None = None) -> Scale:
         """Return the scale of `explain(scale=option)`."""

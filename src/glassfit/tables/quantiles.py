@@ -41,8 +41,19 @@ class Quantiles(NamedTuple):
 
 def defer_quantiles(training: TrainingParts) -> Callable[[], Quantiles]:
     """Schedule the description of the training rows. Call the result to get it."""
-    count = int(np.clip(training.weighting.rows // _ROWS_PER_SLICE, 2, _MOST_SLICES))
+    count = _slices(training.weighting.rows)
     return training.parts.defer(partial(_describe, training.rows, count), Quantiles.merge)
+
+
+def quantiles_of(values: Floats) -> Floats:
+    """Return the slices' means for each column of some coded rows."""
+    return np.column_stack(
+        [_slice_means(cells, None, _slices(len(values)))[0] for cells in values.T]
+    )
+
+
+def _slices(rows: int) -> int:
+    return int(np.clip(rows // _ROWS_PER_SLICE, 2, _MOST_SLICES))
 
 
 def _sampled_rows(total: int, part: Part) -> Ints | slice:

@@ -78,6 +78,9 @@ class GaussianProcessRegressor(Regressor[GPState]):
     def _row_notes(self, values: Floats) -> Iterator[RowNote]:
         return self._state.row_notes(values)
 
+    def _training_values(self) -> Floats:
+        return self._state.values
+
     def _batch_rows(self) -> int:
         return self._state.batch_rows
 

@@ -217,6 +217,9 @@ class GPXClassifier(Classifier[GPXClassifierState]):
     def _fit(self, training: Training) -> GPXClassifierState:
         return fit_classes(GPOptions.of(self), training)
 
+    def _training_values(self) -> Floats:
+        return self._state.processes[0].values
+
     def _batch_rows(self) -> int:
         return self._state.processes[0].batch_rows
 

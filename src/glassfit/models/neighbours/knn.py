@@ -88,6 +88,9 @@ class KNNRegressor(ConformalRegressor[knn_fit.KNNRegressorState]):
     def _intervals(self) -> RowIntervals | Errors | None:
         return self._state.intervals or self._state.errors
 
+    def _training_values(self) -> Floats:
+        return self._state.rows.values
+
     def _batch_rows(self) -> int:
         return self._state.rows.batch_size
 
@@ -167,6 +170,9 @@ class KNNClassifier(Classifier[knn_fit.KNNClassifierState]):
 
     def _scale(self) -> Scale:
         return "probability"
+
+    def _training_values(self) -> Floats:
+        return self._state.rows.values
 
     def _batch_rows(self) -> int:
         return self._state.rows.batch_size
