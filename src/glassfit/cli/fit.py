@@ -89,7 +89,10 @@ def fit(
         _save(model, output)
     else:
         models, formula = [] if name == AUTO else [name], "formula" in settings
-        training = read_training_data(data, models, response, formula=formula, **options)
+        complete = settings.get("missing") == "drop"
+        training = read_training_data(
+            data, models, response, formula=formula, complete=complete, **options
+        )
         task, response = training.task, training.response
         estimator = None if name == AUTO else _make_estimator(name, task, response, settings)
         if formula and estimator is not None and training.unreadable:

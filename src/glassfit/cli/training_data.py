@@ -64,6 +64,7 @@ def read_training_data(
     columns: Sequence[str],
     drop: Sequence[str],
     formula: bool = False,
+    complete: bool = False,
     groups: str | None = None,
     time: str | None = None,
     **reading: Any,
@@ -71,7 +72,8 @@ def read_training_data(
     """Read a table for the named `models`, or for any model if none is named.
 
     A bad cell is refused only in a column that is used. If a `formula` will choose the columns, the
-    caller must call `refuse_unreadable` for those.
+    caller must call `refuse_unreadable` for those. `complete` says that the model will leave out
+    the rows with missing values.
     """
     supported = response.supported(supported_tasks(models))
     unreadable: dict[str, GlassfitError] = {}
@@ -91,13 +93,18 @@ def read_training_data(
     if not formula:
         refuse_unreadable(unreadable, table.columns.drop(unused))
     X, y, target_remarks = split_target(table.drop(columns=unused), target)
+    if complete and response.weights and (absent := X[response.weights].isna()).any():
+        target_remarks += [
+            f"Left out {counted(int(absent.sum()), 'row')} where {response.weights!r} is missing."
+        ]
+        X, y = X[~absent], y[~absent]
     X, y, weights, weight_remarks = response.split_weights(X, y)
     features = X.drop(columns=list(response.columns), errors="ignore")
     remarks += [
         *target_remarks,
         *weight_remarks,
         *column_type_remarks(X),
-        *_value_remarks(features),
+        *_value_remarks(features, complete),
     ]
     if task is None:
         task = infer_task(y, supported)
@@ -168,10 +175,10 @@ def column_type_remarks(X: "pd.DataFrame") -> list[str]:
     return [f"Read as {kind}: {listing(names, 6)}." for kind, names in by_type.items()]
 
 
-def _value_remarks(X: "pd.DataFrame") -> list[str]:
+def _value_remarks(X: "pd.DataFrame", complete: bool) -> list[str]:
     """Name the columns that have missing values, and those that look like row numbers."""
     remarks = []
-    if incomplete := list(X.columns[X.isna().any()]):
+    if not complete and (incomplete := list(X.columns[X.isna().any()])):
         remarks.append(f"Kept the rows with missing values in {listing(incomplete, 6)}.")
     row_numbers = [
         name

@@ -3,10 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 
 import glassfit as gf
+from glassfit.cli.main import main
 
 RNG = np.random.default_rng(5)
 i = np.arange(200)
@@ -37,6 +39,26 @@ def test_only_what_the_model_uses_counts(kind, tmp_path):
     assert model.missing == "drop"
     assert "fitted on 189 rows" in said(model)
     assert "left out 11 rows of 200 because of missing values (5 in 'x', 5 in 'g', " in said(model)
+
+
+def test_the_command_line_counts_every_row_that_is_left_out(tmp_path):
+    X.assign(y=y, w=WEIGHTS).to_csv(tmp_path / "d.csv", index=False)
+    flags = [
+        "--target",
+        "y",
+        "--weights",
+        "w",
+        "--model",
+        "linear",
+        "--set",
+        "formula=x",
+        "--set",
+        "missing=drop",
+    ]
+    result = CliRunner().invoke(main, ["fit", str(tmp_path / "d.csv"), *flags])
+    assert "fitted on 193 rows" in result.stdout
+    assert "Left out 1 row where 'w' is missing" in result.stderr
+    assert "Kept the rows" not in result.stderr
 
 
 def test_arrays_and_lists():

@@ -52,7 +52,7 @@ def coefficient_blocks(
     header: tuple[str, ...] = ("term", "estimate", "std error", statistic, "p", *interval)
     first = int(design.intercept)
     terms = _shown(design, table.iloc[first:], np.arange(design.width), MOST_TERMS_LISTED - first)
-    listed, rows = np.r_[np.arange(first), terms + first], []
+    listed, rows = np.append(np.arange(first), terms + first), []
     for term, *numbers in table.iloc[listed].itertuples():
         cells = [number_cell(number) for number in numbers]
         cells[0], cells[3] = "aliased" if cells[0] == "" else cells[0], p_value_cell(numbers[3])
@@ -91,7 +91,7 @@ def _conditions(design: Design) -> list[str]:
 def _variable(factor: Factor) -> Hashable:
     """Identify a factor across products, in which a category may be coded differently."""
     if isinstance(factor, Polynomial | Spline):
-        return type(factor), factor.number
+        return factor.saved_name, factor.number
     if isinstance(factor, Bins):
         return factor.number
     return (Levels, factor.column) if isinstance(factor, Levels | Contrasts) else factor

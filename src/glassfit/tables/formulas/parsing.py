@@ -119,7 +119,7 @@ class _Reader:
     def read(self, text: str) -> Formula:
         if not text.strip():
             raise GlassfitError("The right side must keep at least one column, or be 1.")
-        left, absorbed = None, ()
+        left, absorbed = None, tuple[tuple[int, ...], ...]()
         match right := read_tree(text):
             case Call("~", (Call("~"), _)):
                 raise GlassfitError("A formula has only one ~.")
