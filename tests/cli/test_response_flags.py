@@ -16,7 +16,7 @@ from glassfit.cli.fit import fit
 from glassfit.cli.main import main
 from glassfit.core.response import FamilyOption
 from glassfit.models import registry
-from glassfit.models.glm.glm_regressor import FamilyName
+from glassfit.models.glm.family_options import FamilyName
 
 rng = np.random.default_rng(0)
 ROWS = 120

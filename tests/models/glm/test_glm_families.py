@@ -128,7 +128,8 @@ def test_a_probit_model_never_speaks_of_odds():
     model = gf.LogisticRegression(link="probit").fit(X, Y["yes"])
     explanation = model.explain(X.head(1))
     assert explanation.scale == "probit"
-    assert "odds" not in f"{model.summary()} {explanation}"
+    assert "odds" not in f"{model.summary()} {explanation} {explanation.method}"
+    assert str(model.summary()).startswith("Probit regression")
     with pytest.raises(gf.GlassfitError, match="no odds ratios"):
         _ = model.odds_ratios_
 
@@ -153,6 +154,13 @@ def test_an_offset_enters_the_fit_and_the_predictions(name, target, family):
     assert_same_fit(model, expected)
     assert_allclose(model.predict(X), expected.fittedvalues, atol=1e-6)
     assert_allclose(model.explain(X, scale="target").output, model.predict(X))
+
+
+def test_an_offset_alone_gives_the_overall_rate():
+    model = gf.GLMRegressor(family="poisson", dispersion="estimate", formula="offset(log(t))")
+    rate = Y["count"].sum() / X["t"].sum()
+    assert_allclose(model.fit(X, Y["count"]).predict(X), rate * X["t"])
+    assert_allclose(model.explain(X, scale="target").output, rate * X["t"])
 
 
 def whole_series(y, mean, power, dispersion):

@@ -92,7 +92,9 @@ def test_robust_errors_reach_every_test_and_interval(name, options):
     if name == "gamma":
         bounds = model.predict_interval(X, kind="mean")
         std = np.sqrt(np.einsum("ij,jk,ik->i", DESIGN, covariance, DESIGN))
-        assert_allclose(np.log(bounds["upper"] / bounds["prediction"]), stats.t.isf(0.025, df) * std)
+        assert_allclose(
+            np.log(bounds["upper"] / bounds["prediction"]), stats.t.isf(0.025, df) * std
+        )
 
 
 def test_clustered_errors_for_three_classes():

@@ -4,7 +4,7 @@ Start with the estimators, `glm_regressor` and `logistic_regression`. Each calls
 `glm_fit`, keeps a record from `glm_state`, and describes it with `glm_summary`. The other files are
 the steps of a fit, in order:
 
-- `tables.target_checks` refuses targets and exposures that the family cannot take.
+- `family_options` and `tables.target_checks` refuse options and values that the family cannot take.
 - `weight_notes` says what the sample weights mean.
 - `orthonormal_terms` turns the table into chunks of rows for IRLS.
 - `maximum_likelihood` and `firth` find the estimates, using `numerics.irls`.

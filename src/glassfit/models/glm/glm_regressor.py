@@ -1,8 +1,7 @@
 """Generalised linear models of a numeric target, such as a count, a cost or a proportion."""
 
 from collections.abc import Iterator, Sequence
-from numbers import Real
-from typing import Any, Literal, Self, TypeAlias, get_args
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,7 @@ import pandas as pd
 from glassfit.core.breakdown import Breakdown, Request
 from glassfit.core.estimator import Traits
 from glassfit.core.explanation import Scale
-from glassfit.core.options import check_choice, column_option
+from glassfit.core.options import column_option
 from glassfit.core.regressor import Kind, Regressor
 from glassfit.core.response import with_exposure
 from glassfit.core.scales import ScaleOption
@@ -18,6 +17,7 @@ from glassfit.core.summary import Block
 from glassfit.core.surface import Surface
 from glassfit.errors import GlassfitError
 from glassfit.models.glm.absorbed_poisson import fit_absorbed_poisson
+from glassfit.models.glm.family_options import FamilyName, FamilyOptions
 from glassfit.models.glm.glm_fit import fit_binomial, fit_identity_link, fit_log_link
 from glassfit.models.glm.glm_inference import CovarianceOption, Inference, IntervalOption
 from glassfit.models.glm.glm_state import MEAN, GLMRegressorState
@@ -34,13 +34,6 @@ from glassfit.tables.partitions.training_parts import TrainingParts
 from glassfit.tables.row_notes import RowNote
 from glassfit.tables.target import NumericTarget
 from glassfit.tables.target_checks import check_inputs, check_proportions
-
-FamilyName: TypeAlias = Literal[
-    "gaussian", "poisson", "negative_binomial", "gamma", "tweedie", "binomial"
-]
-
-# The links that a family allows. The other families have only the log link.
-_LINKS = {"gaussian": ("identity",), "binomial": ("logit", "probit")}
 
 
 class GLMRegressor(Regressor[GLMRegressorState]):
@@ -316,61 +309,24 @@ class GLMRegressor(Regressor[GLMRegressorState]):
     def _row_groups(self, frame: pd.DataFrame) -> Ints | None:
         return cluster_groups(self.cluster, frame, self._fitted.schema.names)
 
-    def _check_options(self) -> None:
-        check_choice("family", self.family, get_args(FamilyName))
-        check_choice("dispersion", self.dispersion, ("auto", "estimate"))
-        links = _LINKS.get(self.family, ("log",))
-        if not (isinstance(self.link, str) and self.link in ("auto", *links)):
-            raise GlassfitError(
-                f"The {self.family} family has the {' or '.join(links)} link, not {self.link!r}.",
-                "link",
-            )
-        valid = 1 < self.power < 2 if isinstance(self.power, Real) else self.power == "estimate"
-        if self.family == "tweedie" and not valid:
-            raise GlassfitError(
-                f"power must be strictly between 1 and 2, or 'estimate', not {self.power!r}. For a "
-                "power of 1 use family='poisson', and for 2 use family='gamma'.",
-                "power",
-            )
-        if "log" not in links and self.exposure is not None:
-            raise GlassfitError(
-                "An exposure needs the log link: use the family 'poisson', 'negative_binomial', "
-                "'gamma' or 'tweedie'.",
-                "family",
-            )
-        if self.family == "negative_binomial" and self.dispersion == "estimate":
-            raise GlassfitError(
-                "The negative binomial family estimates theta in place of a dispersion. Use "
-                "dispersion='auto', with covariance='HC1' if you doubt its variance.",
-                "dispersion",
-            )
-
     def _fit_parts(self, training: TrainingParts) -> GLMRegressorState:
-        self._check_options()
+        chosen = FamilyOptions(self.family, self.link, self.power, self.dispersion, self.exposure)
         inference = Inference.read(
             training, self.level, self.covariance, self.cluster, self.lags, self.intervals
         )
         options = self._formula_options(training.schema.names)
         if self.family == "gaussian":
             return fit_identity_link(training, options.compile(training), inference)
-        estimate = self.family in ("gamma", "tweedie") or self.dispersion == "estimate"
+        estimate = chosen.estimates_dispersion
         if self.family == "binomial":
             check_proportions(training)
-            link: Any = "logit" if self.link == "auto" else self.link
+            link = chosen.binomial_link
             return fit_binomial(training, options.compile(training), link, estimate, inference)
         exposure = check_inputs(training, self.family, estimate, options.set_aside)
         design = options.compile(training)
         if absorbed := options.absorbed_positions(training.schema):
             return fit_absorbed_poisson(training, design, absorbed, exposure, estimate, inference)
-        return fit_log_link(training, design, self._variance(), exposure, estimate, inference)
-
-    def _variance(self) -> float | Literal["power", "theta"]:
-        """Return the power of the mean in the variance, or the parameter to estimate."""
-        if self.family == "tweedie":
-            return "power" if self.power == "estimate" else float(self.power)
-        if self.family == "negative_binomial":
-            return "theta"
-        return 1.0 if self.family == "poisson" else 2.0
+        return fit_log_link(training, design, chosen.variance, exposure, estimate, inference)
 
     # ---- Predicting and explaining
 

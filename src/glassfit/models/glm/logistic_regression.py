@@ -31,6 +31,14 @@ from glassfit.tables.partitions.training_parts import TrainingParts
 from glassfit.tables.row_notes import RowNote
 from glassfit.tables.target import Classes
 
+_PROBIT_METHOD = (
+    "Probit regression multiplies each term by a weight and adds the results, to give the probit: "
+    "the point of the normal distribution below which the probability lies. A column's "
+    "contribution is how much its terms change that sum, compared with the reference row. So the "
+    "explanation is the model's own calculation, not an approximation. A weight shows an "
+    "association, which need not be a cause."
+)
+
 
 class _NoOddsRatios(GlassfitError, AttributeError):
     """It is also an `AttributeError`, so that `hasattr` and the tools that list attributes work."""
@@ -312,6 +320,12 @@ class LogisticRegression(Classifier[LogisticState]):
 
     def _scale(self) -> Scale:
         return self._state.scale
+
+    def _fitted_title(self) -> str:
+        return "Probit regression" if self._state.link == "probit" else self._title
+
+    def _fitted_method(self) -> str:
+        return _PROBIT_METHOD if self._state.link == "probit" else self._method
 
     def _probabilities(self, values: Floats) -> Floats:
         return self._state.probabilities(values)
