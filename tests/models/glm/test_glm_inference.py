@@ -92,9 +92,8 @@ def test_robust_errors_reach_every_test_and_interval(name, options):
     if name == "gamma":
         bounds = model.predict_interval(X, kind="mean")
         std = np.sqrt(np.einsum("ij,jk,ik->i", DESIGN, covariance, DESIGN))
-        assert_allclose(
-            np.log(bounds["upper"] / bounds["prediction"]), stats.t.isf(0.025, df) * std
-        )
+        half_width = np.log(bounds["upper"] / bounds["prediction"])
+        assert_allclose(half_width, stats.t.isf(0.025, df) * std)
 
 
 def test_clustered_errors_for_three_classes():

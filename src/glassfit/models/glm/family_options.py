@@ -35,7 +35,8 @@ class FamilyOptions:
                 f"The {self.family} family has the {' or '.join(links)} link, not {self.link!r}.",
                 "link",
             )
-        valid = 1 < self.power < 2 if isinstance(self.power, Real) else self.power == "estimate"
+        power = self.power
+        valid = 1 < float(power) < 2 if isinstance(power, Real) else power == "estimate"
         if self.family == "tweedie" and not valid:
             raise GlassfitError(
                 f"power must be strictly between 1 and 2, or 'estimate', not {self.power!r}. For a "

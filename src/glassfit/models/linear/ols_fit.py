@@ -114,7 +114,7 @@ def _term_precision(design: Design, parts: Parts[Part]) -> Floats:
             rounding[list(product.owners)] @ np.sqrt(own[1:] / own[0]) / _STEP
             for product, own in zip(design.products, squares, strict=True)
         ]
-    return np.fmax(np.concatenate(errors), precision.EPS)
+    return np.fmax(np.concatenate([np.empty(0), *errors]), precision.EPS)
 
 
 def _merge(a: _Sums, b: _Sums) -> _Sums:
