@@ -155,7 +155,8 @@ def test_an_extreme_row_is_not_separation():
     X, y = classes()
     usual = gf.LogisticRegression().fit(X, y)
     X.loc[len(X)] = 1e5 * usual.coef_
-    model = gf.LogisticRegression().fit(X, np.append(y, 1))
+    with pytest.warns(gf.GlassfitWarning, match="so far from the other values"):
+        model = gf.LogisticRegression().fit(X, np.append(y, 1))
     assert_allclose(model.coefficients_, usual.coefficients_, rtol=1e-5)
 
 
