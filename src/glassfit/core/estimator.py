@@ -653,6 +653,14 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
         the model does not use has zero. Pass `importance_getter="feature_importances_"` to
         scikit-learn's selectors, because they would otherwise use `coef_`.
         """
+        # scikit-learn asks whether the attribute exists and then reads it, so the result is kept
+        # with the fit that it describes, as a `cached_property` would be.
+        kept = vars(self._fitted)
+        if "_importances" not in kept:
+            kept["_importances"] = self._importance_shares()
+        return np.array(kept["_importances"])
+
+    def _importance_shares(self) -> Floats:
         fitted, reference = self._fitted, self._reference()
 
         def explain(values: Floats, target_class: int | None) -> tuple[Floats, Floats]:
@@ -661,7 +669,9 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
             parts = [self._breakdown(values[rows].copy(order="F"), request) for rows in cuts]
             return np.hstack([p.output for p in parts]), np.vstack([p.contributions for p in parts])
 
-        rows = typical_rows(fitted.schema, self._quantiles(), fitted.rows)
+        rows = typical_rows(
+            fitted.schema, self._quantiles(), fitted.rows, self._holds_training_rows
+        )
         explained = self._explained_columns()
         return importance_shares(explain, rows, explained, reference, fitted.schema, fitted.target)
 

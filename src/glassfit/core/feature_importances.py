@@ -10,50 +10,37 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from glassfit.errors import warn
 from glassfit.numerics.arrays import Floats
-from glassfit.tables.columns import Categorical, Column, Numeric
+from glassfit.tables.columns import Categorical, Column
 from glassfit.tables.schema import Schema
 from glassfit.tables.target import Classes, Target
 
 # From coded rows and a class's position, to their outputs and contributions.
 Explain: TypeAlias = Callable[[Floats, int | None], tuple[Floats, Floats]]
 
-_ROWS, _MOST_CLASSES = 512, 12
+_ROWS, _ROWS_IF_SLOW, _MOST_CLASSES = 512, 128, 12
 
 
-def typical_rows(schema: Schema, quantiles: Floats | None, training_rows: int) -> Floats:
-    """Return coded rows in which each column has its training distribution."""
-    if quantiles is None and any(isinstance(column, Numeric) for column in schema.columns):
-        warn(
-            "This model was saved by a release that kept only the range and the mean of each "
-            "numeric column, so its feature_importances_ are rough. They overstate a column with a "
-            "long tail. Fit the model again to get accurate ones."
-        )
-    shares, rng = (np.arange(_ROWS) + 0.5) / _ROWS, np.random.default_rng(0)
+def typical_rows(schema: Schema, quantiles: Floats, training_rows: int, slow: bool) -> Floats:
+    """Return coded rows in which each column has its training distribution.
+
+    A model that is `slow` to explain gets fewer rows.
+    """
+    count = _ROWS_IF_SLOW if slow else _ROWS
+    shares, rng = (np.arange(count) + 0.5) / count, np.random.default_rng(0)
     columns = []
     for j, column in enumerate(schema.columns):
-        own = None if quantiles is None else quantiles[:, j]
-        columns.append(rng.permutation(_values_at(shares, column, own, training_rows)))
-    return np.column_stack(columns) if columns else np.zeros((_ROWS, 0))
+        columns.append(rng.permutation(_values_at(shares, column, quantiles[:, j], training_rows)))
+    return np.column_stack(columns) if columns else np.zeros((count, 0))
 
 
-def _values_at(shares: Floats, column: Column, quantiles: Floats | None, rows: int) -> Floats:
+def _values_at(shares: Floats, column: Column, quantiles: Floats, rows: int) -> Floats:
     if isinstance(column, Categorical):
         return np.searchsorted(np.cumsum(column.shares)[:-1], shares).astype(float)
     known = 1 - column.gaps / rows
     values, among_known = np.full(len(shares), np.nan), shares[shares < known] / known
-    if quantiles is None:
-        values[: len(among_known)] = _from_range_and_mean(among_known, column)
-    else:
-        values[: len(among_known)] = quantiles[(among_known * len(quantiles)).astype(np.int64)]
+    values[: len(among_known)] = quantiles[(among_known * len(quantiles)).astype(np.int64)]
     return values
-
-
-def _from_range_and_mean(shares: Floats, column: Numeric) -> Floats:
-    """Return the quantiles of a distribution with this mean that is flat on each side of it."""
-    below = 0.5 if column.constant else (column.high - column.mean) / (column.high - column.low)
-    return np.interp(shares, [0, below, 1], [column.low, column.mean, column.high])
 
 
 def importance_shares(

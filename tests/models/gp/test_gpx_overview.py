@@ -4,9 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 
 import glassfit as gf
 from glassfit.core.summary import Grid
+from glassfit.models.gp import gpx_summary
 from tests.dense_gpx import DenseGPX
 from tests.tables import mixed_table, rmse, smooth_table
 
@@ -79,3 +82,21 @@ def test_pictures_of_weights():
     assert_allclose(image, pixels.weights.iloc[[3]])
     with pytest.raises(gf.GlassfitError, match="shape="):
         pixels.plot_image(3)
+
+
+def test_a_line_that_is_clearly_better_is_not_said_to_do_as_well():
+    own = np.random.default_rng(0).chisquare(1, 400)
+    assert gpx_summary._verdict(0.7 * own, own) == "does better, and is simpler to explain"
+    assert gpx_summary._verdict(0.99 * own, own).startswith("does as well")
+    assert gpx_summary._verdict(1.3 * own, own) == "does worse"
+
+
+def test_with_groups_the_line_is_also_tested_on_held_out_groups():
+    rng, groups = np.random.default_rng(0), np.arange(18).repeat(5)
+    X = pd.DataFrame(rng.normal(size=(18, 6))[groups] + rng.normal(0, 0.1, (90, 6)))
+    y = 2 * X[0] + rng.normal(size=18)[groups] + rng.normal(0, 0.1, 90)
+    model = gf.GPXRegressor(family="gaussian", cluster="group").fit(X.assign(group=groups), y)
+    text = " ".join(str(model.summary()).split())
+    line = float(text.split("RMSE on held-out groups is ")[1].split(",")[0])
+    errors = y - cross_val_predict(LinearRegression(), X, y, groups=groups, cv=LeaveOneGroupOut())
+    assert line == pytest.approx(np.sqrt(np.mean(errors**2)), rel=0.1)

@@ -1,7 +1,7 @@
 """The summary of a GPX model: important columns, average weights, and a linear baseline."""
 
 import numpy as np
-from sklearn.linear_model import RidgeCV
+from sklearn.linear_model import Ridge, RidgeCV
 
 from glassfit.core.explanation import interval_factor
 from glassfit.core.response import FAMILY_TITLES
@@ -21,6 +21,7 @@ _MOST_ROWS, _MOST_COLUMNS, _BINS = 1_000, 25, 12
 _NOTABLE_EFFECT, _NOTABLE_SHARE = 0.03, 0.1
 # A linear model is called better if its RMSE is lower by this share.
 _CLEAR_GAIN = 0.02
+_PENALTIES, _GROUP_FOLDS = np.logspace(-4, 4, 17), 20
 
 
 def overview(state: GPState, output: str, sign: float = 1.0) -> list[Block]:
@@ -204,27 +205,43 @@ def _strongest_interaction(
 
 
 def compare_with_linear_model(state: GPState) -> str:
-    """Compare leave-one-out errors with those of a linear model on the same rows."""
+    """Compare held-out errors with a linear model's, holding out the same rows or groups."""
     y, own = state.held_out()
     weights = None if state.distribution is None else state.distribution.weights
     design = linear_design(state.features, state.values[: len(y)])
     design -= design.mean(axis=0)
     design /= np.where(np.ptp(design, axis=0) > 0, design.std(axis=0), 1)
-    ridge = RidgeCV(np.logspace(-4, 4, 17), store_cv_results=True).fit(
-        design, y - y.mean(), weights
-    )
-    line = ridge.cv_results_[:, ridge.cv_results_.mean(axis=0).argmin()]
-    line, own = line[~np.isnan(own)], own[~np.isnan(own)]
+    known, groups = ~np.isnan(own), None
+    if state.groups is None:
+        ridge = RidgeCV(_PENALTIES, store_cv_results=True).fit(design, y - y.mean(), weights)
+        squares, held_out = ridge.cv_results_, "leave-one-out RMSE"
+    else:
+        groups = np.unique(state.groups[: len(y)], return_inverse=True)[1]
+        squares, held_out = _errors_by_group(design, y, weights, groups), "RMSE on held-out groups"
+        groups = groups[known]
+    line, own = squares[known, squares.mean(axis=0).argmin()], own[known]
     errors = (
-        f"its leave-one-out RMSE is {format_number(np.sqrt(line.mean()))}, against "
+        f"its {held_out} is {format_number(np.sqrt(line.mean()))}, against "
         f"{format_number(np.sqrt(own.mean()))} for this model."
     )
-    return f"A linear model {_verdict(line, own)}: {errors}"
+    return f"A linear model {_verdict(line, own, groups)}: {errors}"
 
 
-def _verdict(line: Floats, own: Floats) -> str:
+def _errors_by_group(design: Floats, y: Floats, weights: Floats | None, groups: Ints) -> Floats:
+    """Return ridge regression's weighted squared errors on held-out groups, as rows × penalties."""
+    weights = np.ones(len(y)) if weights is None else weights
+    squares, folds = np.empty((len(y), len(_PENALTIES))), groups % _GROUP_FOLDS
+    for fold in np.unique(folds):
+        test = folds == fold
+        copies = np.tile(y[~test, None], len(_PENALTIES))  # one target for each penalty
+        ridge = Ridge(_PENALTIES, solver="svd").fit(design[~test], copies, weights[~test])
+        squares[test] = weights[test, None] * (y[test, None] - ridge.predict(design[test])) ** 2
+    return squares
+
+
+def _verdict(line: Floats, own: Floats, groups: Ints | None = None) -> str:
     """Say how a linear model's squared errors compare with this model's on the same rows."""
-    difference = paired_difference(line, own, root=True)
+    difference = paired_difference(line, own, root=True, groups=groups)
     chance = ", though that could be chance" * (difference.lower < 0 < difference.upper)
     if difference.estimate < -_CLEAR_GAIN * np.sqrt(own.mean()):
         return f"does better{chance}, and is simpler to explain"
