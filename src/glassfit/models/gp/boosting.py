@@ -21,7 +21,7 @@ from glassfit.numerics.progress import report_progress
 _BINS, _MOST_ROUNDS, _PATIENCE = 48, 250, 15
 _LEARNING_RATE, _ROW_SHARE, _COLUMN_SHARE = 0.2, 0.6, 0.7
 # The first trees are shallow. Only a strong signal outlasts them, and that can afford deep ones.
-_SHALLOW_DEPTH, _SHALLOW_ROUNDS = 3, 40
+_SHALLOW_DEPTH, _SHALLOW_ROUNDS, _ROUNDS_TO_JUDGE = 3, 40, 60
 # The ridge penalty on a leaf, in rows of average curvature, and the largest step in one leaf.
 _PENALTY_ROWS, _LARGEST_STEP = 3.0, 4.0
 
@@ -132,7 +132,7 @@ def fit_trees(
 ) -> Boosted | None:
     """Boost by Newton steps until the cross-validated deviance stops falling.
 
-    Return None if the held-out values are hopeless when the shallow trees have been grown.
+    Return None if the held-out values are still hopeless after some deep trees.
     """
     splits, rng, rows = _Splits(features, owner), np.random.default_rng(0), np.arange(len(weights))
     fold_of = np.empty(len(rows), dtype=np.int64)
@@ -157,7 +157,7 @@ def fit_trees(
         held_out = latents[fold_of, :, rows].T
         if (loss := np.sum(weights * expand(held_out).deviance)) < least_loss:
             least_loss, rounds, best = loss, done, held_out
-        if done == _SHALLOW_ROUNDS and is_hopeless(best):
+        if done == _ROUNDS_TO_JUDGE and is_hopeless(best):
             return None
         if done == min(rounds + _PATIENCE, _MOST_ROUNDS):
             break
