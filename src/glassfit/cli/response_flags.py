@@ -35,7 +35,8 @@ class ResponseFlags:
     def take_from(cls, options: dict[str, Any]) -> Self:
         """Remove the flags from a command's keyword arguments."""
         flags = {flag: options.pop(flag) for flag in vars(cls())}
-        return cls(**flags | {"cluster": _one_or_several(flags["cluster"])})
+        flags["cluster"] = _one_or_several(flags["cluster"])
+        return cls(**flags)
 
     @property
     def given(self) -> dict[str, Any]:
@@ -48,9 +49,9 @@ class ResponseFlags:
     @property
     def columns(self) -> dict[str, str]:
         """Each column that a flag names, with that flag."""
-        named = {self.weights: "weights", **dict.fromkeys(self.clusters, "cluster")}
-        named[self.exposure] = "exposure"
-        return {name: flag for name, flag in named.items() if name is not None}
+        clusters = [(name, "cluster") for name in self.clusters]
+        named = [(self.weights, "weights"), *clusters, (self.exposure, "exposure")]
+        return {name: flag for name, flag in named if name is not None}
 
     def matched(self, table: "pd.DataFrame", target: str) -> Self:
         """Return the flags with their columns spelt as in the table."""
