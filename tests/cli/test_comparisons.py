@@ -36,6 +36,11 @@ def as_table(text):
 
 
 def test_kept_identifiers_are_copied_as_written(run):
+    predicted = as_table(run("predict model.gf new.csv --keep id --keep rooms"))
+    assert predicted.columns[:3].tolist() == ["id", "rooms", "prediction"]
+    assert (predicted["id"].tolist(), predicted["rooms"].tolist()) == (IDS, NEW["rooms"].tolist())
+    NEW.assign(notes="x").to_csv("clash.csv", index=False)
+    assert "--keep notes clashes" in run("predict model.gf clash.csv --keep notes", status=1)
     lines = as_table(run("explain model.gf new.csv --keep id"))
     assert lines["id"].tolist() == [IDS[row] for row in lines["row"]]
     assert [r["id"] for r in json.loads(run("explain model.gf new.csv --keep id --json"))] == IDS

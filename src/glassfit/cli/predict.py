@@ -6,6 +6,7 @@ import click
 
 from glassfit.cli import flags, row_flags
 from glassfit.cli.inputs import load_model
+from glassfit.cli.kept_columns import KeptColumns, keep_flag, with_kept
 from glassfit.cli.outputs import check_outputs, file_name
 from glassfit.cli.streaming import Stream, row_slices
 
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     help="A prediction interval for a new row, or a confidence interval for the mean of such rows.",
 )
 @row_flags.threshold
+@keep_flag
 @flags.scheduler
 @flags.reading
 def predict(
@@ -37,6 +39,7 @@ def predict(
     level: float,
     kind: str,
     threshold: float | None,
+    keep: tuple[str, ...],
     as_json: bool,
     **reading: Any,
 ) -> None:
@@ -50,6 +53,7 @@ def predict(
 
     check_outputs([file_name(output)], [model, data])
     fitted = load_model(model)
+    kept = KeptColumns(keep, fitted)
     if threshold is not None:
         check_two_classes(fitted.target, "threshold")
         checked_threshold(threshold)
@@ -58,10 +62,11 @@ def predict(
         table = fitted.prediction_table(rows, level, kind)
         if threshold is not None:
             table["prediction"] = decide(table, fitted.target, threshold)
-        return table.assign(notes=fitted.estimator.notes(rows))
+        return with_kept(table.assign(notes=fitted.estimator.notes(rows)), kept.of(rows))
 
     def slices(result: "pd.DataFrame") -> "Iterator[Any]":
         for rows in row_slices(*result.shape):
             yield as_records(result.iloc[rows]) if as_json else result.iloc[rows]
 
-    Stream(data, reading, fitted).write(predict_chunk, slices, output, as_json)
+    with kept.reading(reading) as with_text:
+        Stream(data, with_text, fitted).write(predict_chunk, slices, output, as_json)
