@@ -29,6 +29,7 @@ nav:
       - explanations.md
       - what-if.md
       - intervals.md
+      - drift.md
       - coming-from.md
   - Your data:
       - files.md

@@ -17,13 +17,25 @@ import glassfit as gf
 from glassfit.core.summary import Summary
 from glassfit.evaluation.comparison import Comparison
 from glassfit.evaluation.explanation_scores import Score
+from glassfit.evaluation.population_drift import Drift
 from glassfit.evaluation.scores import Evaluation
 from glassfit.explanation.changes import Changes
 from glassfit.explanation.interactions import Interactions
+from glassfit.explanation.mean_difference import Difference
 from glassfit.models.linear.diagnosis import Diagnosis
 
 # Users receive these but never construct them, so `glassfit` does not export them.
-RESULTS = (Changes, Comparison, Diagnosis, Evaluation, Interactions, Score, Summary)
+RESULTS = (
+    Changes,
+    Comparison,
+    Diagnosis,
+    Difference,
+    Drift,
+    Evaluation,
+    Interactions,
+    Score,
+    Summary,
+)
 PUBLIC = {thing.__name__: thing for thing in (*(getattr(gf, n) for n in gf.__all__), *RESULTS)}
 SECTIONS = ("Regressors", "Classifiers", "Functions", "Results", "Errors and warnings")
 SEE_ALSO = re.compile(r"(?<=\nSee Also\n--------\n).*?(?=\n\n\w[\w ]*\n-{3,}\n|\Z)", re.S)

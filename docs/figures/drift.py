@@ -11,4 +11,4 @@ def draw() -> Figure:
     X, y = table.drop(columns="price"), table["price"]
     model, now = gf.GAMRegressor().fit(X[:1_000], y[:1_000]), X[1_000:]
     lost = (now["district"] == now["district"].mode()[0]) & (now.index % 3 > 0)
-    return gf.drift(model, X[:1_000], now[~lost].assign(area=0.8 * now["area"][~lost])).plot()
+    return gf.drift(model, X[:1_000], now[~lost].assign(area_m2=0.8 * now["area_m2"][~lost])).plot()

@@ -114,7 +114,7 @@ class Drift(Summarised):
                 cells[f"missing {when}"] = [f"{share:.1%}" for share in shown[f"missing_{when}"]]
         before, now = format_together([self.mean_before, self.mean_now], parts)
         title = f"The mean {self.subject} went from {before} to {now}"
-        verdict = f"Clearly moved: {listing(self.drifted, 20)}."
+        verdict = f"These columns clearly moved: {listing(self.drifted, 20)}."
         blocks: list[Block] = [
             Note(verdict, caution=True) if self.drifted else Note("No column clearly moved."),
             Grid(title, tuple(cells), tuple(zip(*cells.values(), strict=True))),
