@@ -111,6 +111,7 @@ def test_correlated_columns_are_measured():
         gf.NaiveBayesClassifier().fit(noise[:, :1] + noise / 50 + y[:, None], y)
 
 
+@pytest.mark.filterwarnings("ignore:One cell, 99999")  # every model gives this one too
 def test_an_outlier_or_a_heavy_tail_is_named():
     numbers, _, y = table()
     for cells in (numbers["a"].mask(numbers.index == 0, 99_999), np.exp(1.5 * numbers["a"])):
