@@ -2,6 +2,7 @@
 
 from itertools import product
 from math import comb
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,7 @@ def brute_force(model, row, references, label=None, groups=None):
     rows = pd.concat([references] * len(subsets), ignore_index=True)
     for name in row.columns:
         rows.loc[np.repeat([name in t for t in taken], len(references)), name] = row[name].iloc[0]
-    if is_classifier(model):
+    if label is not None:
         outputs = model.predict_proba(rows)[:, model.classes_.tolist().index(label)]
     else:
         outputs = model.predict(rows)
@@ -120,6 +121,36 @@ def test_gpx_keeps_its_weights_unless_it_is_given_a_reference():
     assert found.weights is None
     assert not found.contributions.loc["r3"].any()
     assert not found.contributions_std.loc["r3"].any()
+
+
+def test_gpx_with_trees_an_exposure_and_a_large_category():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(360, 2)), columns=["a", "b"])
+    rows = rows.assign(town=[f"t{k % 110}" for k in range(360)], years=rng.uniform(1, 2, 360))
+    rate = np.exp(
+        3 + 2 * ((rows["a"] > 0.3) & (rows["b"] > 0)) + rng.normal(0, 0.2, 110)[rows.index % 110]
+    )
+    model = gf.GPXRegressor(family="poisson", exposure="years", max_iter=3)
+    model.fit(rows, rng.poisson(rate * rows["years"]))
+    assert model.hyperparameters_["tree_share"] > 0
+    logarithm = SimpleNamespace(predict=lambda frame: np.log(model.predict(frame)))
+    new = rows[(rows["a"] > 0.5) & (rows["b"] > 0.5)].head(1)
+    for scale, peer in (("link", logarithm), ("target", model)):
+        found = model.explain(new, method="shapley", scale=scale)
+        expected = brute_force(peer, new, pd.DataFrame([found.reference]))
+        assert_allclose(found.contributions.iloc[0], expected, atol=1e-8)
+    # If only the town differs from the reference row, its value is GPX's own contribution.
+    alone = pd.DataFrame([found.reference]).assign(town="t77")
+    own, found = (model.explain(alone, scale="link", method=m) for m in ("auto", "shapley"))
+    assert_allclose(found.contributions_std["town"], own.contributions_std["town"], rtol=0.3)
+
+
+def test_a_tree_is_exact_for_any_number_of_columns():
+    rows = wide_model("a:b")[1]
+    model = gf.TreeRegressor(min_leaf=1, prune=False).fit(rows, rows["a"] * rows["b"] * rows["c"])
+    found = model.explain(rows, method="shapley")
+    assert_allclose(found.contributions, model.explain(rows).contributions, atol=1e-12)
+    assert "Shapley" in found.method
 
 
 def test_a_group_is_one_player():

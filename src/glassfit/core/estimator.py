@@ -115,6 +115,8 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
     _task: ClassVar[Task]
     _target_type: ClassVar[type[Target]]
     _takes_any_reference: ClassVar[bool] = False
+    # Whether `_breakdown` gives exact Shapley values, for any number of columns.
+    _explains_by_shapley: ClassVar[bool] = False
     _holds_training_rows: ClassVar[bool] = False
     _fits_partitions: ClassVar[bool] = False
     # Whether sample weights are relative, and a row of weight zero is left out before all else.
@@ -360,7 +362,8 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
         table, target = self._code(X), self._fitted.target
         references, used = self._code_references(reference), table.schema.used
         has_own = reference is None or (len(references) == 1 and self._takes_any_reference)
-        shapley = method == "shapley" or not has_own
+        is_shapley = self._explains_by_shapley and not groups
+        shapley = (method == "shapley" and not is_shapley) or not has_own
         explained = used if shapley else [used[j] for j in self._explained_columns()]
         grouped = ColumnGroups.of(groups, table.schema, explained)
         if covariance:

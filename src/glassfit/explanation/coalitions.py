@@ -99,6 +99,8 @@ def paired_orders(players: int, pairs: int, draws: int) -> PairedPlan:
             "groups",
         )
     places = np.random.default_rng(0).random((draws, pairs, players)).argsort(axis=2)
+    # A half turn changes the middle one of most triples, which offsets the first order's error.
+    places[:, 1::2] = (places[:, :-1:2] + players // 2) % players
     places = np.stack([places, players - 1 - places], axis=2)
     inner = (places[..., None, :] < np.arange(1, players)[:, None]).reshape(draws, -1, players)
     ends = np.zeros((draws, 1, players), dtype=bool)

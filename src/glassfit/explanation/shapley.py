@@ -31,7 +31,7 @@ from glassfit.tables.schema import Schema, batches
 
 _MOST_REFERENCES, _SAMPLED_REFERENCES = 256, 128
 # The pairs of orders for each explained row, and the most points that they may take.
-_PAIRS, _FEWEST_PAIRS, _MOST_POINTS = 16, 3, 2_048
+_PAIRS, _FEWEST_PAIRS, _MOST_POINTS = 16, 2, 2_048
 _CELLS_AT_ONCE = 8_000_000
 _ROUNDING = 16 * np.finfo(float).eps
 
@@ -141,8 +141,8 @@ class _Game:
         else:
             # A costly model's pairs fall gradually, so that accuracy has no step after 10 columns.
             share = (MOST_EXACT_PLAYERS / (players - 1)) ** 3 if output.costly else 1
-            wanted = max(_FEWEST_PAIRS, round(_PAIRS * share))
-            pairs = 1 if self.sampled else max(2, min(wanted, affordable))
+            wanted = min(round(_PAIRS * share), affordable)
+            pairs = 1 if self.sampled else max(_FEWEST_PAIRS, wanted)
             plan = paired_orders(players, pairs, draws)
         if output.costly and draws > 1 and draws * plan.masks.shape[1] > _MOST_POINTS:
             # A Gaussian process's variance can cover only so many points, so spend them on more

@@ -45,11 +45,16 @@ def local_covariances(
     left = backend.put(distance_factors(rows.kernel / prior.lengthscales)[0])
     right = backend.put(distance_factors(prior.points)[1].T.copy())
     local = backend.put(prior.inputs.local.T.copy())
+    pulls = backend.put(prior.inputs.local * posterior.alpha[:, None])
     for some in batches(len(rows), size):
         tile = KERNELS[kernel](backend.product(left[some], right), False, backend.xp)[0]
-        tile, products = backend.get(tile), backend.get(backend.product(scaled[some], local))
-        tile = np.multiply(tile, products, out=cross[some] if keep else tile)
-        means[some] = dense.product(tile, posterior.alpha[:, None])[:, 0]
+        if keep:
+            products = backend.product(scaled[some], local)
+            np.multiply(backend.get(tile), backend.get(products), out=cross[some])
+            means[some] = dense.product(cross[some], posterior.alpha[:, None])[:, 0]
+        else:
+            weights = backend.product(tile, pulls)
+            means[some] = backend.get(backend.xp.einsum("pl,pl->p", weights, scaled[some]))
     return cross, means
 
 

@@ -75,7 +75,7 @@ class TreeRegressor(ConformalRegressor[TreeState]):
 
     _title, _traits, _method = "Decision tree", _TRAITS, _METHOD
     _state_type = TreeState
-    _takes_any_reference = True
+    _takes_any_reference = _explains_by_shapley = True
 
     def __init__(
         self,
@@ -162,7 +162,7 @@ class TreeClassifier(Classifier[TreeState]):
 
     _title, _traits, _method = "Decision tree", _TRAITS, _METHOD
     _state_type = TreeState
-    _takes_any_reference = True
+    _takes_any_reference = _explains_by_shapley = True
 
     def __init__(
         self,
