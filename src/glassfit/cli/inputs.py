@@ -62,7 +62,7 @@ def read_chunks(
 
     source = standard_input() if path == STANDARD_STREAM else path
     if model is None:
-        needed = None if unreadable is None else ()
+        needed: set[str] | None = None if unreadable is None else set()
         yield from read_table_chunks(source, Options(**reading), needed, whole, unreadable)
         return
     options = Options(**reading, **_training_types(model, target))

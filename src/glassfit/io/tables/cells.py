@@ -97,7 +97,7 @@ class Column:
         return f"{quote(cell)} on {self._grid.place} {self._grid.lines[row]}"
 
     def skipping(self, chosen: NDArray[np.bool_]) -> str:
-        """Return a sentence that offers to skip the rows of some distinct cells, if they are few."""
+        """Return a sentence that offers to skip the rows of some distinct cells, if few."""
         lines = self._grid.lines[chosen[self.codes]]
         if len(lines) > _MAX_ROWS_TO_SKIP or not self._grid.can_skip:
             return ""

@@ -238,9 +238,8 @@ def _find_end(tail: list[Row], width: int, numeric: list[int]) -> int:
         # A note may run on over several rows, and start further to the right in each.
         is_indented = only_words and wordy and not row.cells[0]
         is_spread = is_indented and (end == at + 1 < len(tail) or " " in "".join(row.cells))
-        if misplaced or is_spread or _NOTE.match(text):
-            end = at
-        elif only_words and (row.after_blank or (is_continued and " " in text)):
+        starts_note = only_words and (row.after_blank or (is_continued and " " in text))
+        if misplaced or is_spread or starts_note or _NOTE.match(text):
             end = at
         is_continued = end == at and is_indented and not row.after_blank
     return end

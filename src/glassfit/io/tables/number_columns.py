@@ -66,7 +66,7 @@ def as_numbers(
 
 
 def _may_be_choices(texts: list[str], marks: set[str]) -> bool:
-    """Return whether cells such as 1,3 could be the ticked answers to a multiple-choice question."""
+    """Return whether cells such as 1,3 could be the answers to a multiple-choice question."""
     matches = (_TWO_CHOICES.fullmatch(text) for text in texts if "," in text)
     pairs = [(int(match[1]), int(match[2])) if match else (0, 0) for match in matches]
     if not pairs or any(first == second for first, second in pairs):
