@@ -9,7 +9,7 @@ largest factor gets whatever the factors could share.
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate, combinations, pairwise
 
 import numpy as np
 from scipy import sparse
@@ -23,26 +23,32 @@ from glassfit.numerics.progress import report_progress
 
 MOST_FACTORISED = 2_000
 MOST_ITERATIONS = 20_000
+_ALWAYS_FACTORISED, _FEW_ITERATIONS = 200, 15
+# Conjugate gradients stop when the residual is this short, relative to the column being fitted.
+_TOLERANCE = 1e-12
 # The scaled S has a diagonal of at most 1. A pivot below this is rounding error.
 _ZERO_PIVOT = 1e-10
 # A multiplication in a sparse matrix product takes as long as this many in a dense one.
 _SPARSE_COST = 300
 # The number of simulated fits that stand for the inverse of a large S, and how many are solved at
-# once. A standard error that comes only from S then has a relative error of about 4%.
-_SIMULATIONS, _AT_ONCE = 256, 16
+# once. A standard error that comes only from S then has a relative error of about 6%.
+_SIMULATIONS, _AT_ONCE = 128, 16
 
 
 def distinct_cells(codes: Sequence[Ints], sizes: Sequence[int]) -> tuple[Ints, Ints]:
     """Return the sorted combinations of levels that occur (factors, cells), and each row's cell."""
-    keys, bound = np.zeros(len(codes[0]), dtype=np.int64), 1
-    for levels, size in zip(codes, sizes, strict=True):
-        if bound * size >= 2**62:
-            keys, bound = np.unique(keys, return_inverse=True)[1], len(keys)
-        keys, bound = keys * size + levels, bound * size
-    found, cell = np.unique(keys, return_inverse=True)
-    example = np.empty(len(found), dtype=np.int64)
-    example[cell] = np.arange(len(cell))
-    return np.array([levels[example] for levels in codes], dtype=np.int64), cell
+    # Sorting numbers is much quicker than argsort, so the row's position is the key's last digit.
+    count = len(codes[0])
+    keys, bound = np.zeros(count, dtype=np.int64), 1
+    for digits, size in zip([*codes, np.arange(count)], [*sizes, count], strict=True):
+        if bound * size >= 2**63:
+            keys, bound = np.unique(keys, return_inverse=True)[1], count
+        keys, bound = keys * size + digits, bound * size
+    keys.sort()
+    keys, order = np.divmod(keys, count)
+    first, cell = np.append(True, keys[1:] != keys[:-1]), np.empty(count, dtype=np.int64)
+    cell[order] = np.cumsum(first) - 1
+    return np.array([levels[order[first]] for levels in codes], dtype=np.int64), cell
 
 
 def uninformative_rows(
@@ -69,6 +75,23 @@ def uninformative_rows(
     return singleton & ~zero, zero
 
 
+def separated_zeros(codes: Sequence[Ints], positive: Bools) -> Bools:
+    """Mark the rows, not `positive`, that the effects of some two factors can send to −∞.
+
+    Such a change must keep a + b for each positive row's pair of effects, and may only lower it for
+    the others. So a row is an arrow from a to b, both ways if it is positive, and it can fall
+    unless it is on a cycle.
+    """
+    separated = np.zeros(len(positive), dtype=bool)
+    for a, levels in combinations(codes, 2):
+        b = levels + a.max() + 1
+        ends, size = (np.append(a, b[positive]), np.append(b, a[positive])), b.max() + 1
+        graph = sparse.csr_array((np.ones(len(ends[0])), ends), (size, size))
+        sets = csgraph.connected_components(graph, connection="strong")[1]
+        separated |= sets[a] != sets[b]
+    return separated
+
+
 class EffectSolver:
     """The normal equations for `cells` (factors, c) with the total `weights` (c,).
 
@@ -81,7 +104,7 @@ class EffectSolver:
     largest
         The position of the factor that is eliminated.
     direct
-        Whether S is factorised. If not, `root` is simulated.
+        Whether S is small enough to factorise. If not, `root` is simulated.
     converged
         Whether every solution so far has converged.
     """
@@ -113,33 +136,39 @@ class EffectSolver:
         """A bound on the error of a fitted column, relative to the column's length."""
         return 1e-10 if self.direct else 1e-8
 
-    def solve(self, sums: Sequence[Floats]) -> list[Floats]:
-        """Return each factor's effects (levels, k), given its weighted sums of k columns."""
+    def _solve(self, sums: Sequence[Floats], lengths: Floats, tolerance: float) -> list[Floats]:
+        """Return each factor's effects (levels, k), from k columns' weighted sums and lengths."""
         scale = self._scales[self.largest][:, None]
         first = scale * sums[self.largest]
         rest = self._scale[:, None] * np.vstack([first[:0], *(sums[f] for f in self._places)])
         with one_blas_thread():
             reduced = rest - self._cross.T @ first
-            if self.direct:
-                solution = self._inverse_root @ (self._inverse_root.T @ reduced)
-            else:
-                size = np.hypot(np.linalg.norm(first, axis=0), np.linalg.norm(rest, axis=0))
-                solution = self._conjugate_gradients(reduced, 1e-12 * size)
+            solution = lengths * self._solve_reduced(
+                reduced / np.where(lengths > 0, lengths, 1), tolerance
+            )
         effects = {f: (self._scale[:, None] * solution)[at] for f, at in self._places.items()}
         effects[self.largest] = scale * (first - self._cross @ solution)
         return [effects[f] for f in range(len(sums))]
 
-    def demean(self, codes: Sequence[Ints], weights: Floats | None, matrix: Floats) -> list[Floats]:
+    def demean(
+        self,
+        codes: Sequence[Ints],
+        weights: Floats | None,
+        matrix: Floats,
+        tolerance: float = _TOLERANCE,
+    ) -> list[Floats]:
         """Subtract the fitted effects from the columns of `matrix` in place, and return them."""
         sums = [np.empty((len(totals), matrix.shape[1])) for totals in self.totals]
+        lengths, roots = np.empty(matrix.shape[1]), None if weights is None else np.sqrt(weights)
         for k, column in enumerate(matrix.T):
+            lengths[k] = blas.dnrm2(column if roots is None else column * roots)
             weighted = column if weights is None else column * weights
             for levels, own in zip(codes, sums, strict=True):
                 own[:, k] = np.bincount(levels, weighted, len(own))
-        effects = self.solve(sums)
+        effects, fitted = self._solve(sums, lengths, tolerance), np.empty(len(matrix))
         for k, column in enumerate(matrix.T):
             for levels, own in zip(codes, effects, strict=True):
-                column -= own[:, k].copy().take(levels)
+                column -= own[:, k].copy().take(levels, out=fitted, mode="clip")
         return effects
 
     def redundant(self) -> int:
@@ -148,12 +177,14 @@ class EffectSolver:
         Connected factors have one for each factor after the first. If S is not factorised and there
         are three or more factors, the count is a lower bound.
         """
-        if self.direct:
+        if self.direct and len(self._places) > 1:
             return int(np.count_nonzero(self._scale)) - self._inverse_root.shape[1]
         count = 0
         for f, place in self._places.items():
-            links = self._cross[:, place]
-            graph = sparse.block_array([[None, links], [links.T, None]])
+            links = self._cross[:, place] if len(self._places) > 1 else self._cross
+            rows, size = links.shape[0], sum(links.shape)
+            starts = np.pad(links.indptr, (0, size - rows), "edge")
+            graph = sparse.csr_array((links.data, links.indices + rows, starts), (size, size))
             unused = np.sum(self.totals[f] == 0) + np.sum(self.totals[self.largest] == 0)
             count += csgraph.connected_components(graph, directed=False)[0] - int(unused)
         return count
@@ -189,11 +220,23 @@ class EffectSolver:
         rng, draws = np.random.default_rng(0), []
         for _ in range(_SIMULATIONS // _AT_ONCE):
             noise = rng.normal(size=(_AT_ONCE, len(self.weights))) / np.sqrt(self.weights)
-            effects = self.demean(list(self.cells), self.weights, noise.T)
+            effects = self.demean(list(self.cells), self.weights, noise.T, 1e-6)
             draws.append(
                 np.vstack([effects[f] * np.sqrt(self.totals[f])[:, None] for f in self._places])
             )
         return np.hstack(draws) / np.sqrt(_SIMULATIONS)
+
+    def _solve_reduced(self, targets: Floats, tolerance: float) -> Floats:
+        if not self.direct:
+            solution, converged = self._conjugate_gradients(targets, tolerance, MOST_ITERATIONS)
+            self.converged &= converged
+            return solution
+        # Well-connected levels need so few iterations that these are quicker than forming S.
+        if len(self._scale) > _ALWAYS_FACTORISED:
+            solution, converged = self._conjugate_gradients(targets, tolerance, _FEW_ITERATIONS)
+            if converged:
+                return solution
+        return self._inverse_root @ (self._inverse_root.T @ targets)
 
     def _block(self, f: int, g: int) -> sparse.csr_array:
         rows, columns = self.cells[f], self.cells[g]
@@ -227,19 +270,21 @@ class EffectSolver:
             root -= null @ (null.T @ root)
         return np.ascontiguousarray(root[np.argsort(pivots)])
 
-    def _conjugate_gradients(self, targets: Floats, tolerances: Floats) -> Floats:
-        """Solve for all the columns together. Each one stops once its residual is short enough."""
+    def _conjugate_gradients(
+        self, targets: Floats, tolerance: float, most: int
+    ) -> tuple[Floats, bool]:
+        """Solve for all the columns together, and say whether all of them converged."""
         solution, live = np.zeros_like(targets), np.arange(targets.shape[1])
         found, residual, direction = solution.copy(), targets.copy(), targets.copy()
         squares = np.einsum("ij,ij->j", residual, residual)
-        for iteration in range(MOST_ITERATIONS):
-            if not (going := squares > tolerances[live] ** 2).all():
+        for iteration in range(most):
+            if not (going := squares > tolerance**2).all():
                 solution[:, live], live, squares = found, live[going], squares[going]
                 found, residual, direction = (
                     a.compress(going, 1) for a in (found, residual, direction)
                 )
             if not len(live):
-                return solution
+                return solution, True
             report_progress(f"absorbing the fixed effects, iteration {iteration:,}")
             image = self._gram @ direction - self._cross.T @ (self._cross @ direction)
             step = squares / np.einsum("ij,ij->j", direction, image)
@@ -247,5 +292,5 @@ class EffectSolver:
             residual -= step * image
             previous, squares = squares, np.einsum("ij,ij->j", residual, residual)
             direction = residual + squares / previous * direction
-        solution[:, live], self.converged = found, False
-        return solution
+        solution[:, live] = found
+        return solution, False

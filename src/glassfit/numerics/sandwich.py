@@ -246,7 +246,8 @@ def _split_clusters(
 ) -> list[_Clusters]:
     """Sum one part's scores by cluster, and split the clusters among `tasks` by their ids."""
     labels = reduce(lambda a, b: a * _MIXER + b, (part[1][:, j].astype(np.uint64) for j in subset))
-    clusters, ids = pd.factorize(labels.view(np.int64))  # hashing is quicker than np.unique
+    # Hashing is quicker than np.unique, above all with a table that is small enough for the cache.
+    clusters, ids = pd.factorize(labels.view(np.int64), size_hint=_BLOCK_ROWS)
     sums, seen = np.zeros((len(ids), width), order="F"), np.zeros(len(ids), dtype=bool)
     pooled = [np.zeros((0, width))]
     for chunk in part[0]():

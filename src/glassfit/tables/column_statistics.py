@@ -108,7 +108,8 @@ def count_levels(series: "pd.Series[Any]", weights: Floats | None) -> tuple[Leve
         declared = levels
         if len(levels) < len(every) <= 10 * MAX_LEVELS:
             declared = distinct_levels(pd.Series(every, dtype=series.dtype))[1]
-        in_sorted_order = declared == sorted(declared, key=level_order)
+        ascending = every.dtype.kind in "iuf" and every.is_monotonic_increasing
+        in_sorted_order = ascending or declared == sorted(declared, key=level_order)
         found = replace(found, declared=declared, in_sorted_order=in_sorted_order)
     return found, codes
 

@@ -112,6 +112,19 @@ def test_a_term_that_separates_zeros_is_named():
     assert_allclose(model.coefficients_.dropna(), rest.coefficients_, rtol=1e-6)
 
 
+def test_zeros_that_only_connect_two_sets_one_way_are_separated():
+    rows = POSITIVE.query("n == 0")
+    there, back = rows.index[rows.firm % 2 == 1][:1], rows.index[rows.firm % 2 == 0][:1]
+    table = POSITIVE.copy()
+    table.loc[there, "half"] = 2001
+    with pytest.warns(gf.GlassfitWarning) as caught:
+        model, rest = (poisson("x + z | firm + half", t) for t in (table, table.drop(there)))
+    assert any("1 row whose target is zero can be" in str(each.message) for each in caught)
+    assert_allclose(model.coefficients_, rest.coefficients_)
+    table.loc[back, "half"] = 2101
+    poisson("x + z | firm + half", table)  # with no warning
+
+
 @pytest.mark.parametrize("scale", [1e-9, 1e9])
 def test_amounts_in_any_units_have_the_same_clustered_errors(scale):
     options = {"cluster": "state", "dispersion": "estimate"}

@@ -204,6 +204,8 @@ def test_many_levels_are_solved_by_iteration(monkeypatch, effects):
     found = model.predict_interval(rows, kind="mean")
     assert_allclose(found.prediction, expected.prediction, atol=1e-8)
     assert_allclose(found.upper - found.lower, expected.upper - expected.lower, rtol=0.15)
+    demeaned = T.assign(y=T.y - direct.predict(T))  # its sums by level are only rounding error
+    assert_allclose(absorbed(effects, table=demeaned).predict(T), 0, atol=1e-9)
     with pytest.raises(gf.GlassfitError, match="HC2 and HC3 need"):
         absorbed(effects, covariance="HC2")
     monkeypatch.setattr(demeaning, "MOST_ITERATIONS", 2)
@@ -231,6 +233,18 @@ def test_a_sparse_panel_with_more_levels_than_a_category_may_have():
         interval = model.predict_interval(new, 0.9)
     assert 0.88 < y.between(interval.lower, interval.upper).mean() < 0.97
     assert "'new' was not seen" in model.notes(new[:1]).iloc[0]
+
+
+@pytest.mark.parametrize("reach", [2, 300])
+def test_levels_need_not_be_well_connected(reach):
+    rng = np.random.default_rng(2)
+    firm = np.arange(6_000) // 20
+    day = (firm + rng.integers(reach, size=6_000)) % 301
+    table = pd.DataFrame({"firm": firm, "day": day, "x": rng.normal(size=6_000) + firm - day})
+    table["y"] = table.x + np.sqrt(firm) + rng.normal(size=6_000)
+    residuals = table.y - absorbed("firm + day", "x", table).predict(table)
+    sums = [*np.bincount(firm, residuals), *np.bincount(day, residuals), residuals @ table.x / 300]
+    assert_allclose(sums, 0, atol=1e-7)
 
 
 def test_order_units_and_rows_without_weight_change_nothing():

@@ -26,7 +26,8 @@ from glassfit.models.linear.absorbed.within import Within
 from glassfit.models.linear.covariance import least_squares_scores, small_sample_factor
 from glassfit.models.linear.robust_errors import ErrorOptions
 from glassfit.numerics.arrays import Bools, Floats
-from glassfit.numerics.demeaning import EffectSolver
+from glassfit.numerics.blas_threads import one_blas_thread
+from glassfit.numerics.demeaning import EffectSolver, separated_zeros
 from glassfit.numerics.irls import Rows
 from glassfit.numerics.least_squares.solution import LeastSquares
 from glassfit.numerics.likelihoods import Tweedie
@@ -72,6 +73,7 @@ class _Estimates(NamedTuple):
     effects_deviance: float
 
 
+@one_blas_thread()
 def fit_absorbed_poisson(
     training: TrainingParts,
     design: Design,
@@ -162,14 +164,19 @@ def _estimate(
             "zero. They say nothing about the coefficients. Such a level has no finite effect, so "
             "its predictions are about zero and have no interval."
         )
-    found = _fit_panel(panel, design, plain, exposure)
-    separated, estimated = np.zeros(len(part.y), dtype=bool), found.fit.kept
-    while found.maximum.separated.any():
-        separated[panel.rows[found.maximum.separated]] = True
+    separated, lost = np.zeros(len(part.y), dtype=bool), np.zeros(design.width, dtype=bool)
+    estimated = lost
+    while True:
+        # Finding these first spares the solver the nearly singular equations that they lead to.
+        if not (falling := separated_zeros(panel.codes, part.y[panel.rows] > 0)).any():
+            found = _fit_panel(panel, design, plain, exposure)
+            lost, estimated = lost | (estimated & ~found.fit.kept), found.fit.kept
+            if not (falling := found.maximum.separated).any():
+                break
+        separated[panel.rows[falling]] = True
         panel = Panel.of(training, panel.positions, counts=True, separated=separated)
-        found = _fit_panel(panel, design, plain, exposure)
     if separated.any():
-        cause = listing(compress(design.names, estimated & ~found.fit.kept)) or "the fixed effects"
+        cause = listing(compress(design.names, lost)) or "the fixed effects"
         training.caution(
             f"There is separation: {counted(int(panel.zeros.sum()) - zeros, 'row')} whose target "
             f"is zero can be singled out by {cause}, so there is no finite estimate for that. The "

@@ -15,6 +15,7 @@ from glassfit.models.linear.absorbed.within import Within
 from glassfit.models.linear.covariance import least_squares_scores, small_sample_factor
 from glassfit.models.linear.robust_errors import ErrorOptions
 from glassfit.numerics.arrays import Floats
+from glassfit.numerics.blas_threads import one_blas_thread
 from glassfit.numerics.demeaning import MOST_FACTORISED, EffectSolver
 from glassfit.numerics.least_squares.precision import DOUBLE_ROUNDING
 from glassfit.numerics.least_squares.solution import LeastSquares
@@ -32,6 +33,7 @@ class AbsorbedFit(NamedTuple):
     meat: Meat | None
 
 
+@one_blas_thread()
 def fit_absorbed(
     training: TrainingParts, design: Design, positions: Sequence[int], errors: ErrorOptions
 ) -> AbsorbedFit:
