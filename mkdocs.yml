@@ -41,6 +41,7 @@ nav:
       - gpx.md
       - linear.md
       - formulas.md
+      - fixed-effects.md
       - selection.md
       - glm.md
       - gam.md
