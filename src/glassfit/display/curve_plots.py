@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
@@ -21,6 +22,7 @@ from glassfit.display.figures import (
 )
 from glassfit.errors import GlassfitError
 from glassfit.explanation.curves import EffectCurve, effect_curve
+from glassfit.numerics.arrays import Ints
 from glassfit.tables.columns import Categorical, Numeric, describe_cell
 from glassfit.tables.formatting import format_percent, format_value, shorten
 
@@ -50,7 +52,7 @@ def plot_interactions(table: pd.DataFrame, curve: EffectCurve) -> Plot:
     top = table[table["strength"] > 0].head(_MOST_PAIRS)
     height = 0.7 + 0.26 * max(len(top), 1)
     with new_plot(height + 3.9, title=shorten(f"Interactions in {curve.quantity}", 80)) as figure:
-        upper, lower = figure.subfigures(2, 1, height_ratios=[height, 3.6])
+        upper, lower = figure.subfigures(2, 1, False, height_ratios=[height, 3.6])[:, 0]
         bars, places = upper.subplots(), np.arange(len(top))
         if len(top):
             bars.barh(places, top["strength"], 0.6, color=UP, alpha=0.6)
@@ -109,7 +111,7 @@ def draw_curve(axes: Axes, curve: EffectCurve) -> None:
         )
 
 
-def _draw_lines(axes: Axes, curve: EffectCurve, i: int) -> object:
+def _draw_lines(axes: Axes, curve: EffectCurve, i: int) -> Artist:
     assert isinstance(curve.column, Numeric)
     order = np.argsort(curve.cells)[: np.isfinite(curve.cells).sum()]
     x, y, margin = curve.cells[order], curve.effect[i, order], curve.half_width[i, order]
@@ -117,13 +119,13 @@ def _draw_lines(axes: Axes, curve: EffectCurve, i: int) -> object:
     return axes.plot(x, y, color=PALETTE[i], marker="o" * (len(x) <= 12), markersize=4)[0]
 
 
-def _levels_drawn(curve: EffectCurve) -> "np.ndarray":
+def _levels_drawn(curve: EffectCurve) -> Ints:
     assert isinstance(curve.column, Categorical)
     shares = np.array(curve.column.shares)[curve.cells.astype(int)]
     return np.sort(np.argsort(-shares, kind="stable")[:_MOST_LEVELS])
 
 
-def _draw_levels(axes: Axes, curve: EffectCurve, i: int) -> object:
+def _draw_levels(axes: Axes, curve: EffectCurve, i: int) -> Artist:
     shown, lines = _levels_drawn(curve), min(len(curve.base), len(PALETTE))
     places = np.arange(len(shown)) + 0.7 * (i - (lines - 1) / 2) / lines
     effect, margin = curve.effect[i, shown], curve.half_width[i, shown]

@@ -179,7 +179,7 @@ class RowSearch:
     def _cost(self, rows: Floats) -> Floats:
         """Return the number of changes, plus a fraction that grows with their total size."""
         changed, size = self._changed(rows), np.zeros(len(rows))
-        for i in np.flatnonzero(changed.any(axis=0)):
+        for i in np.flatnonzero(changed.any(axis=0)).tolist():
             j = self.positions[i]
             size += self.allowed[i].distance(rows[:, j], self.origin[j])
         return changed.sum(axis=1) + size / (1 + size)
@@ -191,7 +191,8 @@ class RowSearch:
         cells = rows[order][:, self.positions]
         signs = np.nan_to_num(np.sign(cells - self.origin[self.positions]))
         kinds = np.where(ordered, signs, cells)
-        found, left = [], np.ones(len(rows), dtype=bool)
+        found: list[Candidate] = []
+        left = np.ones(len(rows), dtype=bool)
         while left.any() and len(found) < _STARTS:
             first = int(left.argmax())
             found.append(Candidate(rows[order[first]], shortfalls[order[first]]))

@@ -140,7 +140,7 @@ class Changes(Summarised):
         ):
             own = [next(lines) for _ in range(count)]
             words = [f"{c.column}: {format_value(c.old)} → {format_value(c.new)}" for c in own]
-            chance = outcome.probability
+            chance: Any = outcome.probability
             shown = [format_probability(chance) if chance >= 0 else ""] * self._output.has_errors
             text = "; ".join(words) + f" (note: {outcome.note})" * bool(outcome.note)
             rows.append(

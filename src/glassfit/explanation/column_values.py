@@ -8,7 +8,7 @@ import pandas as pd
 from glassfit.core.fitted_model import FittedModel, is_glassfit_model
 from glassfit.core.model_output import ModelOutput
 from glassfit.errors import GlassfitError, did_you_mean, listing
-from glassfit.numerics.arrays import Floats
+from glassfit.numerics.arrays import Bools, Floats
 from glassfit.tables.columns import Cells, Column, Numeric
 from glassfit.tables.schema import Schema, Table
 from glassfit.tables.target import Classes
@@ -111,7 +111,7 @@ def code_rows(model: FittedModel, X: Any) -> Table:
     return table
 
 
-def predictable(model: FittedModel, table: Table) -> "np.ndarray[Any, np.dtype[np.bool_]]":
+def predictable(model: FittedModel, table: Table) -> Bools:
     """Mark the rows that have a prediction. Coding them has already warned of the others."""
     kept = np.ones(len(table), dtype=bool)
     if model.terms is not None:

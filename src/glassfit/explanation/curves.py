@@ -68,7 +68,7 @@ class EffectCurve:
         if self.by is not None:
             labels = pd.Series([self.by.decode(cell) for cell in self.by_cells])
             name = "by" if self.by.name in frame.columns else self.by.name
-            frame.insert(0, name, labels.repeat(len(shown)).array)
+            frame.insert(0, name, labels.repeat(len(shown)).reset_index(drop=True))
         base = self.base.tolist()
         frame.attrs = {"scale": self.scale, "base": base[0] if self.by is None else base}
         return frame.rename_axis(columns="log scale") if self.scale == "log" else frame

@@ -1,9 +1,4 @@
-"""Which pairs of columns interact: where the effect of one depends on the value of the other.
-
-Take a row and a partner row. Swap in the partner's value of one column, of the other, and of both.
-The *second difference* of these four outputs is zero if the two effects simply add up. Half of its
-root mean square is the standard deviation of all that depends on both columns at once.
-"""
+"""Which pairs of columns interact: where the effect of one depends on the value of the other."""
 
 from dataclasses import dataclass, field
 from itertools import combinations
@@ -29,8 +24,8 @@ from glassfit.explanation.column_values import (
     shuffled,
 )
 from glassfit.explanation.curves import EffectCurve, coded_curve, default_cells, line_cells
+from glassfit.explanation.pair_draws import DRAWS, Draws, screening_draws
 from glassfit.numerics.arrays import Floats
-from glassfit.numerics.progress import report_progress
 from glassfit.tables.columns import Categorical, Column
 from glassfit.tables.formatting import format_percent
 from glassfit.tables.target import Classes
@@ -39,11 +34,9 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # Every pair is measured on some draws, and the strongest are measured again on all of them.
-_DRAWS, _FEWEST_DRAWS, _SCREENING_OUTPUTS = 1_000, 100, 20_000
-_MOST_COLUMNS, _MEASURED_AGAIN = 25, 10
-_DRAWS_FOR_ERRORS, _ROWS_FOR_CURVES, _MOST_LINES, _MOST_LEVELS = 128, 50, 5, 12
+_MEASURED_AGAIN = 10
+_ROWS_FOR_CURVES, _MOST_LINES, _MOST_LEVELS = 50, 5, 12
 _COPY_CORRELATION, _FEWEST_ROWS_FOR_COPIES = 0.99, 20
-_SIGNS = np.array([[1.0, -1.0, -1.0, 1.0]])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -199,27 +192,27 @@ def interactions(
     if len(positions) < 2:
         raise GlassfitError("An interaction needs two columns, but there is only one.", "columns")
     table = code_rows(fitted, X)
-    rows = shuffled(table.values()[predictable(fitted, table)])[: 2 * _DRAWS]
+    rows = shuffled(table.values()[predictable(fitted, table)])[: 2 * DRAWS]
     if len(rows) < 2:
         raise GlassfitError("Interactions are measured between rows, but X has only one.", "X")
 
-    draws = _Draws(output, rows)
+    draws = Draws(output, rows)
     kept = positions if columns is not None else draws.most_important(positions)
     copies = _near_copies(fitted, rows, kept)
     pairs = [pair for pair in combinations(kept, 2) if pair not in copies]
-    count = int(np.clip(_SCREENING_OUTPUTS // (len(pairs) or 1), _FEWEST_DRAWS, _DRAWS))
+    count = screening_draws(len(pairs))
     strength = np.array([draws.strength(pair, count) for pair in pairs])
     # Measure again until the leaders of the ranking all rest on every draw.
-    done = np.full(len(pairs), count == _DRAWS)
+    done = np.full(len(pairs), count == DRAWS)
     while not done[top := np.argsort(-strength, kind="stable")[:_MEASURED_AGAIN]].all():
         for i in top[~done[top]]:
-            strength[i], done[i] = draws.strength(pairs[i], _DRAWS), True
+            strength[i], done[i] = draws.strength(pairs[i], DRAWS), True
     bounds = np.full((len(pairs) + len(copies), 2), np.nan)
     for i in top[strength[top] > 0] if output.has_errors else ():
         bounds[i] = draws.interval(pairs[i], strength[i], factor)
     pairs, strength = pairs + copies, np.r_[strength, [np.nan] * len(copies)]
     frame = pd.DataFrame([[schema.used[j] for j in p] for p in pairs], columns=["first", "second"])
-    share = strength**2 / (np.nanvar(draws.outputs((), _DRAWS)) or np.nan)
+    share = strength**2 / (np.nanvar(draws.outputs((), DRAWS)) or np.nan)
     frame = frame.assign(strength=strength, lower=bounds[:, 0], upper=bounds[:, 1], share=share)
     frame = frame.sort_values("strength", ascending=False, kind="stable", ignore_index=True)
     return Interactions(
@@ -266,84 +259,3 @@ def _cells_to_draw(column: Column, origin: float, seen: Floats) -> Floats:
     if isinstance(column, Categorical):
         return line_cells(column, origin, seen, _MOST_LEVELS)
     return default_cells(column, origin, seen, points=20)
-
-
-class _Draws:
-    """Rows, each with a partner row, and the outputs when some of the partner's cells are taken."""
-
-    def __init__(self, output: ModelOutput, rows: Floats) -> None:
-        turn, own = np.divmod(np.arange(_DRAWS), len(rows))
-        partners = (own + (len(rows) // 2 + turn - 1) % (len(rows) - 1) + 1) % len(rows)
-        self.output, self.rows, self.partners = output, rows[own], rows[partners]
-        self._known: dict[tuple[int, ...], Floats] = {}
-
-    def mixed(self, swapped: tuple[int, ...], draws: Any) -> Floats:
-        rows = self.rows[draws].copy()
-        rows[:, swapped] = self.partners[draws][:, swapped]
-        return rows
-
-    def outputs(self, swapped: tuple[int, ...], count: int) -> Floats:
-        """Return the outputs of the first `count` draws."""
-        known = self._known.get(swapped, np.empty(0))
-        if len(known) < count:
-            with np.errstate(all="ignore"):
-                known = np.r_[known, self.output(self.mixed(swapped, slice(len(known), count)))]
-            self._known[swapped] = known
-        return known[:count]
-
-    def most_important(self, positions: list[int]) -> list[int]:
-        """Return the columns with the most effect, which bounds that of their interactions."""
-        if len(positions) <= _MOST_COLUMNS:
-            return positions
-        count = int(np.clip(_SCREENING_OUTPUTS // len(positions), _FEWEST_DRAWS, _DRAWS))
-        base = self.outputs((), count)
-        sizes = [np.nansum((self.outputs((j,), count) - base) ** 2) for j in positions]
-        order = np.argsort(np.negative(sizes), kind="stable")[:_MOST_COLUMNS]
-        return [positions[i] for i in np.sort(order)]
-
-    def differences(self, pair: tuple[int, int], count: int) -> Floats:
-        """Return the second differences. They are zero where they are only rounding error."""
-        four = np.array([self.outputs(swapped, count) for swapped in _corners(pair)])
-        with np.errstate(invalid="ignore"):
-            differences = (_SIGNS @ four)[0]
-        finite = four[np.isfinite(four)]
-        rounding = 1e-9 * finite.std() + 1e-14 * np.abs(finite).max(initial=0)
-        return np.where(np.abs(differences) <= rounding, 0.0, differences)
-
-    def strength(self, pair: tuple[int, int], count: int) -> float:
-        report_progress(f"measuring pairs of columns ({len(self._known):,} done)")
-        if self.output.additive:
-            return 0.0
-        differences = self.differences(pair, count)
-        return float(np.sqrt(np.mean(differences[np.isfinite(differences)] ** 2)) / 2)
-
-    def interval(
-        self, pair: tuple[int, int], strength: float, factor: float
-    ) -> tuple[float, float]:
-        """Return bounds for the strength, which allow for errors of the same shape and of others.
-
-        An error of the interaction's own shape changes its strength in proportion. Errors of other
-        shapes add to its square, and may be all that a weak interaction consists of.
-        """
-        differences = self.differences(pair, _DRAWS)
-        cells, partners = self.rows[:, pair], self.partners[:, pair]
-        equal = (cells == partners) | (np.isnan(cells) & np.isnan(partners))
-        usable = np.flatnonzero(~equal.any(axis=1) & np.isfinite(differences))
-        share, draws = len(usable) / np.isfinite(differences).sum(), usable[:_DRAWS_FOR_ERRORS]
-        points = np.stack([self.mixed(swapped, draws) for swapped in _corners(pair)], axis=1)
-        shape = differences[draws] / (np.sqrt(np.mean(differences[draws] ** 2)) or np.nan)
-        along = self.output.combine(points[None], shape[:, None, None] * _SIGNS)
-        each = self.output.combine(points, _SIGNS)
-        assert along.std is not None
-        assert each.std is not None
-        # Errors grow with the differences, so correct for how typical the sample's are.
-        unit = np.sqrt(share) / 2 * np.sqrt(np.mean(differences[usable] ** 2))
-        unit /= np.sqrt(np.mean(differences[draws] ** 2)) or np.nan
-        own = unit * along.std.item()
-        other = max(unit**2 * np.mean(each.std**2) - own**2, 0.0)
-        lower = np.maximum(strength - factor * own, 0) ** 2 - other
-        return np.sqrt(np.maximum(lower, 0)), np.sqrt((strength + factor * own) ** 2 + other)
-
-
-def _corners(pair: tuple[int, int]) -> tuple[tuple[int, ...], ...]:
-    return (), pair[:1], pair[1:], pair

@@ -118,7 +118,7 @@ def _has_steps(model: FittedModel, output: ModelOutput, j: int) -> bool:
     )
     sizes, floor = [], 0.0
     for zoom in range(_ZOOMS + 1):
-        cells = np.linspace(*ends.T, _ZOOM_POINTS if zoom else _PROBE_POINTS).T
+        cells = np.linspace(ends[:, 0], ends[:, 1], _ZOOM_POINTS if zoom else _PROBE_POINTS).T
         points = np.repeat(rows[:, None, :], cells.shape[1], axis=1)
         points[:, :, j] = cells
         outputs = output(points)

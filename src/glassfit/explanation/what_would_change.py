@@ -95,7 +95,7 @@ def what_would_change(
         changed = differing(new, old)
         after = np.where(changed.any(axis=1), output(new), before)
         probability = _probability(output, goal, new)
-    notes = _notes(fitted, rows, found, changed.any(axis=1), closest)
+    notes = _notes(fitted, rows, found, changed.sum(axis=1) > 0, closest)
     numbers = {"before": before, "after": after, "probability": probability}
     outcomes = pd.DataFrame({"found": found, **numbers, "note": notes}, rows.index)
     lines = _change_table(table, rows, changed, numbers)
