@@ -145,6 +145,18 @@ def test_gpx_with_trees_an_exposure_and_a_large_category():
     assert_allclose(found.contributions_std["town"], own.contributions_std["town"], rtol=0.3)
 
 
+def test_a_column_that_gpx_switched_off_has_the_error_bar_of_a_linear_term():
+    rng = np.random.default_rng(1)
+    rows = pd.DataFrame(rng.normal(size=(150, 3)), columns=["a", "b", "c"])
+    target = rows["a"] + rng.normal(size=150)
+    found = gf.GPXRegressor().fit(rows, target).explain(rows, method="shapley")
+    peer = gf.LinearRegression().fit(rows, target).explain(rows, reference=found.reference)
+    off = found.contributions.columns[~found.contributions.any()]
+    assert len(off)
+    expected = np.hypot(peer.contributions, peer.contributions_std)[off]
+    assert_allclose((found.contributions_std[off] / expected).median(), 1, rtol=0.25)
+
+
 def test_a_tree_is_exact_for_any_number_of_columns():
     rows = wide_model("a:b")[1]
     model = gf.TreeRegressor(min_leaf=1, prune=False).fit(rows, rows["a"] * rows["b"] * rows["c"])

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # The chance of any false alarm. It is below the promised 5%, since the tests are approximate.
-_FALSE_ALARMS = 0.025
+_FALSE_ALARMS = 0.02
 # With very many rows, any change is significant. This index is that of a shift by 0.1 standard
 # deviations.
 _SMALLEST_INDEX = 0.01

@@ -71,6 +71,19 @@ def exact_variances(
     return _not_negative(before + _paired(scaled, shared, full) - squares(white, full))
 
 
+def dropped_variances(posterior: Posterior, rows: Inputs, weights: Floats, full: bool) -> Floats:
+    """Return the errors of leaving out the columns that the fit switched off.
+
+    Such a column's effect is estimated as zero, but is not known to be. Each of its features gets
+    the mean squared error of zero as its coefficient, were it added to the fit as a linear term.
+    """
+    off = posterior.prior.signal == 0
+    features = posterior.prior.inputs.local[:, off].T
+    variance = 1 / (1 + np.sum(posterior.whiten(features.copy()) ** 2, axis=1))
+    estimate = variance * np.einsum("fi,i->f", features, posterior.alpha)
+    return squares(combined(weights, rows.local[:, off] * np.sqrt(variance + estimate**2)), full)
+
+
 def expert_variances(
     state: GPState, experts: Experts, values: Floats, weights: Floats, full: bool
 ) -> Floats:

@@ -21,6 +21,7 @@ from glassfit.core.surface import (
     whatever_the_correlation,
 )
 from glassfit.models.gp.combination_variance import (
+    dropped_variances,
     exact_variances,
     expert_variances,
     level_variances,
@@ -122,6 +123,8 @@ class _Pass:
             own = expert_variances(state, state.solution, self._points.rows(), weights, full)
         else:
             own = exact_variances(state, self._mixed, self._cross, weights, full)
+            if self._points.masks is not None and state.switched_off.any():
+                own += dropped_variances(state.posterior, self._mixed.inputs, weights, full)
         if state.features.levels:
             own += level_variances(state, self._points.rows(), weights, full)
         move = np.einsum("bcp,bp->bc", weights, self._move.reshape(len(weights), -1))
