@@ -18,12 +18,15 @@ from glassfit.numerics.arrays import Bools, Floats, Ints
 from glassfit.numerics.likelihoods import Expansion
 from glassfit.numerics.progress import report_progress
 
-_BINS, _MOST_ROUNDS, _PATIENCE = 48, 250, 15
-_LEARNING_RATE, _ROW_SHARE, _COLUMN_SHARE = 0.2, 0.6, 0.7
-# The first trees are shallow. Only a strong signal outlasts them, and that can afford deep ones.
-_SHALLOW_DEPTH, _SHALLOW_ROUNDS, _ROUNDS_TO_JUDGE = 3, 40, 60
+_BINS, _FEWEST_BINS, _ROW_SHARE = 64, 24, 0.7
+# To save time, a tree chooses among this many random columns, or among this share if that is more.
+_COLUMNS, _COLUMN_SHARE = 24, 0.35
+# The first trees are shallow. Only a strong signal outlasts them, and that can afford deep trees
+# and longer steps.
+_SHALLOW_DEPTH, _SHALLOW_RATE, _DEEP_RATE = 4, 0.1, 0.15
+_SHALLOW_ROUNDS, _ROUNDS_TO_JUDGE, _MOST_ROUNDS, _PATIENCE = 80, 105, 300, 25
 # The ridge penalty on a leaf, in rows of average curvature, and the largest step in one leaf.
-_PENALTY_ROWS, _LARGEST_STEP = 3.0, 4.0
+_PENALTY_ROWS, _LARGEST_STEP = 1.0, 4.0
 
 
 class Boosted(NamedTuple):
@@ -50,7 +53,7 @@ class _Splits:
                 continue
             distance = sign * features[rows, j]
             edges = np.unique(distance)
-            if len(edges) > (count := max(4, _BINS * len(rows) // self.rows)):
+            if len(edges) > (count := max(_FEWEST_BINS, _BINS * len(rows) // self.rows)):
                 edges = np.unique(np.quantile(distance, np.arange(count) / count, method="lower"))
             bins = len(edges) - np.searchsorted(edges, distance, side="right")
             sizes = np.bincount(bins)
@@ -78,7 +81,7 @@ class _Splits:
         rng: np.random.Generator,
     ) -> tuple[list[int], Ints]:
         """Choose a tree's splits on a sample of these rows. Return them and every row's leaf."""
-        count = max(3, int(_COLUMN_SHARE * len(self.columns)))
+        count = max(_COLUMNS, int(_COLUMN_SHARE * len(self.columns)))
         drawn = np.zeros(self.columns[-1] + 1, dtype=bool)
         drawn[rng.permutation(self.columns)[:count]] = True
         wanted = drawn[self.column]
@@ -142,15 +145,15 @@ def fit_trees(
     penalty = _PENALTY_ROWS * float(np.mean(weights * expand(latents[0]).curvature))
     grown: list[list[tuple[list[int], Floats]]] = [[] for _ in range(functions)]
 
-    def add_trees(latent: Floats, training: Bools, depth: int) -> None:
+    def add_trees(latent: Floats, training: Bools, depth: int, rate: float) -> None:
         _, _, scores, curvatures = expand(latent)
         for k, derivatives in enumerate(zip(scores, curvatures, strict=True)):
             score, curvature = (weights * training * each for each in derivatives)
             chosen, leaf = splits.grow(score, curvature, training, penalty, depth, rng)
             total, information = (np.bincount(leaf, w, 1 << depth) for w in (score, curvature))
             step = np.clip(total / (information + penalty), -_LARGEST_STEP, _LARGEST_STEP)
-            latent[k] += _LEARNING_RATE * step[leaf]
-            grown[k].append((chosen, _LEARNING_RATE * step / len(folds)))
+            latent[k] += rate * step[leaf]
+            grown[k].append((chosen, rate * step / len(folds)))
 
     least_loss, rounds, best = np.inf, 0, latents[0].copy()
     for done in range(_MOST_ROUNDS + 1):
@@ -162,6 +165,7 @@ def fit_trees(
         if done == min(rounds + _PATIENCE, _MOST_ROUNDS):
             break
         report_progress(f"boosting, round {done + 1}")
+        shape = (_SHALLOW_DEPTH, _SHALLOW_RATE) if done < _SHALLOW_ROUNDS else (DEPTH, _DEEP_RATE)
         for fold, latent in enumerate(latents):
-            add_trees(latent, fold_of != fold, _SHALLOW_DEPTH if done < _SHALLOW_ROUNDS else DEPTH)
+            add_trees(latent, fold_of != fold, *shape)
     return Boosted([splits.collect(each[: rounds * len(folds)]) for each in grown], best)

@@ -153,7 +153,11 @@ class Ramps:
 def fit_ramps(t: Floats) -> Ramps:
     """Place ramps for each column with more than two values, unless there are too many columns."""
     count = min(_MOST_RAMPS, _MOST_RAMPS_IN_ALL // max(1, t.shape[1]))
-    edges = quantiles(np.sort(t, axis=0), np.linspace(0, 1, count + 1)).T
+    ordered = np.sort(t, axis=0)
+    # A common value, such as zero, counts for only a few ramps and leaves the rest to the others.
+    most = 2 * len(t) // max(1, count) + 1
+    ordered[most:][ordered[most:] == ordered[:-most]] = np.nan
+    edges = quantiles(np.sort(ordered, axis=0), np.linspace(0, 1, count + 1)).T
     rises = np.diff(edges) > 0
     rises &= (rises.sum(axis=1, keepdims=True) > 1) & (count >= _FEWEST_RAMPS)
     column = np.nonzero(rises)[0]
