@@ -12,7 +12,6 @@ from itertools import combinations
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
-import pandas as pd
 
 from glassfit.numerics.arrays import Bools, Floats, Ints
 from glassfit.numerics.blas_threads import one_blas_thread
@@ -246,8 +245,10 @@ def _split_clusters(
 ) -> list[_Clusters]:
     """Sum one part's scores by cluster, and split the clusters among `tasks` by their ids."""
     labels = reduce(lambda a, b: a * _MIXER + b, (part[1][:, j].astype(np.uint64) for j in subset))
-    # Hashing is quicker than np.unique, above all with a table that is small enough for the cache.
-    clusters, ids = pd.factorize(labels.view(np.int64), size_hint=_BLOCK_ROWS)
+    if labels.max(initial=0) < len(labels):  # small ids serve as positions, which saves a sort
+        ids, clusters = np.arange(int(labels.max()) + 1), labels.view(np.int64)
+    else:
+        ids, clusters = np.unique(labels.view(np.int64), return_inverse=True)
     sums, seen = np.zeros((len(ids), width), order="F"), np.zeros(len(ids), dtype=bool)
     pooled = [np.zeros((0, width))]
     for chunk in part[0]():

@@ -251,7 +251,7 @@ class AbsorbedEffects:
 
     def estimated(self, values: Floats) -> Bools:
         """Mark the coded rows whose levels all have estimates."""
-        return (self._shares[self.slots(values)] > 0).all(axis=1)
+        return self._shares[self.slots(values)].min(axis=1) > 0
 
     def notes(self, columns: Sequence[Column], values: Floats) -> Iterator[RowNote]:
         """Note the coded rows whose effects have no estimate. Unseen levels have their own note."""

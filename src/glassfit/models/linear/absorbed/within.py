@@ -66,7 +66,7 @@ class Within:
         """Return the chunks of `matrix`, with no weight for the singletons."""
         counted = self.panel.counted
         if not counted.all():
-            weights = counted * (1.0 if weights is None else weights)
+            weights = np.where(counted, 1.0 if weights is None else weights, 0.0)
 
         def chunks() -> Iterator[Chunk]:
             for rows in batches(len(self.matrix), _CHUNK_ROWS):
