@@ -219,7 +219,8 @@ def compare(
     )
     texts = splitting.warnings(folds)
     texts += [f"{name}: {text}" for name, messages in caught.items() for text in messages]
-    if table.loc[results[best].baseline_name, "ties"]:
+    # Guessing the shares is well calibrated, so tying with it on that score is no fault.
+    if table.loc[results[best].baseline_name, "ties"] and metric != "calibration_error":
         texts.append("No model is clearly better than guessing.")
     for text in texts:
         warn(text)

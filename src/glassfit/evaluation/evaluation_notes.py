@@ -62,7 +62,7 @@ def accuracy_notes(
 def threshold_notes(held_out: ClassPredictions, costs: Costs | None) -> Iterator[Note]:
     """Name the positive class and, if the threshold was chosen by these `costs`, say so."""
     label = held_out.classes.shown[held_out.classes.positive]
-    yield Note(f"A row is positive if its probability of {label!r} is at least the threshold.")
+    yield Note(f"A row is positive if its probability of class {label!r} reaches the threshold.")
     if costs is not None:
         (cost,) = cost_curve(held_out, costs, np.array([costs.break_even]))
         yield Note(

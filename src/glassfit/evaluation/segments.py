@@ -74,7 +74,7 @@ def _are_names(given: Any, frame: pd.DataFrame) -> bool:
 
 def segments_of(labels: "pd.Series[Any]", categorical: bool = False) -> Segmentation:
     """Return one segment for each level or band. Missing values are a segment of their own."""
-    numeric = None if categorical else read_numeric(labels)
+    numeric = None if categorical or labels.dtype.kind == "c" else read_numeric(labels)
     cells = np.empty(0) if numeric is None else np.asarray(numeric[1], dtype=float)
     ordered = np.sort(cells[~np.isnan(cells)])
     levels: list[Any]

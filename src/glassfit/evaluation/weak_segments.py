@@ -92,7 +92,7 @@ class _Search:
         if isinstance(held_out, ClassPredictions):
             for k in held_out.scored_classes:
                 p, occurred = held_out.one_class(k)
-                subject = f"the share of {held_out.classes.shown[k]!r}"
+                subject = f"the share of class {held_out.classes.shown[k]!r}"
                 self._add_bias(subject, occurred - p, p, p * (1 - p))
             logs = np.log(held_out.probabilities.clip(1e-15))
             self.implied = -np.sum(held_out.probabilities * logs, axis=1)
