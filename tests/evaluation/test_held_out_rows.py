@@ -160,9 +160,11 @@ def test_the_command_line_holds_out_and_weighs_as_python_does(tmp_path):
         expected = gf.compare(LINEAR, X, y, sample_weight=WEIGHTS, metric="mae", **{flag: LABELS})
         table = pd.DataFrame(json.loads(shown.stdout)["models"])
         assert_allclose(table["mae"], expected.table["mae"])
-    run("fit", *common, "--groups", "shop", "--output", saved, "--report", page)
+    run("fit", *common, "--groups", "shop", "--output", saved, "--report", page, "--no-examples")
     assert "Each of the 20 groups" in page.read_text("utf-8")
-    run("report", saved, data, "--weights", "w", "--time", "shop", "--output", page)
+    run(
+        "report", saved, data, "--weights", "w", "--time", "shop", "--output", page, "--no-examples"
+    )
     assert "from earlier rows only" in page.read_text("utf-8")
     assert "in proportion to its weight" in page.read_text("utf-8")
 

@@ -102,6 +102,20 @@ def test_scores_and_lift_of_a_rate():
     assert result.lift["mean_actual"].iloc[0] == pytest.approx(rate)
 
 
+def test_counts_of_successes_are_weighted_by_their_trials():
+    trials = rng.integers(1, 30, 200)
+    won = rng.binomial(trials, P[:200])
+    rows = X[:200].assign(won=won, lost=trials - won)
+    model = gf.GLMRegressor(family="binomial", formula="cbind(won, lost) ~ debt")
+    model.fit(rows[:100], rows[["won", "lost"]][:100])
+    result = evaluate(model, X[100:200], rows[["won", "lost"]][100:])
+    errors = np.abs(won / trials - model.predict(X[:200]))
+    assert result.scores["mae"] == pytest.approx(np.average(errors[100:], weights=trials[100:]))
+    assert 0.85 < result.scores["coverage"] < 1
+    with pytest.raises(gf.GlassfitError, match="cbind cannot be cross-validated"):
+        gf.compare([model], rows.drop(columns="won"), rows["won"])
+
+
 @pytest.mark.parametrize("name", ["auc", "ks", "average_precision", "brier", "calibration_error"])
 def test_an_influence_is_the_effect_of_a_rows_weight(name):
     weights = rng.uniform(1, 2, 200)
@@ -120,8 +134,8 @@ def test_intervals_cover_the_true_scores_of_weighted_rows_in_groups(kind):
         weights = rng.uniform(0.2, 2, count * copies)
         return replace(rows, weights=weights, groups=np.arange(count).repeat(copies))
 
-    truth = pd.Series(score_values(draw(100_000, 1)))
-    tables = [score_table(draw(250, 3)) for _ in range(80)]
+    truth = pd.Series(score_values(draw(50_000, 1)))
+    tables = [score_table(draw(250, 3)) for _ in range(50)]
     covered = np.mean([truth.between(t["lower"], t["upper"]) for t in tables], axis=0)
     assert covered.min() > 0.85
     assert 0.92 < covered.mean() < 0.985

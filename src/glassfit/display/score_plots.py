@@ -5,9 +5,9 @@ from matplotlib.axes import Axes
 
 from glassfit.display.accuracy_plots import draw_accuracy
 from glassfit.display.figures import DOWN, FAINT, INK, UP, Plot, label_rows, new_plot, plain_numbers
-from glassfit.evaluation.comparison import Comparison
+from glassfit.evaluation.comparison_result import Comparison
+from glassfit.evaluation.evaluation_result import Evaluation
 from glassfit.evaluation.predictions import Predictions
-from glassfit.evaluation.scores import Evaluation
 from glassfit.tables.formatting import format_number, shorten
 
 

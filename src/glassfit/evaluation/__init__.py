@@ -2,7 +2,8 @@
 
 - `scores.py`: `evaluate`, for one fitted model and a test set. Its result is in
   `evaluation_result.py`, and the sentences that it prints are in `evaluation_notes.py`.
-- `comparison.py`: `compare`, which cross-validates several models.
+- `comparison.py`: `compare`, which cross-validates several models. Its result is in
+  `comparison_result.py`.
 - `explanation_scores.py`: `faithfulness`, `sufficiency_gap` and `instability`, for any model.
 - `assessment.py`: everything that the report measures.
 - `splitting.py` decides which rows are held out together, from the labels that `row_labels.py`

@@ -3,10 +3,10 @@
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from numbers import Integral
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,9 +16,9 @@ from sklearn.utils.validation import has_fit_parameter
 from glassfit.core.fitted_model import is_glassfit_model
 from glassfit.core.folds import Folds
 from glassfit.core.options import check_choice, check_count
-from glassfit.core.summary import Grid, Note, Summarised, Summary
 from glassfit.errors import GlassfitError, counted, warn
 from glassfit.evaluation import metrics
+from glassfit.evaluation.comparison_result import Comparison
 from glassfit.evaluation.held_out import cross_validate, final_step
 from glassfit.evaluation.predictions import ClassPredictions, NumericPredictions, Predictions
 from glassfit.evaluation.row_labels import as_labels, group_numbers
@@ -27,110 +27,13 @@ from glassfit.models import registry
 from glassfit.models.glm.separation_messages import SEPARATION
 from glassfit.numerics.arrays import Floats
 from glassfit.numerics.likelihoods import Gaussian
-from glassfit.numerics.paired_test import ALWAYS_TIES, NEVER_TIES
 from glassfit.numerics.progress import stage
 from glassfit.tables.column_statistics import MAX_SHRUNKEN_LEVELS
 from glassfit.tables.conversion import Name, as_frame, as_weights
-from glassfit.tables.formatting import blank_missing
 from glassfit.tables.row_groups import NOT_INDEPENDENT
 from glassfit.tables.schema import find_columns
 from glassfit.tables.schema_inference import infer_table
 from glassfit.tables.target import Classes, NumericTarget, Target
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Comparison(Summarised):
-    """The result of `compare`. It prints as a verdict and a table.
-
-    Attributes
-    ----------
-    table : DataFrame
-        One row for each model and one for a baseline that ignores the columns, best first. The
-        scores are `rmse`, `coverage` and `median_absolute_error`, or `log_loss` and `accuracy`. The
-        `metric` that ranks the models comes first. `difference` is that score minus the best
-        model's, and `lower` and `upper` are its 95% confidence interval. `ties` is whether the
-        model does about as well as the best. `seconds` is the time per fold.
-    best : str
-        The name of the model with the best score.
-    simplest : str
-        The name of the simplest model that ties with the best.
-    predictions : DataFrame
-        Each model's prediction for each row, made while that row was held out.
-    failures : dict of str to str
-        The error message of each model that could not be fitted.
-
-    See Also
-    --------
-    compare : Computes this result.
-
-    Examples
-    --------
-    >>> import glassfit as gf
-    >>> from sklearn.datasets import load_diabetes
-    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
-    >>> result = gf.compare({"linear": gf.LinearRegression()}, X, y, cv=3)
-    >>> result.table["ties"].to_dict()
-    {'linear': True, 'guess the mean': False}
-    >>> result.predictions.shape
-    (442, 1)
-    """
-
-    table: pd.DataFrame
-    best: str
-    simplest: str
-    predictions: pd.DataFrame
-    failures: dict[str, str]
-    _title: str
-    _warnings: tuple[str, ...]
-    _notes: tuple[str, ...] = ()
-
-    def plot(self) -> "Figure":
-        """Draw each model's error, with the confidence interval of its difference from the best.
-
-        Returns
-        -------
-        matplotlib.figure.Figure
-            A bar for each model. Those that tie with the best are blue.
-
-        See Also
-        --------
-        Evaluation.plot : The scores of one model in more detail.
-
-        Examples
-        --------
-        >>> import glassfit as gf
-        >>> from sklearn.datasets import load_diabetes
-        >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
-        >>> figure = gf.compare({"linear": gf.LinearRegression()}, X, y, cv=3).plot()
-        >>> figure.get_suptitle()
-        'Blue models tie with the best. The simplest of them is linear.'
-        """
-        from glassfit.display.score_plots import plot_comparison
-
-        return plot_comparison(self)
-
-    def _summary(self) -> Summary:
-        ties = np.where(self.table["ties"], "yes", "no")
-        cells = blank_missing(self.table.round({"seconds": 2}).assign(ties=ties))
-        metric = str(self.table.columns[0])
-        higher = metric in metrics.HIGHER_IS_BETTER
-        verdict = f"{self.best} has the {f'highest {metric}' if higher else 'least error'}."
-        error = f"1 − {metric}" if higher else "error"
-        if self.simplest != self.best:
-            verdict += f" {self.simplest} ties with it, and is simpler to explain."
-        title = "Held-out scores" if higher else "Held-out error"
-        grid = Grid(title, ("model", *cells), tuple(cells.itertuples(name=None)))
-        legend = Note(
-            "lower and upper are the 95% confidence interval of the difference from the best. A "
-            f"model ties with the best if its {error} is within {ALWAYS_TIES:.0%} of the best, or "
-            f"if it is within {NEVER_TIES:.0%} and that interval includes zero."
-        )
-        cautions = (Note(text, caution=True) for text in self._warnings)
-        notes = map(Note, self._notes)
-        return Summary(self._title, (Note(verdict), grid, legend, *notes, *cautions))
 
 
 def compare(

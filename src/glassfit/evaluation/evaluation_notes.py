@@ -13,6 +13,7 @@ from glassfit.evaluation.predictions import ClassPredictions, Predictions
 from glassfit.evaluation.splitting import Splitting
 from glassfit.evaluation.thresholds import Costs, cost_curve
 from glassfit.tables.formatting import format_number
+from glassfit.tables.row_groups import NOT_INDEPENDENT
 
 _MAX_WEAK_SHOWN = 5
 
@@ -26,6 +27,12 @@ def accuracy_notes(
     elif model.weighted:
         text = "The model was fitted with sample weights, but here every row has the weight 1."
         yield Note(text, caution=True)
+    if any(note.text.startswith(NOT_INDEPENDENT) for note in model.remarks):
+        yield Note(
+            "The training rows came in groups that share most of their values. If these test rows "
+            "belong to the same groups, the scores are too good for new groups.",
+            caution=True,
+        )
     if splitting.found is not None:
         yield Note(f"{splitting.found.description} The intervals allow for that.", caution=True)
     elif splitting.groups is not None:

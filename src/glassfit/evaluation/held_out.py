@@ -39,11 +39,14 @@ def final_input(model: Any, X: Any) -> Any:
 def predict_test_rows(
     model: FittedModel, X: Any, y: Any, weights: Floats | None = None
 ) -> Predictions:
-    """Predict rows that the caller kept out of the fit."""
-    target = model.target
-    actual = target.code(y, as_frame(X)[0].index)
+    """Predict rows that the caller kept out of the fit. Numbers of trials multiply the weights."""
+    target, index = model.target, as_frame(X)[0].index
+    actual = target.code(y, index)
     if not len(actual):
         raise GlassfitError("There are no test rows.")
+    if isinstance(target, NumericTarget) and target.counts and np.size(y) > len(actual):
+        trials = np.add(*target.counts.read_counts(pd.DataFrame(index=index), y))
+        weights = trials if weights is None else weights * trials
     output = _predict(model.estimator, X, target, weights)
     if undefined := int(np.isnan(output[:, 0]).sum()):
         raise GlassfitError(

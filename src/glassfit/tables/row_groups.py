@@ -75,8 +75,8 @@ def with_row_groups(training: Training) -> Training:
     training.caution(
         f"{found.description} Any cross-validation in the fit keeps each group together, but "
         "standard errors that count every row separately are too small, and the model may learn "
-        "the groups instead of the effects. If a column identifies the groups, give it to a model "
-        "that takes cluster."
+        "the groups instead of the effects. Test it on rows of other groups. If a column "
+        "identifies the groups, give it to a model that takes cluster."
     )
     return replace(training, groups=found.numbers)
 
