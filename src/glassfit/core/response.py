@@ -29,6 +29,7 @@ from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.likelihoods import Gaussian, StudentT, Tweedie
 from glassfit.tables.columns import distinct_levels
 from glassfit.tables.conversion import Name, row_label
+from glassfit.tables.group_labels import group_numbers
 from glassfit.tables.partitions.training_parts import TrainingParts
 from glassfit.tables.target import Classes
 from glassfit.tables.target_checks import check_inputs
@@ -153,8 +154,7 @@ class ResponseOptions:
         name = column_option("cluster", self.cluster, names)
         if name is None or name not in frame.columns:
             return None
-        groups, labels = distinct_levels(frame[name])
-        return np.where(groups < 0, len(labels) + np.cumsum(groups < 0) - 1, groups)
+        return group_numbers(frame[name])
 
     def _check_target(self, training: Training) -> tuple[tuple[Family, ...], int | None]:
         """Return the candidate families and the position of the exposure."""

@@ -21,7 +21,7 @@ from glassfit.evaluation import metrics
 from glassfit.evaluation.comparison_result import Comparison
 from glassfit.evaluation.held_out import cross_validate, final_step
 from glassfit.evaluation.predictions import ClassPredictions, NumericPredictions, Predictions
-from glassfit.evaluation.row_labels import as_labels, group_numbers
+from glassfit.evaluation.row_labels import as_labels
 from glassfit.evaluation.splitting import Splitting
 from glassfit.models import registry
 from glassfit.models.glm.separation_messages import SEPARATION
@@ -30,6 +30,7 @@ from glassfit.numerics.likelihoods import Gaussian
 from glassfit.numerics.progress import stage
 from glassfit.tables.column_statistics import MAX_SHRUNKEN_LEVELS
 from glassfit.tables.conversion import Name, as_frame, as_weights
+from glassfit.tables.group_labels import group_numbers
 from glassfit.tables.row_groups import NOT_INDEPENDENT
 from glassfit.tables.schema import find_columns
 from glassfit.tables.schema_inference import infer_table

@@ -7,7 +7,7 @@ import pandas as pd
 
 from glassfit.errors import GlassfitError, counted, warn
 from glassfit.numerics.arrays import Ints
-from glassfit.tables.columns import distinct_levels, read_numeric
+from glassfit.tables.columns import read_numeric
 from glassfit.tables.conversion import row_label
 from glassfit.tables.schema import find_columns
 
@@ -36,12 +36,6 @@ def as_labels(given: Any, frame: pd.DataFrame, option: str) -> "pd.Series[Any]":
             "by label; use .loc[X.index] if the labels are meant to match."
         )
     return pd.Series(given).set_axis(frame.index)
-
-
-def group_numbers(labels: "pd.Series[Any]") -> Ints:
-    """Number the groups in the order of their labels. A row without one is a group of its own."""
-    numbers, levels = distinct_levels(labels)
-    return np.where(numbers < 0, len(levels) + np.cumsum(numbers < 0) - 1, numbers)
 
 
 def time_numbers(labels: "pd.Series[Any]") -> Ints:

@@ -7,8 +7,9 @@ import numpy as np
 
 from glassfit.core.folds import Folds
 from glassfit.errors import GlassfitError, counted
-from glassfit.evaluation.row_labels import as_labels, group_numbers, time_numbers
+from glassfit.evaluation.row_labels import as_labels, time_numbers
 from glassfit.numerics.arrays import Floats, Ints
+from glassfit.tables.group_labels import group_numbers
 from glassfit.tables.row_groups import RowGroups, find_row_groups
 from glassfit.tables.row_order import observation_ids
 from glassfit.tables.schema import Table

@@ -11,6 +11,7 @@ from glassfit.tables.partitions.training_parts import Part, TrainingParts
 from glassfit.tables.schema import Table, batches
 
 _MOST_ROWS, _MOST_CELLS = 512, 50_000
+_NEGLIGIBLE_SHARE = 0.04
 
 
 def defer_fingerprint(training: TrainingParts) -> Callable[[], Ints]:
@@ -36,7 +37,8 @@ def _sample_hashes(total: int, part: Part) -> Ints:
 
 def share_seen(hashes: Ints, training_rows: int, table: Table, y: Floats) -> float:
     """Estimate the share of these rows that the model was fitted on."""
-    if not len(hashes):
+    # In a much longer table the estimate cannot reach a share that matters, and hashing is slow.
+    if not len(hashes) or _rows_hashed(table) < training_rows < _NEGLIGIBLE_SHARE * len(y):
         return 0.0
     given = np.concatenate(
         [_hashes(table.values(rows), y[rows]) for rows in batches(len(y), 20 * _rows_hashed(table))]

@@ -18,6 +18,7 @@ from glassfit.numerics import sandwich
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.sandwich import ClusterFactor, Meat, ScoreSource
 from glassfit.tables.conversion import Name, row_label
+from glassfit.tables.group_labels import group_numbers
 from glassfit.tables.partitions.training_parts import InvalidRows, Part, TrainingParts
 
 FEW_CLUSTERS = 30
@@ -46,7 +47,7 @@ def cluster_groups(cluster: Any, frame: pd.DataFrame, names: Sequence[Name]) -> 
     columns = cluster_columns(cluster, names)
     if not columns or columns[0] not in frame.columns:
         return None
-    return pd.factorize(frame[columns[0]])[0].astype(np.int64)
+    return group_numbers(frame[columns[0]])
 
 
 def describe_errors(kind: str, clusters: Sequence[int], lags: int) -> str:
