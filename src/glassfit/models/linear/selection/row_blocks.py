@@ -90,7 +90,9 @@ class Sample:
             yield self.subsample(blocks[train]), self.subsample(blocks[test])
 
 
-def make_sample(X: Floats, y: Floats, ids: Ints | None = None, groups: Ints | None = None) -> Sample:
+def make_sample(
+    X: Floats, y: Floats, ids: Ints | None = None, groups: Ints | None = None
+) -> Sample:
     """Assign the rows of X (n, p) and y to random blocks.
 
     Duplicate rows have equal `ids`. They stay together, and so do the rows of each of the `groups`.
