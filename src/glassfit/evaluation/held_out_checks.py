@@ -55,7 +55,10 @@ def _coverage(held_out: NumericPredictions) -> list[Check]:
     has_interval = ~np.isnan(held_out.lower) & (held_out.shares > 0)
     if has_interval.sum() < _MIN_ROWS:
         return []
-    rows, inflation = np.flatnonzero(has_interval), _inflation(held_out, 1.0 * held_out.covered)
+    rows, inflation = (
+        np.flatnonzero(has_interval),
+        _inflation(held_out, held_out.covered.astype(float)),
+    )
 
     def coverage(rows: Ints) -> float:
         return float(np.average(held_out.covered[rows], weights=held_out.shares[rows]))

@@ -221,7 +221,7 @@ class Ranking:
         return (np.cumsum(totals) - (1 - ties) * totals)[self._ranks]
 
     def _estimate(self, value: float, influence: Callable[[], Floats]) -> Estimate:
-        cases = 1 / max(side @ side for side in self._sides)
+        cases = 1 / max(float(side @ side) for side in self._sides)
         return Estimate(min(float(value), 1), influence, "share", cases=cases)
 
     def auc(self) -> Estimate:
@@ -246,7 +246,9 @@ class Ranking:
             lambda: sign * (positive * (above - true[at]) - negative * (above - false[at])),
         )
         # Kolmogorov's critical value exceeds that of one fixed threshold by this much.
-        return replace(estimate, bias=0.38 * np.sqrt(positive @ positive + negative @ negative))
+        return replace(
+            estimate, bias=0.38 * float(positive @ positive + negative @ negative) ** 0.5
+        )
 
     def average_precision(self) -> Estimate:
         """Return the mean, over the positive rows, of the precision at their own probability."""

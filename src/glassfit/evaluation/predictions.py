@@ -122,10 +122,9 @@ class NumericPredictions(_RowArrays):
         """Return the actual and predicted rates, weighted by the exposure, if there is one."""
         if (unit := self.exposure) is None:
             return self
-        rates = (each / unit for each in (self.actual, self.prediction, self.lower, self.upper))
-        return NumericPredictions(
-            *rates, self.training_mean / unit, weights=self.shares * unit, groups=self.groups
-        )
+        names = ("actual", "prediction", "lower", "upper", "training_mean")
+        rates = {name: getattr(self, name) / unit for name in names}
+        return replace(self, **rates, weights=self.shares * unit, exposure=None)
 
     @property
     def covered(self) -> Bools:
@@ -190,7 +189,8 @@ class ClassPredictions(_RowArrays):
     @property
     def actual_shares(self) -> Floats:
         """The share of each class among these rows."""
-        return np.bincount(self.actual.astype(int), self.shares, len(self.classes.labels)) * 1.0
+        totals = np.bincount(self.actual.astype(int), self.shares, len(self.classes.labels))
+        return totals.astype(float)
 
     @property
     def constant(self) -> "ClassPredictions":

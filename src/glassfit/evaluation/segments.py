@@ -81,8 +81,8 @@ def segments_of(labels: "pd.Series[Any]", categorical: bool = False) -> Segmenta
     if banded := np.count_nonzero(ordered[1:] != ordered[:-1]) >= _MAX_VALUES:
         numbers, levels = _bands(labels, cells, ordered)
     elif isinstance(labels.dtype, pd.CategoricalDtype) or labels.dtype.kind in "mM":
-        numbers, found = pd.factorize(labels, sort=True)
-        levels = list(found)
+        numbers, distinct = pd.factorize(labels, sort=True)
+        levels = list(distinct)
     else:
         numbers, found = distinct_levels(labels)
         whole = all(shown_label(level) is not level for level in found)

@@ -60,8 +60,8 @@ class _Quantity:
         self.weighted = self.shares * (values - self.centre)
         self.inflation = held_out.design_effect(self.weighted)
         squares = self.shares**2
-        self.terms = (self.shares, squares, self.weighted, self.shares * self.weighted)
-        self.terms += (self.weighted**2, squares * floor)
+        self.terms = [self.shares, squares, self.weighted, self.shares * self.weighted]
+        self.terms += [self.weighted**2, squares * floor]
 
     def means(self, numbers: Ints) -> _Means:
         inside = np.array([np.bincount(numbers, term) for term in self.terms])
@@ -86,7 +86,7 @@ class _Search:
     """The quantities that are tested, computed once for all the columns."""
 
     def __init__(self, held_out: Predictions) -> None:
-        self.held_out, self.is_rate = held_out, True
+        self.held_out, self.is_rate, self.is_exact = held_out, True, False
         self.biases: list[tuple[str, _Quantity, Floats, float]] = []
         self.sides: list[_Quantity] = []
         if isinstance(held_out, ClassPredictions):
@@ -108,8 +108,6 @@ class _Search:
         self._add_bias("the mean", held_out.errors, held_out.prediction, floor)
         self.errors = _Quantity(held_out, squares, 2 * held_out.quantile(squares, 0.68) ** 2)
         self.is_exact = held_out.mean(held_out.losses) <= 1e-24 * held_out.mean(held_out.actual**2)
-
-    is_exact = False
 
     def _add_bias(self, subject: str, errors: Floats, predicted: Floats, floor: Floats) -> None:
         held_out = self.held_out
@@ -168,7 +166,7 @@ def find_weak_segments(
             tried += int(np.sum(np.minimum(sizes, len(frame) - sizes) >= _MIN_ROWS))
             for test in search.tests(segments.numbers, segments.banded):
                 tails += (1 + (test.problem == "bias")) * int(np.sum(~np.isnan(test.z)))
-                for at in np.flatnonzero(test.matters & (test.z > 1)):
+                for at in np.flatnonzero(test.matters & (test.z > 1)).tolist():
                     level, value, expected = segments.levels[at], test.value[at], test.expected[at]
                     text = f"Where {name} is {format_value(level)} ({sizes[at]:,} rows), "
                     text += _describe(test, format_number(value, 3), format_number(expected, 3))

@@ -111,7 +111,7 @@ def _mostly_distinct(table: Table, rows: slice | Ints) -> bool:
     distinct = varying = 0
     for cells in table.cells:
         ordered = np.sort(cells[rows])
-        ties = np.count_nonzero(ordered[1:] == ordered[:-1])
+        ties = int(np.count_nonzero(ordered[1:] == ordered[:-1]))
         distinct, varying = distinct + (ties < _FEW_GROUPS), varying + (ties < len(ordered) - 1)
         if 2 * distinct >= len(table.cells):
             break
