@@ -114,7 +114,8 @@ def _predict(estimator: Any, X: Any, target: Target, weights: Floats | None) -> 
         probabilities[:, [target.position(label) for label in estimator.classes_]] = known
         return probabilities
     if is_glassfit_model(last := final_step(estimator)[0]):
-        used = weights is not None and weights.any() and FittedModel(last).weighs_new_rows
+        depends = FittedModel(last).weighs_new_rows or target.counts is not None
+        used = depends and weights is not None and weights.any()
         rows, own = final_input(estimator, X), weights if used else None
         return last.predict_interval(rows, LEVEL, sample_weight=own).to_numpy()
     return np.ravel(estimator.predict(X))[:, None] * [1, np.nan, np.nan]
