@@ -8,6 +8,7 @@ upper one. Triangular and symmetric matrices are read and written in the lower t
 The operands of one call are either all float64 or all float32.
 """
 
+import sys
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -128,4 +129,4 @@ class SinglePrecision:
         return np.zeros(shape, np.float32)
 
     def __getattr__(self, name: str) -> Any:
-        return globals()[name]
+        return getattr(sys.modules[__name__], name)

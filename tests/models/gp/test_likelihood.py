@@ -4,12 +4,13 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 from scipy.spatial.distance import cdist
 
+import glassfit as gf
 from glassfit.models.gp.latent_fit import LatentFit, sample_sizes
 from glassfit.models.gp.marginal_likelihood import MarginalLikelihood
 from glassfit.models.gp.prior import Hyperparameters, Inputs, Structure
 from glassfit.models.gp.search_space import default_search_space
 from glassfit.models.gp.sites import GaussianTarget
-from glassfit.numerics.backend import NUMPY
+from glassfit.numerics.backend import NUMPY, NUMPY_FLOAT32
 from glassfit.numerics.progress import listening
 from tests.dense_gpx import CORRELATIONS
 from tests.tables import smooth_table
@@ -131,3 +132,31 @@ def test_the_named_blocks_cover_the_flat_vector():
         "relevance": [0.4, 1.7],
         "group_variance": [0.3],
     }
+
+
+def test_float32_gives_nearly_the_same_derivatives():
+    X, y = (np.ascontiguousarray(part) for part in smooth_table(400))
+    inputs = Inputs(X, X, X[:, :2].copy(), np.ones(len(X)))
+    structure = Structure("matern32", np.arange(3), np.zeros(3, int), np.arange(2))
+    hyper = default_search_space(inputs, (1.0, 0.1), structure, {}, 1).start
+    exact, rough = (MarginalLikelihood(inputs, y, structure, b) for b in (NUMPY, NUMPY_FLOAT32))
+    assert rough.matrix.dtype == np.float32
+    assert rough.value(hyper) == pytest.approx(exact.value(hyper), abs=0.01)
+    for ours, theirs in zip(rough.derivatives(), exact.derivatives(), strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=0.02)
+
+
+@pytest.mark.parametrize("kind", [gf.GPXRegressor, gf.GPXClassifier])
+def test_the_quick_search_ends_near_the_thorough_one(kind, monkeypatch):
+    X, y = smooth_table(420)
+    y = y > y.median() if kind is gf.GPXClassifier else y
+    monkeypatch.setattr("glassfit.models.gp.tree_blend.FEWEST_ROWS", 1_000)
+
+    def outputs():
+        why = kind().fit(X, y).explain(X, uncertainty=False)
+        return why.output
+
+    thorough = outputs()
+    monkeypatch.setattr("glassfit.models.gp.latent_fit._MOST_ROWS_TO_CONVERGE_TIGHTLY", 300)
+    monkeypatch.setattr("glassfit.models.gp.latent_fit._FEWEST_ROWS_FOR_JOINT_STEPS", 300)
+    assert 0 < np.std(outputs() - thorough) < 0.1 * thorough.std()

@@ -41,7 +41,7 @@ _CHANGE_TO_KEEP_HYPERPARAMETERS, _CHANGE_TO_STOP, _CHANGE_TO_STOP_ASCENT = 0.3, 
 _GAIN_BY_CHANCE, _GAIN_WITH_SITES = 3.0, 1.0
 _MOST_ROWS_TO_CONVERGE_TIGHTLY, _FEWEST_ROWS_FOR_JOINT_STEPS = 1_200, 600
 # A step that is predicted to gain more log likelihood per row than this is checked.
-_LARGE_GAIN = 0.02
+_LARGE_GAIN, _MOST_JOINT_STEPS = 0.02, 4
 # With less noise than this, float32 keeps too few digits of C⁻¹.
 _MOST_SIGNAL_TO_NOISE = 2_000
 
@@ -92,7 +92,11 @@ class LatentFit:
         self.order = np.random.default_rng(0).permutation(len(target))
         self.size, self.converged = 0, True
         self._has_relevance = len(search.start.relevance) > 0
-        self._is_quick = search.estimates_relevance and len(target) > _MOST_ROWS_TO_CONVERGE_TIGHTLY
+        self._is_quick = (
+            search.estimates_relevance
+            and len(target) > _MOST_ROWS_TO_CONVERGE_TIGHTLY
+            and search.max_steps >= _MOST_JOINT_STEPS
+        )
 
     @property
     def rows(self) -> Ints:
@@ -104,7 +108,7 @@ class LatentFit:
         passes = 1 if self._is_gaussian else 2 if self.size else 4
         self._enlarge(size)
         if self._is_quick and size >= _FEWEST_ROWS_FOR_JOINT_STEPS:
-            self._ascend(6e-3 * size, 3)
+            self._ascend(6e-3 * size, _MOST_JOINT_STEPS - 1)
             return
         for _ in range(passes):
             self._pass(2e-3 * size, None if self._is_gaussian else 5 if size < 1_000 else 2)
@@ -117,8 +121,10 @@ class LatentFit:
         share = 1 if self._has_relevance else min(1.0, rows / 3000) ** 4
         tolerance = max(1e-3, 1e-3 * rows * share)
         if self._is_quick:
-            self._ascend(4e-3 * rows, 4, select_columns)
-            self._converge_sites()
+            if self._ascend(4e-3 * rows, _MOST_JOINT_STEPS, select_columns) < _LARGE_GAIN * rows:
+                self._converge_sites()
+            else:
+                self._converge(tolerance)
             return
         for _ in range(0 if self._is_gaussian else 3 if first else 1):
             self._pass(2e-3 * rows, 5 if first else 1)
@@ -173,14 +179,18 @@ class LatentFit:
             before, change = change, self._pass(tolerance, steps, damped=change > 0.7 * before)
         self.converged = self._is_gaussian or change < _CHANGE_TO_KEEP_HYPERPARAMETERS
 
-    def _ascend(self, tolerance: float, most_steps: int, switch_off: bool = False) -> None:
-        """Update the sites, the hyperparameters and the cavities together, while that gains."""
+    def _ascend(self, tolerance: float, most_steps: int, switch_off: bool = False) -> float:
+        """Update the sites, the hyperparameters and the cavities together, while that gains.
+
+        Return the predicted gain of the last step.
+        """
         for step in range(most_steps):
             self._update_sites()
             gains, changes = [], [0.0]
             for k, function in enumerate(self.functions):
                 likelihood, start = self._likelihood(k, rough=True), function.optimum.hyper
-                function.optimum, gain = improve_hyperparameters(likelihood, function.search, start)
+                moved, gain = improve_hyperparameters(likelihood, function.search, start)
+                function.optimum = replace(moved, steps=step + 1)
                 changes.append(self._update_cavities(k, *likelihood.leave_one_out()))
                 if gain > _LARGE_GAIN * self.size:
                     search = function.search.limited(5)
@@ -192,6 +202,7 @@ class LatentFit:
                 gains.append(gain)
             if max(gains) < tolerance and max(changes) < _CHANGE_TO_STOP_ASCENT:
                 break
+        return max(gains)
 
     def _converge_sites(self) -> None:
         change = before = np.inf
