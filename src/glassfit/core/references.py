@@ -22,5 +22,5 @@ def average_row(schema: Schema, rows: Floats) -> Floats:
     """Return the mean of each number in some coded rows, and each category's commonest level."""
     if len(rows) == 1:
         return rows[0]
-    columns = zip(schema.columns, map(pd.Series, rows.T), strict=True)
+    columns = zip(schema.columns, (pd.Series(cells, dtype=float) for cells in rows.T), strict=True)
     return np.array([s.mode()[0] if isinstance(c, Categorical) else s.mean() for c, s in columns])

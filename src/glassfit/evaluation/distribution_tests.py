@@ -65,8 +65,8 @@ def _decile_counts(columns: list[Floats], basis: Floats) -> Ints:
         [*np.searchsorted(cells, edges, "right"), *np.searchsorted(cells, edges[repeats > 1])]
         for cells in columns
     ]
-    totals = [[len(cells)] for cells in columns]
-    return np.diff(np.sort(np.array(ends, dtype=np.int64)), prepend=0, append=totals)
+    bounded = [[0, *own, len(cells)] for own, cells in zip(ends, columns, strict=True)]
+    return np.diff(np.sort(bounded)).astype(np.int64)
 
 
 def _chi_squared(counts: Ints) -> float:

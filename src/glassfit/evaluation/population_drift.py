@@ -224,7 +224,7 @@ def _level_counts(column: Categorical, j: int, table: Table) -> "pd.Series[int]"
     known = np.bincount(codes[codes != UNSEEN], minlength=len(column.levels))
     others = table.frame[column.name][codes == UNSEEN].astype(object)
     counts = {("missing", ""): int(others.isna().sum())}
-    found = [("unseen", *each) for each in others.value_counts().items()]
+    found: list[Any] = [("unseen", *each) for each in others.value_counts().items()]
     found += [("known", *each) for each in zip(column.levels, known, strict=True)]
     for kind, level, count in found:
         key = ("missing", "") if level is None else (kind, format_value(level, 15))

@@ -192,7 +192,7 @@ class _Game:
         if self.sampled:
             each -= self._at_anchor
         differs = ~same_cells(values[:, None], self._draws).all(axis=1)
-        moved = self._groups.sum(differs * 1.0) > 0
+        moved = self._groups.sum(np.asarray(differs, dtype=float)) > 0
         means = each.mean(axis=1)
         noise = _ROUNDING * np.abs(outputs).max(axis=(1, 2))[:, None]
         means[(np.abs(means) < noise) | (~moved & np.isfinite(means))] = 0

@@ -102,7 +102,7 @@ class TableShift:
                 _condensed(column, side.cells[j], _EXACT_VALUES) for side in (new, old)
             )
             cells, places = np.unique(np.concatenate([a, b]), return_inverse=True)
-            change = np.bincount(places, np.concatenate([in_new, -in_old]))
+            change = np.bincount(places, np.concatenate([in_new, -in_old])).astype(float)
             rows = self._along(j, cells)[None]
             found = self._output.combine(rows, change[None], uncertainty=uncertainty)
             curve = found.outputs[0, 0]
@@ -131,7 +131,7 @@ class TableShift:
             orders = 1 if sampled else int(np.clip(each // (2 * players), 2, _MOST_ORDERS))
             plan = paired_orders(players, orders, len(ends))
         outputs = self._output.at(Points(ends[None], plan.masks[:, :, self._groups.owner]))
-        moved = self._groups.sum(~same_cells(ends[:, 0], ends[:, 1]) * 1.0) > 0
+        moved = self._groups.sum(np.where(same_cells(ends[:, 0], ends[:, 1]), 0.0, 1.0)) > 0
         return plan.values(outputs)[0] * moved, plan.errors(outputs)[0] * moved[:, None]
 
     def _corrected(

@@ -52,7 +52,9 @@ class MixedFeatures:
         self.inputs = Inputs(kernel, local, local[:, :0], np.ones(len(local)))
         self._columns = len(features.columns)
         if points.masks is not None:
-            self._masks = np.broadcast_to(points.masks, (*points.shape[1:], self._columns)) * 1.0
+            self._masks = np.broadcast_to(points.masks, (*points.shape[1:], self._columns)).astype(
+                float
+            )
             self._first = ends.shared[::2]
             self._change = ends.shared[1::2] - self._first
             self._parts = [self._layout.slice_of(j) for j in range(self._columns)]
