@@ -23,7 +23,7 @@ def test_a_scaled_column_is_named_and_takes_the_change_in_the_mean():
         [result.mean_now - result.mean_before, result.table["contribution"].sum()], change
     )
     assert result.table["contribution"].idxmin() == "income"
-    assert "Clearly moved: 'income'" in repr(result)
+    assert "clearly moved: 'income'" in repr(result)
     assert gf.drift(model, BEFORE, NOW).drifted == []
 
 
