@@ -127,6 +127,8 @@ def test_an_influence_is_the_effect_of_a_rows_weight(name):
 
 @pytest.mark.parametrize("kind", ["classes", "amounts"])
 def test_intervals_cover_the_true_scores_of_weighted_rows_in_groups(kind):
+    rng = np.random.default_rng(0)
+
     def draw(count, copies):
         signal, noise = rng.normal(size=(2, count)).repeat(copies, axis=1)
         p = special.expit(1.5 * signal - 1)
@@ -134,8 +136,8 @@ def test_intervals_cover_the_true_scores_of_weighted_rows_in_groups(kind):
         weights = rng.uniform(0.2, 2, count * copies)
         return replace(rows, weights=weights, groups=np.arange(count).repeat(copies))
 
-    truth = pd.Series(score_values(draw(50_000, 1)))
-    tables = [score_table(draw(250, 3)) for _ in range(50)]
+    truth = pd.Series(score_values(draw(100_000, 1)))
+    tables = [score_table(draw(250, 3)) for _ in range(80)]
     covered = np.mean([truth.between(t["lower"], t["upper"]) for t in tables], axis=0)
     assert covered.min() > 0.85
     assert 0.92 < covered.mean() < 0.985

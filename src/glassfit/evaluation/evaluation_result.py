@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -110,7 +109,7 @@ class Evaluation(Summarised):
     _held_out: Predictions
     _notes: tuple[Note, ...]
 
-    @cached_property
+    @property
     def lift(self) -> pd.DataFrame:
         """The rows in ten bins, from the highest predictions to the lowest.
 
@@ -119,7 +118,7 @@ class Evaluation(Summarised):
         """
         return lift_table(self._held_out)
 
-    @cached_property
+    @property
     def calibration(self) -> pd.DataFrame:
         """The rows in ten bins, from the lowest predictions to the highest.
 

@@ -47,7 +47,8 @@ class Estimate:
         value, count = self.value, held_out.effective_rows
         if not np.isfinite(value) or count < 2:
             return np.nan, np.nan
-        error, t = held_out.std_error(self.influence()), critical_t(LEVEL, count - 1)
+        influence = self.influence()
+        error, t = held_out.std_error(influence), critical_t(LEVEL, count - 1)
         if self.kind == "distance":
             return max(0.0, value - t * error - self.bias), value + t * error
         if (
@@ -60,10 +61,13 @@ class Estimate:
             return max(0.0, min(value, centre - half - self.bias)), min(
                 1, max(value, centre + half)
             )
-        # A mean loss is skewed to the right, so its interval is symmetric on the log scale.
+        # A mean loss is skewed to the right, so its interval is made on the log scale. A sample
+        # that lacks the rare large losses also understates the error, and Johnson's correction for
+        # skewness raises the upper end.
         size = 2 * value**2 if self.kind == "root" else value
         factor = float(np.exp(min(50, t * error / size))) if size > 0 else 1.0
-        return value / factor, value * factor
+        stretch = 1 + max(0.0, held_out.skewness(influence)) * (2 * t**2 + 1) / (6 * t)
+        return value / factor, value * factor ** min(stretch, 3)
 
 
 def measure(held_out: Predictions, names: tuple[str, ...] | None = None) -> dict[str, Estimate]:

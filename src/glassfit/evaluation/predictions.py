@@ -59,6 +59,11 @@ class _RowArrays:
         count = self.effective_rows
         return float(np.sqrt(np.sum(self._by_group(influence) ** 2) * count / max(count - 1, 1)))
 
+    def skewness(self, influence: Floats) -> float:
+        """Return the skewness of a statistic, given each row's influence on it."""
+        sums = self._by_group(influence)
+        return float(np.sum((sums / (np.linalg.norm(sums) or 1)) ** 3))
+
     def design_effect(self, influence: Floats) -> float:
         """Return the factor by which the groups raise a statistic's variance."""
         return max(
