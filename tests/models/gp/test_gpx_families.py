@@ -135,10 +135,11 @@ def test_intervals_and_probabilities_are_right_for_new_groups(solver):
     assert 0.9 < actual.between(bounds["lower"], bounds["upper"]).mean() < 0.995
     assert model.hyperparameters_["group_variance"] * y.var() == pytest.approx(1, rel=0.4)
     classifier = gf.GPXClassifier(cluster="shop", solver=solver).fit(rows, effect > 0)
-    # The labels are coin flips, which a fit that ignores the groups learns by heart.
-    naive = gf.GPXClassifier(solver=solver).fit(rows.drop(columns="shop"), effect > 0)
-    confidence = [m.predict_proba(rows).max(axis=1).mean() for m in (classifier, naive)]
-    assert confidence[0] < 0.7 < 0.8 < confidence[1]
+    # The labels are coin flips, which a fit that ignored the groups would learn by heart.
+    with pytest.warns(gf.GlassfitWarning, match="70 groups"):
+        detected = gf.GPXClassifier(solver=solver).fit(rows.drop(columns="shop"), effect > 0)
+    confidence = [m.predict_proba(rows).max(axis=1).mean() for m in (classifier, detected)]
+    assert max(confidence) < 0.7
 
 
 @pytest.mark.parametrize("family", ["poisson", "tweedie"])
