@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from common import Split, geometric_mean, parser, print_table, show
+from shapley import sure_share
 from sklearn.metrics import log_loss
 
 import glassfit as gf
@@ -62,6 +63,8 @@ def measure(path: Path, seed: int | None, noise: bool) -> dict[str, float]:
     if noise:
         sizes = model.explain(X_test[:1000], uncertainty=False).contributions.abs().sum()
         result["noise share"] = sizes.filter(like="noise ").sum() / sizes.sum()
+    else:
+        result["sure"] = sure_share(model, X_test[:2000])
     return result
 
 
@@ -105,7 +108,9 @@ def main() -> None:
     if arguments.noise:
         share = results["noise share"].median()
         show("the noise columns' share of the contributions, median", share, "", most=0.05)
-    elif arguments.seed is None:
+        return
+    show("first reasons that are sure in the top tenth", results["sure"].mean(), "", least=0.8)
+    if arguments.seed is None:
         peers = pd.read_csv(folder / "baselines.csv", index_col="table")
         compare_with_peers(results, peers.loc[results.index])
 
