@@ -14,6 +14,7 @@ Command: TypeAlias = Callable[..., Any]
 
 DEVICE = "glassfit.device"
 _SECONDS_TO_CONNECT = 10
+_SIGNED_COLUMN = r"(?>(.+?)= *([+-]?1|0) *(?:,|$))"
 _ROW_RANGE = re.compile(r" *([0-9]{1,18})(?:-([0-9]{1,18}))? *")
 
 
@@ -26,6 +27,18 @@ def parse_pairs(_: click.Context, flag: click.Parameter, given: tuple[str, ...])
             raise click.BadParameter(f"write it as {flag.metavar}, not {pair!r}.")
         result[name] = value
     return result
+
+
+def _parse_signs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> Any:
+    """Parse a repeated flag whose values are lists such as income=1,debt=-1."""
+    signs: dict[str, int] = {}
+    for text in given:
+        if not re.fullmatch(f"(?:{_SIGNED_COLUMN})+", text):
+            raise click.BadParameter(f"write it as COLUMN=1 or COLUMN=-1, not {text!r}.")
+        for name, sign in re.findall(_SIGNED_COLUMN, text):
+            if signs.setdefault(name.strip(), int(sign)) != int(sign):
+                raise click.BadParameter(f"it gives {name.strip()!r} two different signs.")
+    return signs or None
 
 
 def _parse_rows(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> Any:
@@ -177,6 +190,14 @@ response = _combine(
         "--positive-class",
         metavar="CLASS",
         help="Which of two classes to explain. By default, it is the later in sorted order.",
+    ),
+    click.option(
+        "--monotone",
+        multiple=True,
+        metavar="COLUMN=SIGN",
+        callback=_parse_signs,
+        help="With 1, the prediction never falls as the column rises; with -1, it never rises. For "
+        "two classes, this is about the probability of the later in sorted order. Can be repeated.",
     ),
     weights,
 )

@@ -30,6 +30,7 @@ class ResponseFlags:
     weights: str | None = None
     positive_class: str | None = None
     link: str | None = None
+    monotone: dict[str, int] | None = None
 
     @classmethod
     def take_from(cls, options: dict[str, Any]) -> Self:
@@ -59,8 +60,12 @@ class ResponseFlags:
         for name, flag in self.columns.items():
             if found[name] == target:
                 raise GlassfitError(f"The target {target!r} cannot also be given to --{flag}.")
+        signs = {find_column(name, table): sign for name, sign in (self.monotone or {}).items()}
+        if target in signs:
+            raise GlassfitError(f"The target {target!r} cannot also be given to --monotone.")
         return replace(
             self,
+            monotone=signs or None,
             exposure=found.get(self.exposure),
             cluster=_one_or_several([found[name] for name in self.clusters]),
             weights=found.get(self.weights),

@@ -25,6 +25,7 @@ from glassfit.core.dask_tasks import map_tasks
 from glassfit.core.explanation import Explanation, Scale
 from glassfit.core.feature_importances import importance_shares, typical_rows
 from glassfit.core.model_output import ModelOutput
+from glassfit.core.monotone import read_signs
 from glassfit.core.options import check_choice
 from glassfit.core.references import as_rows, average_row
 from glassfit.core.scales import (
@@ -75,6 +76,7 @@ class Fitted(Generic[State]):
     """Everything that a fit produces. A saved model holds this and the parameters.
 
     `quantiles` describes the numeric columns, as slices × columns. Version 0.1 did not save it.
+    `signs` has each column's monotone constraint, or is empty if there are none.
     """
 
     saved_name = "Fitted"
@@ -87,12 +89,15 @@ class Fitted(Generic[State]):
     remarks: tuple[Note, ...]
     state: State
     quantiles: Floats | None = None
+    signs: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         if self.quantiles is not None and not (
             self.quantiles.shape[1:] == (len(self.schema.columns),) and len(self.quantiles)
         ):
             raise ValueError("the quantiles do not match the columns")
+        if len(self.signs) not in (0, len(self.schema.columns)) or set(self.signs) - {-1, 0, 1}:
+            raise ValueError("the monotone constraints do not match the columns")
 
 
 @dataclass(frozen=True)
@@ -779,6 +784,7 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
     @reporting_device_memory()
     def _fit_rows(self, X: Any, y: Any, sample_weight: Any) -> Self:
         remembered = None
+        signs: tuple[int, ...] = ()
         if self._fits_partitions and is_partitioned(X):
             source = open_partitions(X, y, sample_weight)
             rules = self._row_rules(source.names)
@@ -791,7 +797,7 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
             (frame, y, weights), left_out = rules.in_memory(frame, y, sample_weight)
             in_memory = self._read_table(frame, y, weights, named)
             training = rules.finish(whole := TrainingParts.whole(in_memory), left_out)
-            same = training is whole
+            same, signs = training is whole, in_memory.signs
             remembered = FitWeights.of(in_memory.table, in_memory.y, in_memory.weights)
             fit = partial(self._fit, in_memory) if same else partial(self._fit_parts, training)
         target = self._described_target(training, y)
@@ -809,6 +815,7 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
             tuple(training.remarks),
             state,
             quantiles=quantiles().means[:, :-1].copy(),
+            signs=signs,
         )
         return self
 
@@ -827,7 +834,9 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
         table, problems = infer_table(
             frame, named, wanted, values, weights, self._most_levels(), absorbed
         )
-        training = Training(table, target, values, weights)
+        monotone, *roles = (getattr(self, p, None) for p in ("monotone", "exposure", "cluster"))
+        signs = read_signs(monotone, table.schema, target, *roles)
+        training = Training(table, target, values, weights, signs=signs)
         if omitted:
             training.remark(f"The fit left out {counted(omitted, 'row')} of weight zero.")
         for problem in problems:

@@ -20,6 +20,7 @@ from glassfit.core.classifier import Classifier
 from glassfit.core.estimator import Estimator, Fitted, Traits
 from glassfit.core.explanation import Explanation
 from glassfit.core.model_output import ModelOutput
+from glassfit.core.monotone import constraints_text
 from glassfit.core.regressor import Regressor
 from glassfit.core.scales import ScaleOption
 from glassfit.core.summary import Block, Note, Summary
@@ -136,6 +137,18 @@ class FittedModel:
     def title(self) -> str:
         """The model's name in words, such as "Probit regression"."""
         return self.estimator._fitted_title()
+
+    @property
+    def monotone(self) -> dict[Name, int]:
+        """The sign of each constrained column, for the prediction or the second class."""
+        pairs = zip(self.schema.used, self.record.signs, strict=False)
+        return {name: sign for name, sign in pairs if sign}
+
+    @property
+    def monotone_text(self) -> str:
+        """A sentence that states the monotone constraints, or "" if there are none."""
+        signs = self.record.signs
+        return constraints_text(self.schema, self.target, signs) if signs else ""
 
     def code(self, X: Any) -> Table:
         """Code new rows as the training rows were coded, with the warnings that `predict` gives."""

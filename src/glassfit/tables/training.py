@@ -67,6 +67,7 @@ class Training(Remarks):
     For a classifier, `y` holds the position of each row's class in `target.labels`. `groups`
     numbers the groups of rows that share most of their values (see `row_groups.py`), which must
     stay in one fold. It is None if none were found, or if the model was given a `cluster`.
+    `signs` has each column's monotone constraint (see `core/monotone.py`), or is empty.
     """
 
     table: Table
@@ -75,6 +76,7 @@ class Training(Remarks):
     weights: Floats | None
     remarks: list[Note] = field(default_factory=list)
     groups: Ints | None = None
+    signs: tuple[int, ...] = ()
 
     def values(self, width: int | None = None) -> Floats:
         """Return all the coded rows, or raise an error if the fit would need too much memory.

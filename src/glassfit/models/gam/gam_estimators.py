@@ -11,6 +11,7 @@ from glassfit.core.breakdown import Breakdown, Request, by_class
 from glassfit.core.classifier import Classifier
 from glassfit.core.estimator import Traits
 from glassfit.core.explanation import Scale, interval_factor
+from glassfit.core.monotone import Monotone
 from glassfit.core.regressor import Kind, Regressor
 from glassfit.core.response import Family, FamilyOption, ResponseOptions
 from glassfit.core.summary import Block, Note, Picture
@@ -56,6 +57,9 @@ class GAMRegressor(Regressor[GAMState]):
         The name or position of a column that labels groups of related rows, such as the visits of
         one patient. Each group gets a random intercept. Predictions are always for a new group, so
         a data frame does not need the column for prediction.
+    monotone : dict, default=None
+        Numeric columns with a sign, such as `{"income": 1, "debt": -1}`. As a column with 1 rises,
+        the prediction of any row never falls, and with -1 it never rises.
 
     Attributes
     ----------
@@ -100,11 +104,13 @@ class GAMRegressor(Regressor[GAMState]):
         family: FamilyOption = "gaussian",
         exposure: Name | None = None,
         cluster: Name | None = None,
+        monotone: Monotone = None,
     ) -> None:
         self.n_knots = n_knots
         self.family = family
         self.exposure = exposure
         self.cluster = cluster
+        self.monotone = monotone
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. If the fit fails, any earlier fit is kept unchanged.
@@ -244,6 +250,9 @@ class GAMClassifier(Classifier[GAMState]):
     positive_class : class label, default=None
         Which of two classes the explanations, the summary and the report are about. The default is
         the second of `classes_`. It changes neither `classes_` nor `predict_proba`.
+    monotone : dict, default=None
+        Numeric columns with a sign, such as `{"income": 1, "debt": -1}`. As a column with 1 rises,
+        the probability of `classes_[1]` for any row never falls, and with -1 it never rises.
 
     Attributes
     ----------
@@ -282,11 +291,17 @@ class GAMClassifier(Classifier[GAMState]):
     _relative_weights = True
 
     def __init__(
-        self, *, n_knots: int = 20, cluster: Name | None = None, positive_class: Any = None
+        self,
+        *,
+        n_knots: int = 20,
+        cluster: Name | None = None,
+        positive_class: Any = None,
+        monotone: Monotone = None,
     ) -> None:
         self.n_knots = n_knots
         self.cluster = cluster
         self.positive_class = positive_class
+        self.monotone = monotone
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. If the fit fails, any earlier fit is kept unchanged.

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from glassfit.core.monotone import cost_text, remark_on_constraints
 from glassfit.core.options import column_option
 from glassfit.core.response import POWERS, Family, ResponseOptions, has_log_link
 from glassfit.core.row_intervals import fit_intervals
@@ -13,6 +14,7 @@ from glassfit.models.gam.gam_problem import Problem, prepare
 from glassfit.models.gam.gam_state import GAMState, Score
 from glassfit.models.gam.leave_out import leave_out, optimism, understatement
 from glassfit.models.gam.misfit_search import measure_misfit
+from glassfit.models.gam.monotone_curves import METHOD
 from glassfit.models.gam.penalised_fit import Solution, fit_gaussian, fit_penalised_irls
 from glassfit.models.gam.working_model import Sample
 from glassfit.numerics.arrays import Floats
@@ -82,6 +84,11 @@ def fit_regressor(training: Training, n_knots: int, options: ResponseOptions) ->
         )
     _describe_clusters(problem, options)
     columns, prediction = training.table.schema.columns, chosen.held_out.prediction
+    if problem.signs:
+        with stage("without constraints"):
+            free = _fit_family(replace(problem, signs=()), family).held_out.prediction
+        after, before = (response.weights * (y - each) ** 2 for each in (prediction, free))
+        remark_on_constraints(training, METHOD, cost_text("RMSE", after, before, response.groups))
     intervals = fit_intervals(
         columns,
         problem.values,
@@ -230,6 +237,8 @@ def fit_classifier(training: Training, n_knots: int, options: ResponseOptions) -
             solution = fit_penalised_irls(Bernoulli(), sample, y, *groups)
             if count > 2:
                 held_out.append(leave_out(sample, solution)[0])
+            if problem.signs:
+                remark_on_constraints(training, METHOD, _cost_in_log_loss(problem, y, solution))
         _warn_of_separation(problem, labels[k], y, sample.times(solution.fit.coefficients))
         _warn_unless_converged(training, solution.converged)
         scores.append(_score(problem, solution))
@@ -245,6 +254,16 @@ def fit_classifier(training: Training, n_knots: int, options: ResponseOptions) -
             training.caution("The columns carry no information about the class.")
         scores = [score.rescaled(slope, shift) for score, shift in zip(scores, shifts, strict=True)]
     return _as_asked(GAMState(layout, tuple(scores), residual_freedom=freedom), n_knots)
+
+
+def _cost_in_log_loss(problem: Problem, y: Floats, constrained: Solution) -> str:
+    sample = replace(problem.sample, constraints=None)
+    free = fit_penalised_irls(Bernoulli(), sample, y, *problem.groups())
+    after, before = (
+        sample.weights * Bernoulli().expand(y, leave_out(sample, each)[0]).deviance / 2
+        for each in (constrained, free)
+    )
+    return cost_text("log loss", after, before, sample.clusters)
 
 
 def _warn_of_separation(problem: Problem, label: Level, y: Floats, scores: Floats) -> None:

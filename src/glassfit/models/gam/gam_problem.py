@@ -9,6 +9,7 @@ from glassfit.core.options import check_count
 from glassfit.core.response import Response, ResponseOptions
 from glassfit.errors import GlassfitError, counted
 from glassfit.models.gam.gam_state import Layout, LevelTerms, NumberTerms, Score, variances_of
+from glassfit.models.gam.monotone_curves import constraints_of, without_rounding
 from glassfit.models.gam.penalised_fit import Role
 from glassfit.models.gam.splines import place_spline
 from glassfit.models.gam.working_model import Sample
@@ -34,6 +35,7 @@ class Problem:
     values: Floats
     y: Floats
     response: Response
+    signs: tuple[int, ...]
 
     @cached_property
     def sample(self) -> Sample:
@@ -45,7 +47,8 @@ class Problem:
                 report_progress(f"reading row {rows.start:,} of {count:,}")
             return layout.design(self.values[rows])
 
-        sample = Sample(design, layout.size, response.weights, response.offset, response.groups)
+        rows_of_fit = response.weights, response.offset, response.groups
+        sample = Sample(design, layout.size, *rows_of_fit, constraints_of(layout, self.signs))
         if response.families == ("gaussian",) and count * layout.size > _MAX_CELLS_WORTH_HOLDING:
             return sample
         matrix = np.empty((count, layout.size))
@@ -72,6 +75,7 @@ class Problem:
 
     def score(self, coefficients: Floats, covariance: Floats, effective_df: Floats) -> Score:
         """Measure each column's importance, given the terms' estimates on their final scale."""
+        coefficients = without_rounding(self.layout, self.signs, coefficients)
         shares = self.response.weights / len(self.y)
         measures = [
             (
@@ -149,7 +153,7 @@ def prepare(training: Training, n_knots: int, options: ResponseOptions) -> Probl
             f"There are {useful.sum():,} columns and only {len(kept):,} rows, so the effects are "
             "shrunk and cannot be told apart. A lasso would select some of the columns."
         )
-    return Problem(training, layout, values, training.y[kept], response)
+    return Problem(training, layout, values, training.y[kept], response, training.signs)
 
 
 def _useful_columns(training: Training, values: Floats, exposure: int | None) -> Bools:

@@ -12,6 +12,9 @@ Clusters of rows may have random intercepts, with variance σ² / κ. These are 
 their number hardly matters. The cross-products are then taken about the clusters' means, and the
 mean of a cluster of total weight s is one more row, of weight sκ / (s + κ). The criterion gains
 Σ log(1 + s / κ), and log κ is the last of the log penalties.
+
+Under linear constraints Aβ ≥ 0, β and D are those of the constrained minimum. The constraints that
+hold it back (the active ones) stay in force when the penalties or the rows change a little.
 """
 
 from dataclasses import dataclass
@@ -23,6 +26,7 @@ from scipy import linalg, sparse
 from glassfit.numerics import dense
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.irls import gram
+from glassfit.numerics.order_constraints import row_space, shortest_move
 
 _MAX_STEP = 3.0
 _MIN_CURVATURE = 1e-7
@@ -54,6 +58,7 @@ class CrossProducts:
     rows: int | None
     variance: float = 1.0
     clusters: ClusterMeans | None = None
+    constraints: Floats | None = None
 
 
 @dataclass(frozen=True)
@@ -99,6 +104,9 @@ class Ridge:
             raise np.linalg.LinAlgError("the penalised cross-products are not positive definite")
         self.coefficients = dense.solve_factored(self._factor, cross)
         misfit, self.variance = float(square - self.coefficients @ cross), products.variance
+        self._held = np.empty((0, len(cross)))  # the whitened directions that cannot move
+        if products.constraints is not None:
+            misfit += self._constrain(products.constraints)
         if products.rows is None:
             misfit /= self.variance
         else:
@@ -107,9 +115,32 @@ class Ridge:
         log_determinant += 2 * np.log(self._factor.diagonal()).sum()
         self.criterion = float(misfit + log_determinant - logs[penalties.groups].sum())
 
+    def _constrain(self, constraints: Floats) -> float:
+        """Move the coefficients to the constrained minimum, and return how much that adds to D."""
+        white = self.whiten(constraints)
+        step, multipliers = shortest_move(white, -constraints @ self.coefficients)
+        if multipliers.any():
+            self.coefficients = self.coefficients + self._unwhiten(step)
+            self._held = row_space(white[multipliers > 0])[0]
+        return float(step @ step)
+
+    def _unwhiten(self, white: Floats) -> Floats:
+        return linalg.solve_triangular(self._factor, white, 1, lower=True, check_finite=False)
+
+    @cached_property
+    def _response(self) -> Floats:
+        """How the coefficients follow Xᵀy: by H⁻¹, less the directions that constraints hold."""
+        if not len(self._held):
+            return self.inverse
+        held = self._unwhiten(self._held.T)
+        return self.inverse - held @ held.T
+
     @cached_property
     def inverse(self) -> Floats:
-        """H⁻¹. The coefficients' posterior covariance is this times the noise variance."""
+        """H⁻¹. The coefficients' posterior covariance is this times the noise variance.
+
+        It ignores any constraints, so a flat stretch of a curve keeps its uncertainty.
+        """
         lower = self._factor.copy()
         dense.invert_factored(lower)
         return np.where(np.tri(len(lower), dtype=bool), lower, lower.T)
@@ -151,8 +182,9 @@ class Ridge:
         return means.precisions(self.cluster_penalty) * (self.whiten(means.terms) ** 2).sum(axis=1)
 
     def whiten(self, design: Floats) -> Floats:
-        """Return U for which UUᵀ = design · H⁻¹ · designᵀ."""
-        return linalg.solve_triangular(self._factor, design.T, lower=True, check_finite=False).T
+        """Return U for which UUᵀ = design · H⁻¹ · designᵀ, less the directions that are held."""
+        white = linalg.solve_triangular(self._factor, design.T, lower=True, check_finite=False).T
+        return white - (white @ self._held.T) @ self._held if len(self._held) else white
 
     def derivatives(self) -> tuple[Floats, Floats]:
         """Return the criterion's gradient and Hessian in the log penalties."""
@@ -160,9 +192,8 @@ class Ridge:
         shrinkage = ridge * self.coefficients
         sizes = total(shrinkage * self.coefficients) / self.variance
         traces = total(ridge * inverse.diagonal())
-        pairs = inverse * (
-            np.outer(shrinkage, 2 * shrinkage / self.variance) + np.outer(ridge, ridge) * inverse
-        )
+        pairs = self._response * np.outer(shrinkage, 2 * shrinkage / self.variance)
+        pairs += np.outer(ridge, ridge) * inverse**2
         hessian = np.diag(sizes + traces) - total(total(pairs).T)
         traces -= np.bincount(self.penalties.groups, minlength=len(sizes))
         if (means := self.products.clusters) is not None:
@@ -178,7 +209,7 @@ class Ridge:
         slopes = means.precisions(self.cluster_penalty) * own  # the precisions' derivatives
         residuals = means.target - means.terms @ self.coefficients
         pull = (slopes * residuals) @ means.terms
-        movement = self.inverse @ pull  # the coefficients' derivative
+        movement = self._response @ pull  # the coefficients' derivative
         solved = means.terms @ self.inverse
         variances = np.einsum("ij,ij->i", solved, means.terms)
         product = solved.T @ (slopes[:, None] * means.terms)

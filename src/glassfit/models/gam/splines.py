@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import linalg
 from scipy.interpolate import PPoly
 
 from glassfit.numerics.arrays import Floats
@@ -118,6 +119,21 @@ class Spline:
         if self.warp:
             singles.append(np.interp(x, self.knots[[0, -1]], [0, 1]))
         return np.column_stack([result, *singles]) if singles else result
+
+    def rising_conditions(self) -> Floats:
+        """Return rows A such that the curve never falls if A @ coefficients ≥ 0.
+
+        Between two knots the slope is a quadratic, which lies within the range of its Bernstein
+        coefficients. Those are taken on each half of the interval, which rules out few curves that
+        do rise. Past an end knot the slope keeps its sign. Each other term must rise by itself.
+        """
+        polynomials, knots = self._polynomials, self._polynomials.x
+        starts, halves = np.r_[knots[:-1], knots[:-1] + np.diff(knots) / 2], np.diff(knots) / 4
+        middles = polynomials(starts, 1) + np.tile(halves, 2)[:, None] * polynomials(starts, 2)
+        # A slope at an inner end lies between the two middle coefficients beside it.
+        slopes = np.vstack([polynomials(knots[[0, -1]], 1), middles])
+        singles = [np.sign(end - start) for start, end in self.ramps] + [1.0] * bool(self.warp)
+        return linalg.block_diag(slopes, np.diag(singles))
 
     def extrapolation(self, x: Floats) -> Floats:
         """Return the signed distance from the knots or the nearest outlier, in knot spans."""

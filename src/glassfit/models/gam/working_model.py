@@ -38,7 +38,7 @@ class Sample:
 
     `design` returns the `size` terms of some rows, so the whole matrix need not be held. `weights`
     multiply the rows' log likelihoods. `clusters` numbers each row's group from 0, if the groups
-    have random intercepts.
+    have random intercepts. The coefficients must make each row of `constraints` non-negative.
     """
 
     design: Callable[[slice | Ints], Floats]
@@ -46,6 +46,7 @@ class Sample:
     weights: Floats
     offset: Floats
     clusters: Ints | None = None
+    constraints: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -104,7 +105,9 @@ class Sample:
             gram += design.T @ design
             cross += target @ design
             square += float(target @ target)
-        return CrossProducts(gram, cross, square, len(self), clusters=means)
+        return CrossProducts(
+            gram, cross, square, len(self), clusters=means, constraints=self.constraints
+        )
 
     def _cluster_means(self, working: Working) -> ClusterMeans | None:
         if self.clusters is None:

@@ -8,6 +8,7 @@ from glassfit.core.breakdown import Breakdown, Request
 from glassfit.core.classifier import Classifier
 from glassfit.core.estimator import Fitted, Traits
 from glassfit.core.explanation import Scale
+from glassfit.core.monotone import Monotone
 from glassfit.core.options import checked_smoothing
 from glassfit.core.regressor import ConformalRegressor
 from glassfit.core.row_intervals import RowIntervals
@@ -47,6 +48,9 @@ class TreeRegressor(ConformalRegressor[TreeState]):
     prune : bool, default=True
         Whether to cut the tree back to the size with the lowest five-fold cross-validation error
         (cost-complexity pruning).
+    monotone : dict, default=None
+        Numeric columns with a sign, such as `{"income": 1, "debt": -1}`. As a column with 1 rises,
+        the prediction of any row never falls, and with -1 it never rises.
 
     Attributes
     ----------
@@ -84,11 +88,13 @@ class TreeRegressor(ConformalRegressor[TreeState]):
         max_depth: int | None = None,
         min_leaf: int = 5,
         prune: bool = True,
+        monotone: Monotone = None,
     ) -> None:
         self.max_leaves = max_leaves
         self.max_depth = max_depth
         self.min_leaf = min_leaf
         self.prune = prune
+        self.monotone = monotone
 
     @property
     def n_leaves_(self) -> int:
@@ -135,6 +141,9 @@ class TreeClassifier(Classifier[TreeState]):
     positive_class : class label, default=None
         Which of two classes the explanations, the summary and the report are about. The default is
         the second of `classes_`. It changes neither `classes_` nor `predict_proba`.
+    monotone : dict, default=None
+        Numeric columns with a sign, such as `{"income": 1, "debt": -1}`. As a column with 1 rises,
+        the probability of `classes_[1]` for any row never falls, and with -1 it never rises.
 
     Attributes
     ----------
@@ -173,6 +182,7 @@ class TreeClassifier(Classifier[TreeState]):
         prune: bool = True,
         smoothing: float = 2.0,
         positive_class: Any = None,
+        monotone: Monotone = None,
     ) -> None:
         self.max_leaves = max_leaves
         self.max_depth = max_depth
@@ -180,6 +190,7 @@ class TreeClassifier(Classifier[TreeState]):
         self.prune = prune
         self.smoothing = smoothing
         self.positive_class = positive_class
+        self.monotone = monotone
 
     @property
     def n_leaves_(self) -> int:

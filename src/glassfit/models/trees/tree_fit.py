@@ -1,23 +1,27 @@
 """Fit one decision tree, with cost-complexity pruning by cross-validation."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
+from glassfit.core.monotone import cost_text, remark_on_constraints
 from glassfit.core.options import check_choice, check_count
 from glassfit.core.row_intervals import RowIntervals
-from glassfit.models.trees.tree_growing import Branch, Grower, round_targets
+from glassfit.models.trees.tree_growing import Grower, round_targets
 from glassfit.models.trees.tree_nodes import Nodes
-from glassfit.models.trees.tree_training import best_setting, nested_settings, prepare_rows
+from glassfit.models.trees.tree_pruning import LEAF_PENALTIES, Pruning, pruning_path
+from glassfit.models.trees.tree_training import (
+    PreparedRows,
+    best_setting,
+    nested_settings,
+    prepare_rows,
+)
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.conformal import Errors
 from glassfit.numerics.progress import report_progress
 from glassfit.tables.training import Training
-
-# The penalties for a leaf that pruning tries, as fractions of the root's squared error. R's rpart
-# calls this the complexity parameter, cp.
-LEAF_PENALTIES = np.geomspace(1.1, 1e-6, 100)
 
 
 @dataclass(frozen=True)
@@ -47,60 +51,94 @@ def fit_tree(
     check_count("min_leaf", min_leaf)
     check_choice("prune", prune, (True, False))
     rows = prepare_rows(training, keep_duplicates=not prune)
-    numeric = not rows.has_classes
+    numeric, signs = not rows.has_classes, np.array(training.signs, dtype=np.int64)
 
-    def grow(train: Ints | slice) -> tuple[Nodes, Ints]:
-        """Return the unpruned tree of some rows, and its `pruning_path`."""
+    def grow(train: Ints | slice) -> list[Pruning]:
+        """Return the unpruned tree of some rows. With constraints, there are several candidates."""
         targets = rows.targets[train]
         rounded = round_targets(targets)
         # A limit beyond the number of rows changes nothing, and a huge one could overflow.
-        learner = (DecisionTreeRegressor if numeric else DecisionTreeClassifier)(
-            max_leaf_nodes=max_leaves and min(max_leaves, len(targets) + 1),
-            max_depth=max_depth and min(max_depth, len(targets)),
-            min_samples_leaf=min(min_leaf, len(targets)),
-            random_state=0,
-        )
+        limits = {
+            "max_leaf_nodes": max_leaves and min(max_leaves, len(targets) + 1),
+            "max_depth": max_depth and min(max_depth, len(targets)),
+            "min_samples_leaf": min(min_leaf, len(targets)),
+            "random_state": 0,
+        }
         grower = Grower(rows.values[train], rounded, rows.shares, rows.informative)
-        branches = grower.grow(learner, rounded if numeric else targets.argmax(axis=1))
-        path = pruning_path(branches, rounded) if prune else np.arange(len(branches) + 1)[:, None]
-        return Nodes.from_branches(branches, targets, smoothing, rows.shares), path
+
+        def pruning(learner: Any, y: Floats) -> Pruning:
+            branches = grower.grow(learner, y)
+            whole = np.arange(len(branches) + 1)[:, None]
+            nodes = Nodes.from_branches(branches, targets, smoothing, rows.shares)
+            return Pruning(nodes, pruning_path(branches, rounded) if prune else whole)
+
+        if numeric:
+            free = pruning(DecisionTreeRegressor(**limits), rounded)
+        else:
+            free = pruning(DecisionTreeClassifier(**limits), targets.argmax(axis=1))
+        if not signs.any():
+            return [free]
+        # scikit-learn wastes no split on a trend that is forbidden, but also refuses harmless ones.
+        directions = [signs[column] for column, _ in grower.sources] or None
+        learner = DecisionTreeRegressor(**limits, monotonic_cst=directions)
+        strict = pruning(learner, rounded[:, rows.output_order[-1]].copy())
+        return [free, *(each.constrained(signs, rows, smoothing) for each in (free, strict))]
 
     # A regressor needs held-out errors for its prediction intervals even if it is not pruned.
-    losses, held_out = [], []
-    for train, test in rows.splits() if prune or numeric else ():
-        nodes, path = grow(train)
-        ends, actual = nodes.end_nodes(rows.values[test]), rows.targets[test]
-        losses.append(np.array([np.sum((actual - nodes.means[to[ends]]) ** 2) for to in path.T]))
-        held_out.append((nodes.means, path, ends))
-    intervals = None
-    if numeric:
-        folds = zip(held_out, nested_settings(losses), strict=True)
-        intervals = rows.intervals([means[path[ends, k]] for (means, path, ends), k in folds])
+    folds = [
+        _Fold(grow(train), rows.values[test], rows.targets[test])
+        for train, test in (rows.splits() if prune or numeric or signs.any() else ())
+    ]
+    # The settings are the penalties of each candidate in turn. The free tree's come first.
+    free_settings = (len(LEAF_PENALTIES) if prune else 1) * int(signs.any())
+    losses = [fold.losses[free_settings:] for fold in folds]
+    held_out = _nested_predictions(folds, slice(free_settings, None))
+    intervals = rows.intervals(held_out) if numeric else None
+    if signs.any():
+        _remark_on_cost(training, rows, held_out, _nested_predictions(folds, slice(free_settings)))
 
     report_progress("growing the tree")
-    grown, path = grow(slice(None))
-    nodes = grown.subtree(path[:, best_setting(losses)] == np.arange(len(path)))
+    candidates = grow(slice(None))
+    which, setting = divmod(free_settings + best_setting(losses), candidates[0].settings)
+    grown, nodes = candidates[which].nodes, candidates[which].pruned(setting)
     means = rows.mean + rows.std * nodes.means[:, rows.output_order]
     if rows.y.min() >= 0:  # Rounding error must not make a mean of zeros negative.
         means = means.clip(0)
     return TreeState(replace(nodes, means=means), int(grown.is_leaf.sum()), None, intervals)
 
 
-def pruning_path(branches: list[Branch], targets: Floats) -> Ints:
-    """Return nodes × `LEAF_PENALTIES`: the node itself or, if pruned, the leaf that gets its rows.
+class _Fold:
+    """The trees of one fold, and the held-out rows' squared error at each setting."""
 
-    At each penalty, the pruned tree is the smallest that minimises squared error + penalty ×
-    leaves. If the targets are class indicators, that error is the Gini impurity times the rows.
-    """
-    members = [np.arange(len(targets)), *(branch.rows for branch in branches)]
-    errors = np.array([len(rows) * targets[rows].var(axis=0).sum() for rows in members])
-    as_leaf = errors[:, None] + errors[0] * LEAF_PENALTIES
-    as_split = np.zeros(as_leaf.shape)
-    for node, branch in reversed(list(enumerate(branches, 1))):
-        best = np.minimum(as_leaf[node], as_split[node]) if as_split[node, 0] else as_leaf[node]
-        as_split[branch.parent] += best
-    path = np.zeros(as_leaf.shape, dtype=np.int64)
-    for node, branch in enumerate(branches, 1):
-        up = branch.parent
-        path[node] = np.where((path[up] == up) & (as_split[up] < as_leaf[up]), node, path[up])
-    return path
+    def __init__(self, candidates: list[Pruning], values: Floats, actual: Floats) -> None:
+        self._candidates = candidates
+        self._ends = [each.nodes.end_nodes(values) for each in candidates]
+        settings = range(len(candidates) * candidates[0].settings)
+        self.losses = np.array([np.sum((actual - self.predict(k)) ** 2) for k in settings])
+
+    def predict(self, setting: int) -> Floats:
+        which, own = divmod(setting, self._candidates[0].settings)
+        return self._candidates[which].predictions(own)[self._ends[which]]
+
+
+def _nested_predictions(folds: list[_Fold], settings: slice) -> list[Floats]:
+    """Return each fold's predictions at the one of these settings that the other folds choose."""
+    chosen = nested_settings([fold.losses[settings] for fold in folds])
+    return [fold.predict((settings.start or 0) + k) for fold, k in zip(folds, chosen, strict=True)]
+
+
+def _remark_on_cost(
+    training: Training, rows: PreparedRows, constrained: list[Floats], free: list[Floats]
+) -> None:
+    tested, output = rows.folds.test_rows, rows.output_order[-1]
+    actual = rows.targets[tested, output]
+    after, before = (
+        (rows.std * (actual - np.concatenate([[], *(fold[:, output] for fold in each)]))) ** 2
+        for each in (constrained, free)
+    )
+    groups = None if rows.groups is None else rows.groups[tested]
+    remark_on_constraints(
+        training,
+        "Leaves that would break that order share one value, the mean of all their rows.",
+        cost_text("Brier score" if rows.has_classes else "RMSE", after, before, groups),
+    )
