@@ -7,11 +7,13 @@ from scipy import special
 
 import glassfit as gf
 
-pytestmark = pytest.mark.filterwarnings("ignore:One cell", "ignore:.*contains the training rows")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:One cell", "ignore:There are missing", "ignore:.*contains the training rows"
+)
 
 SIGNS = {"income": 1, "debt": -1, "opened": 1}
-REGRESSORS = [gf.TreeRegressor, gf.GAMRegressor]
-CLASSIFIERS = [gf.TreeClassifier, gf.GAMClassifier]
+REGRESSORS = [gf.TreeRegressor, gf.GAMRegressor, gf.GPXRegressor]
+CLASSIFIERS = [gf.TreeClassifier, gf.GAMClassifier, gf.GPXClassifier]
 
 
 def awkward_table(rows, seed=0):

@@ -103,8 +103,6 @@ def cost_text(loss: Loss, constrained: Floats, free: Floats, groups: Ints | None
     after, before = (float(each.mean() ** (0.5 if root else 1)) for each in (constrained, free))
     cost = after / before - 1
     verdict = f"a cost of {cost:.1%}" if cost >= _NEGLIGIBLE_COST else "so they cost nothing"
-    if cost > 1:
-        verdict = f"a cost of {format_number(after / before, 3)} times the loss"
     text = (
         f"The held-out {loss} is {format_number(after)} with the constraints and "
         f"{format_number(before)} without them, {verdict}."

@@ -4,6 +4,8 @@ Smooth weights cannot follow a step in two columns at once, but trees can, and t
 two models is often better than either. One sequence of trees is grown for each fold, on binned
 features, and the result is the average of those sequences. A split's ramp lies between the medians
 of its two bins.
+
+Under monotone constraints every tree obeys the signs, and so does any interpolation of its leaves.
 """
 
 from collections.abc import Callable
@@ -16,6 +18,7 @@ from glassfit.core.folds import Folds
 from glassfit.models.gp.oblivious_trees import DEPTH, Trees
 from glassfit.numerics.arrays import Bools, Floats, Ints
 from glassfit.numerics.likelihoods import Expansion
+from glassfit.numerics.order_constraints import isotonic
 from glassfit.numerics.progress import report_progress
 
 _BINS, _FEWEST_BINS, _ROW_SHARE = 64, 24, 0.7
@@ -44,7 +47,7 @@ class _Splits:
     rows in which it is set.
     """
 
-    def __init__(self, features: Floats, owner: Ints) -> None:
+    def __init__(self, features: Floats, owner: Ints, signs: Ints | None = None) -> None:
         self.rows, runs, cells = len(features), [], []
         first = 0
         for j, sign in product(range(features.shape[1]), (1, -1)):
@@ -65,6 +68,8 @@ class _Splits:
         feature, run_start, self.start, self.end = np.hstack(runs)
         self.feature, self.run_start = feature.astype(np.int64), run_start.astype(np.int64)
         self.column = owner[self.feature]
+        # 1 if the output must not fall beyond a split, and −1 if it must not rise.
+        self.direction = np.sign(self.end) * (0 if signs is None else signs[self.feature])
         row, slot = np.hstack(cells)
         by_slot = np.argsort(slot, kind="stable")
         self.cell_row, self.cell_slot = row[by_slot], slot[by_slot]
@@ -103,6 +108,9 @@ class _Splits:
             beyond = sums.cumsum(axis=2, out=sums)
             within = np.array([np.bincount(leaf, w, 1 << level) for w in both])[:, :, None] - beyond
             gains = sum(np.einsum("ls,ls->s", g, g / (h + penalty)) for g, h in (beyond, within))
+            if len(signed := np.flatnonzero(self.direction[slots])):
+                sides = beyond[:, :, signed], within[:, :, signed]
+                gains[signed] -= _forbidden_gains(*sides, penalty, self.direction[slots[signed]])
             # Take the first of equally good splits, whatever the rounding error.
             best = int(slots[np.argmax(gains >= (1 - 1e-7) * gains.max())])
             chosen.append(best)
@@ -110,6 +118,16 @@ class _Splits:
             first, last = self.first_cell[[self.run_start[best], best + 1]]
             leaf[self.cell_row[first:last]] += 1
         return chosen, leaf
+
+    def ordered(self, chosen: list[int], leaves: Floats, information: Floats) -> Floats:
+        """Return a tree's leaves, pooled where they go against the signs."""
+        pairs = [
+            (leaf, leaf | 1 << bit) if direction > 0 else (leaf | 1 << bit, leaf)
+            for bit, direction in enumerate(self.direction[chosen[::-1]].tolist())
+            for leaf in range(len(leaves) if direction else 0)
+            if not leaf >> bit & 1
+        ]
+        return isotonic(leaves, information, pairs) if pairs else leaves
 
     def collect(self, grown: list[tuple[list[int], Floats]]) -> Trees:
         """Return these trees, each given by its splits and its leaves, with the splits in use."""
@@ -124,6 +142,13 @@ class _Splits:
         return Trees(*parts, splits, leaves)
 
 
+def _forbidden_gains(beyond: Floats, within: Floats, penalty: float, direction: Floats) -> Floats:
+    """Return how much of each split's gain is lost by pooling the leaves that go the wrong way."""
+    first, second = beyond[1] + penalty, within[1] + penalty
+    wrong = np.minimum(direction * (beyond[0] / first - within[0] / second), 0)
+    return np.sum(wrong**2 * first * second / (first + second), axis=0)
+
+
 def fit_trees(
     features: Floats,
     owner: Ints,
@@ -132,12 +157,14 @@ def fit_trees(
     functions: int,
     folds: Folds,
     is_hopeless: Callable[[Floats], bool],
+    signs: Ints | None = None,
 ) -> Boosted | None:
     """Boost by Newton steps until the cross-validated deviance stops falling.
 
     Return None if the held-out values are still hopeless after some deep trees.
     """
-    splits, rng, rows = _Splits(features, owner), np.random.default_rng(0), np.arange(len(weights))
+    splits = _Splits(features, owner, signs)
+    rng, rows = np.random.default_rng(0), np.arange(len(weights))
     fold_of = np.empty(len(rows), dtype=np.int64)
     for fold, (_, test) in enumerate(folds):
         fold_of[test] = fold
@@ -152,6 +179,7 @@ def fit_trees(
             chosen, leaf = splits.grow(score, curvature, training, penalty, depth, rng)
             total, information = (np.bincount(leaf, w, 1 << depth) for w in (score, curvature))
             step = np.clip(total / (information + penalty), -_LARGEST_STEP, _LARGEST_STEP)
+            step = splits.ordered(chosen, step, information + 1e-6 * penalty)
             latent[k] += rate * step[leaf]
             grown[k].append((chosen, rate * step / len(folds)))
 

@@ -38,7 +38,7 @@ def fit_classes(options: GPOptions, training: Training) -> GPXClassifierState:
     logs = np.log(np.bincount(y.astype(np.int64), response.weights))
     centre = logs[1:] - logs[0] if count == 2 else logs - logs.mean()
     target = ClassTarget(y, response.weights, response.offset, centre, 1.0)
-    first, states, held_out = fit_processes(options, training, prepared, [target])
+    first, states, held_out, _ = fit_processes(options, training, prepared, [target])
     scores = first.predictor(held_out.mean)
     predicted = scores[0] > 0 if count == 2 else scores.argmax(axis=0)
     accuracy = float(np.average(predicted == first.y, weights=first.weights))

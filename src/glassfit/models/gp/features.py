@@ -17,6 +17,7 @@ from glassfit.models.gp.cycles import CYCLE_NAMES, Cycle
 from glassfit.models.gp.level_effects import LevelEffects
 from glassfit.models.gp.posterior import Part
 from glassfit.models.gp.prior import Inputs
+from glassfit.models.gp.signed_features import SignedFeatures
 from glassfit.models.gp.transforms import Ramps, Scales, fit_ramps, fit_scales, quantiles
 from glassfit.numerics.arrays import Bools, Floats, Ints
 from glassfit.tables.columns import Categorical, Column, Numeric
@@ -28,7 +29,9 @@ INTERCEPT, LINE, CURVE = 0, 1, 2
 MAIN, UNWARPED, LEVEL_ERROR = 0, 1, 2
 # Each cycle has a kind of its own in both, from CYCLE on.
 CYCLE = 3
-KINDS = CYCLE + len(CYCLE_NAMES)
+# A column with a monotone constraint has two more kinds of global feature.
+SMOOTH = CYCLE + len(CYCLE_NAMES)
+PRODUCT, KINDS = SMOOTH + 1, SMOOTH + 2
 NO_COLUMN = -1
 
 # Within this many standard deviations of the reference, a secant is mostly rounding error.
@@ -77,7 +80,8 @@ class FeatureMap:
     `scales` and `ramps` cover the numeric columns listed in `numbers`. The published model has
     neither, and no global features. If no column is `weighted`, the only local feature is the
     constant 1, and the model is a plain Gaussian process. A category in `levels` has its levels'
-    shrunken effects in place of indicators.
+    shrunken effects in place of indicators. A column that is `signed` has a monotone constraint, so
+    its value is zero in X and Z.
     """
 
     saved_name = "FeatureMap"
@@ -91,6 +95,7 @@ class FeatureMap:
     ramps: Ramps | None
     cycles: tuple[Cycle, ...] = ()
     levels: tuple[LevelEffects, ...] = ()
+    signed: SignedFeatures | None = None
 
     def __post_init__(self) -> None:
         if (
@@ -102,6 +107,8 @@ class FeatureMap:
             raise ValueError("the features do not match the columns")
         if any(cycle.column not in self.numbers for cycle in self.cycles):
             raise ValueError("a cycle does not belong to a numeric column")
+        if self.signed is not None and len(self.signed.signs) != len(self.columns):
+            raise ValueError("the monotone constraints do not match the columns")
         for each in self.levels:
             column = self.columns[each.column]
             if not (
@@ -158,7 +165,22 @@ class FeatureMap:
         if self.ramps is None:
             return self
         cycles = tuple(replace(cycle, harmonics=0) for cycle in self.cycles)
-        return replace(self, ramps=Ramps(self.numbers[:0], *np.zeros((3, 0))), cycles=cycles)
+        ramps = Ramps(self.numbers[:0], *np.zeros((3, 0)))
+        signed = self.signed and SignedFeatures(self.signed.signs)
+        return replace(self, ramps=ramps, cycles=cycles, signed=signed)
+
+    @cached_property
+    def for_trees(self) -> Self:
+        """A map whose Z is what the boosted trees split on, which includes the signed columns."""
+        return replace(self.without_curves, signed=None)
+
+    @property
+    def local_signs(self) -> Ints:
+        """The monotone constraint on each local feature. A missing-value indicator has none."""
+        local = self.layouts[1]
+        if self.signed is None:
+            return np.zeros_like(local.owner)
+        return self.signed.signs[local.owner] * (local.kind == MAIN)
 
     def kernel_inputs(self, values: Floats) -> Floats:
         """Return X alone, for any number of rows."""
@@ -181,7 +203,8 @@ class FeatureMap:
     def trend_forms(self, values: Floats) -> Inputs:
         """Return the `forms` without the cycles, whose secants say nothing about a trend."""
         forms = self.forms(values)
-        return replace(forms, shared=forms.shared * (self.layouts[2].kind < CYCLE))
+        kind = self.layouts[2].kind
+        return replace(forms, shared=forms.shared * ((kind < CYCLE) | (kind >= SMOOTH)))
 
     def cycle_weights(self, values: Floats, global_weights: Floats) -> Floats:
         """Return the part of each weight that comes from cycles, with shape (rows, columns)."""
@@ -197,6 +220,16 @@ class FeatureMap:
         missing = np.isnan(offsets)
         offsets[missing] = 0
         kernel, local, shared = self._number_blocks(offsets, ~missing)
+        if self.signed is not None and self.scales is not None:
+            signs, shortest = self.signed.signs, np.zeros(len(self.columns))
+            kernel, local = (
+                [replace(block, values=block.values * (signs[block.owner] == 0)) for block in some]
+                for some in (kernel, local)
+            )
+            shortest[self.numbers] = _SHORTEST_SECANT * self.scales.spread
+            for table, j, is_product in self.signed.secants(values - self.reference, shortest):
+                owner = np.full(table.shape[1], j)
+                shared.append(_Block(table, owner, PRODUCT if is_product else SMOOTH))
         for cycle in self.cycles:
             j, kind = cycle.column, _kind_of(cycle)
             known = ~np.isnan(values[:, j, None])

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple, TypeAlias
+from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -13,9 +14,10 @@ from glassfit.models.gp import tree_blend
 from glassfit.models.gp.capacity import Capacity
 from glassfit.models.gp.features import FeatureMap, fit_features, published_features
 from glassfit.models.gp.gp_options import GPOptions
-from glassfit.models.gp.gp_state import GPState
+from glassfit.models.gp.gp_state import Fitted, GPState
 from glassfit.models.gp.posterior import Posterior
 from glassfit.models.gp.search_space import is_linear
+from glassfit.models.gp.signed_fit import check_signs, fit_with_signs
 from glassfit.models.gp.sites import Cavity, GaussianTarget, LatentTarget, Shrinkage, StudentTarget
 from glassfit.models.gp.solvers import Prepared, Solved, solve
 from glassfit.models.gp.target_features import feature_width, with_target_features
@@ -69,6 +71,7 @@ def prepare(
 
     Return also those rows' targets, and how they are to be modelled.
     """
+    check_signs(options, training)
     table, y, response = training.table, training.y, options.response.read(training)
     if response.groups is None and (options.is_automatic or "group_variance" in options.fixed):
         response = replace(response, groups=training.groups)
@@ -109,18 +112,22 @@ def prepare(
     return Prepared(features, explained, values, response.groups, local), y[rows], response
 
 
-class Fitted(NamedTuple):
-    """The processes of a target, and their blended held-out latent values for the first rows."""
-
-    target: LatentTarget
-    states: list[GPState]
-    held_out: Cavity
-
-
 def fit_processes(
     options: GPOptions, training: Training, prepared: Prepared, candidates: Sequence[LatentTarget]
 ) -> Fitted:
     """Fit a process to each latent function, under the best of the candidate likelihoods."""
+    fit = partial(_fit_processes, options)
+    if training.signs:
+        fitted = fit_with_signs(fit, options, training, prepared, candidates)
+    else:
+        fitted = fit(prepared, candidates)
+    _warn_if_not_converged(options, training, fitted)
+    return fitted
+
+
+def _fit_processes(
+    options: GPOptions, prepared: Prepared, candidates: Sequence[LatentTarget]
+) -> Fitted:
     try:
         solved = solve(options, prepared, candidates)
     except np.linalg.LinAlgError as error:
@@ -128,7 +135,6 @@ def fit_processes(
             "The covariance matrix of the rows is singular to working precision. Standardise the "
             "data, or if noise_variance is fixed, make it larger."
         ) from error
-    _warn_if_not_converged(options, training, solved)
     target, first = solved.target, slice(_MOST_ROWS_TO_CALIBRATE)
     shrinkage = target.shrinkage(solved.held_out, sum(o.determined for o in solved.optima))
     states = [_state(options, prepared, solved, k, shrinkage) for k in range(len(target.centre))]
@@ -141,7 +147,7 @@ def fit_processes(
         raise GlassfitError(
             "tree_share needs the default GPX model, with every explained column in the kernel."
         )
-    return Fitted(target.take(slice(held_out.mean.shape[1])), states, held_out)
+    return Fitted(target.take(slice(held_out.mean.shape[1])), states, held_out, solved.converged)
 
 
 def _state(
@@ -176,6 +182,9 @@ def _state(
         None if (relative_noise == 1).all() else relative_noise,
         prepared.groups,
         weight_noise_in_errors=options.published,
+        signed_weights=solution.global_weights
+        if isinstance(solution, Posterior) and solved.features.signed
+        else None,
     )
     if isinstance(solution, Posterior):
         state.cache_posterior(solution)
@@ -230,9 +239,9 @@ def _with_trees(
     return states, Cavity(own + share * (boosted.held_out - own), variance)
 
 
-def _warn_if_not_converged(options: GPOptions, training: Training, solved: Solved) -> None:
-    steps = [optimum.steps for optimum in solved.optima if not optimum.converged]
-    if steps or not solved.converged:
+def _warn_if_not_converged(options: GPOptions, training: Training, fitted: Fitted) -> None:
+    steps = [each.optimum.steps for each in fitted.states if not each.optimum.converged]
+    if steps or not fitted.converged:
         remedy = "Raise max_iter" if options.max_iter in steps else "Try another kernel"
         within = f" in {counted(max(steps), 'step')}" if steps else ""
         training.caution(

@@ -24,6 +24,7 @@ from glassfit.models.gp.queries import (
     output_moments,
     weight_moments,
 )
+from glassfit.models.gp.sites import Cavity, LatentTarget
 from glassfit.models.gp.target_distribution import TargetDistribution
 from glassfit.models.gp.tree_blend import blend, tree_outputs, tree_weights
 from glassfit.models.gp.variance_calibration import Calibration, optimism, plausible_rows
@@ -53,7 +54,8 @@ class GPState:
     the first rows of a large table.
 
     If there are `trees`, the output is the average of the process and the trees, which get the
-    `tree_share`. A default GPX regressor also has the `distribution` of its target.
+    `tree_share`. A default GPX regressor also has the `distribution` of its target. Under
+    monotone constraints, the exact solver's β does not follow from α, and is in `signed_weights`.
     """
 
     saved_name = "GPState"
@@ -76,6 +78,7 @@ class GPState:
     trees: Trees | None = None
     tree_share: float = 0.0
     distribution: TargetDistribution | None = None
+    signed_weights: Floats | None = None
 
     def __post_init__(self) -> None:
         rows = len(self.y)
@@ -85,6 +88,8 @@ class GPState:
             valid = self.solution.shape == (rows,) and rows <= MAX_EXACT_ROWS_ON_GPU
         extras = [each for each in (self.relative_noise, self.groups) if each is not None]
         valid &= all(each.shape == (rows,) for each in extras)
+        if self.signed_weights is not None:
+            valid &= self.signed_weights.shape == self.structure.global_of.shape
         if not (valid and self.y.shape == self.values.shape[:1] and len(self.left_out) <= rows):
             raise ValueError("the training rows do not match their targets")
 
@@ -131,7 +136,9 @@ class GPState:
             alpha = self.solution
         inputs = self.observations.take(slice(len(alpha))).inputs(self.features)
         backend = backend_or_numpy(self.device)
-        return Posterior(inputs, self.structure, self.optimum.hyper, alpha, None, backend)
+        posterior = Posterior(inputs, self.structure, self.optimum.hyper, alpha, None, backend)
+        weights = self.signed_weights
+        return posterior if weights is None else posterior.moved(alpha, weights, None)
 
     @property
     def global_weights(self) -> Floats:
@@ -274,3 +281,15 @@ class GPState:
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+class Fitted(NamedTuple):
+    """The processes of a target, and their blended held-out latent values for the first rows.
+
+    `converged` is about the sites.
+    """
+
+    target: LatentTarget
+    states: list[GPState]
+    held_out: Cavity
+    converged: bool

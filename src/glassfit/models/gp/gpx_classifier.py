@@ -10,6 +10,7 @@ from scipy import special
 from glassfit.core.breakdown import Breakdown, Request, by_class
 from glassfit.core.classifier import Classifier
 from glassfit.core.explanation import Scale
+from glassfit.core.monotone import Monotone
 from glassfit.core.response import ResponseOptions
 from glassfit.core.summary import Block, Grid, Note
 from glassfit.core.surface import Surface
@@ -74,6 +75,9 @@ class GPXClassifier(Classifier[GPXClassifierState]):
     positive_class : class label, default=None
         Which of two classes the explanations, the summary and the report are about. The default is
         the second of `classes_`. It changes neither `classes_` nor `predict_proba`.
+    monotone : dict, default=None
+        Numeric columns with a sign, such as `{"income": 1, "debt": -1}`. As a column with 1 rises,
+        the probability of `classes_[1]` for any row never falls, and with -1 it never rises.
 
     Attributes
     ----------
@@ -121,6 +125,7 @@ class GPXClassifier(Classifier[GPXClassifierState]):
         published: bool = False,
         cluster: Name | None = None,
         positive_class: Any = None,
+        monotone: Monotone = None,
     ) -> None:
         self.kernel = kernel
         self.lengthscales = lengthscales
@@ -133,6 +138,7 @@ class GPXClassifier(Classifier[GPXClassifierState]):
         self.published = published
         self.cluster = cluster
         self.positive_class = positive_class
+        self.monotone = monotone
 
     @classmethod
     def from_paper(cls, **overrides: Any) -> Self:

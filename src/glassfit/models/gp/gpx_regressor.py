@@ -7,6 +7,7 @@ import pandas as pd
 
 from glassfit.core.breakdown import Breakdown, Request
 from glassfit.core.explanation import Scale, interval_factor
+from glassfit.core.monotone import Monotone
 from glassfit.core.regressor import Kind
 from glassfit.core.response import (
     Family,
@@ -78,6 +79,9 @@ class GPXRegressor(GaussianProcessRegressor):
         A column of group labels, such as customers with several rows each. Each group gets a random
         intercept, so that the fit and its error bars are right for new groups. Predictions are
         always for a new group, and new rows do not need the column.
+    monotone : dict, default=None
+        Numeric columns with a sign, such as `{"income": 1, "debt": -1}`. As a column with 1 rises,
+        the prediction of any row never falls, and with -1 it never rises.
 
     Attributes
     ----------
@@ -139,6 +143,7 @@ class GPXRegressor(GaussianProcessRegressor):
         family: FamilyOption = "auto",
         exposure: Name | None = None,
         cluster: Name | None = None,
+        monotone: Monotone = None,
     ) -> None:
         self.kernel = kernel
         self.lengthscales = lengthscales
@@ -152,6 +157,7 @@ class GPXRegressor(GaussianProcessRegressor):
         self.family = family
         self.exposure = exposure
         self.cluster = cluster
+        self.monotone = monotone
 
     @classmethod
     def from_paper(cls, **overrides: Any) -> Self:

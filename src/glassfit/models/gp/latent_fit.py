@@ -152,6 +152,11 @@ class LatentFit:
             self._pass(0, steps=0, rough=True)
         return [each.posterior for each in self.functions if each.posterior is not None]
 
+    def factorised(self) -> list[Posterior]:
+        """Return the posteriors afresh, after the inputs have changed."""
+        self._pass(0, steps=0)
+        return self.posteriors
+
     @property
     def _is_gaussian(self) -> bool:
         return isinstance(self.target, GaussianTarget)

@@ -32,6 +32,7 @@ from glassfit.models.gp.marginal_likelihood import Evaluation, MarginalLikelihoo
 from glassfit.models.gp.prior import Hyperparameters, Inputs
 from glassfit.models.gp.queries import Observations, Process, output_moments
 from glassfit.models.gp.search_space import is_linear
+from glassfit.models.gp.signed_weights import constrained_mode
 from glassfit.numerics import dense
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.backend import backend_or_numpy
@@ -181,6 +182,9 @@ def _fit_global_weights(
         search.free[hyper.positions()["global_variance"]],
         hyper.relevance_of(process.structure.global_column),
     )
+    if process.features.signed is not None:
+        mode = constrained_mode(process.features, trend.weights, trend.root)
+        trend = replace(trend, weights=mode.weights)
     return trend, replace(hyper, global_variance=variances), log_likelihood
 
 

@@ -8,8 +8,10 @@ Each of these quantities is a linear form aᵀw + bᵀβ of a row's own weights 
 so its mean is cᵀα, and its variance is aᵀSa + σw² aᵀa + bᵀVb − ‖L⁻¹c‖², where C = LLᵀ.
 """
 
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -38,6 +40,8 @@ class Posterior:
     The public methods take and return NumPy arrays, whatever the backend.
     """
 
+    _held: Floats | None = None
+
     def __init__(
         self,
         inputs: Inputs,
@@ -54,10 +58,27 @@ class Posterior:
             "i,ij->j", alpha, inputs.shared
         )
 
+    def moved(self, alpha: Floats, global_weights: Floats, held: Floats | None) -> Self:
+        """Return a copy with the means of a constrained fit, and the same variances.
+
+        For held-out rows the active constraints stay in force, which adds `held`ᵀ`held` to C⁻¹.
+        """
+        result = copy(self)
+        result.alpha, result.global_weights, result._held = alpha, global_weights, held
+        scaled = self.prior.inputs.local * self.prior.signal * alpha[:, None]
+        result._scaled_alpha = self._backend.put(scaled)
+        return result
+
+    def solve(self, vectors: Floats) -> Floats:
+        """Return C⁻¹c for each row c of the vectors, which are overwritten."""
+        backend = self._backend
+        return backend.get(backend.product(self._whiten(backend.put(vectors)), self._whitener))
+
     def leave_one_out(self) -> tuple[Floats, Floats]:
         """Return each training row's leave-one-out residual and its variance."""
         backend = self._backend
-        variance = 1 / backend.get(backend.xp.einsum("ij,ij->j", self._whitener, self._whitener))
+        precision = backend.get(backend.xp.einsum("ij,ij->j", self._whitener, self._whitener))
+        variance = 1 / (precision if self._held is None else precision + np.sum(self._held**2, 0))
         return self.alpha * variance, variance
 
     def leave_group_out(self) -> tuple[Floats, Floats]:
@@ -70,7 +91,10 @@ class Posterior:
             if len(rows) > 1:
                 # The group's block of C⁻¹ is the precision of its targets, given all the others.
                 columns = self._whitener[:, backend.put(rows)]
-                covariance = np.linalg.inv(backend.get(backend.product(columns.T, columns)))
+                precision = backend.get(backend.product(columns.T, columns))
+                if self._held is not None:
+                    precision = precision + self._held[:, rows].T @ self._held[:, rows]
+                covariance = np.linalg.inv(precision)
                 residuals[rows] = covariance @ self.alpha[rows]
                 variances[rows] = covariance.diagonal()
         return residuals, variances

@@ -96,6 +96,10 @@ class _Pass:
     """One process's `scores` at some points, with what their variances need."""
 
     def __init__(self, state: GPState, points: Points, with_errors: bool) -> None:
+        signed, self._is_mixed = state.features.signed, points.masks is not None
+        if signed is not None and signed.products and points.masks is not None:
+            # A product is made from two columns, so it cannot be copied from one of two rows.
+            points = Points(points.rows().reshape(*points.shape, -1))
         self._state, self._points = state, points
         if state.is_local:
             own = state.query(output_moments, points.rows()).means[:, 0]
@@ -107,7 +111,7 @@ class _Pass:
             own += self._mixed.global_means(posterior.global_weights)
         self._move = np.zeros(len(own))
         if state.trees is not None:
-            if state.is_local:
+            if state.is_local or signed is not None:
                 trees = tree_outputs(state.trees, state.features, points.rows())
             else:
                 trees = self._mixed.trees(state.trees)
@@ -123,7 +127,7 @@ class _Pass:
             own = expert_variances(state, state.solution, self._points.rows(), weights, full)
         else:
             own = exact_variances(state, self._mixed, self._cross, weights, full)
-            if self._points.masks is not None and state.switched_off.any():
+            if self._is_mixed and state.switched_off.any():
                 own += dropped_variances(state.posterior, self._mixed.inputs, weights, full)
         if state.features.levels:
             own += level_variances(state, self._points.rows(), weights, full)

@@ -6,13 +6,12 @@ from glassfit.core.response import Response
 from glassfit.core.row_intervals import fit_intervals
 from glassfit.models.gp.gp_fit import (
     MOST_RESIDUALS_KEPT,
-    Fitted,
     fit_processes,
     gpx_features,
     prepare,
 )
 from glassfit.models.gp.gp_options import GPOptions
-from glassfit.models.gp.gp_state import GPState
+from glassfit.models.gp.gp_state import Fitted, GPState
 from glassfit.models.gp.likelihood_choice import candidate_targets, family_of
 from glassfit.models.gp.sites import GaussianTarget, TweedieTarget
 from glassfit.models.gp.solvers import Prepared
@@ -39,7 +38,7 @@ def fit_gpx(options: GPOptions, training: Training) -> GPState:
     if options.published:
         return fit_gaussian(options, training, prepared, y, response).states[0]
     candidates = candidate_targets(training, y, response)
-    target, (state,), held_out = fit_processes(options, training, prepared, candidates)
+    target, (state,), held_out, _ = fit_processes(options, training, prepared, candidates)
     mean, kept = target.expand(held_out.mean).mean[0], target.plausible(held_out.mean)
     kept |= kept.sum() < 2
     dispersion, level_variance = state.optimum.hyper.noise_variance * target.scale**2, 0.0

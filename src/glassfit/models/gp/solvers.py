@@ -1,6 +1,6 @@
 """Fit the latent functions of a target, exactly or by local experts, under the best likelihood."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from glassfit.models.gp.posterior import Posterior
 from glassfit.models.gp.prior import Structure
 from glassfit.models.gp.queries import Observations, Process
 from glassfit.models.gp.search_space import default_search_space, structure_of
+from glassfit.models.gp.signed_weights import constrain, restricted
 from glassfit.models.gp.sites import Cavity, ClassTarget, GaussianTarget, LatentTarget, Sites
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.backend import backend_for
@@ -28,6 +29,8 @@ _MOST_ROWS_TO_TRY_LINEAR, _MOST_CLASS_ROWS_TO_TRY_LINEAR = 600, 1_000
 _ROWS_TO_COMPARE_FAMILIES = 1_000
 # The local solver updates the sites between these passes, and tunes the hyperparameters in one.
 _LOCAL_PASSES, _TUNING_PASS = 3, 1
+# Monotone constraints call for new hyperparameters if they add this much χ², in all and per row.
+_NOTABLE_DISTANCE, _NOTABLE_DISTANCE_PER_ROW = 10.0, 0.03
 
 
 @dataclass(frozen=True)
@@ -82,10 +85,11 @@ def solve(options: GPOptions, prepared: Prepared, candidates: Sequence[LatentTar
         isinstance(target, GaussianTarget) and has_many_ties(target.y) and rows <= max(pilot, 1_000)
     )
     # A column that shows no effect in a sample may well show one in all the rows.
-    fit.finish(
-        select_columns=pilot == rows, try_linear=options.is_automatic and (rows <= most or tied)
-    )
+    choices = pilot == rows, options.is_automatic and (rows <= most or tied)
+    fit.finish(*choices)
     features = _features_for(prepared.features, target)
+    if features.signed is not None:
+        fit = _constrained(fit, features, lambda: _start(options, prepared, target, pilot), choices)
     if prepared.local:
         return _solve_locally(options, prepared, features, fit, target)
     optima = [function.optimum for function in fit.functions]
@@ -93,6 +97,30 @@ def solve(options: GPOptions, prepared: Prepared, candidates: Sequence[LatentTar
     return Solved(
         target, features, fit.structure, optima, fit.posteriors, fit.sites, held_out, fit.converged
     )
+
+
+def _constrained(
+    fit: LatentFit, features: FeatureMap, start: Callable[[], LatentFit], choices: tuple[bool, bool]
+) -> LatentFit:
+    """Move a finished fit to its constrained mode. `choices` are the arguments of `finish`.
+
+    If the data go against the signs, the fit has taken for signal what is now noise. So its
+    hyperparameters and sites are found again, with the active constraints as equalities.
+    """
+    posterior, mode = constrain(features, fit.posteriors[0])
+    if mode.distance > max(_NOTABLE_DISTANCE, _NOTABLE_DISTANCE_PER_ROW * fit.size):
+        inputs, variance = fit.inputs, posterior.prior.global_variance
+        fit.functions[0].posterior = None
+        del posterior
+        fit = start()
+        fit.inputs = replace(inputs, shared=restricted(inputs.shared, variance, mode.active))
+        for size in sample_sizes(len(inputs)):
+            fit.warm_up(size)
+        fit.finish(*choices)
+        fit.inputs, fit.functions[0].posterior = inputs, None
+        posterior = constrain(features, fit.factorised()[0])[0]
+    fit.functions[0].posterior = posterior
+    return fit
 
 
 def _features_for(features: FeatureMap, target: LatentTarget) -> FeatureMap:

@@ -36,7 +36,7 @@ def boost(
     """Fit trees to the first rows and the `useful` columns, if there are any."""
     rows, owner = slice(MOST_ROWS), features.layouts[1].owner
     values, target, kept = values[rows], target.take(rows), useful[owner]
-    local = features.without_curves.inputs(values).local * kept
+    local = features.for_trees.inputs(values).local * kept
     if groups is None:
         folds = Folds.random(values, target.y, _FOLDS)
     else:
@@ -44,7 +44,14 @@ def boost(
     if not (local.any() and len(folds)):
         return None
     return fit_trees(
-        local, owner, target.expand, target.weights, len(target.centre), folds, give_up
+        local,
+        owner,
+        target.expand,
+        target.weights,
+        len(target.centre),
+        folds,
+        give_up,
+        features.local_signs,
     )
 
 
@@ -81,13 +88,13 @@ def blend(own: Moments, trees: Floats, share: float) -> Moments:
 
 def tree_outputs(trees: Trees, features: FeatureMap, values: Floats) -> Floats:
     """Return the sum of the trees for coded rows."""
-    inputs, cuts = features.without_curves.inputs, batches(max(1, len(values)), _BATCH_ROWS)
+    inputs, cuts = features.for_trees.inputs, batches(max(1, len(values)), _BATCH_ROWS)
     return np.concatenate([trees.predict(inputs(values[rows]).local) for rows in cuts])
 
 
 def tree_weights(trees: Trees, features: FeatureMap, values: Floats) -> Floats:
     """Return each column's Shapley value, divided by value − reference for a number."""
-    inputs, numbers = features.without_curves.inputs, features.numbers
+    inputs, numbers = features.for_trees.inputs, features.numbers
     assert features.scales is not None
 
     def contributions(rows: Floats) -> Floats:

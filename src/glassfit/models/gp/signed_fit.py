@@ -1,0 +1,100 @@
+"""Fit GPX under monotone constraints. A fit without them shows their cost, and the interactions."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TypeAlias
+
+import numpy as np
+
+from glassfit.core.monotone import cost_text, remark_on_constraints
+from glassfit.errors import GlassfitError, listing
+from glassfit.models.gp.features import FeatureMap
+from glassfit.models.gp.gp_options import GPOptions
+from glassfit.models.gp.gp_state import Fitted
+from glassfit.models.gp.signed_search import with_signs
+from glassfit.models.gp.sites import ClassTarget, LatentTarget
+from glassfit.models.gp.solvers import Prepared
+from glassfit.numerics.progress import stage
+from glassfit.tables.training import Training
+
+# A larger table is compared with a free fit on a sample of its rows.
+_MOST_ROWS_TO_FIT_TWICE, _SAMPLE_ROWS = 4_000, 2_000
+
+Fit: TypeAlias = Callable[[Prepared, Sequence[LatentTarget]], Fitted]
+
+
+def check_signs(options: GPOptions, training: Training) -> None:
+    """Refuse constraints that these options cannot give."""
+    if training.signs and options.published:
+        raise GlassfitError(
+            "The published model has no global terms, so it cannot take monotone. Use the default "
+            "model.",
+            "monotone",
+        )
+    schema = training.table.schema
+    in_kernel, explained = options.column_roles(schema.names)
+    for name, sign in zip(schema.used, training.signs, strict=False):
+        if sign and name in in_kernel - explained:
+            raise GlassfitError(
+                f"monotone names {name!r}, which explained_columns leaves out. A constrained "
+                "column acts only through its own weight.",
+                "monotone",
+            )
+
+
+def fit_with_signs(
+    fit: Fit,
+    options: GPOptions,
+    training: Training,
+    prepared: Prepared,
+    candidates: Sequence[LatentTarget],
+) -> Fitted:
+    """Return the constrained fit, and describe it in the summary."""
+    count, sample, targets = len(prepared.values), prepared, candidates
+    if count > _MOST_ROWS_TO_FIT_TWICE:
+        rows = np.random.default_rng(0).permutation(count)[:_SAMPLE_ROWS]
+        groups = prepared.groups
+        groups = None if groups is None else np.unique(groups[rows], return_inverse=True)[1]
+        sample = replace(prepared, values=prepared.values[rows], groups=groups, local=False)
+        targets = [each.take(rows) for each in candidates]
+    with stage("without constraints"):
+        free = fit(sample, targets)
+    source = free.states[0] if options.learns_features else None
+    features = with_signs(prepared.features, np.array(training.signs), source, count)
+    free = free._replace(states=[])  # Free its matrix before another one is made.
+    del source
+    constrained = fit(replace(sample, features=features), targets)
+    cost = _cost(constrained, free, sample)
+    if sample is not prepared:
+        cost += f" Those two fits used a sample of {_SAMPLE_ROWS:,} rows."
+        constrained = fit(replace(prepared, features=features), candidates)
+    remark_on_constraints(training, _method(features, constrained), cost)
+    return constrained
+
+
+def _cost(constrained: Fitted, free: Fitted, sample: Prepared) -> str:
+    fits, count = (constrained, free), min(len(constrained.target), len(free.target))
+    fits_rows = [(each.target.take(slice(count)), each.held_out.mean[:, :count]) for each in fits]
+    kept = np.all([target.plausible(latent) for target, latent in fits_rows], axis=0)
+    groups = None if sample.groups is None else sample.groups[:count][kept]
+    classes = isinstance(free.target, ClassTarget)
+    losses = []
+    for target, latent in fits_rows:
+        each = target.expand(latent)
+        loss = each.deviance.ravel() / 2 if classes else (target.y - each.mean[0]) ** 2
+        losses.append((target.weights * loss)[kept])
+    return cost_text("log loss" if classes else "RMSE", losses[0], losses[1], groups)
+
+
+def _method(features: FeatureMap, fitted: Fitted) -> str:
+    assert features.signed is not None
+    names = [column.name for column in features.columns]
+    pairs = [f"{names[p.own.column]} × {names[p.other.column]}" for p in features.signed.products]
+    text = "Those columns are left out of the kernel, and have monotone curves without cycles. "
+    if pairs:
+        text += f"They keep these interactions: {listing(pairs, len(pairs))}"
+    else:
+        text += "They give up their interactions"
+    if fitted.states[0].trees is not None:
+        text += f", {'and' if pairs else 'except'} those in the boosted trees, which obey the signs"
+    return f"{text}. The error bars are not narrowed by the constraints."
