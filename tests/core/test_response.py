@@ -7,6 +7,7 @@ from scipy import stats
 
 import glassfit as gf
 from glassfit.core.breakdown import Breakdown
+from glassfit.core.fit_input import read_training
 from glassfit.core.response import ResponseOptions, likelihood_of, with_exposure
 
 ROWS = 24
@@ -30,7 +31,7 @@ def read(X=X, y=COUNTS, weights=None, **given):
         def _wanted_columns(self, names):
             return options.columns(names)
 
-    training = Reader()._read_table(X, y, weights)
+    training = read_training(Reader(), X, y, weights)
     return training, options.read(training)
 
 

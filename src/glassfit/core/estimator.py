@@ -18,23 +18,16 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from glassfit.core.breakdown import Breakdown, Request, Uncertainty, join_breakdowns
+from glassfit.core.breakdown import Breakdown, Request, Uncertainty
 from glassfit.core.column_groups import ColumnGroups
 from glassfit.core.column_summary import data_blocks
 from glassfit.core.dask_tasks import map_tasks
+from glassfit.core.explaining import explain_rows
 from glassfit.core.explanation import Explanation, Scale
-from glassfit.core.feature_importances import importance_shares, typical_rows
+from glassfit.core.feature_importances import model_importances
+from glassfit.core.fit_input import read_input
 from glassfit.core.model_output import ModelOutput
-from glassfit.core.monotone import read_signs
-from glassfit.core.options import check_choice
-from glassfit.core.references import as_rows, average_row
-from glassfit.core.scales import (
-    ScaleOption,
-    choose_scale,
-    conversion_text,
-    inverse_link,
-    through_link,
-)
+from glassfit.core.scales import ScaleOption, choose_scale, inverse_link, through_link
 from glassfit.core.summary import Block, Note, Picture, Summary
 from glassfit.core.surface import Surface
 from glassfit.errors import GlassfitError, counted, did_you_mean
@@ -42,21 +35,16 @@ from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.device_memory import reporting_device_memory
 from glassfit.numerics.progress import report_progress
 from glassfit.tables.column_statistics import MAX_LEVELS
-from glassfit.tables.columns import Numeric, with_categories
-from glassfit.tables.conversion import Name, as_frame, as_series, as_weights, target_name
+from glassfit.tables.conversion import Name
 from glassfit.tables.fingerprint import defer_fingerprint
 from glassfit.tables.fit_weights import FitWeights
 from glassfit.tables.formulas.design import Terms
 from glassfit.tables.formulas.row_rules import RowRules
 from glassfit.tables.outliers import warn_of_outliers
-from glassfit.tables.partitions.sources import Partitions, is_partitioned, open_partitions
 from glassfit.tables.partitions.training_parts import TrainingParts
-from glassfit.tables.quantiles import defer_quantiles, quantiles_of
-from glassfit.tables.row_groups import with_row_groups
+from glassfit.tables.quantiles import defer_quantiles
 from glassfit.tables.row_notes import RowNote, row_notes, warn_of_unseen
 from glassfit.tables.schema import Schema, Table, batches
-from glassfit.tables.schema_inference import infer_table
-from glassfit.tables.size_limits import check_cells, check_rows
 from glassfit.tables.target import Classes, Target, Task
 from glassfit.tables.target_checks import check_exposure
 from glassfit.tables.training import Training
@@ -363,41 +351,8 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
         >>> print(explanation.base.round(1), explanation.output.round(1))
         [225.] [320.]
         """
-        check_choice("method", method, ("auto", "shapley"))
-        table, target = self._code(X), self._fitted.target
-        references, used = self._code_references(reference), table.schema.used
-        has_own = reference is None or (len(references) == 1 and self._takes_any_reference)
-        is_shapley = self._explains_by_shapley and not groups
-        shapley = (method == "shapley" and not is_shapley) or not has_own
-        explained = used if shapley else [used[j] for j in self._explained_columns()]
-        grouped = ColumnGroups.of(groups, table.schema, explained)
-        if covariance:
-            check_cells(
-                len(table), len(grouped) ** 2, "The covariances", "Explain fewer rows at a time."
-            )
         depth: Uncertainty = "covariance" if covariance else "std" if uncertainty else "none"
-        position = None
-        if target_class is not None:
-            if not isinstance(target, Classes):
-                raise GlassfitError(f"{type(self).__name__} has no classes.", "target_class")
-            position = target.position(target_class)
-        request, chosen = Request(references[0], depth, position), self._chosen_scale(scale)
-        if shapley:
-            work, text = self._shapley_values(request, chosen, grouped, references)
-        else:
-            work = partial(self._own_breakdown, request, chosen, grouped)
-            text = self._fitted_method() + conversion_text(self._scale(), chosen)
-        parts = self._over_batches(table, "explaining", lambda rows, _: work(rows), heavy=True)
-        return Explanation(
-            **join_breakdowns(parts, table, grouped),
-            reference=grouped.reference(table.schema.decode(average_row(table.schema, references))),
-            reference_rows=len(references),
-            target=target.name,
-            scale=chosen,
-            method=f"{text} {self._scale_note()}".rstrip(),
-            notes=self._notes(table),
-            degrees_of_freedom=self._degrees_of_freedom(),
-        )
+        return explain_rows(self, X, depth, reference, target_class, scale, method, groups)
 
     def curve(
         self,
@@ -665,23 +620,8 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
         # with the fit that it describes, as a `cached_property` would be.
         kept = vars(self._fitted)
         if "_importances" not in kept:
-            kept["_importances"] = self._importance_shares()
+            kept["_importances"] = model_importances(self)
         return np.array(kept["_importances"])
-
-    def _importance_shares(self) -> Floats:
-        fitted, reference = self._fitted, self._reference()
-
-        def explain(values: Floats, target_class: int | None) -> tuple[Floats, Floats]:
-            request = Request(reference, "none", target_class)
-            cuts = batches(len(values), self._batch_rows())
-            parts = [self._breakdown(values[rows].copy(order="F"), request) for rows in cuts]
-            return np.hstack([p.output for p in parts]), np.vstack([p.contributions for p in parts])
-
-        rows = typical_rows(
-            fitted.schema, self._quantiles(), fitted.rows, self._holds_training_rows
-        )
-        explained = self._explained_columns()
-        return importance_shares(explain, rows, explained, reference, fitted.schema, fitted.target)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_result" in vars(self)
@@ -705,36 +645,11 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
     def _state(self) -> State:
         return self._fitted.state
 
-    def _quantiles(self) -> Floats:
-        """Return the training columns' quantiles, which a file from version 0.1 does not have."""
-        if (saved := self._fitted.quantiles) is not None:
-            return saved
-        if (values := self._training_values()) is not None:
-            return quantiles_of(values)
-        if any(isinstance(column, Numeric) for column in self._fitted.schema.columns):
-            raise AttributeError(
-                "This model has no feature_importances_, because the release that saved it did not "
-                "keep the distributions of the columns. Fit it again, or use the mean absolute "
-                "values of explain(X).contributions."
-            )
-        return np.zeros((1, len(self._fitted.schema.columns)))
-
     def _chosen_scale(self, option: ScaleOption | None = None) -> Scale:
         """Return the scale of `explain(scale=option)`."""
         if option is None:
             return "target" if self._explains_in_target_units else self._scale()
         return choose_scale(option, self._scale(), type(self).__name__)
-
-    def _own_breakdown(
-        self, request: Request, scale: Scale, groups: ColumnGroups, values: Floats
-    ) -> Breakdown:
-        """Return the model's own explanation of a batch, on a scale and in groups."""
-        full = request.uncertainty == "covariance"
-        if groups.changes_columns and request.uncertainty == "std":
-            request = replace(request, uncertainty="covariance")
-        part = self._breakdown(values, request)
-        part = part if scale == self._scale() else self._through_link(part, values, request)
-        return groups.summed(part, full) if groups.changes_columns else part
 
     def _shapley_values(
         self, request: Request, scale: Scale, groups: ColumnGroups, references: Floats
@@ -783,29 +698,14 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
 
     @reporting_device_memory()
     def _fit_rows(self, X: Any, y: Any, sample_weight: Any) -> Self:
-        remembered = None
-        signs: tuple[int, ...] = ()
-        if self._fits_partitions and is_partitioned(X):
-            source = open_partitions(X, y, sample_weight)
-            rules = self._row_rules(source.names)
-            source, left_out = rules.in_partitions(source)
-            training = rules.finish(self._read_partitions(source), left_out)
-            fit = partial(self._fit_parts, training)
-        else:
-            frame, named = as_frame(X)
-            rules = self._row_rules(list(frame.columns))
-            (frame, y, weights), left_out = rules.in_memory(frame, y, sample_weight)
-            in_memory = self._read_table(frame, y, weights, named)
-            training = rules.finish(whole := TrainingParts.whole(in_memory), left_out)
-            same, signs = training is whole, in_memory.signs
-            remembered = FitWeights.of(in_memory.table, in_memory.y, in_memory.weights)
-            fit = partial(self._fit, in_memory) if same else partial(self._fit_parts, training)
-        target = self._described_target(training, y)
+        given = read_input(self, X, y, sample_weight)
+        training, in_memory = given.training, given.in_memory
+        target = self._described_target(training, given.y)
         fingerprint = defer_fingerprint(training)  # it shares a pass over the rows with the fit
         quantiles = defer_quantiles(training)  # and so does this
-        state = fit()
+        state = self._fit_parts(training) if in_memory is None else self._fit(in_memory)
         warn_of_outliers(training, quantiles(), getattr(self, "family", None) == "student_t")
-        self._fit_weights = remembered
+        self._fit_weights = given.weights
         self._result = Fitted(
             training.schema,
             target,
@@ -815,43 +715,9 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
             tuple(training.remarks),
             state,
             quantiles=quantiles().means[:, :-1].copy(),
-            signs=signs,
+            signs=given.signs,
         )
         return self
-
-    def _read_table(self, X: Any, y: Any, sample_weight: Any, named: bool = True) -> Training:
-        frame = as_frame(X)[0]
-        names: list[Name] = list(frame.columns)
-        frame = with_categories(frame, self._categories(names, y))
-        weights, omitted = as_weights(sample_weight, frame.index), 0
-        if self._relative_weights and weights is not None and not weights.all():
-            name, kept = target_name(y), weights > 0
-            y = as_series(y, frame.index, f"The target {name!r}").rename(name)[kept]
-            frame, weights, omitted = frame[kept], weights[kept], int((~kept).sum())
-        check_rows(len(frame), "sample")  # scikit-learn's checks look for "1 sample"
-        target, values = self._target_type.learn(y, frame.index, weights)
-        wanted, absorbed = self._wanted_columns(names), self._row_rules(names).absorbed
-        table, problems = infer_table(
-            frame, named, wanted, values, weights, self._most_levels(), absorbed
-        )
-        monotone, *roles = (getattr(self, p, None) for p in ("monotone", "exposure", "cluster"))
-        signs = read_signs(monotone, table.schema, target, *roles)
-        training = Training(table, target, values, weights, signs=signs)
-        if omitted:
-            training.remark(f"The fit left out {counted(omitted, 'row')} of weight zero.")
-        for problem in problems:
-            training.caution(problem)
-        if getattr(self, "cluster", None) is None and not absorbed:
-            training = with_row_groups(training)
-        return training
-
-    def _read_partitions(self, source: Partitions) -> TrainingParts:
-        # This imports Dask, which is now known to be installed.
-        from glassfit.tables.partitions.partition_schema import infer_partitions
-
-        categories = self._categories(source.names, source.like_y)
-        wanted = self._wanted_columns(source.names)
-        return infer_partitions(source, wanted, categories, self._target_type)
 
     def _code(self, X: Any) -> Table:
         table = self._fitted.schema.code(X, type(self).__name__)
@@ -888,14 +754,6 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
         own = ((rows.start + i, text) for rows, notes in found for i, text in notes)
         terms = self._design_terms()
         return row_notes(table, chain(terms.undefined_notes(table) if terms else (), own))
-
-    def _code_references(self, reference: Any) -> Floats:
-        if reference is None:
-            return self._reference()[None, :]
-        table = self._code(as_rows(reference))
-        if not len(table):
-            raise GlassfitError("The reference table is empty.", "reference")
-        return table.values()
 
     def _joined(self, table: Table, work: Callable[[Floats, slice], Floats]) -> Floats:
         parts = self._over_batches(table, "predicting", work, heavy=True)

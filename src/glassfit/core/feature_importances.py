@@ -5,15 +5,20 @@ others. For an additive model, that gives the same result as the training rows w
 """
 
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from glassfit.core.breakdown import Request
 from glassfit.numerics.arrays import Floats
-from glassfit.tables.columns import Categorical, Column
-from glassfit.tables.schema import Schema
+from glassfit.tables.columns import Categorical, Column, Numeric
+from glassfit.tables.quantiles import quantiles_of
+from glassfit.tables.schema import Schema, batches
 from glassfit.tables.target import Classes, Target
+
+if TYPE_CHECKING:
+    from glassfit.core.estimator import Estimator
 
 # From coded rows and a class's position, to their outputs and contributions.
 Explain: TypeAlias = Callable[[Floats, int | None], tuple[Floats, Floats]]
@@ -21,7 +26,37 @@ Explain: TypeAlias = Callable[[Floats, int | None], tuple[Floats, Floats]]
 _ROWS, _ROWS_IF_SLOW, _MOST_CLASSES = 512, 128, 12
 
 
-def typical_rows(schema: Schema, quantiles: Floats, training_rows: int, slow: bool) -> Floats:
+def model_importances(model: "Estimator[Any]") -> Floats:
+    """Return the `feature_importances_` of a fitted model."""
+    fitted, reference = model._fitted, model._reference()
+
+    def explain(values: Floats, target_class: int | None) -> tuple[Floats, Floats]:
+        request = Request(reference, "none", target_class)
+        cuts = batches(len(values), model._batch_rows())
+        parts = [model._breakdown(values[rows].copy(order="F"), request) for rows in cuts]
+        return np.hstack([p.output for p in parts]), np.vstack([p.contributions for p in parts])
+
+    rows = _typical_rows(fitted.schema, _quantiles(model), fitted.rows, model._holds_training_rows)
+    explained = model._explained_columns()
+    return _importance_shares(explain, rows, explained, reference, fitted.schema, fitted.target)
+
+
+def _quantiles(model: "Estimator[Any]") -> Floats:
+    """Return the training columns' quantiles, which a file from version 0.1 does not have."""
+    if (saved := model._fitted.quantiles) is not None:
+        return saved
+    if (values := model._training_values()) is not None:
+        return quantiles_of(values)
+    if any(isinstance(column, Numeric) for column in model._fitted.schema.columns):
+        raise AttributeError(
+            "This model has no feature_importances_, because the release that saved it did not "
+            "keep the distributions of the columns. Fit it again, or use the mean absolute "
+            "values of explain(X).contributions."
+        )
+    return np.zeros((1, len(model._fitted.schema.columns)))
+
+
+def _typical_rows(schema: Schema, quantiles: Floats, training_rows: int, slow: bool) -> Floats:
     """Return coded rows in which each column has its training distribution.
 
     A model that is `slow` to explain gets fewer rows.
@@ -43,7 +78,7 @@ def _values_at(shares: Floats, column: Column, quantiles: Floats, rows: int) -> 
     return values
 
 
-def importance_shares(
+def _importance_shares(
     explain: Explain,
     rows: Floats,
     explained: Sequence[int],

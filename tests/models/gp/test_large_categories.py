@@ -10,6 +10,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
 import glassfit as gf
+from glassfit.core.fit_input import read_training
 from glassfit.core.response import Response
 from glassfit.models.gp.features import fit_features
 from glassfit.models.gp.level_effects import FOLDS, Grouping, fit_level_effects
@@ -42,7 +43,7 @@ def fitted():
 
 def with_effects(rows, target):
     """Return the features that a fit would use, without fitting."""
-    training = gf.GPXRegressor()._read_table(rows, target, None)
+    training = read_training(gf.GPXRegressor(), rows, target, None)
     assert feature_width(training, shrinks_levels=True) == 2
     values, everything = training.table.values(), np.ones(2, dtype=bool)
     features = fit_features(training.table.schema.columns, values, everything, everything)
@@ -161,7 +162,7 @@ def test_5000_levels_take_little_memory_and_are_estimated_well():
 )
 def test_other_models_leave_it_out_and_name_gpx(model):
     with pytest.warns(gf.GlassfitWarning, match="at most 1,000 .* default GPX model can use it"):
-        assert model._read_table(*postcodes(4_000, 1_500), None).table.schema.used == ["x"]
+        assert read_training(model, *postcodes(4_000, 1_500), None).table.schema.used == ["x"]
 
 
 @pytest.mark.parametrize("dtype", [str, "category"])
@@ -169,7 +170,7 @@ def test_an_identifier_is_still_left_out(dtype):
     rows, target = postcodes(4_000, 1_500)
     rows["id"] = pd.Series([f"A{i}" for i in rows.index], dtype=dtype)
     with pytest.warns(gf.GlassfitWarning, match="'id' was left out.* an identifier"):
-        used = gf.GPXRegressor()._read_table(rows, target, None).table.schema.used
+        used = read_training(gf.GPXRegressor(), rows, target, None).table.schema.used
     assert used == ["postcode", "x"]
 
 
@@ -190,7 +191,7 @@ def test_effects_that_multiply_are_estimated_on_the_log_scale():
 
 
 def test_exposure_is_divided_out_and_a_group_stays_in_one_fold():
-    training = gf.GPXRegressor()._read_table(X, y, None)
+    training = read_training(gf.GPXRegressor(), X, y, None)
     values, everything = training.table.values(), np.ones(2, dtype=bool)
     features = fit_features(training.table.schema.columns, values, everything, everything)
     exposure, groups = 1 + values[:, 0] % 3, np.arange(len(y)) // 4
