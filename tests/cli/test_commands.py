@@ -141,7 +141,8 @@ def test_demo(tmp_path, monkeypatch):
 
 def test_every_command_is_in_a_file_named_after_it():
     for name, command in main.commands.items():
-        assert command.callback.__module__.removesuffix("_command") == f"glassfit.cli.{name}"
+        module = command.callback.__module__.removesuffix("_command")
+        assert module == f"glassfit.cli.{name.replace('-', '_')}"
 
 
 def test_help_does_not_load_the_numerical_stack():

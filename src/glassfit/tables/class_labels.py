@@ -24,7 +24,7 @@ def _interval(text: str) -> "pd.Interval[Any]":
     for read in (int, float, pd.Timedelta, pd.Timestamp):
         with suppress(ValueError):
             left, right = map(read, ends)
-            return pd.Interval(left, right, _SIDES.get(text[0] + text[-1], "right"))  # type: ignore[type-var]
+            return pd.Interval(left, right, _SIDES.get(text[0] + text[-1], "right"))
     raise ValueError(f"{text!r} is not an interval")
 
 

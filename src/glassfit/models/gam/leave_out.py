@@ -77,7 +77,7 @@ def understatement(sample: Sample, solution: Solution) -> tuple[float, float]:
     noise = tuning = _final_prediction_error(fit, freedom)
     if fit.products.rows is not None and sample.clusters is None:
         penalty = fit.ridge @ fit.coefficients**2 / fit.variance
-        noise *= np.sqrt(max(1, (len(sample) - 1 - penalty) / freedom))
+        noise *= np.sqrt(max(1.0, float(len(sample) - 1 - penalty) / freedom))
     share = np.interp(noise, _NOTABLE_FACTORS, (0, 1))
     # The square root was chosen by simulation, so that intervals of the mean reach their level.
     return float(noise**share), float((noise * np.sqrt(tuning)) ** share)
