@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from glassfit.io.reading import read_table as read_table
     from glassfit.io.saving import load as load
     from glassfit.io.saving import save as save
+    from glassfit.io.sql.sql_export import to_sql as to_sql
     from glassfit.models.bayes.naive_bayes import NaiveBayesClassifier as NaiveBayesClassifier
     from glassfit.models.gam.gam_estimators import GAMClassifier as GAMClassifier
     from glassfit.models.gam.gam_estimators import GAMRegressor as GAMRegressor
@@ -85,6 +86,7 @@ _MODULES = {
     "read_table": "io.reading",
     "report": "display.html_report",
     "save": "io.saving",
+    "to_sql": "io.sql.sql_export",
 }
 
 __all__ = sorted(_MODULES)

@@ -19,6 +19,7 @@ from glassfit.cli.models import models
 from glassfit.cli.predict import predict
 from glassfit.cli.report import report
 from glassfit.cli.summary_command import summary
+from glassfit.cli.to_sql_command import to_sql
 from glassfit.cli.what_would_change_command import what_would_change
 
 
@@ -50,6 +51,7 @@ class _Commands(click.Group):
         drift,
         diagnose,
         report,
+        to_sql,
         models,
         demo,
     ],

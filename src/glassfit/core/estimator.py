@@ -22,6 +22,7 @@ from glassfit.core.breakdown import Breakdown, Request, Uncertainty
 from glassfit.core.column_groups import ColumnGroups
 from glassfit.core.column_summary import data_blocks
 from glassfit.core.dask_tasks import map_tasks
+from glassfit.core.equation import Equation
 from glassfit.core.explaining import explain_rows
 from glassfit.core.explanation import Explanation, Scale
 from glassfit.core.feature_importances import model_importances
@@ -217,6 +218,10 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
 
     def _own_curve(self, column: Name, values: Any, level: float, k: int | None) -> Any:
         """Return the frame of `curve` for the class at position k, if the model stores curves."""
+        return None
+
+    def _equation(self) -> Equation | None:
+        """Return the scores as arithmetic on one coded row, for SQL and rating tables."""
         return None
 
     def _scale_note(self) -> str:

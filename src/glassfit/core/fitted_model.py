@@ -17,6 +17,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from glassfit.core.breakdown import Request
 from glassfit.core.classifier import Classifier
+from glassfit.core.equation import Equation
 from glassfit.core.estimator import Estimator, Fitted, Traits
 from glassfit.core.explanation import Explanation
 from glassfit.core.model_output import ModelOutput
@@ -204,6 +205,10 @@ class FittedModel:
     def own_curve(self, column: Name, values: Any, level: float, target_class: int | None) -> Any:
         """Return the frame of a curve that the model stores, as a GAM does, or else None."""
         return self.estimator._own_curve(column, values, level, target_class)
+
+    def equation(self) -> Equation | None:
+        """Return the model as arithmetic on one coded row, or None if it needs training rows."""
+        return self.estimator._equation()
 
     def row_groups(self, table: Table) -> Ints | None:
         """Return each row's group, if the model has groups of rows that must share a fold."""

@@ -134,9 +134,9 @@ class Categorical:
         exact = {level: code for code, level in enumerate(self.levels)}
         loose: dict[object, int] = {}
         for code, level in enumerate(self.levels):
-            key = _loose_key(level)
+            key = loose_key(level)
             loose[key] = UNSEEN if key in loose else code
-        codes = [exact.get(v, loose.get(_loose_key(v), UNSEEN)) for v in [*found, None]]
+        codes = [exact.get(v, loose.get(loose_key(v), UNSEEN)) for v in [*found, None]]
         return np.array(codes, dtype=np.int32)[positions]
 
     def decode(self, cell: float) -> Any:
@@ -280,7 +280,7 @@ def _plain(value: Any) -> Level:
     return value if type(value) in (str, bool, int, float) else str(value)
 
 
-def _loose_key(level: Level | None) -> object:
+def loose_key(level: Level | None) -> object:
     """Return a key that is equal for 'Gentoo' and 'gentoo ', 4.0 and '4', or True and 'TRUE'."""
     if level is None:
         return None

@@ -8,9 +8,11 @@ from scipy import special
 
 from glassfit.core.breakdown import Breakdown, Request
 from glassfit.core.classifier import Classifier
+from glassfit.core.equation import Equation
 from glassfit.core.estimator import Traits
 from glassfit.core.explanation import Scale
 from glassfit.core.summary import Block
+from glassfit.models.bayes.bayes_equation import bayes_sums
 from glassfit.models.bayes.bayes_fit import NaiveBayesState, fit_naive_bayes
 from glassfit.models.bayes.bayes_summary import bayes_blocks
 from glassfit.models.bayes.distributions import Proportions
@@ -113,6 +115,9 @@ class NaiveBayesClassifier(Classifier[NaiveBayesState]):
                 text = f"{column.name} is between the only two values seen in fitting"
                 between = (cells > column.low + margin) & (cells < column.high - margin)
                 yield from ((row, text) for row in np.flatnonzero(between).tolist())
+
+    def _equation(self) -> Equation:
+        return Equation(self._scale(), bayes_sums(self._state, self._fitted.schema.columns))
 
     def _blocks(self) -> list[Block]:
         return bayes_blocks(self._state, self._fitted.schema.columns, self._classes.shown)

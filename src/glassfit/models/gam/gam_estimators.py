@@ -9,6 +9,7 @@ from scipy import special
 
 from glassfit.core.breakdown import Breakdown, Request, by_class
 from glassfit.core.classifier import Classifier
+from glassfit.core.equation import Equation
 from glassfit.core.estimator import Traits
 from glassfit.core.explanation import Scale, interval_factor
 from glassfit.core.monotone import Monotone
@@ -16,6 +17,7 @@ from glassfit.core.regressor import Kind, Regressor
 from glassfit.core.response import Family, FamilyOption, ResponseOptions
 from glassfit.core.summary import Block, Note, Picture
 from glassfit.core.surface import Surface
+from glassfit.models.gam.gam_equation import gam_sums
 from glassfit.models.gam.gam_fit import fit_classifier, fit_regressor
 from glassfit.models.gam.gam_state import GAMState
 from glassfit.models.gam.gam_summary import Curves, fit_facts
@@ -216,6 +218,9 @@ class GAMRegressor(Regressor[GAMState]):
     def _surface(self) -> Surface:
         return self._state.surface()
 
+    def _equation(self) -> Equation:
+        return Equation(self._scale(), gam_sums(self._state))
+
     def _curves(self) -> Curves:
         name = self._fitted.target.name
         quantity = f"log({name})" if self._state.log_link else name
@@ -378,6 +383,9 @@ class GAMClassifier(Classifier[GAMState]):
 
     def _surface(self) -> Surface:
         return self._state.surface()
+
+    def _equation(self) -> Equation:
+        return Equation(self._scale(), gam_sums(self._state))
 
     def _curves(self) -> Curves:
         labels, name = tuple(map(str, self._classes.shown)), self._classes.name

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from glassfit.core.breakdown import Breakdown, Request
+from glassfit.core.equation import Equation
 from glassfit.core.estimator import Traits
 from glassfit.core.explanation import Scale
 from glassfit.core.options import column_option
@@ -18,6 +19,7 @@ from glassfit.core.surface import Surface
 from glassfit.errors import GlassfitError
 from glassfit.models.glm.absorbed_poisson import fit_absorbed_poisson
 from glassfit.models.glm.family_options import FamilyName, FamilyOptions
+from glassfit.models.glm.glm_equation import regressor_equation
 from glassfit.models.glm.glm_fit import fit_binomial, fit_identity_link, fit_log_link
 from glassfit.models.glm.glm_inference import CovarianceOption, Inference, IntervalOption
 from glassfit.models.glm.glm_state import MEAN, GLMRegressorState
@@ -388,6 +390,9 @@ class GLMRegressor(Regressor[GLMRegressorState]):
 
     def _row_notes(self, values: Floats) -> Iterator[RowNote]:
         return self._state.row_notes(values)
+
+    def _equation(self) -> Equation:
+        return regressor_equation(self._state)
 
     def _blocks(self) -> list[Block]:
         return regressor_blocks(self._state, self._fitted.target.name)

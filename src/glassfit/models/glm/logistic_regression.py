@@ -9,12 +9,14 @@ import pandas as pd
 
 from glassfit.core.breakdown import Breakdown, Request, by_class
 from glassfit.core.classifier import Classifier
+from glassfit.core.equation import Equation
 from glassfit.core.estimator import Traits
 from glassfit.core.explanation import Scale
 from glassfit.core.options import check_choice
 from glassfit.core.summary import Block
 from glassfit.core.surface import Surface
 from glassfit.errors import GlassfitError
+from glassfit.models.glm.glm_equation import logistic_equation
 from glassfit.models.glm.glm_fit import fit_logistic
 from glassfit.models.glm.glm_inference import CovarianceOption, Inference, IntervalOption
 from glassfit.models.glm.glm_state import LogisticState
@@ -351,6 +353,9 @@ class LogisticRegression(Classifier[LogisticState]):
 
     def _row_notes(self, values: Floats) -> Iterator[RowNote]:
         return self._state.row_notes(values)
+
+    def _equation(self) -> Equation:
+        return logistic_equation(self._state)
 
     def _blocks(self) -> list[Block]:
         return logistic_blocks(self._state, self._classes)

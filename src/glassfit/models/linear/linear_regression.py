@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from glassfit.core.breakdown import Breakdown, Request
+from glassfit.core.equation import Equation
 from glassfit.core.estimator import Traits
 from glassfit.core.explanation import Scale, interval_factor
 from glassfit.core.options import check_level
@@ -19,6 +20,7 @@ from glassfit.models.linear import fitted_side
 from glassfit.models.linear.coefficient_summary import joint_terms
 from glassfit.models.linear.diagnosis import Diagnosis, diagnose_fit
 from glassfit.models.linear.formula_options import FormulaOptions, MissingOption
+from glassfit.models.linear.linear_equation import fitted_sum
 from glassfit.models.linear.linear_fit import LinearState, fit_linear
 from glassfit.models.linear.linear_summary import linear_blocks
 from glassfit.models.linear.robust_errors import ErrorOptions, cluster_columns, cluster_groups
@@ -393,6 +395,11 @@ class LinearRegression(Regressor[LinearState]):
         yield from self._state.row_notes(values)
         if transform := self._state.design.transform:
             yield from fitted_side.range_notes(transform, self._predictor(values))
+
+    def _equation(self) -> Equation:
+        design, fit, absorbed = self._state.design, self._state.fit, self._state.absorbed
+        score = fitted_sum(design, fit, fit.solution, absorbed, fit.target_origin)
+        return Equation(self._scale(), [score], design.transform)
 
     def _blocks(self) -> list[Block]:
         design = self._state.design

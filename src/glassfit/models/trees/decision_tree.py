@@ -6,6 +6,7 @@ import numpy as np
 
 from glassfit.core.breakdown import Breakdown, Request
 from glassfit.core.classifier import Classifier
+from glassfit.core.equation import Equation
 from glassfit.core.estimator import Fitted, Traits
 from glassfit.core.explanation import Scale
 from glassfit.core.monotone import Monotone
@@ -13,6 +14,7 @@ from glassfit.core.options import checked_smoothing
 from glassfit.core.regressor import ConformalRegressor
 from glassfit.core.row_intervals import RowIntervals
 from glassfit.core.summary import Block
+from glassfit.models.trees.rule_equation import tree_sums
 from glassfit.models.trees.rules import fill_missing
 from glassfit.models.trees.tree_fit import TreeState, fit_tree
 from glassfit.models.trees.tree_summary import decision_paths, tree_blocks
@@ -113,6 +115,9 @@ class TreeRegressor(ConformalRegressor[TreeState]):
     def _intervals(self) -> RowIntervals | Errors | None:
         return self._state.intervals or self._state.errors
 
+    def _equation(self) -> Equation:
+        return Equation(self._scale(), tree_sums(self._state.nodes, self._fitted.schema.columns))
+
     def _blocks(self) -> list[Block]:
         return tree_blocks(self._fitted)
 
@@ -212,6 +217,9 @@ class TreeClassifier(Classifier[TreeState]):
 
     def _scale(self) -> Scale:
         return "probability"
+
+    def _equation(self) -> Equation:
+        return Equation(self._scale(), tree_sums(self._state.nodes, self._fitted.schema.columns))
 
     def _blocks(self) -> list[Block]:
         return tree_blocks(self._fitted)

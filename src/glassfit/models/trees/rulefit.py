@@ -8,11 +8,13 @@ from scipy import special
 
 from glassfit.core.breakdown import Breakdown, Request, by_class
 from glassfit.core.classifier import Classifier
+from glassfit.core.equation import Equation
 from glassfit.core.estimator import Fitted, Traits
 from glassfit.core.explanation import Scale
 from glassfit.core.regressor import ConformalRegressor
 from glassfit.core.row_intervals import RowIntervals
 from glassfit.core.summary import Block
+from glassfit.models.trees.rule_equation import ensemble_sums
 from glassfit.models.trees.rulefit_fit import RuleFitState, fit_rulefit
 from glassfit.models.trees.rulefit_summary import (
     linear_table,
@@ -117,6 +119,10 @@ class RuleFitRegressor(ConformalRegressor[RuleFitState]):
 
     def _intervals(self) -> RowIntervals | Errors | None:
         return self._state.intervals or self._state.errors
+
+    def _equation(self) -> Equation:
+        sums = ensemble_sums(self._state.ensemble, self._fitted.schema.columns)
+        return Equation(self._scale(), sums)
 
     def _blocks(self) -> list[Block]:
         return rulefit_blocks(self._fitted, self._fitted.target.name)
@@ -229,6 +235,10 @@ class RuleFitClassifier(Classifier[RuleFitState]):
 
     def _scale(self) -> Scale:
         return "log-odds" if len(self._classes.labels) == 2 else "score"
+
+    def _equation(self) -> Equation:
+        sums = ensemble_sums(self._state.ensemble, self._fitted.schema.columns)
+        return Equation(self._scale(), sums)
 
     def _blocks(self) -> list[Block]:
         return rulefit_blocks(self._fitted, f"the {self._scale()}")

@@ -10,11 +10,13 @@ import pandas as pd
 from scipy import linalg
 
 from glassfit.core.breakdown import Breakdown, Request
+from glassfit.core.equation import Equation
 from glassfit.core.regressor import Kind, Regressor
 from glassfit.core.summary import Block
 from glassfit.core.surface import CoefficientSurface, Surface
 from glassfit.errors import GlassfitError, warn
 from glassfit.models.linear.coefficients import Coefficients, linear_breakdown
+from glassfit.models.linear.linear_equation import linear_sum
 from glassfit.models.linear.selection import fit_assessment, resampling
 from glassfit.models.linear.selection import selection_summary as summary
 from glassfit.models.linear.selection.standardise import LinearFit
@@ -171,6 +173,11 @@ class RegularisedRegressor(Regressor[State]):
             )
         interval = resampling.mean_interval if kind == "mean" else resampling.prediction_interval
         return resampling.predict(fit, uncertainty, X), *interval(fit, uncertainty, X, level)
+
+    def _equation(self) -> Equation:
+        terms, centred = self._state.assessment.terms, self._state.assessment.uncertainty
+        score = linear_sum(terms, centred.full_mean, centred.centre, self._state.fit.coef)
+        return Equation("target", [score])
 
     def _blocks(self) -> list[Block]:
         assessment, target = self._state.assessment, self._fitted.target.name
