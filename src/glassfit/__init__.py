@@ -26,12 +26,14 @@ from glassfit.models.registry import ENTRIES as _MODELS
 if TYPE_CHECKING:
     from glassfit.core.explanation import Explanation as Explanation
     from glassfit.display.html_report import report as report
+    from glassfit.display.side_by_side import coefficient_table as coefficient_table
     from glassfit.errors import GlassfitError as GlassfitError
     from glassfit.errors import GlassfitWarning as GlassfitWarning
     from glassfit.evaluation.comparison import compare as compare
     from glassfit.evaluation.explanation_scores import faithfulness as faithfulness
     from glassfit.evaluation.explanation_scores import instability as instability
     from glassfit.evaluation.explanation_scores import sufficiency_gap as sufficiency_gap
+    from glassfit.evaluation.nested_models import anova as anova
     from glassfit.evaluation.population_drift import drift as drift
     from glassfit.evaluation.scores import evaluate as evaluate
     from glassfit.explanation.interactions import interactions as interactions
@@ -73,6 +75,8 @@ _MODULES = {
     "Explanation": "core.explanation",
     "GlassfitError": "errors",
     "GlassfitWarning": "errors",
+    "anova": "evaluation.nested_models",
+    "coefficient_table": "display.side_by_side",
     "compare": "evaluation.comparison",
     "difference": "explanation.mean_difference",
     "drift": "evaluation.population_drift",

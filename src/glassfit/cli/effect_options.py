@@ -1,4 +1,4 @@
-"""What the commands `curve`, `interactions`, `what-would-change` and `marginal-effects` share."""
+"""What the commands that give effects and tests share, such as `curve` and `contrasts`."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 
 target_class = click.option(
     "--class", "label", metavar="CLASS", help="The class in question, for a classifier."
+)
+own_level = click.option(
+    "--level", type=float, help="The confidence level. The default is the model's."
 )
 scale = click.option(
     "--scale",

@@ -3,8 +3,11 @@
 import click
 
 from glassfit import __version__
+from glassfit.cli.anova import anova
+from glassfit.cli.coefficient_table import coefficient_table
 from glassfit.cli.compare import compare
 from glassfit.cli.console import plain_errors
+from glassfit.cli.contrasts import contrasts
 from glassfit.cli.curve import curve
 from glassfit.cli.demo import demo
 from glassfit.cli.diagnose import diagnose
@@ -19,6 +22,7 @@ from glassfit.cli.models import models
 from glassfit.cli.predict import predict
 from glassfit.cli.report import report
 from glassfit.cli.summary_command import summary
+from glassfit.cli.test import hypothesis
 from glassfit.cli.to_sql_command import to_sql
 from glassfit.cli.what_would_change_command import what_would_change
 
@@ -45,6 +49,10 @@ class _Commands(click.Group):
         interactions,
         what_would_change,
         marginal_effects,
+        hypothesis,
+        contrasts,
+        anova,
+        coefficient_table,
         summary,
         evaluate,
         compare,

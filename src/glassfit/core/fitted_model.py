@@ -18,6 +18,7 @@ from sklearn.utils.validation import has_fit_parameter
 from glassfit.core.breakdown import Request
 from glassfit.core.classifier import Classifier
 from glassfit.core.equation import Equation
+from glassfit.core.estimates import Estimates, HasEstimates, NoCovariance
 from glassfit.core.estimator import Estimator, Fitted, Traits
 from glassfit.core.explanation import Explanation
 from glassfit.core.model_output import ModelOutput
@@ -201,6 +202,16 @@ class FittedModel:
     def drops_incomplete_rows(self) -> bool:
         """Whether it was told to fit only on the rows without missing values."""
         return getattr(self.estimator, "missing", None) == "drop"
+
+    def estimates(self) -> Estimates:
+        """Return the coefficients with their covariance, or raise `NoCovariance`."""
+        if not isinstance(self.record.state, HasEstimates):
+            raise NoCovariance(
+                f"{self.model_class.name} has no coefficients with a covariance that is valid for "
+                "tests. Use LinearRegression, LogisticRegression or GLMRegressor, or see this "
+                "model's marginal effects."
+            )
+        return self.record.state.estimates(self.target)
 
     def own_curve(self, column: Name, values: Any, level: float, target_class: int | None) -> Any:
         """Return the frame of a curve that the model stores, as a GAM does, or else None."""

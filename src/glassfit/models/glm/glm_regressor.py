@@ -26,6 +26,7 @@ from glassfit.models.glm.glm_state import MEAN, GLMRegressorState
 from glassfit.models.glm.glm_summary import regressor_blocks
 from glassfit.models.glm.new_rows import prediction_bounds, prediction_std
 from glassfit.models.linear.formula_options import FormulaOptions, MissingOption
+from glassfit.models.linear.post_estimation import shared_methods
 from glassfit.models.linear.robust_errors import cluster_columns, cluster_groups
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.tables.conversion import Name, as_frame
@@ -101,6 +102,8 @@ class GLMRegressor(Regressor[GLMRegressorState]):
         Each term's estimate, standard error, Wald test and confidence interval.
     fixed_effects_ : dict of Series
         The effect of each level of each absorbed column.
+    covariance_ : DataFrame
+        The covariance of the coefficients.
     statistics_ : dict
         The deviance, the dispersion, AIC and other statistics of the whole fit.
     n_features_in_ : int
@@ -280,6 +283,10 @@ class GLMRegressor(Regressor[GLMRegressorState]):
         Fixed effects add `within_r2`, and the number of `rows` that they do not fit perfectly.
         """
         return self._state.statistics()
+
+    covariance_ = property(shared_methods.covariance)
+    test = shared_methods.test
+    contrasts = shared_methods.contrasts
 
     # ---- Fitting
 

@@ -8,8 +8,10 @@ import pandas as pd
 from scipy import special
 
 from glassfit.core.breakdown import Breakdown, Request
+from glassfit.core.estimates import Estimates
 from glassfit.core.explanation import Scale
 from glassfit.core.surface import CoefficientSurface, Surface
+from glassfit.models.glm.glm_estimates import glm_estimates
 from glassfit.models.glm.maximum_likelihood import Predictor, undetermined
 from glassfit.models.glm.robust_covariance import RobustCovariance
 from glassfit.models.linear.absorbed.absorbed_effects import AbsorbedEffects
@@ -33,6 +35,7 @@ from glassfit.numerics.likelihoods import (
 )
 from glassfit.tables.formulas.design import Design
 from glassfit.tables.row_notes import RowNote
+from glassfit.tables.target import Classes, Target
 
 MEAN = np.ones(1)
 """The contrast that selects a regressor's only linear predictor."""
@@ -325,6 +328,26 @@ class GLMRegressorState(GLMState):
             return super().row_notes(values)
         return absorbed_notes(self.absorbed, self.design, self.basis, values)
 
+    def estimates(self, target: Target) -> Estimates:
+        """Return the coefficients and their covariance, for hypothesis tests."""
+        names = {0.0: "gaussian", 1.0: "Poisson", 2.0: "gamma"}
+        family = names.get(self.power, f"Tweedie, power {self.power:g}")
+        if self.link is not None:
+            family = f"binomial, {self.link}"
+        elif self.theta is not None:
+            family = "negative binomial"
+        elif self.likelihood.shape_parameters:
+            family = "Tweedie"
+        if (self.link or family == "Poisson") and not self.likelihood.known_dispersion:
+            family = f"quasi-{family}"
+        columns, factors = self.design.columns, self.absorbed.factors if self.absorbed else ()
+        return glm_estimates(
+            self,
+            family,
+            absorbed=tuple(columns[factor.column].name for factor in factors),
+            exposure=None if self.exposure is None else columns[self.exposure].name,
+        )
+
     def linear_predictor(self, values: Floats) -> Floats:
         """Return the mean of each coded row on the scale of the link."""
         output = self.scores(values)[:, 0]
@@ -360,6 +383,13 @@ class LogisticState(GLMState):
 
     def offset_factors(self) -> Floats:
         return self.reported()[0] / 2
+
+    def estimates(self, target: Target) -> Estimates:
+        """Return the coefficients and their covariance, for hypothesis tests."""
+        assert isinstance(target, Classes)
+        classes = target.labels[1:] if len(target.labels) > 2 else ()
+        family = "Firth logit" if self.firth else self.link
+        return glm_estimates(self, family, classes=classes, penalised=self.firth)
 
     def against_first(self) -> Floats:
         """Return the contrasts that give each later class's log-odds against the first class."""

@@ -23,6 +23,7 @@ from glassfit.models.glm.glm_state import LogisticState
 from glassfit.models.glm.glm_summary import logistic_blocks
 from glassfit.models.linear.coefficients import Coefficients
 from glassfit.models.linear.formula_options import FormulaOptions, MissingOption
+from glassfit.models.linear.post_estimation import shared_methods
 from glassfit.models.linear.robust_errors import cluster_columns, cluster_groups
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.likelihoods import BinomialLink
@@ -101,6 +102,8 @@ class LogisticRegression(Classifier[LogisticState]):
         Each term's estimate, standard error, Wald test and confidence interval.
     odds_ratios_ : DataFrame
         Each term's odds ratio, with its confidence interval.
+    covariance_ : DataFrame
+        The covariance of the coefficients.
     statistics_ : dict
         The deviance, the log likelihood, AIC and other statistics of the whole fit.
     n_features_in_ : int
@@ -260,6 +263,10 @@ class LogisticRegression(Classifier[LogisticState]):
         For a Firth fit, the deviance and the log likelihood do not include the penalty.
         """
         return self._state.statistics()
+
+    covariance_ = property(shared_methods.covariance)
+    test = shared_methods.test
+    contrasts = shared_methods.contrasts
 
     # ---- Fitting
 

@@ -1,8 +1,8 @@
 """Linear regression, and what all the linear models share.
 
 Start with `linear_regression`, the estimator, and `diagnosis`, the result of its `diagnose`. Ridge,
-the lasso, principal components regression and subset selection are in `selection/`, and fixed
-effects are in `absorbed/`.
+the lasso, principal components regression and subset selection are in `selection/`, fixed effects
+are in `absorbed/`, and hypothesis tests and contrasts are in `post_estimation/`.
 
 - The fit: `linear_fit` runs it and holds the result, and `linear_summary` lays out the summary.
 - Inference: `covariance`, `robust_errors` (which the GLMs share), and `inference` for the tests.

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 import pandas as pd
 
 from glassfit.core.breakdown import Breakdown, Request
+from glassfit.core.estimates import Estimates, Measures, Roots
 from glassfit.core.surface import CoefficientSurface, Surface
 from glassfit.errors import counted
 from glassfit.models.linear import fit_warnings, ols_fit
@@ -34,7 +35,7 @@ from glassfit.models.linear.inference import (
     wald_test,
 )
 from glassfit.models.linear.influence import influence
-from glassfit.models.linear.robust_errors import ErrorOptions
+from glassfit.models.linear.robust_errors import ErrorOptions, describe_errors
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.least_squares.solution import LeastSquares
 from glassfit.numerics.parts import Whole
@@ -42,6 +43,7 @@ from glassfit.numerics.sandwich import Meat
 from glassfit.tables.formulas.design import Design
 from glassfit.tables.partitions.training_parts import TrainingParts
 from glassfit.tables.row_notes import RowNote
+from glassfit.tables.target import Target
 
 # The assumption checks take as long as several fits. For larger tables, only `diagnose` runs them.
 MOST_ROWS_CHECKED = 100_000
@@ -146,6 +148,38 @@ class LinearState:
         error = standard_errors(self.fit, self.covariance)
         table = coefficient_table(self.fit.coefficients, error, self.test_df, self.level)
         return table.set_axis(pd.Index(self.design.coefficient_names, name="term"))
+
+    def estimates(self, target: Target) -> Estimates:
+        """Return the coefficients and their covariance, for hypothesis tests."""
+        fit, root, found = self.fit, self.covariance.root, self.statistics()
+        negative = root[:, :0] if self.negative is None else fit.root @ self.negative
+        solution = fit.solution.copy()
+        if fit.intercept:
+            solution[0] = fit.predict(fit.origin[None, :])[0]
+        total = fit.rss + fit.explained if self.absorbed is None else self.absorbed.null_deviance
+        variance = float("nan") if fit.exact else fit.sigma**2
+        measures = Measures(
+            "gaussian",
+            fit.n_rows,
+            fit.df_residual,
+            fit.rss,
+            total,
+            found["log_likelihood"],
+            variance,
+        )
+        clusters = self.clusters or (self.test_df + 1,)  # version 0.1 saved only the df
+        factors = () if self.absorbed is None else self.absorbed.factors
+        return Estimates(
+            self.design,
+            fit,
+            solution,
+            Roots(root, negative, fit.root * variance**0.5, root[:, :0]),
+            self.test_df,
+            self.level,
+            describe_errors(self.covariance_kind, clusters, self.lags),
+            measures,
+            tuple(self.design.columns[factor.column].name for factor in factors),
+        )
 
     def joint_tests(self, groups: dict[str, Ints]) -> pd.DataFrame:
         """Return an F test for each named group of positions in the design."""

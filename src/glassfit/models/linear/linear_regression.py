@@ -23,6 +23,7 @@ from glassfit.models.linear.formula_options import FormulaOptions, MissingOption
 from glassfit.models.linear.linear_equation import fitted_sum
 from glassfit.models.linear.linear_fit import LinearState, fit_linear
 from glassfit.models.linear.linear_summary import linear_blocks
+from glassfit.models.linear.post_estimation import shared_methods
 from glassfit.models.linear.robust_errors import ErrorOptions, cluster_columns, cluster_groups
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.tables.conversion import Name, as_target, as_weights
@@ -76,6 +77,8 @@ class LinearRegression(Regressor[LinearState]):
         The intercept.
     coefficients_ : DataFrame
         Each term's estimate, standard error, t test and confidence interval.
+    covariance_ : DataFrame
+        The covariance of the coefficients.
     statistics_ : dict
         R², the overall F test, AIC and other statistics of the whole fit.
     fixed_effects_ : dict of Series
@@ -279,6 +282,10 @@ class LinearRegression(Regressor[LinearState]):
         The columns are `statistic`, `df`, `df_residual` and `p_value`.
         """
         return self._state.joint_tests(joint_terms(self._state.design))
+
+    covariance_ = property(shared_methods.covariance)
+    test = shared_methods.test
+    contrasts = shared_methods.contrasts
 
     # ---- Fitting
 
