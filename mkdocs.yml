@@ -43,6 +43,7 @@ nav:
       - linear.md
       - formulas.md
       - fixed-effects.md
+      - hypothesis-tests.md
       - selection.md
       - glm.md
       - gam.md

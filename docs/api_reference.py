@@ -15,6 +15,7 @@ from mkdocs.structure.files import File, Files
 
 import glassfit as gf
 from glassfit.core.summary import Summary
+from glassfit.display.side_by_side import CoefficientTable
 from glassfit.evaluation.comparison import Comparison
 from glassfit.evaluation.explanation_scores import Score
 from glassfit.evaluation.population_drift import Drift
@@ -27,6 +28,7 @@ from glassfit.models.linear.diagnosis import Diagnosis
 # Users receive these but never construct them, so `glassfit` does not export them.
 RESULTS = (
     Changes,
+    CoefficientTable,
     Comparison,
     Diagnosis,
     Difference,

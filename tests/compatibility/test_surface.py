@@ -14,6 +14,7 @@ import click
 import glassfit as gf
 from glassfit.cli.main import main
 from glassfit.core.summary import Summary
+from glassfit.display.side_by_side import CoefficientTable
 from glassfit.evaluation.comparison import Comparison
 from glassfit.evaluation.explanation_scores import Score
 from glassfit.evaluation.scores import Evaluation
@@ -23,7 +24,16 @@ from glassfit.models import registry
 from glassfit.models.linear.diagnosis import Diagnosis
 
 PINNED = Path(__file__).with_name("surface.txt")
-RESULTS = [Changes, Comparison, Diagnosis, Evaluation, Interactions, Score, Summary]
+RESULTS = [
+    Changes,
+    CoefficientTable,
+    Comparison,
+    Diagnosis,
+    Evaluation,
+    Interactions,
+    Score,
+    Summary,
+]
 
 
 def signature(function):

@@ -22,5 +22,5 @@ def hypothesis(
 
     check_outputs([file_name(output)], [model])
     result = hypothesis_table(load_model(model).estimates(), hypotheses, level)
-    title, frame = "Wald test ({distribution})".format(**result.attrs), result.reset_index()
+    title, frame = f"Wald test ({result.attrs['distribution']})", result.reset_index()
     show(frame_text(title, frame), frame, output, as_json)

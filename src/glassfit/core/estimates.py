@@ -122,7 +122,7 @@ class Estimates:
 
     def in_each_block(self, combinations: Floats) -> Floats:
         """Repeat combinations of the terms for each class."""
-        return np.kron(np.eye(self.blocks), combinations)
+        return np.asarray(np.kron(np.eye(self.blocks), combinations), dtype=float)
 
     def index(self, labels: list[str], name: str) -> "pd.Index[Any]":
         """Return the index of a result that has these rows for each class."""

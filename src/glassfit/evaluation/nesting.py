@@ -37,7 +37,7 @@ def check_comparable(smaller: FittedModel, larger: FittedModel) -> None:
     ):
         if ours != theirs:
             raise GlassfitError(
-                f"The models are not nested, because they have different {what}: {ours} and {theirs}."
+                f"The models are not nested, because their {what} differ: {ours} and {theirs}."
             )
     if smaller.training_rows != larger.training_rows:
         refuse_rows(f"one has {smaller.training_rows:,} and the other {larger.training_rows:,}")
@@ -123,7 +123,7 @@ def embedding(small: Estimates, large: Estimates) -> Floats:
 
 
 def _check_projection(small: Estimates, large: Estimates, matrix: Floats) -> None:
-    """On the same rows, the fall in the residual sum of squares is the distance between the fits."""
+    """On the same rows, the residual sum of squares falls by the distance between the fits."""
     change = large.solution[large.basis.kept] - matrix @ small.solution[small.basis.kept]
     distance = np.sum((large.basis.triangle @ change) ** 2)
     fall = small.measures.deviance - large.measures.deviance

@@ -265,7 +265,7 @@ class LogisticRegression(Classifier[LogisticState]):
         return self._state.statistics()
 
     covariance_ = property(shared_methods.covariance)
-    test = shared_methods.test
+    test = shared_methods.wald_test
     contrasts = shared_methods.contrasts
 
     # ---- Fitting

@@ -284,7 +284,7 @@ class LinearRegression(Regressor[LinearState]):
         return self._state.joint_tests(joint_terms(self._state.design))
 
     covariance_ = property(shared_methods.covariance)
-    test = shared_methods.test
+    test = shared_methods.wald_test
     contrasts = shared_methods.contrasts
 
     # ---- Fitting

@@ -32,7 +32,7 @@ def pairwise_table(model: Estimates, name: Any, adjust: str, level: float | None
     if len(column.levels) > most:
         raise GlassfitError(
             f"{column.name!r} has {len(column.levels):,} levels. Pairwise contrasts are limited to "
-            f"{_MOST_LEVELS_FOR_TUKEY} with Tukey's correction, and {_MOST_LEVELS} with the others.",
+            f"{_MOST_LEVELS_FOR_TUKEY} with Tukey's correction, and {_MOST_LEVELS} with others.",
             "adjust",
         )
     means, (first, second) = _mean_terms(model.design, j), np.triu_indices(len(column.levels), 1)
@@ -93,7 +93,7 @@ def _grid_values(column: Column) -> Floats:
 
 
 def _mean_terms(design: Design, j: int) -> Floats:
-    """Return each level's mean terms (levels, terms), with zero for those that do not involve it."""
+    """Return each level's mean terms (levels, terms), with zero for the other columns' terms."""
     columns = design.columns
     means = np.zeros((len(_grid_values(columns[j])), design.width))
     partners: set[int] = set()
@@ -109,10 +109,10 @@ def _mean_terms(design: Design, j: int) -> Floats:
         terms = product.evaluate(columns, dict(zip(owners, grid, strict=True)))
         means[:, place] = terms.reshape(len(place), len(means), -1).mean(axis=2).T
     if partners:
+        others = listing(columns[i].name for i in sorted(partners))
         warn(
-            f"{columns[j].name!r} interacts with {listing(columns[i].name for i in sorted(partners))}, "
-            "so its contrasts vary. These give other categories' levels equal weight, and hold "
-            "numbers at their means."
+            f"{columns[j].name!r} interacts with {others}, so its contrasts vary. These give other "
+            "categories' levels equal weight, and hold numbers at their means."
         )
     return means
 

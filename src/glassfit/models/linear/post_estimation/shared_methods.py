@@ -23,7 +23,7 @@ def covariance(self: Estimator[Any]) -> pd.DataFrame:
     return FittedModel(self).estimates().covariance()
 
 
-def test(self: Estimator[Any], *hypotheses: Any, level: float | None = None) -> pd.DataFrame:
+def wald_test(self: Estimator[Any], *hypotheses: Any, level: float | None = None) -> pd.DataFrame:
     """Test a linear hypothesis about the coefficients, or several jointly, with a Wald test.
 
     The test uses the model's own standard errors: classical, robust or clustered.
