@@ -11,10 +11,12 @@ from glassfit.errors import GlassfitError, listing
 from glassfit.models.gp.features import FeatureMap
 from glassfit.models.gp.gp_options import GPOptions
 from glassfit.models.gp.gp_state import Fitted
+from glassfit.models.gp.likelihood_choice import family_of
 from glassfit.models.gp.signed_search import with_signs
 from glassfit.models.gp.sites import ClassTarget, LatentTarget
 from glassfit.models.gp.solvers import Prepared
 from glassfit.numerics.progress import stage
+from glassfit.tables.target import Classes
 from glassfit.tables.training import Training
 
 # A larger table is compared with a free fit on a sample of its rows.
@@ -61,10 +63,18 @@ def fit_with_signs(
         free = fit(sample, targets)
     source = free.states[0] if options.learns_features else None
     features = with_signs(prepared.features, np.array(training.signs), source, count)
+    if free.target.has_log_link:
+        # That link multiplies the effects, which a few products on another scale cannot imitate.
+        family = family_of(free.target)
+        targets, candidates = (
+            [each for each in some if family_of(each) == family] for some in (targets, candidates)
+        )
     free = free._replace(states=[])  # Free its matrix before another one is made.
     del source
     constrained = fit(replace(sample, features=features), targets)
     cost = _cost(constrained, free, sample)
+    if isinstance(training.target, Classes) and not isinstance(free.target, ClassTarget):
+        cost += " Those errors are of the regression on labels of ±1."
     if sample is not prepared:
         cost += f" Those two fits used a sample of {_SAMPLE_ROWS:,} rows."
         constrained = fit(replace(prepared, features=features), candidates)

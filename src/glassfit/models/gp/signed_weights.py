@@ -54,7 +54,7 @@ class _Rises:
 
         # Beyond the knots only the line changes, so it must obey the sign by itself. It may be
         # curved, but its slope has one peak, and so is least just outside an end of the segment.
-        self.line, self.rising = places(LINE)[0], places(SMOOTH)[0]
+        (self.line, self.excess), self.rising = places(LINE)[:2], places(SMOOTH)[0]
         starts, ends, step = knots[:-1], knots[1:], np.diff(knots) / 64
         least = np.minimum(line(starts) - line(starts - step), line(ends + step) - line(ends))
         self._own = np.zeros((len(knots), len(layout.owner)))
@@ -85,6 +85,7 @@ class _Rises:
 
     def repair(self, weights: Floats) -> None:
         """Remove any fall that the solver has left, by adding the curve that rises everywhere."""
+        weights[self.excess] = 0  # Its feature has no bound, so even rounding error would show.
         weights[self.line] *= self.sign * weights[self.line] > 0
         forms = self.worst(weights)[:-1]
         shortfall = _MARGIN * np.abs(forms) @ np.abs(weights) - forms @ weights
