@@ -60,14 +60,13 @@ def test_squares_logs_and_interactions_in_weighted_groups():
             assert effects[name, level] == pytest.approx(expected, rel=1e-5)
 
 
-# The GAM's covariance allows for sharp turns that its curves may miss, which widens its errors.
-@pytest.mark.parametrize(("model", "widest"), [(gf.GAMRegressor, 0.4), (gf.GPXRegressor, 0.2)])
-def test_a_flexible_model_covers_the_true_slopes(model, widest):
+@pytest.mark.parametrize("model", [gf.GAMRegressor, gf.GPXRegressor])
+def test_a_flexible_model_covers_the_true_slopes(model):
     X, y = smooth_table()
     effects = model().fit(X, y).marginal_effects(X)
     true = [2 * np.cos(2 * X["a"]).mean(), 1 + 0.5 * X["c"].mean(), 0.5 * X["b"].mean()]
     assert (abs(effects["estimate"] - true) < 3.5 * effects["std_error"]).all()
-    assert effects["std_error"].max() < widest
+    assert effects["std_error"].max() < 0.2
     assert_allclose(effects["estimate"], true, atol=0.15)
 
 

@@ -157,7 +157,7 @@ class Score:
         """Return slope × this score + shift, for a slope that is not negative."""
         coefficients, covariance = slope * self.coefficients, slope**2 * self.covariance
         coefficients[0] += shift
-        misfit = self.misfit and replace(self.misfit, std=slope * self.misfit.std)
+        misfit = self.misfit and replace(self.misfit, changes=slope * self.misfit.changes)
         importance, drift = slope * self.importance, slope * self.drift
         return Score(coefficients, covariance, self.freedom, importance, drift, misfit)
 
@@ -200,7 +200,7 @@ class GAMState:
             raise ValueError("the exposure is not valid")
         for score in self.scores:
             *arrays, misfit = vars(score).values()
-            if misfit and len(misfit.std) != columns:
+            if misfit and not np.isin(misfit.columns, np.arange(columns)).all():
                 raise ValueError("the misfit does not match the columns")
             if [a.shape for a in arrays] != [(terms,), (terms, terms), *[(columns,)] * 3]:
                 raise ValueError("the coefficients do not match the terms")
@@ -243,28 +243,23 @@ class GAMState:
     def surface(self) -> Surface:
         """Return the scores with their covariance, which includes the drift and the misfit."""
         layout, misfits = self.layout, [s.misfit for s in self.scores if s.misfit]
-        used = np.any([misfit.std for misfit in misfits], axis=0)
+        counts = [len(s.misfit.columns) if s.misfit else 0 for s in self.scores]
+        owners = np.repeat(np.arange(len(counts)), counts)
 
         def terms(values: Floats) -> Floats:
-            # All the scores have the same nodes.
-            columns = np.flatnonzero(used.any(axis=1)).tolist() if misfits else []
-            nodes = [misfits[0].terms(j, values[:, j], used[j]) for j in columns]
-            return np.hstack([layout.design(values), layout.extrapolation(values), *nodes])
+            errors = [misfit.terms(values) for misfit in misfits]
+            return np.hstack([layout.design(values), layout.extrapolation(values), *errors])
 
-        def root(score: Score) -> Floats:
-            others = np.r_[score.drift, score.misfit.std[used] if score.misfit else []]
-            return linalg.block_diag(_root(score.covariance), np.diag(others))
-
-        roots = [root(score) for score in self.scores]
+        roots = [
+            linalg.block_diag(_root(s.covariance), np.diag(np.r_[s.drift, owners == k]))
+            for k, s in enumerate(self.scores)
+        ]
         return CoefficientSurface(self.outputs, layout.batch_rows, terms, roots, joint=False)
 
     def variance_of_mean(self, score: Score, values: Floats) -> Floats:
         """Add the curves' misfit to the `variance`. Held-out errors include it already."""
         variance = self.variance(score, values)
-        if score.misfit:
-            for j, cells in enumerate(values.T):
-                variance += (score.misfit.errors(j, cells) ** 2).sum(axis=1)
-        return variance
+        return variance + (score.misfit.terms(values) ** 2).sum(axis=1) if score.misfit else variance
 
     def effect(self, score: Score, j: int, cells: Floats, origin: float) -> tuple[Floats, Floats]:
         """Return column j's curve at `cells` minus that at `origin`, with standard errors."""

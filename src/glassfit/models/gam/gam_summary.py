@@ -199,8 +199,9 @@ class Curves:
         """Name the curves whose misfit is much larger than their posterior uncertainty."""
         places = {}
         for score, j in product(self.state.scores, order):
-            if score.misfit and (std := score.misfit.std[j]).any():
-                cells = score.misfit.cells[j]
+            if score.misfit and j in score.misfit.columns:
+                cells = score.misfit.cells[np.argmax(score.misfit.columns == j)]
+                std = np.linalg.norm(score.misfit.errors(j, cells), axis=1)
                 effect, usual = self.state.effect(replace(score, misfit=None), j, cells, cells[0])
                 least = max(_NOTABLE_MISFIT * np.median(usual), _NOTABLE_HEIGHT * np.ptp(effect))
                 if std.max() > least and self._has_effect(score, j):

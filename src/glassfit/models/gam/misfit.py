@@ -10,39 +10,40 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from glassfit.numerics.arrays import Bools, Floats
+from glassfit.numerics.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
 class Misfit:
-    """Independent errors of size `std` at the ascending nodes `cells`. Both are columns × nodes.
+    """Independent errors, each a whole curve times a standard normal variable.
 
-    A column with fewer nodes repeats its last, without an error.
+    Error i belongs to the column at `columns[i]`, and has the values `changes[i]` at the ascending
+    nodes `cells[i]`. A column with fewer nodes repeats its last.
     """
 
     saved_name = "Misfit"
 
+    columns: Ints
     cells: Floats
-    std: Floats
+    changes: Floats
 
     def __post_init__(self) -> None:
-        if not (self.cells.ndim == 2 and self.cells.shape == self.std.shape and self.std.size):
+        shape = self.cells.shape
+        if not (len(shape) == 2 and self.changes.size and shape == self.changes.shape):
             raise ValueError("the misfit does not match its nodes")
-        if not np.isfinite([self.cells, self.std]).all():
+        if self.columns.shape != shape[:1] or self.columns.dtype.kind != "i":
+            raise ValueError("the misfit does not match its columns")
+        if not np.isfinite([self.cells, self.changes]).all():
             raise ValueError("the misfit is not finite")
 
-    def terms(self, j: int, cells: Floats, used: Bools) -> Floats:
-        """Return how much of each `used` node's error is in column j's curve at `cells`.
-
-        Between two nodes, the squares add up to 1. A missing value has no part in any.
-        """
-        nodes = np.unique(self.cells[j])
-        places = np.where(np.isnan(cells), -1, np.interp(cells, nodes, np.arange(len(nodes))))
-        distances = np.abs(places[:, None] - np.flatnonzero(used))
-        return np.sin(np.pi / 2 * np.maximum(1 - distances, 0))
-
     def errors(self, j: int, cells: Floats) -> Floats:
-        """Return the independent errors in column j's curve at `cells`, as rows × errors."""
-        if not (used := self.std[j] > 0).any():
-            return np.empty((len(cells), 0))
-        return self.terms(j, cells, used) * self.std[j, used]
+        """Return the errors in column j's curve at `cells`, as rows × errors. NaN has none."""
+        own = np.flatnonzero(self.columns == j)
+        result = np.empty((len(cells), len(own)))
+        for k, i in enumerate(own):
+            result[:, k] = np.interp(cells, self.cells[i], self.changes[i])
+        return np.nan_to_num(result)
+
+    def terms(self, values: Floats) -> Floats:
+        """Return the errors of all the columns in coded rows, as rows × errors."""
+        return np.hstack([self.errors(j, values[:, j]) for j in np.unique(self.columns).tolist()])
