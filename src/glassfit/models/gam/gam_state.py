@@ -259,7 +259,9 @@ class GAMState:
     def variance_of_mean(self, score: Score, values: Floats) -> Floats:
         """Add the curves' misfit to the `variance`. Held-out errors include it already."""
         variance = self.variance(score, values)
-        return variance + (score.misfit.terms(values) ** 2).sum(axis=1) if score.misfit else variance
+        return (
+            variance + (score.misfit.terms(values) ** 2).sum(axis=1) if score.misfit else variance
+        )
 
     def effect(self, score: Score, j: int, cells: Floats, origin: float) -> tuple[Floats, Floats]:
         """Return column j's curve at `cells` minus that at `origin`, with standard errors."""

@@ -20,6 +20,8 @@ from glassfit.models.gam.penalised_fit import Solution
 from glassfit.numerics.arrays import Floats, Ints
 
 _MOST_BINS, _ROWS_PER_BIN = 128, 4
+# A shape needs this many rows on each side. With fewer, a few outliers would pass for a step.
+_ROWS_BESIDE = 20
 # The noise is measured over this many bins, so that the bin of a step does not pass for noise.
 _POOLED_BINS = 11
 # The most steps and kinks in a column, the most errors that describe each, and the most in all.
@@ -38,8 +40,9 @@ _NEGLIGIBLE = 1e-3
 
 
 class _Sums(NamedTuple):
-    """Each bin's sum of the rows' scores and information, and the scores' observed variance."""
+    """Each bin's number of rows, their total score and information, and the score's variance."""
 
+    counts: Ints
     scores: Floats
     information: Floats
     scatter: Floats
@@ -51,7 +54,7 @@ class _Sums(NamedTuple):
         counts, deviations = np.bincount(bins), scores - information * (total / weight)[bins]
         squares = np.bincount(bins, deviations**2) * counts / (counts - 1).clip(1)
         pooled = ndimage.uniform_filter1d(np.array([squares, weight]), _POOLED_BINS)
-        return cls(total, weight, weight * pooled[0] / pooled[1].clip(1e-300))
+        return cls(counts, total, weight, weight * pooled[0] / pooled[1].clip(1e-300))
 
 
 def measure_misfit(problem: Problem, solution: Solution) -> Misfit | None:
@@ -97,7 +100,7 @@ def _errors(
     """
     if not variance > 0:
         return
-    scores, information, scatter = sums
+    counts, scores, information, scatter = sums
     count, root = len(basis), np.sqrt(information)[:, None]
     distances = np.subtract.outer(np.arange(count), np.arange(count))
     shapes = np.hstack([distances[:, :-1] > 0, np.abs(distances[:, 1:-1])]).astype(float)
@@ -108,6 +111,9 @@ def _errors(
     # What is left of each shape once the penalised spline has fitted it.
     left = shapes - smoother @ (smoother.T @ (root * shapes)) / root
     least = _ALREADY_FITTED * information @ shapes**2
+    below = np.cumsum(counts)[:-1]
+    beside = np.minimum(below, counts.sum() - below)
+    least[np.r_[beside, np.minimum(beside[:-1], beside[1:])] < _ROWS_BESIDE] = np.inf
     shrinkage = _PRIOR_VARIANCE / (1 + _PRIOR_VARIANCE)
     for _ in range(_MOST_SHAPES):
         squares = information @ (shapes * left)
@@ -118,7 +124,9 @@ def _errors(
         # Where the rows are noisier than the model assumes, their noise is no evidence of a step.
         noise = np.maximum(variance, scatter @ left**2 / (information @ left**2).clip(1e-300))
         z_squared = sizes * (scores @ shapes) / noise
-        logs = np.where(new, log_odds + (shrinkage * z_squared + np.log(1 - shrinkage)) / 2, -np.inf)
+        logs = np.where(
+            new, log_odds + (shrinkage * z_squared + np.log(1 - shrinkage)) / 2, -np.inf
+        )
         support = np.interp(special.expit(special.logsumexp(logs)), _EVIDENCE, (0, 1))
         if not support:
             return
