@@ -48,6 +48,19 @@ def test_auto_finds_the_family_and_its_mean(family, solver):
     )
 
 
+def test_overdispersion_is_noise_and_not_uncertainty_about_a_contribution():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(800, 6))).add_prefix("x")
+    mean = np.exp(1 + 0.4 * rows["x0"])
+    y = rng.poisson(mean * rng.lognormal(-0.32, 0.8, len(rows)))
+    model = gf.GPXRegressor(family="poisson", solver="exact").fit(rows, y)
+    link = model.explain(rows.nlargest(20, "x0"), scale="link")
+    # A quasi-Poisson regression gives these contributions a standard error of about 0.1.
+    assert link.contributions_std["x0"].median() < 0.3
+    assert model.predict(rows).mean() == pytest.approx(y.mean(), rel=0.05)
+    assert link.reasons(top=1)["sure"].all()
+
+
 def test_auto_keeps_gaussian_for_an_additive_target_and_with_fixed_hyperparameters():
     rng = np.random.default_rng(0)
     additive = 12 + 3 * X["a"] + rng.normal(0, 0.5, len(X))

@@ -23,6 +23,7 @@ HYPER = Hyperparameters(
     0.03,
     relevance=np.array([0.4, 1.7]),
     group_variance=np.array([0.3]),
+    row_variance=np.array([0.2]),
 )
 
 
@@ -45,7 +46,7 @@ def covariance(inputs, structure, theta):
     Z, H = inputs.local, inputs.shared
     V = hyper.global_variance[structure.global_of] * [1, first, second, second]
     noise = hyper.noise_variance * inputs.relative_noise
-    noise = noise + hyper.weight_noise_variance * (Z**2).sum(axis=1)
+    noise = noise + hyper.weight_noise_variance * (Z**2).sum(axis=1) + hyper.row_variance
     groups = hyper.group_variance * np.equal.outer(inputs.groups, inputs.groups)
     return K * (Z * [first, second] @ Z.T) + H * V @ H.T + groups + np.diag(noise)
 
@@ -131,6 +132,7 @@ def test_the_named_blocks_cover_the_flat_vector():
         "weight_noise_variance": [0.03],
         "relevance": [0.4, 1.7],
         "group_variance": [0.3],
+        "row_variance": [0.2],
     }
 
 

@@ -28,7 +28,7 @@ class GaussianProcessRegressor(Regressor[GPState]):
         """The fitted hyperparameters, for the standardised data that the solver works on."""
         hyper = asdict(self._state.optimum.hyper)
         hyper |= {"signal_variance": hyper["signal_variance"].item()}
-        for optional in ("relevance", "group_variance"):
+        for optional in ("relevance", "group_variance", "row_variance"):
             if not len(hyper[optional]):
                 del hyper[optional]
         distribution = self._state.distribution

@@ -225,18 +225,20 @@ def _with_trees(
     if boosted is None:
         return states, held_out
     own, variance = (each[:, : boosted.held_out.shape[1]] for each in held_out)
+    rows = np.flatnonzero(target.take(slice(own.shape[1])).plausible(own))
+    parts, shift = (own[:, rows], boosted.held_out[:, rows]), 0.0
+    if len(rows) and len(boosted.trees[0].leaves):
+        shift = target.take(rows).level_gap(*parts)
     if share is None:
-        rows = np.flatnonzero(target.take(slice(own.shape[1])).plausible(own))
         determined = sum(state.optimum.determined for state in states) * own.shape[1] / len(target)
-        parts = own[:, rows], boosted.held_out[:, rows]
         share = tree_blend.choose_share(target.take(rows), *parts, determined) if len(rows) else 0
     if not share:
         return states, held_out
     states = [
-        state.changed(trees=trees.scaled(1 / shrinkage), tree_share=float(share))
+        state.changed(trees=trees.scaled(1 / shrinkage, shift), tree_share=float(share))
         for state, trees in zip(states, boosted.trees, strict=True)
     ]
-    return states, Cavity(own + share * (boosted.held_out - own), variance)
+    return states, Cavity(own + share * (boosted.held_out + shift - own), variance)
 
 
 def _warn_if_not_converged(options: GPOptions, training: Training, fitted: Fitted) -> None:

@@ -90,7 +90,8 @@ class GPXRegressor(GaussianProcessRegressor):
     hyperparameters_ : dict
         `signal_variance`, `lengthscales`, `noise_variance`, `weight_noise_variance` and
         `global_variance`, for the standardised data that the solver works on. No jitter is added.
-        A model that has them adds `relevance`, `group_variance`, `tree_share` and `variance_power`.
+        A model that has them adds `relevance`, `group_variance`, `row_variance`, `tree_share` and
+        `variance_power`.
     log_marginal_likelihood_ : float
         The log marginal likelihood of the standardised target, summed over the rows.
     n_iter_ : int

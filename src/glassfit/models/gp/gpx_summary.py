@@ -142,7 +142,7 @@ def fit_facts(state: GPState) -> Grid:
         )
         facts.append(("Noise standard deviation", noise))
     else:
-        facts.append(("Dispersion", distribution.noise.dispersion))
+        facts.append(("Dispersion", distribution.observed_dispersion))
     if distribution is not None:
         how = ", chosen by held-out loss" * distribution.chosen
         facts.insert(0, ("Family", FAMILY_TITLES[distribution.noise.family] + how))

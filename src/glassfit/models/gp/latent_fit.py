@@ -168,6 +168,7 @@ class LatentFit:
             for batch in batches(len(new), _BATCH_ROWS):
                 inputs = self.inputs.take(new[batch])
                 variance = posterior.variance(inputs) + posterior.prior.group_variance
+                variance += posterior.prior.row_variance
                 self.cavity.mean[k, new[batch]] = posterior.mean(inputs)
                 self.cavity.variance[k, new[batch]] = np.maximum(variance, 1e-12)
         self.size = size
@@ -268,7 +269,7 @@ class LatentFit:
             if self._is_gaussian:
                 continue
             residuals, variances = posterior.leave_one_out()
-            variance = np.maximum(variances - posterior.prior.noise, 1e-12 * variances)
+            variance = np.maximum(variances - posterior.prior.target_noise, 1e-12 * variances)
             changes.append(self._update_cavities(k, residuals, variance))
         return max(changes)
 

@@ -69,6 +69,7 @@ def choose_fit(
     if not kept.any():
         return fits[0], candidates[0]
     sample = tweedies[0].take(with_log.rows[kept])
+    log_mean[kept] = sample.balanced(log_mean[kept])
     losses = [len(sample) * sample.loss_of_means(mean[kept]) for mean in means]
     # If Gaussian noise predicts impossible values, it is the one that must be clearly better.
     needed = -_WORTHWHILE_GAIN if means[0][kept].min() < 0 else _WORTHWHILE_GAIN

@@ -92,6 +92,9 @@ class MarginalLikelihood:
                 (globals_, structure.global_column),
             ],
             "group_variance": [(self._group_terms(), 0)],
+            "row_variance": [
+                (self._diagonal_terms(np.full((len(self), 1), covariance.row_variance)), 0)
+            ],
         }
         parts = [_by_entry(sources[name], len(b)) for name, b in self.hyper.blocks().items()]
         J = np.hstack([columns for columns, _ in parts])
@@ -104,7 +107,9 @@ class MarginalLikelihood:
     def leave_one_out(self) -> tuple[Floats, Floats]:
         """Return each row's leave-one-out residual and latent variance, after `derivatives`."""
         variance = 1 / self._diagonal()
-        return self.alpha * variance, np.maximum(variance - self._covariance.noise, 1e-6 * variance)
+        return self.alpha * variance, np.maximum(
+            variance - self._covariance.target_noise, 1e-6 * variance
+        )
 
     def _diagonal(self) -> Floats:
         return self.backend.get(self.matrix.diagonal())

@@ -52,9 +52,9 @@ class Trees:
         """The sum of the trees at the reference row."""
         return float(self.leaves[:, 0].sum())
 
-    def scaled(self, factor: float) -> Self:
-        """Return the trees multiplied by a factor."""
-        return replace(self, leaves=factor * self.leaves)
+    def scaled(self, factor: float, shift: float = 0.0) -> Self:
+        """Return the trees with a shift added to their sum, and then multiplied by a factor."""
+        return replace(self, leaves=factor * (self.leaves + shift / max(1, len(self.leaves))))
 
     def predict(self, features: Floats) -> Floats:
         """Return the sum of the trees for each row of local features."""

@@ -108,10 +108,10 @@ class Posterior:
         return self.part_variances(rows, [_WHOLE], with_noise=False)[:, 0]
 
     def noise(self, rows: Inputs) -> Floats:
-        """Return the noise variance of each new row: σw², σy² and a new group's σu²."""
+        """Return the noise variance of each new row: σw², σy², σr² and a new group's σu²."""
         weight_noise = np.einsum("ij,j->i", rows.local**2, self.prior.weight_noise_variance)
         target_noise = self._hyper.noise_variance * rows.relative_noise
-        return target_noise + weight_noise + self.prior.group_variance
+        return target_noise + weight_noise + self.prior.row_variance + self.prior.group_variance
 
     def whiten(self, covariances: Floats) -> Floats:
         """Return L⁻¹c for each row c of covariances with the targets, which are overwritten."""

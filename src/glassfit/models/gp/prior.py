@@ -8,8 +8,9 @@ perhaps a group c(i):
 
 So y ~ N(0, C), with C = K ∘ Z S Zᵀ + H V Hᵀ + σu² G + diag(σy² rᵢ + σw² ‖zᵢ‖²), where G marks the
 pairs of rows in one group. A column's relevance ρ multiplies the s and v of its features and
-shortens its lengthscales, so that ρ = 0 removes the column. The published model (Yoshikawa and
-Iwata, arXiv 2007.01669) has no global features, groups or relevances, and every rᵢ is 1.
+shortens its lengthscales, so that ρ = 0 removes the column. Under the log link each row also has a
+random effect of its own, which adds σr² to the diagonal. The published model (Yoshikawa and Iwata,
+arXiv 2007.01669) has no global features, random effects or relevances, and every rᵢ is 1.
 """
 
 from collections.abc import Iterator
@@ -56,10 +57,10 @@ class Inputs:
 
 @dataclass(frozen=True)
 class Hyperparameters:
-    """The hyperparameters ℓ, s, v, σy², σw², ρ and σu², in named blocks.
+    """The hyperparameters ℓ, s, v, σy², σw², ρ, σu² and σr², in named blocks.
 
     The first three have one entry for each group of features in `Structure`. `relevance` has one
-    for each column and `group_variance` has one entry, but each is empty in a model without it.
+    for each column and the last two have one entry, but each is empty in a model without it.
     """
 
     saved_name = "Hyperparameters"
@@ -71,6 +72,7 @@ class Hyperparameters:
     weight_noise_variance: float
     relevance: Floats = field(default_factory=lambda: np.zeros(0))
     group_variance: Floats = field(default_factory=lambda: np.zeros(0))
+    row_variance: Floats = field(default_factory=lambda: np.zeros(0))
 
     def blocks(self) -> dict[str, Floats]:
         """Return each named block of values as a vector."""
@@ -161,7 +163,8 @@ class Covariance:
         self.group_variance = float(hyper.group_variance.sum())
         self._groups = None if inputs.groups is None else backend.put(inputs.groups)
         self.target_noise = hyper.noise_variance * inputs.relative_noise
-        self.noise = self.target_noise + self.weight_noise
+        self.row_variance = float(hyper.row_variance.sum())
+        self.noise = self.target_noise + self.weight_noise + self.row_variance
 
     def signal_to_noise(self) -> float:
         """Return the rows' average ratio of prior variance to noise variance."""

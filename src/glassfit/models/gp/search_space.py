@@ -25,7 +25,13 @@ _MOST_OWN_RELEVANCES = 100
 _LEAST_NOISE = 1e-6
 _WIDEST_LOG_RANGE = 14.0
 _SWITCHED_OFF = 1e-12
-_MAY_BE_ZERO = ("weight_noise_variance", "global_variance", "relevance", "group_variance")
+_MAY_BE_ZERO = (
+    "weight_noise_variance",
+    "global_variance",
+    "relevance",
+    "group_variance",
+    "row_variance",
+)
 
 
 def structure_of(features: FeatureMap, kernel: str, per_column: bool) -> Structure:
@@ -54,12 +60,13 @@ def default_search_space(
     max_steps: int,
     relevant: Bools | None = None,
     ruled_out: Mapping[str, float] = MappingProxyType({}),
+    row_effects: bool = False,
 ) -> SearchSpace:
     """Start from rough `variances` of the target and the noise, keeping the `fixed` values.
 
     `relevant` marks the columns whose relevance is estimated, if the model has relevances.
-    `ruled_out` has the values that the likelihood leaves no choice in. The published model, which
-    has no global features, gets no prior.
+    `ruled_out` has the values that the likelihood leaves no choice in. With `row_effects`, each row
+    has a random effect. The published model, which has no global features, gets no prior.
     """
     power, noise = variances
     per_weight = power / (float(np.mean(np.sum(inputs.local**2, axis=1))) or 1.0)
@@ -76,6 +83,7 @@ def default_search_space(
         weight_noise_variance=0.01 * per_weight,
         relevance=np.ones(0 if relevant is None else len(relevant)),
         group_variance=np.full(int(inputs.groups is not None), 0.1 * power),
+        row_variance=np.full(int(row_effects), 0.5 * power),
     )
     at, centre = start.positions(), np.log(start.flat())
     lower, upper = centre - _WIDEST_LOG_RANGE, centre + _WIDEST_LOG_RANGE
@@ -113,7 +121,9 @@ def _prior_precision(start: Hyperparameters, has_weight_noise: bool) -> Floats:
         # Each member is a value common to the block plus its own departure from it.
         common = 1 / (len(block) + (member_sd / _COMMON_SD) ** 2)
         precision[np.ix_(block, block)] = (np.eye(len(block)) - common) / member_sd**2
-    independent = np.concatenate([at["signal_variance"], lines, at["group_variance"]])
+    independent = np.concatenate(
+        [at["signal_variance"], lines, at["group_variance"], at["row_variance"]]
+    )
     precision[independent, independent] = 1 / _COMMON_SD**2
     if has_weight_noise:
         # If all the noise were put in the weights, rows near the reference row would have none.
@@ -125,14 +135,14 @@ def _prior_precision(start: Hyperparameters, has_weight_noise: bool) -> Floats:
 def linear_search_space(search: SearchSpace, fitted: Hyperparameters) -> SearchSpace | None:
     """Return the search space of a model with constant weights, if there are linear terms.
 
-    Only the variances of the linear terms, the groups and the noise are free. The relevances stay
-    as they were `fitted`.
+    Only the variances of the linear terms, the random effects and the noise are free. The
+    relevances stay as they were `fitted`.
     """
     start, at = replace(search.start, relevance=fitted.relevance), search.start.positions()
     if len(start.global_variance) <= LINE:
         return None
     line, curves = at["global_variance"][LINE], at["global_variance"][CURVE:]
-    kept = [line, *at["group_variance"]]
+    kept = [line, *at["group_variance"], *at["row_variance"]]
     free = search.free & np.isin(np.arange(len(search.free)), [*kept, *at["noise_variance"]])
     flat = start.flat()
     flat[[*at["signal_variance"], *at["weight_noise_variance"], *curves]] *= _SWITCHED_OFF

@@ -101,6 +101,10 @@ class LatentTarget(ABC):
             np.log(np.average(self.expand(latent).deviance[0], weights=self.weights) + 1e-300) / 2
         )
 
+    def level_gap(self, latent: Floats, other: Floats) -> float:
+        """Return what to add to `other` to match the level of `latent`, if that is set later."""
+        return 0.0
+
     @abstractmethod
     def sites(self, cavity: Cavity, dispersion: float) -> Sites:
         """Return the sites that best match the likelihood at these cavities."""
@@ -207,7 +211,15 @@ class TweedieTarget(LatentTarget):
         return each._replace(mean=each.mean * np.exp(self.centre))
 
     def loss(self, latent: Floats) -> float:
-        return self.loss_of_means(self.expand(latent).mean[0])
+        return self.loss_of_means(self.balanced(self.expand(latent).mean[0]))
+
+    def balanced(self, mean: Floats) -> Floats:
+        """Scale some predictions to the total of the targets, as those of the final fit will be."""
+        return mean * (self.weights @ self.y) / (self.weights @ mean)
+
+    def level_gap(self, latent: Floats, other: Floats) -> float:
+        totals = [self.weights @ self.expand(each).mean[0] for each in (latent, other)]
+        return float(np.log(totals[0] / totals[1]))
 
     def loss_of_means(self, mean: Floats) -> float:
         """Judge predictions of the mean from any model, by both squared error and deviance.

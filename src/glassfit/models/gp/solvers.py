@@ -140,12 +140,21 @@ def _start(options: GPOptions, prepared: Prepared, target: LatentTarget, rows: i
         options.is_automatic and features.weighted.any()
     )
     relevant = features.weighted if has_relevance else None
-    ruled_out = target.fixed
+    # Without an effect for each row, very short lengthscales would stand in for overdispersion.
+    ruled_out, row_effects = target.fixed, options.is_automatic and target.has_log_link
     if options.is_automatic and np.ptp(target.weights):
-        # Sample weights do not apply to the weight noise, which would let the fit ignore them.
-        ruled_out = ruled_out | {"weight_noise_variance": 0}
+        # Sample weights do not apply to these two, which would let the fit ignore them.
+        ruled_out, row_effects = ruled_out | {"weight_noise_variance": 0}, False
+    row_effects |= "row_variance" in options.fixed
     search = default_search_space(
-        inputs, target.variances, structure, options.fixed, options.max_iter, relevant, ruled_out
+        inputs,
+        target.variances,
+        structure,
+        options.fixed,
+        options.max_iter,
+        relevant,
+        ruled_out,
+        row_effects,
     )
     return LatentFit(inputs, target, structure, search, backend_for(options.device))
 

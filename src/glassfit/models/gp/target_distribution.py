@@ -71,6 +71,14 @@ class TargetDistribution:
         on_own_scale = self.intervals.never_negative and not self.noise.has_log_link
         return bool(on_own_scale and lowest < self.targets.std() / 2)
 
+    @property
+    def observed_dispersion(self) -> float:
+        """Under the log link, Pearson's held-out dispersion, which includes any random effects."""
+        if not self.noise.has_log_link:
+            return self.noise.dispersion
+        variances = (self.targets - self.residuals) ** POWERS[self.noise.family] / self.weights
+        return float(np.nanmean(self.residuals**2 / variances))
+
     def offset(self, values: Floats) -> Floats | float:
         """Return the logarithm of the coded rows' exposure."""
         return 0.0 if self.exposure is None else np.log(values[:, self.exposure])
