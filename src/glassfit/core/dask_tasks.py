@@ -28,6 +28,11 @@ def map_tasks(
     return _on_cluster(client, work, shared, jobs)
 
 
+def has_cluster() -> bool:
+    """Return whether `map_tasks` would send its jobs to a Dask cluster."""
+    return _current_client() is not None
+
+
 def _current_client() -> Any:
     """Return the client that Dask itself would use, or None if this code is already in a task."""
     if "distributed" not in sys.modules:

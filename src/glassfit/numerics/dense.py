@@ -103,6 +103,19 @@ def solve_triangle(lower: Floats, rows: Floats, transposed: bool = False) -> Flo
     ).T
 
 
+def pack_triangle(lower: Floats) -> Floats:
+    """Return a triangular matrix in half the memory (LAPACK's rectangular full packed format)."""
+    return lapack.dtrttf(lower.T, uplo="U")[0]
+
+
+def solve_packed(packed: Floats, rows: Floats, transposed: bool = False) -> Floats:
+    """Do what `solve_triangle` does, with a triangle from `pack_triangle`."""
+    if not rows.size:
+        return rows
+    trans = "N" if transposed else "T"
+    return lapack.dtfsm(1.0, packed, rows.T, uplo="U", trans=trans, overwrite_b=True).T
+
+
 def threads_for(rows: int) -> AbstractContextManager[Any]:
     """Keep to one thread for matrices so small that more would mostly wait for each other."""
     return _one_thread_if(rows < _ROWS_WORTH_THREADS)

@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 from sklearn.linear_model import LogisticRegression
 
 import glassfit as gf
-from glassfit.models.gp import expert_posterior, local_fit
+from glassfit.models.gp import experts, local_fit
 from tests.dense_gpx import DenseGPX
 from tests.tables import mixed_table, rmse, smooth_table
 
@@ -35,6 +35,15 @@ def exact():
     return gf.GPXRegressor(solver="exact").fit(X, y)
 
 
+def test_a_second_request_factors_nothing_and_gives_the_same_answer(local, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(experts, "_MOST_EXPERTS_TO_CACHE", 0)
+        uncached = local.explain(NEW[:30]).contributions_std
+    local.predict_interval(NEW[:30])
+    monkeypatch.delattr("glassfit.numerics.dense.factor")
+    assert_allclose(local.explain(NEW[:30]).contributions_std, uncached, rtol=1e-12)
+
+
 def test_auto_chooses_by_the_distinct_rows_and_the_summary_says_which(local, exact):
     assert (local.solver_, exact.solver_) == ("local", "exact")
     assert "local, 22 experts of 100 rows" in str(local.summary())
@@ -44,14 +53,10 @@ def test_auto_chooses_by_the_distinct_rows_and_the_summary_says_which(local, exa
     )
 
 
-@pytest.mark.parametrize("vectors_worth_inverting", [1, 10**9])
 @pytest.mark.parametrize("kind", [gf.GPXRegressor, gf.GPRegressor])
-def test_one_expert_that_holds_every_row_is_the_exact_solver(
-    kind, vectors_worth_inverting, monkeypatch
-):
+def test_one_expert_that_holds_every_row_is_the_exact_solver(kind, monkeypatch):
     for name in ("CELL_ROWS", "EXPERT_ROWS"):
         monkeypatch.setattr(local_fit, name, 120)
-    monkeypatch.setattr(expert_posterior, "_VECTORS_WORTH_INVERTING", vectors_worth_inverting)
     (rows, prices), new = mixed_table(), mixed_table(20, seed=1)[0]
     whole = kind(solver="exact").fit(rows, prices)
     single = kind(solver="local", hyperparameters=whole.hyperparameters_).fit(rows, prices)

@@ -9,7 +9,6 @@ from functools import partial
 import numpy as np
 
 from glassfit.core.breakdown import Uncertainty
-from glassfit.models.gp.expert_posterior import Expert
 from glassfit.models.gp.experts import Experts
 from glassfit.models.gp.gp_state import GPState
 from glassfit.models.gp.kernels import KERNELS, distance_factors
@@ -21,7 +20,6 @@ from glassfit.models.gp.prior import Inputs
 from glassfit.models.gp.queries import Moments, Process
 from glassfit.numerics import dense
 from glassfit.numerics.arrays import Floats
-from glassfit.numerics.backend import backend_or_numpy
 from glassfit.tables.schema import batches
 
 # A tile of the kernel that stays in the processor's cache.
@@ -94,18 +92,17 @@ def expert_variances(
     share a point. Dividing each one's variance by its mean share does both.
     """
     blocks, width, count = weights.shape
-    features, trend, backend = state.features, experts.trend, backend_or_numpy(state.device)
+    features, trend = state.features, experts.trend
     shares = experts.shares(features, values).tocsc()
     result = np.zeros((blocks, width, width) if full else (blocks, width))
     left = np.zeros((blocks, width, len(trend.weights)))
-    for j in np.flatnonzero(np.diff(shares.indptr)):
-        training = state.observations.take(experts.members[j]).inputs(features)
-        hyper = state.optimum.hyper
-        expert = Expert(training, state.structure, hyper, experts.alphas[j], trend, backend)
-        white_globals = expert.whiten(training.shared.T.copy())
+    asked = np.flatnonzero(np.diff(shares.indptr))
+    for j, expert in zip(
+        asked, experts.each(state.process, state.observations, asked), strict=True
+    ):
         share = shares[:, [j]].toarray().reshape(blocks, count)
         touched, most = np.flatnonzero(share.any(axis=1)), np.count_nonzero(share, axis=1).max()
-        for some in batches(len(touched), _CELLS_AT_ONCE // (most * len(training)) + 1):
+        for some in batches(len(touched), _CELLS_AT_ONCE // (most * len(expert.alpha)) + 1):
             own = touched[some]
             kept = np.argsort(share[own] == 0, axis=1, kind="stable")[:, :most]
             part = np.take_along_axis(share[own], kept, axis=1)[:, None, :]
@@ -113,10 +110,11 @@ def expert_variances(
             rows = features.inputs(values[(own[:, None] * count + kept).ravel()])
             cross = local_covariances(expert, state.structure.kernel, rows, True)[0]
             white = expert.whiten(stacked(combined(a, cross)))
-            compensated = dense.product(white, white_globals.T).reshape(len(own), width, -1)
-            left[own] += combined(a, rows.shared) - compensated
             local = _local_prior(expert, state.structure.kernel, rows, a, full)
             local -= squares(white.reshape(len(own), width, -1), full)
+            left[own] += combined(a, rows.shared) - expert.compensation(white).reshape(
+                len(own), width, -1
+            )
             total, shared = np.abs(a).sum(axis=2), np.abs(a * part).sum(axis=2)
             factor = np.sqrt(experts.volatility[j] * total / np.where(shared > 0, shared, 1))
             result[own] += _not_negative(local) * squares(factor[:, :, None], full)

@@ -1,21 +1,23 @@
 """A Gaussian process made of overlapping local experts, and the mixture of their posteriors."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from glassfit.core.breakdown import Uncertainty
-from glassfit.core.dask_tasks import map_tasks
-from glassfit.models.gp.expert_posterior import Expert
+from glassfit.core.dask_tasks import has_cluster, map_tasks
+from glassfit.models.gp.expert_posterior import Expert, Piece
 from glassfit.models.gp.features import FeatureMap
 from glassfit.models.gp.global_weights import GlobalWeights
 from glassfit.models.gp.kd_cells import Cells
 from glassfit.models.gp.queries import Moments, Observations, Process, Query
 from glassfit.numerics.arrays import Floats, Ints
-from glassfit.numerics.backend import backend_or_numpy
+from glassfit.numerics.memory_cache import MemoryCache
 from glassfit.numerics.progress import report_progress
 from glassfit.tables.columns import UNSEEN, Categorical
 from glassfit.tables.schema import batches
@@ -24,6 +26,12 @@ BATCH_ROWS = 256
 EXPERTS_A_TASK = 8
 _MOST_MEMBERS = 4_000
 _CELLS_AT_ONCE, _SUBSTITUTE_LEVELS = 1_000_000, 20
+
+# All the models of a Python process share these caches. Global features are larger than they are
+# slow to rebuild, so they must not displace the factors.
+FACTORS, GLOBALS = MemoryCache(800_000_000), MemoryCache(450_000_000)
+# A request for more experts than this would fill the caches and gain little from them.
+_MOST_EXPERTS_TO_CACHE = 300
 
 # An expert's training rows, its α, its variance factor, and the new rows that it is asked about.
 _Task = tuple[Observations, Floats, float, Floats]
@@ -67,13 +75,32 @@ class Experts:
         shares = self.shares(process.features, values)
         return self.blend(process, training, query, values, shares, uncertainty)
 
+    def each(self, process: Process, training: Observations, asked: Ints) -> Iterator[Expert]:
+        """Yield some of the experts, from the caches as far as possible."""
+        request = object()
+
+        def recall(j: int, piece: Piece, build: Callable[[], Any]) -> Any:
+            if len(asked) > _MOST_EXPERTS_TO_CACHE:
+                return build()
+            return (GLOBALS if piece == "globals" else FACTORS).get(
+                self, (j, piece), request, build
+            )
+
+        for done, j in enumerate(asked.tolist()):
+            if done and not done % EXPERTS_A_TASK:
+                report_progress(f"querying expert {done:,} of {len(asked):,}")
+            rows = partial(training.take, self.members[j])
+            yield Expert(
+                process, rows, self.alphas[j], self.trend, self.volatility[j], partial(recall, j)
+            )
+
     def shares(self, features: FeatureMap, values: Floats) -> sparse.csr_array:
         """Return each expert's share of each row, with shape (rows, experts)."""
         at_once = _CELLS_AT_ONCE // (len(self.cells.units) + values.shape[1]) + 1
         blocks = [
             self._shares(features, values[rows]) for rows in batches(max(1, len(values)), at_once)
         ]
-        return sparse.vstack(blocks, format="csr")
+        return blocks[0] if len(blocks) == 1 else sparse.vstack(blocks, format="csr")
 
     def _shares(self, features: FeatureMap, values: Floats) -> sparse.csr_array:
         """Return the `shares` of one batch.
@@ -85,6 +112,8 @@ class Experts:
         kinds = [(j, c) for j, c in enumerate(features.columns) if isinstance(c, Categorical)]
         kinds = [(j, c) for j, c in kinds if all(j != each.column for each in features.levels)]
         unseen = (values[:, [j for j, _ in kinds]] == UNSEEN).any(axis=1)
+        if not unseen.any():
+            return self.cells.shares(features.kernel_inputs(values))
         copies = np.where(unseen, _SUBSTITUTE_LEVELS, 1)
         owner = np.repeat(np.arange(len(values)), copies)
         place = (
@@ -132,9 +161,17 @@ class Experts:
                     for j, rows in zip(asked[some], rows_of[some], strict=True)
                 ]
 
-        answers = map_tasks(_query_experts, (process, self.trend, query, uncertainty), tasks())
+        answers: Iterator[Moments]
+        if has_cluster():
+            shared = process, self.trend, query, uncertainty
+            answers = chain.from_iterable(map_tasks(_query_experts, shared, tasks()))
+        else:
+            answers = (
+                _answer(process, expert, query, values[rows], uncertainty)
+                for expert, rows in zip(self.each(process, training, asked), rows_of, strict=True)
+            )
         mass, mixture = np.zeros((len(values), 1)), None
-        for answer, entries in zip(chain.from_iterable(answers), slices, strict=True):
+        for answer, entries in zip(answers, slices, strict=True):
             rows, share = shares.indices[entries], shares.data[entries, None]
             mixture = mixture or _empty_like(answer, len(values))
             mass[rows] += share
@@ -159,23 +196,20 @@ def _query_experts(
     shared: tuple[Process, GlobalWeights, Query, Uncertainty], tasks: list[_Task]
 ) -> list[Moments]:
     process, trend, query, uncertainty = shared
-    features = process.features.without_curves if uncertainty == "none" else process.features
-    backend, answers = backend_or_numpy(process.device), []
+    answers = []
     for own, alpha, volatility, values in tasks:
-        # The uncertainty of the global weights is the same everywhere, so cancel the expert's
-        # variance factor for that part.
-        own_trend = GlobalWeights(trend.weights, trend.root / np.sqrt(volatility))
-        expert = Expert(
-            own.inputs(features), process.structure, process.hyper, alpha, own_trend, backend
-        )
-        means, spreads = zip(
-            *(
-                query(process, expert, values[rows], uncertainty)
-                for rows in batches(max(1, len(values)), BATCH_ROWS)
-            ),
-            strict=True,
-        )
-        known = [part for part in spreads if part is not None]
-        scaled = volatility * np.concatenate(known) if known else None
-        answers.append(Moments(np.concatenate(means), scaled))
+        expert = Expert(process, partial(own.take, slice(None)), alpha, trend, volatility)
+        answers.append(_answer(process, expert, query, values, uncertainty))
     return answers
+
+
+def _answer(
+    process: Process, expert: Expert, query: Query, values: Floats, uncertainty: Uncertainty
+) -> Moments:
+    cuts = batches(max(1, len(values)), BATCH_ROWS)
+    means, spreads = zip(
+        *(query(process, expert, values[c], uncertainty) for c in cuts), strict=True
+    )
+    known = [part for part in spreads if part is not None]
+    scaled = expert.volatility * np.concatenate(known) if known else None
+    return Moments(np.concatenate(means), scaled)

@@ -145,12 +145,9 @@ class FeatureMap:
         forms, multipliers = self.forms(values), self.multipliers(values)
         _, local, shared = self.layouts
         multipliers = np.column_stack([multipliers, np.ones(len(values))])  # last, for NO_COLUMN
-        return Inputs(
-            forms.kernel,
-            forms.local * np.take(multipliers, local.owner, axis=1),
-            forms.shared * np.take(multipliers, shared.owner, axis=1),
-            forms.relative_noise if relative_noise is None else relative_noise,
-        )
+        for matrix, layout in ((forms.local, local), (forms.shared, shared)):
+            matrix *= np.take(multipliers, layout.owner, axis=1)
+        return forms if relative_noise is None else replace(forms, relative_noise=relative_noise)
 
     def multipliers(self, values: Floats) -> Floats:
         """Return what turns each weight into a contribution: value − reference, or else 1."""
@@ -272,7 +269,7 @@ class FeatureMap:
         local = [_Block((scales.warped(ends[0]) - scales.warped(ends[1])) * per_unit, owner)]
         rises, around = ramps(ends[0]), near.any(axis=1)
         rises[around] -= ramps(ends[1][around])
-        rises *= per_unit[:, ramps.column]
+        rises *= np.take(per_unit, ramps.column, axis=1)
         shared = [
             _Block(np.ones((len(t), 1)), np.array([NO_COLUMN]), INTERCEPT),
             _Block((line - line_from) * per_unit, owner, LINE),

@@ -111,7 +111,7 @@ class GPState:
         """How many new rows to query at a time."""
         if not self.is_local:
             return BATCH_ROWS
-        # Each batch rebuilds every expert that it uses, so large batches are much faster.
+        # Each batch may have to rebuild every expert that it uses, so large batches are faster.
         return max(BATCH_ROWS, _LOCAL_BATCH_CELLS // len(self.features.columns))
 
     @property

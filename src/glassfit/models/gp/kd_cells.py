@@ -44,9 +44,9 @@ class Cells:
 
     def shares(self, kernel_inputs: Floats) -> sparse.csr_array:
         """Return the shares, with shape (rows, experts). They add up to 1 in each row."""
-        points, blocks = kernel_inputs / self.units, [sparse.csr_array((0, len(self.reach)))]
+        points, blocks = kernel_inputs / self.units, []
         at_once = max(1, _DISTANCES_AT_ONCE // len(self.reach))
-        for start in range(0, len(points), at_once):
+        for start in range(0, max(1, len(points)), at_once):
             # The point's own norm cancels in a margin, and for a remote point it would cost digits.
             margins = dense.product(points[start : start + at_once], -2 * self.centres.T)
             margins += np.sum(self.centres**2, axis=1)
@@ -55,7 +55,7 @@ class Cells:
             shares = _share(margins[rows, experts], self.reach[experts])
             shares /= np.bincount(rows, shares)[rows]
             blocks.append(sparse.csr_array((shares, (rows, experts)), margins.shape))
-        return sparse.vstack(blocks, format="csr")
+        return blocks[0] if len(blocks) == 1 else sparse.vstack(blocks, format="csr")
 
 
 def _share(margins: Floats, reach: Floats) -> Floats:

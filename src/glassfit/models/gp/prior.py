@@ -44,6 +44,11 @@ class Inputs:
     def __len__(self) -> int:
         return len(self.local)
 
+    @property
+    def nbytes(self) -> int:
+        """The memory that the matrices take."""
+        return self.kernel.nbytes + self.local.nbytes + self.shared.nbytes
+
     def take(self, rows: Ints | slice) -> Self:
         """Return some of the rows."""
         groups = None if self.groups is None else self.groups[rows]

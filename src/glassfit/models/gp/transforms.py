@@ -5,6 +5,7 @@ with t. None depends on a column's units.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -57,7 +58,7 @@ class Scales:
 
     def warped(self, t: Floats) -> Floats:
         """Take the logarithm of the skewed columns, then standardise as `plain` does."""
-        ends = self._logarithm(np.array([self.bulk_low, self.bulk_high]))
+        ends = self._warped_bulk
         return _soft_clip(self._logarithm(t), ends[0], ends[1], 1 / 8) / self.warped_spread
 
     def linear(self, t: Floats) -> tuple[Floats, Floats]:
@@ -78,8 +79,14 @@ class Scales:
         lengths = np.clip(line / np.maximum(4 * rest, 1e-300), _LEAST_REACH, _MOST_REACH)
         return replace(self, reach=lengths * (self.high - self.low))
 
+    @cached_property
+    def _warped_bulk(self) -> Floats:
+        return self._logarithm(np.array([self.bulk_low, self.bulk_high]))
+
     def _logarithm(self, t: Floats) -> Floats:
         """Return log(shift + distance from the short-tailed end), continued linearly beyond it."""
+        if not self.skew.any():
+            return t
         origin = np.where(self.skew > 0, self.bulk_low, -self.bulk_high)
         distance = self.skew * t - origin
         curve = (
@@ -92,7 +99,7 @@ class Scales:
 
 def _soft_clip(t: Floats, low: Floats, high: Floats, give: float) -> Floats:
     """Leave [low, high] unchanged, and level off smoothly within `give` times its length."""
-    inside, room = np.clip(t, low, high), give * (high - low)
+    inside, room = np.minimum(np.maximum(t, low), high), give * (high - low)
     return inside + room * np.tanh((t - inside) / room)
 
 
@@ -146,8 +153,11 @@ class Ramps:
     height: Floats
 
     def __call__(self, t: Floats) -> Floats:
-        risen = np.clip(t[:, self.column], self.start, self.end) - np.clip(0, self.start, self.end)
-        return risen * (self.height / (self.end - self.start))
+        risen = np.take(t, self.column, axis=1)
+        np.minimum(np.maximum(risen, self.start, out=risen), self.end, out=risen)
+        risen -= np.clip(0, self.start, self.end)
+        risen *= self.height / (self.end - self.start)
+        return risen
 
 
 def fit_ramps(t: Floats) -> Ramps:

@@ -106,6 +106,8 @@ def tree_weights(trees: Trees, features: FeatureMap, values: Floats) -> Floats:
     # At the reference value itself, the weight is the secant from just below it to just above.
     near = (np.abs(multipliers) < step) & ~np.isnan(values)
     weights, some = contributions(values) / np.where(near, 1, multipliers), near.any(axis=1)
+    if not some.any():
+        return weights
     ends = [np.where(near, features.reference + s * step, values)[some] for s in (1, -1)]
     rise, run = contributions(ends[0]) - contributions(ends[1]), ends[0] - ends[1]
     weights[near] = rise[near[some]] / np.where(run > 0, run, np.inf)[near[some]]
