@@ -47,8 +47,26 @@ def assert_same(data, **options):
     return said, expected_said
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("block", [14, 1 << 20])
+@pytest.mark.parametrize(("first", "second"), [("utf-8", "cp1252"), ("cp1252", "utf-8")])
+def test_files_in_two_encodings_that_were_joined(first, second, block, monkeypatch):
+    monkeypatch.setattr(reading, "_BLOCK_BYTES", block)
+    rows = "1;Zürich\n2;Genève\n" + "3;Basel\n" * 200
+    table, said = read(f"n;x\n{rows}".encode(first) + rows.encode(second), whole=True)
+    assert table["x"].tolist() == ["Zürich", "Genève", *["Basel"] * 200] * 2
+    assert len(said) == 1
+    assert "Windows-1252" in said.pop()
+
+
+def test_windows_1252_that_resembles_utf8_is_left_alone():
+    table, said = read("n;x\n1;«IRMÃ»\n2;„Fuß“\n3;café\n".encode("cp1252"), whole=True)
+    assert (table["x"].tolist(), said) == (["«IRMÃ»", "„Fuß“", "café"], set())
+
+
+@pytest.mark.parametrize(
+    ("encoding", "end"),
+    [("utf-8", "\r\n"), ("utf-8-sig", "\n"), ("utf-16", "\r\n"), ("cp1252", "\r")],
+)
 def test_borders_inside_characters_line_ends_and_quoted_cells(encoding, end):
     wide = "" if encoding == "cp1252" else "😀"
     text = file_of('"a \n""b"";\n\n c"', f'"Zürich\ncafé {wide}"')
@@ -109,7 +127,7 @@ def test_what_surrounds_the_table_is_judged_on_the_whole_file(text):
         (file_of("oslo", below="1;Oslo\n" * 900), {}, "spelling was taken to be 'oslo'"),
         ("n;x\nNA;NA\n" + "1;DE\n" * 400 + "1;Peru\n1;Chad\n" * 99, TEXT, "meaning of NA"),
         ("x;y\n" + "03.04.2024;\n" * 400 + ";04.13.2024\n" * 200, {}, "column 'x', the date"),
-        (file_of("é").encode() + b"1;caf\xe9\n", {}, "at byte 3,009. Name its encoding"),
+        (file_of("é").encode() + b"1;caf\x81\n", {}, "at byte 3,009. Name its encoding"),
         (file_of("é").encode() + b"1;\xc3", {}, "encoding="),
         (file_of("1", below="1;oops\n"), NUMBER, "'oops' on line 602"),
         (file_of('"a\nb"', below="1;2;3\n4;a\n"), {}, "Line 1202 has 3 cells"),

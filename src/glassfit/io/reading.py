@@ -168,7 +168,7 @@ def check_start(file: IO[bytes], options: Options, size: int) -> None:
                 raise EOFError  # a normal end would be taken for the end of the file
 
     with suppress(EOFError):
-        for _ in to_standard_csv(to_utf8(start(), options.encoding), options)[1]:
+        for _ in to_standard_csv(to_utf8(start(), options.encoding, []), options)[1]:
             pass
 
 

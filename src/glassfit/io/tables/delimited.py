@@ -39,7 +39,7 @@ def read_delimited(
     """Split text into the names and cells of a table, one chunk at a time."""
     head: list[Row] = []
     is_quoted, width = None, sys.maxsize
-    dialect, rows = to_standard_csv(to_utf8(blocks, options.encoding), options)
+    dialect, rows = to_standard_csv(to_utf8(blocks, options.encoding, remarks), options)
     separator, skipped = dialect.separator, sorted(options.skip_rows)
     for index, filled, end in _index_chunks(rows, dialect.standard_separator, skipped, whole):
         check_width(int(index.sizes.max()), " Are the line breaks missing?")
