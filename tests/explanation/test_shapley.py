@@ -223,3 +223,17 @@ def test_no_reason_is_sure_without_intervals_and_the_reference_has_none():
     assert not model.explain(NEW).reasons()["sure"].any()
     assert model.explain(NEW.head(1), reference=NEW.head(1)).reasons().empty
     assert model.explain(NEW.head(0), method="shapley").reasons().shape == (0, 7)
+
+
+@pytest.mark.parametrize(("references", "tolerance"), [(30, 1e-8), (400, 0.01)])
+def test_absorbed_effects_have_the_errors_of_their_dummies(references, tolerance):
+    rows, target = mixed_table(400)
+    rows["shop"] = [f"s{i % 9}" for i in range(400)]
+    absorbed, dummies = (
+        gf.LinearRegression(formula=f"size + rooms {sign} shop")
+        .fit(rows, target)
+        .explain(rows[:3], reference=rows[:references])
+        for sign in "|+"
+    )
+    assert_allclose(absorbed.contributions, dummies.contributions, atol=1e-8)
+    assert_allclose(absorbed.contributions_std, dummies.contributions_std, atol=tolerance)

@@ -175,3 +175,11 @@ def test_bad_input_is_named(mixed, options, message):
     options = {"below": 100, "X": slice(2)} | options
     with pytest.raises(gf.GlassfitError, match=message):
         gf.what_would_change(model, X[options.pop("X")], **options)
+
+
+def test_a_series_is_one_row(mixed):
+    X, _, model = mixed
+    options = {"above": model.predict(X[2:3])[0] + 3, "vary": ["size", "rooms"]}
+    one, same = (gf.what_would_change(model, rows, **options) for rows in (X.iloc[2], X[2:3]))
+    assert len(one.table)
+    pd.testing.assert_frame_equal(one.table, same.table)

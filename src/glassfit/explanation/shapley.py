@@ -82,7 +82,8 @@ class ShapleyExplainer:
             )
         if count > 1:
             text += f" The values are averaged over {count:,} reference rows"
-            text += f", through a sample of {_SAMPLED_REFERENCES}." if game.sampled else "."
+            exact = not game.sampled or self._output_of(position).additive
+            text += "." if exact else f", through a sample of {_SAMPLED_REFERENCES}."
         return text
 
 
@@ -92,7 +93,7 @@ class _Game:
     A large table of references is reached through a central row, the anchor. The values of the
     anchor itself are found once, from the whole table. The sample of references then only has to
     say how another row's values differ from the anchor's. For an additive output, the anchor is
-    all the sample that is needed.
+    all the sample that is needed, provided that its errors have a `root` to add to the table's.
     """
 
     def __init__(
@@ -111,8 +112,12 @@ class _Game:
             raise GlassfitError(f"The model has no finite output for {which}.", "reference")
         self._base, self._draws = whole.mean, references[sorted_order(whole.cells)]
         self._shift: Shift | None = None
-        self.sampled = len(references) > _MOST_REFERENCES and not output.additive
-        if self.sampled or (output.additive and len(references) > 1):
+        with_errors = self._uncertainty != "none"
+        by_anchor = output.additive and len(references) > 1
+        if by_anchor and with_errors:
+            by_anchor = output.combine(references[None, :1], np.ones((1, 1))).root is not None
+        self.sampled = len(references) > _MOST_REFERENCES and not by_anchor
+        if self.sampled or by_anchor:
             anchor = np.sort(references, axis=0)[(len(references) - 1) // 2]
             if not np.isfinite(output(anchor)):
                 anchor = self._draws[len(references) // 2]
@@ -120,9 +125,13 @@ class _Game:
             self._shift = TableShift(output, schema.columns, groups, anchor).between(
                 Side.of(output, list(anchor[:, None])),
                 whole,
-                output.additive and self._uncertainty != "none",
+                by_anchor and with_errors,
             )
-        if self.sampled:
+        if self.sampled and output.additive:
+            # Only the errors use this sample, and they depend on each column's own distribution.
+            shares = (np.arange(_MOST_REFERENCES) + 0.5) / _MOST_REFERENCES
+            self._draws = np.sort(references, axis=0)[(shares * len(references)).astype(int)]
+        elif self.sampled:
             order = matching_orders(whole.cells, list(anchor[:, None]))[0]
             self._draws = references[order[spread_sample(_SAMPLED_REFERENCES, len(order))]]
         self.plan, self._error_plan = self._plans()

@@ -10,6 +10,7 @@ from scipy import special, stats
 
 from glassfit.core.fitted_model import FittedModel
 from glassfit.core.model_output import ModelOutput
+from glassfit.core.references import as_rows
 from glassfit.errors import GlassfitError
 from glassfit.explanation.allowed_changes import Allowed, allowed_changes
 from glassfit.explanation.change_search import RowSearch, run, together
@@ -41,8 +42,8 @@ def what_would_change(
     ----------
     model : fitted glassfit model
         The model whose prediction is to change.
-    X : DataFrame or array of shape (n_rows, n_columns)
-        The rows. Each is treated separately.
+    X : DataFrame, array of shape (n_rows, n_columns), or Series
+        The rows. Each is treated separately. A Series is one row.
     below, above : float, default=None
         The goal for a regressor's prediction, or for the probability of `target_class`. Give one,
         or both for a band. With only `target_class`, the goal is a probability above 0.5.
@@ -79,7 +80,7 @@ def what_would_change(
     if below is None and above is None and target_class is not None:
         above = 0.5
     goal = _checked_goal(above, below, output.scale == "probability")
-    table = code_rows(fitted, X)
+    table = code_rows(fitted, as_rows(X).set_axis([X.name or 0]) if isinstance(X, pd.Series) else X)
     allowed, old = allowed_changes(fitted, table, vary), table.values()
     with np.errstate(all="ignore"):
         before = output(old)
