@@ -130,15 +130,6 @@ def test_a_message_names_the_flag_that_settles_it():
     assert "--no-header" in run("fit - --target y", input="1,2\n3,4\n5,6\n").stderr
 
 
-def test_demo(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    result = run("demo")
-    assert "bmi" in result.stdout
-    assert "32.1" in result.stdout
-    assert (tmp_path / "glassfit-demo" / "report.html").exists()
-    assert run(result.stderr.splitlines()[-1].removeprefix("  glassfit")).stdout == result.stdout
-
-
 def test_every_command_is_in_a_file_named_after_it():
     for name, command in main.commands.items():
         module = command.callback.__module__.removesuffix("_command")

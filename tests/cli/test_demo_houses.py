@@ -9,10 +9,14 @@ from glassfit.cli.demo_houses import simulate_house_sales
 from glassfit.cli.main import main
 
 
-def test_the_demo_writes_the_houses_beside_its_released_files(tmp_path, monkeypatch):
+def test_the_demo_explains_a_row_and_writes_its_files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     result = CliRunner().invoke(main, ["demo"], catch_exceptions=False)
     assert "Simulating" in result.stderr
+    assert "bmi" in result.stdout
+    assert "32.1" in result.stdout
+    last_step = result.stderr.splitlines()[-1].removeprefix("  glassfit")
+    assert CliRunner().invoke(main, last_step, catch_exceptions=False).stdout == result.stdout
     released = {"diabetes.csv", "new.csv", "diabetes.glassfit", "report.html"}
     written = {path.name for path in (tmp_path / "glassfit-demo").iterdir()}
     assert written == released | {"house_sales.csv", "for_sale.csv"}

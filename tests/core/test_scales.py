@@ -107,7 +107,8 @@ def test_the_scores_and_the_report_use_the_default_scale(in_units, tmp_path):
 def test_an_extreme_row_keeps_its_zeros_and_signs(glm, power):
     row = pd.DataFrame([glm.explain(X).reference]).assign(power=power)
     explanation = glm.explain(row, scale="target", covariance=True)
-    assert_array_equal(explanation.output, glm.predict(row))
+    # The two add up their terms in different orders, and exp(250) magnifies the last digit.
+    assert_allclose(explanation.output, glm.predict(row), rtol=1e-12)
     assert_allclose(explanation.contributions, [[0, *(explanation.output - explanation.base), 0]])
     assert_array_equal(explanation.contributions_std[["age", "region"]], 0)
     assert not np.isnan(explanation.contributions_covariance).any()

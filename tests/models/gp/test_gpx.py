@@ -121,7 +121,8 @@ def test_noise_free_data():
 
 def test_one_wild_value_neither_wrecks_the_fit_nor_passes_unnoted(model):
     wild = X.assign(c=X["c"].mask(X.index == 0, 1e6))
-    other = gf.GPXRegressor().fit(wild, y)
+    with pytest.warns(gf.GlassfitWarning, match="other values of 'c' .* See row 0"):
+        other = gf.GPXRegressor().fit(wild, y)
     assert rmse(NEW_Y, other.predict(NEW)) < 1.2 * rmse(NEW_Y, model.predict(NEW))
     assert "c is far from nearly all the training values" in other.notes(wild)[0]
 
@@ -197,6 +198,7 @@ def test_a_rare_event_in_a_table_of_flags_keeps_its_rate():
     assert predicted.mean() == pytest.approx(amount.mean(), rel=0.1)
 
 
+@pytest.mark.filterwarnings("ignore:One cell, 1000000, is so far")
 def test_one_wild_cell_spoils_neither_the_summary_nor_the_probabilities(model):
     wild = X.assign(b=X["b"].mask(X.index == y.idxmin(), 1e6))
     summary = str(gf.GPXRegressor().fit(wild, y).summary())

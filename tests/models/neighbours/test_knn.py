@@ -172,6 +172,7 @@ def test_an_outlier_finds_the_rows_at_that_end():
     assert_allclose(found, y[[X["a"].idxmax(), X["a"].idxmin()]])
 
 
+@pytest.mark.filterwarnings("ignore:5 cells .-999. are so far from")
 def test_a_code_for_missing_that_sets_its_columns_scale_is_named():
     with pytest.warns(gf.GlassfitWarning, match="outliers set the scale of 'a',"):
         gf.KNNRegressor().fit(X.assign(a=X["a"].mask(X.index < 5, -999)), y)
