@@ -242,5 +242,8 @@ class Classifier(ClassifierMixin, Estimator[State]):  # type: ignore[misc]
         blocks: list[Block] = [Grid("Classes", ("class", "share of rows"), rows)]
         if len(labels) == 2:
             positive = labels[self._classes.positive]
-            blocks.append(Note(f"Explanations are for the positive class, {positive!r}."))
+            text = f"Explanations are for the positive class, {positive!r}."
+            if self._fitted.signs and self._classes.positive == 0:
+                text += f" The monotone signs are for the other class, {labels[1]!r}."
+            blocks.append(Note(text))
         return blocks

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from glassfit.core.monotone import read_signs
+from glassfit.core.monotone import read_signs, warn_of_twins
 from glassfit.errors import counted
 from glassfit.tables.columns import with_categories
 from glassfit.tables.conversion import Name, as_frame, as_series, as_weights, target_name
@@ -75,6 +75,7 @@ def read_training(
         training.remark(f"The fit left out {counted(omitted, 'row')} of weight zero.")
     for problem in problems:
         training.caution(problem)
+    warn_of_twins(training)
     if getattr(model, "cluster", None) is None and not absorbed:
         training = with_row_groups(training)
     return training

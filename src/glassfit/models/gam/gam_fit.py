@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from glassfit.core.monotone import cost_text, remark_on_constraints
+from glassfit.core.monotone import Cost, measure_cost, remark_on_constraints
 from glassfit.core.options import column_option
 from glassfit.core.response import POWERS, Family, ResponseOptions, has_log_link
 from glassfit.core.row_intervals import fit_intervals
@@ -88,7 +88,9 @@ def fit_regressor(training: Training, n_knots: int, options: ResponseOptions) ->
         with stage("without constraints"):
             free = _fit_family(replace(problem, signs=()), family).held_out.prediction
         after, before = (response.weights * (y - each) ** 2 for each in (prediction, free))
-        remark_on_constraints(training, METHOD, cost_text("RMSE", after, before, response.groups))
+        remark_on_constraints(
+            training, METHOD, measure_cost("RMSE", after, before, response.groups)
+        )
     intervals = fit_intervals(
         columns,
         problem.values,
@@ -256,14 +258,14 @@ def fit_classifier(training: Training, n_knots: int, options: ResponseOptions) -
     return _as_asked(GAMState(layout, tuple(scores), residual_freedom=freedom), n_knots)
 
 
-def _cost_in_log_loss(problem: Problem, y: Floats, constrained: Solution) -> str:
+def _cost_in_log_loss(problem: Problem, y: Floats, constrained: Solution) -> Cost:
     sample = replace(problem.sample, constraints=None)
     free = fit_penalised_irls(Bernoulli(), sample, y, *problem.groups())
     after, before = (
         sample.weights * Bernoulli().expand(y, leave_out(sample, each)[0]).deviance / 2
         for each in (constrained, free)
     )
-    return cost_text("log loss", after, before, sample.clusters)
+    return measure_cost("log loss", after, before, sample.clusters)
 
 
 def _warn_of_separation(problem: Problem, label: Level, y: Floats, scores: Floats) -> None:

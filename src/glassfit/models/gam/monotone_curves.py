@@ -9,8 +9,8 @@ from glassfit.models.gam.splines import Spline
 from glassfit.numerics.arrays import Floats
 
 METHOD = (
-    "Each of those curves is the best fit among the splines that obey its sign, so it is flat "
-    "where the data go the other way. The confidence bands are not narrowed by the constraints."
+    "A constrained column's curve is the best fit among the splines that obey its sign, so it is "
+    "flat where the data go the other way. The constraints do not narrow the confidence bands."
 )
 # Standardised coefficients below this are what is left of a curve that was made flat.
 _ROUNDING = 1e-9

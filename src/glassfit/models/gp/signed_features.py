@@ -14,7 +14,7 @@ import numpy as np
 from glassfit.numerics.arrays import Floats, Ints
 
 # A product is kept if the positions of its two curves add up to less than this.
-_PRODUCT_DEGREE = 6
+_PRODUCT_DEGREE = 8
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from glassfit.core.monotone import cost_text, remark_on_constraints
+from glassfit.core.monotone import Cost, measure_cost, remark_on_constraints
 from glassfit.errors import GlassfitError, listing
+from glassfit.models.gp.cycles import Cycle
 from glassfit.models.gp.features import FeatureMap
 from glassfit.models.gp.gp_options import GPOptions
 from glassfit.models.gp.gp_state import Fitted
@@ -72,17 +73,18 @@ def fit_with_signs(
     free = free._replace(states=[])  # Free its matrix before another one is made.
     del source
     constrained = fit(replace(sample, features=features), targets)
-    cost = _cost(constrained, free, sample)
+    cost, details = _cost(constrained, free, sample), []
     if isinstance(training.target, Classes) and not isinstance(free.target, ClassTarget):
-        cost += " Those errors are of the regression on labels of ±1."
+        details.append("Those errors are of the regression on labels of ±1.")
     if sample is not prepared:
-        cost += f" Those two fits used a sample of {_SAMPLE_ROWS:,} rows."
+        details.append(f"Those two fits used a sample of {_SAMPLE_ROWS:,} rows.")
         constrained = fit(replace(prepared, features=features), candidates)
-    remark_on_constraints(training, _method(features, constrained), cost)
+    method = _method(features, prepared.features.cycles, constrained)
+    remark_on_constraints(training, method, cost, *details)
     return constrained
 
 
-def _cost(constrained: Fitted, free: Fitted, sample: Prepared) -> str:
+def _cost(constrained: Fitted, free: Fitted, sample: Prepared) -> Cost:
     fits, count = (constrained, free), min(len(constrained.target), len(free.target))
     fits_rows = [(each.target.take(slice(count)), each.held_out.mean[:, :count]) for each in fits]
     kept = np.all([target.plausible(latent) for target, latent in fits_rows], axis=0)
@@ -93,18 +95,22 @@ def _cost(constrained: Fitted, free: Fitted, sample: Prepared) -> str:
         each = target.expand(latent)
         loss = each.deviance.ravel() / 2 if classes else (target.y - each.mean[0]) ** 2
         losses.append((target.weights * loss)[kept])
-    return cost_text("log loss" if classes else "RMSE", losses[0], losses[1], groups)
+    return measure_cost("log loss" if classes else "RMSE", losses[0], losses[1], groups)
 
 
-def _method(features: FeatureMap, fitted: Fitted) -> str:
+def _method(features: FeatureMap, cycles: Sequence[Cycle], fitted: Fitted) -> str:
     assert features.signed is not None
     names = [column.name for column in features.columns]
     pairs = [f"{names[p.own.column]} × {names[p.other.column]}" for p in features.signed.products]
-    text = "Those columns are left out of the kernel, and have monotone curves without cycles. "
+    text = "A constrained column is left out of the kernel, and has a monotone curve instead. "
     if pairs:
-        text += f"They keep these interactions: {listing(pairs, len(pairs))}"
+        text += f"These interactions are kept: {listing(pairs, len(pairs))}"
     else:
-        text += "They give up their interactions"
+        text += "It gives up its interactions"
     if fitted.states[0].trees is not None:
         text += f", {'and' if pairs else 'except'} those in the boosted trees, which obey the signs"
-    return f"{text}. The error bars are not narrowed by the constraints."
+    if lost := sorted(
+        {names[c.column] for c in cycles if features.signed.signs[c.column]}, key=str
+    ):
+        text += f". The cycles of {listing(lost)} are left out, because a cycle is not monotone"
+    return f"{text}. The constraints do not narrow the error bars."

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from glassfit.core.monotone import cost_text, remark_on_constraints
+from glassfit.core.monotone import measure_cost, remark_on_constraints
 from glassfit.core.options import check_choice, check_count
 from glassfit.core.row_intervals import RowIntervals
 from glassfit.models.trees.tree_growing import Grower, round_targets
@@ -140,5 +140,5 @@ def _remark_on_cost(
     remark_on_constraints(
         training,
         "Leaves that would break that order share one value, the mean of all their rows.",
-        cost_text("Brier score" if rows.has_classes else "RMSE", after, before, groups),
+        measure_cost("Brier score" if rows.has_classes else "RMSE", after, before, groups),
     )
