@@ -21,4 +21,5 @@ def anova(smaller: str, larger: tuple[str, ...], output: str | None, as_json: bo
     check_outputs([file_name(output)], paths)
     result = nested_models.anova(*(load_model(path).estimator for path in paths))
     frame = result.reset_index().assign(model=paths)
-    show(frame_text(f"Test: {result.attrs['test']}", frame), frame, output, as_json)
+    shown = frame.astype(object).where(frame.notna(), "")
+    show(frame_text(f"Test: {result.attrs['test']}", shown), frame, output, as_json)

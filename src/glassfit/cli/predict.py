@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from glassfit.cli import flags, row_flags
-from glassfit.cli.inputs import load_model
+from glassfit.cli.inputs import find_column, load_model
 from glassfit.cli.kept_columns import KeptColumns, keep_flag, with_kept
 from glassfit.cli.outputs import check_outputs, file_name
 from glassfit.cli.streaming import Stream, row_slices
+from glassfit.errors import GlassfitError
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -28,6 +29,11 @@ if TYPE_CHECKING:
     show_default=True,
     help="A prediction interval for a new row, or a confidence interval for the mean of such rows.",
 )
+@click.option(
+    "--weights",
+    metavar="COLUMN",
+    help="Each row's number of trials, or its sample weight. It sets the interval's width.",
+)
 @row_flags.threshold
 @keep_flag
 @flags.scheduler
@@ -38,6 +44,7 @@ def predict(
     output: str | None,
     level: float,
     kind: str,
+    weights: str | None,
     threshold: float | None,
     keep: tuple[str, ...],
     as_json: bool,
@@ -57,9 +64,15 @@ def predict(
     if threshold is not None:
         check_two_classes(fitted.target, "threshold")
         checked_threshold(threshold)
+    if weights is not None and fitted.model_class.task == "classification":
+        raise GlassfitError("--weights sets the width of intervals, and a classifier has none.")
 
     def predict_chunk(rows: "pd.DataFrame") -> "pd.DataFrame":
-        table = fitted.prediction_table(rows, level, kind)
+        if weights is None:
+            table = fitted.prediction_table(rows, level, kind)
+        else:
+            own = rows[find_column(weights, rows)]
+            table = fitted.estimator.predict_interval(rows, level, kind, sample_weight=own)
         if threshold is not None:
             table["prediction"] = decide(table, fitted.target, threshold)
         return with_kept(table.assign(notes=fitted.estimator.notes(rows)), kept.of(rows))

@@ -17,7 +17,10 @@ from glassfit.cli.outputs import check_outputs, file_name
 def hypothesis(
     model: str, hypotheses: tuple[str, ...], output: str | None, level: float | None, as_json: bool
 ) -> None:
-    """Test a hypothesis such as "a - b = 0", or several jointly."""
+    """Test a hypothesis such as "a - b = 0", or several jointly.
+
+    Put -- before a hypothesis that starts with a minus sign.
+    """
     from glassfit.models.linear.post_estimation.hypotheses import hypothesis_table
 
     check_outputs([file_name(output)], [model])

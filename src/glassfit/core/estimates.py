@@ -6,13 +6,14 @@ roots in the centred terms, so that no test depends on the units or the origin o
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
 from scipy import linalg, special
 
-from glassfit.errors import GlassfitError, warn
+from glassfit.errors import GlassfitError, listing, warn
 from glassfit.numerics.arrays import Bools, Floats
 from glassfit.numerics.least_squares.basis import Basis
 from glassfit.numerics.least_squares.qr import lengths
@@ -63,9 +64,11 @@ class Measures:
 
     `family` names the distribution and the link. `dispersion` is None if it is known to be 1.
     `own_shape` says that theta or a power was estimated, so deviances cannot be compared.
+    `count` is the number of `rows`, or the sum of their weights if those are frequencies.
     """
 
     family: str
+    rows: int | None
     count: float
     df_residual: float
     deviance: float
@@ -148,12 +151,13 @@ class Estimates:
         """Return the estimator's `covariance_`."""
         positive, negative = (self.uncentring @ root for root in self.roots[:2])
         matrix = positive @ positive.T - negative @ negative.T
-        if negative.size and (np.diag(matrix)[self.kept] <= 0).any():
+        if negative.size and (invalid := self.kept & (np.diag(matrix) <= 0)).any():
             warn(
-                "Clustering in several ways gives some coefficients a negative variance, so this "
-                "is the nearest valid covariance, which is larger. Cluster by one column instead."
+                f"With {self.errors}, {listing(compress(self.names, invalid))} would have a "
+                "negative variance. As in coefficients_, the nearest valid covariance is used for "
+                "such a term. Compare with clustering by one column."
             )
-            matrix = positive @ positive.T
+            matrix = np.where(invalid[:, None] | invalid, positive @ positive.T, matrix)
         lost = ~self.kept | np.isnan(self.std(self.uncentring))
         matrix[lost[:, None] | lost] = np.nan
         index = self.index(self.design.coefficient_names, "term")
@@ -166,15 +170,15 @@ class Estimates:
         robust covariance that is singular.
         """
         positive, negative, classical, _ = (combinations @ root for root in self.roots)
-        if not (np.isfinite(positive).all() and lengths(classical.T).all()):
-            raise GlassfitError(
-                "The model has no standard errors, so there is no test. It fits the rows exactly, "
-                "or has no degrees of freedom left."
-            )
         if self.unbounded(combinations).any():
             raise GlassfitError(
                 "Because of separation, a tested term has no finite estimate and no Wald test. "
                 "Compare two models that have classical errors with anova, or use firth=True."
+            )
+        if not (np.isfinite(positive).all() and lengths(classical.T).all()):
+            raise GlassfitError(
+                "The model has no standard errors, so there is no test. It fits the rows exactly, "
+                "or has no degrees of freedom left."
             )
         triangle = np.linalg.qr(classical.T, mode="r")
         effects, positive, negative = (

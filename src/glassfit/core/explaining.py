@@ -37,7 +37,8 @@ def explain_rows(
     references, used = _code_references(model, reference), table.schema.used
     has_own = reference is None or (len(references) == 1 and model._takes_any_reference)
     is_shapley = model._explains_by_shapley and not groups
-    shapley = (method == "shapley" and not is_shapley) or not has_own
+    # A model without columns, such as y ~ 1, has the same empty explanation by every method.
+    shapley = bool(used) and ((method == "shapley" and not is_shapley) or not has_own)
     explained = used if shapley else [used[j] for j in model._explained_columns()]
     grouped = ColumnGroups.of(groups, table.schema, explained)
     if depth == "covariance":

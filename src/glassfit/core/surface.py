@@ -9,12 +9,14 @@ apply. Blocks are separate questions, and each combination is averaged over its 
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
 from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from glassfit.numerics.arrays import Bools, Floats, Ints
+from glassfit.numerics.sandwich import sandwich_std
 from glassfit.tables.schema import batches
 
 _ROUNDING = 1e-13
@@ -106,6 +108,10 @@ class Surface:
         cuts = batches(max(1, len(values)), self.batch_rows)
         return np.concatenate([self._scores(np.array(values[rows], order="F")) for rows in cuts])
 
+    def for_tests(self) -> "Surface":
+        """Return the surface whose standard errors agree with the tests of the coefficients."""
+        return self
+
     def at(self, points: Points, with_errors: bool) -> tuple[Floats, SpreadOf | None]:
         """Return the points' scores, and a function for the variances of their combinations."""
         parts = [self.scores(points.take(*some).rows()) for some in points.pieces(self.batch_rows)]
@@ -118,6 +124,9 @@ class CoefficientSurface(Surface):
     `roots` has one (terms, r) matrix for each score. If they are `joint`, they share the standard
     normal variables. Otherwise the correlation between scores is unknown. `undetermined` marks the
     combinations of terms (rows, terms) that have no standard error.
+
+    Clustering in several ways can give a covariance with a negative part, whose roots are in
+    `negatives`. Only `for_tests` subtracts it. Other errors leave it out, which is cautious.
     """
 
     has_errors = True
@@ -130,10 +139,16 @@ class CoefficientSurface(Surface):
         roots: Sequence[Floats],
         joint: bool = True,
         undetermined: Callable[[Floats], Bools] | None = None,
+        negatives: Sequence[Floats] = (),
     ) -> None:
         super().__init__(scores, batch_rows)
         self._terms, self._roots, self._joint = terms, roots, joint
-        self._undetermined = undetermined
+        self._undetermined, self._negatives, self.subtracts = undetermined, negatives, False
+
+    def for_tests(self) -> Surface:
+        surface = copy(self)
+        surface.subtracts = any(root.size for root in self._negatives)
+        return surface
 
     def at(self, points: Points, with_errors: bool) -> tuple[Floats, SpreadOf | None]:
         def spread(weights: Floats, slopes: Floats, full: bool) -> Spread:
@@ -146,6 +161,10 @@ class CoefficientSurface(Surface):
             if self._undetermined:
                 lost = self._undetermined(sums[-1].reshape(-1, sums.shape[-1]))
                 roots[0][lost.reshape(sums.shape[1:3])] = np.nan
+            if self.subtracts and not full:
+                lower = [terms @ self._negatives[k] for k, terms in zip(used, sums, strict=False)]
+                both = (np.concatenate(np.sum(parts, axis=0)) for parts in (roots, lower))
+                return Spread(sandwich_std(*both).reshape(sums.shape[1:3]) ** 2)
             if self._joint or len(roots) == 1:
                 return Spread.of_root(np.sum(roots, axis=0), full)
             return whatever_the_correlation([Spread.of_root(root, full) for root in roots])

@@ -1,6 +1,7 @@
 """What one model, or one frame of estimates, contributes to a coefficient table."""
 
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,9 @@ import pandas as pd
 from glassfit.core.estimates import NoCovariance
 from glassfit.core.fitted_model import FittedModel, is_glassfit_model
 from glassfit.errors import GlassfitError
+from glassfit.models.linear.robust_errors import cluster_columns
 
+LEAST_SQUARES = "Least squares"
 _NEEDED = ["estimate", "std_error", "p_value"]
 
 
@@ -46,18 +49,26 @@ def model_column(title: str, source: Any) -> ModelColumn:
     facts["Model"] = model.title
     try:
         fit = model.estimates()
-    except NoCovariance:
-        return ModelColumn(terms, facts | {"Standard errors": "with bias"}, (), statistics)
+    except NoCovariance:  # as after selection or shrinkage
+        return ModelColumn(terms, facts | {"Standard errors": "include bias"}, (), statistics)
     if fit.design.transform:
         facts["Target"] = fit.design.transform.text
     if (positive := model.positive_class) is not None:
         facts["Target"] += f" = {source.classes_[positive]}"
-    least_squares = fit.measures.family == "gaussian"
-    if not least_squares:
-        facts["Model"] = fit.measures.family
-        statistics["rows"] = fit.measures.count  # a GLM's weights are frequencies
+    family = fit.measures.family
+    facts["Model"] = LEAST_SQUARES if family == "gaussian" else family[0].upper() + family[1:]
     facts["Standard errors"] = fit.errors
-    return ModelColumn(terms, facts, tuple(map(str, fit.absorbed)), statistics, least_squares)
+    if fit.errors.endswith("clusters"):
+        names = cluster_columns(source.get_params()["cluster"], model.schema.names)
+        facts["Clustered by"] = " and ".join(map(str, names))
+    statistics["rows"] = fit.measures.rows or model.training_rows
+    if fit.measures.count != statistics["rows"]:
+        statistics["total_weight"] = fit.measures.count
+    # Where separation leaves no finite estimate, `coefficients_` has only a stand-in.
+    for term in compress(list(terms), fit.unbounded(fit.uncentring) & fit.kept):
+        terms[term] = (np.nan, np.nan, np.nan)
+    absorbed = tuple(map(str, fit.absorbed))
+    return ModelColumn(terms, facts, absorbed, statistics, family == "gaussian")
 
 
 def _terms(title: str, frame: pd.DataFrame) -> dict[str, tuple[float, float, float]]:

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from glassfit.core.options import check_count
-from glassfit.display.model_columns import ModelColumn, model_column
+from glassfit.display.model_columns import LEAST_SQUARES, ModelColumn, model_column
 from glassfit.display.table_formats import Cell, Layout, Row
 from glassfit.errors import GlassfitError, did_you_mean
 from glassfit.io.atomic import replacing
@@ -21,6 +21,7 @@ Path: TypeAlias = str | os.PathLike[str] | None
 
 _LABELS = {
     "rows": "Observations",
+    "total_weight": "Sum of weights",
     "r2": "R²",
     "adj_r2": "Adjusted R²",
     "within_r2": "Within R²",
@@ -30,8 +31,8 @@ _LABELS = {
     "theta": "Theta",
     "power": "Tweedie power",
 }
-_FOR_LEAST_SQUARES = ("rows", "r2", "adj_r2", "within_r2")
-_FOR_OTHERS = ("rows", "log_likelihood", "aic", "theta", "power")
+_FOR_LEAST_SQUARES = ("rows", "total_weight", "r2", "adj_r2", "within_r2")
+_FOR_OTHERS = ("rows", "total_weight", "log_likelihood", "aic", "theta", "power")
 
 
 @dataclass(frozen=True, repr=False)
@@ -169,7 +170,7 @@ class CoefficientTable:
         return _written(self._layout.latex(), path)
 
     def to_csv(self, path: Path = None) -> str:
-        """Return the table as CSV, with an apostrophe before text that looks like a formula.
+        """Return the table as CSV, with an apostrophe before what a spreadsheet would misread.
 
         Parameters
         ----------
@@ -195,7 +196,8 @@ class CoefficientTable:
         layout = self._layout
         notes = [[Cell(note), *[Cell()] * (len(layout.header) - 1)] for note in layout.notes]
         rows = [layout.header, *(row for section in layout.sections for row in section), *notes]
-        cells = [[cell.text + "*" * cell.stars for cell in row] for row in rows]
+        # A spreadsheet would read a standard error in parentheses as a negative number.
+        cells = [["'" * cell.bracketed + cell.text + "*" * cell.stars for cell in r] for r in rows]
         write_csv(pd.DataFrame(cells), file := io.BytesIO(), header=False)
         return _written(file.getvalue().decode(), path)
 
@@ -218,8 +220,8 @@ def coefficient_table(
     terms : list or dict of str, default=None
         The terms to show, in order. A dict also gives each a label. The default is all of them.
     statistics : list of str, default=None
-        Keys of `statistics_`, and "rows". The default has the number of rows, with R² for least
-        squares, and the log likelihood and AIC for other models.
+        Keys of `statistics_`, "rows" and "total_weight". The default has the number of rows, with
+        R² for least squares, and the log likelihood and AIC for other models.
     stars : list of float, default=(0.05, 0.01, 0.001)
         An estimate gets a star for each of these that its p-value is below. Pass `()` for none.
     digits : int, default=3
@@ -243,7 +245,7 @@ def coefficient_table(
     >>> long = gf.LinearRegression(formula="bmi + bp").fit(X, y)
     >>> table = gf.coefficient_table({"(1)": short, "(2)": long}, digits=1)
     >>> table.to_csv().splitlines()[3:5]
-    ['bmi,949.4***,790.4***', ',(62.5),(65.3)']
+    ['bmi,949.4***,790.4***', ",'(62.5),'(65.4)"]
     """
     check_count("digits", digits, 0)
     if not isinstance(stars, list | tuple) or not all(
@@ -314,7 +316,7 @@ def _fact_rows(columns: list[ModelColumn]) -> list[Row]:
         rows.append([f"{name} fixed effects", *said])
     for name in dict.fromkeys(name for column in columns for name in column.facts):
         said = [column.facts.get(name, "") for column in columns]
-        if name != "Model" or set(said) != {"Linear regression"}:
+        if name != "Model" or set(said) != {LEAST_SQUARES}:
             rows.append([name, *said])
     return [[Cell(text) for text in row] for row in rows]
 
@@ -327,7 +329,7 @@ def _statistic_rows(columns: list[ModelColumn], given: Any, digits: int) -> list
         usual = _FOR_LEAST_SQUARES if column.least_squares else _FOR_OTHERS
         if math.isnan(value) or (given is None and key not in usual):
             return Cell()
-        whole = key in ("rows", "df_model", "df_residual") and value % 1 == 0
+        whole = key in ("rows", "total_weight", "df_model", "df_residual") and value % 1 == 0
         return Cell(f"{value:.{0 if whole else digits}f}", number=True)
 
     keys = list(_LABELS) if given is None else _chosen("statistics", given, known)

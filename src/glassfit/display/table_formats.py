@@ -20,6 +20,8 @@ _LATEX = {
     "²": r"\textsuperscript{2}",
 }
 _MARKDOWN = re.compile(r"[\\`*_\[\]|~$]")
+# These marks change the direction of writing, which would reverse the numbers after a name.
+_DIRECTION = re.compile("[\u202a-\u202e\u2066-\u2069]")
 
 
 class Cell(NamedTuple):
@@ -28,6 +30,10 @@ class Cell(NamedTuple):
     text: str = ""
     stars: int = 0
     number: bool = False
+
+    @property
+    def bracketed(self) -> bool:
+        return self.number and self.text.endswith(")")
 
 
 Row = list[Cell]
@@ -49,10 +55,9 @@ class Layout:
         ]
 
     def text(self) -> str:
-        room = max(
-            cell.stars for rows in [[self.header], *self.sections] for r in rows for cell in r
-        )
-        sections = self._written(lambda cell: cell.text + ("*" * cell.stars).ljust(room))
+        # Stars and closing brackets hang to the right, so that the digits line up.
+        room = max([1, *(cell.stars for rows in self.sections for row in rows for cell in row)])
+        sections = self._written(lambda c: c.text + ("*" * c.stars).ljust(room - c.bracketed))
         rows = [row for section in sections for row in section]
         widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
         lines, rule = [], "-" * (sum(widths) + 2 * len(widths) - 2)
@@ -109,6 +114,7 @@ class Layout:
 
 
 def _one_line(text: str) -> str:
+    text = _DIRECTION.sub("", text)
     return "".join(" " if unicodedata.category(c) in ("Cc", "Zl", "Zp") else c for c in text)
 
 

@@ -20,6 +20,7 @@ from glassfit.errors import GlassfitError, counted, warn
 from glassfit.evaluation import metrics
 from glassfit.evaluation.comparison_result import Comparison
 from glassfit.evaluation.held_out import cross_validate, final_step
+from glassfit.evaluation.known_targets import with_known_target
 from glassfit.evaluation.predictions import ClassPredictions, NumericPredictions, Predictions
 from glassfit.evaluation.row_labels import as_labels
 from glassfit.evaluation.splitting import Splitting
@@ -101,7 +102,13 @@ def compare(
     >>> result.simplest
     'linear'
     """
-    named, frame = _by_name(models), as_frame(X)[0]
+    named = _by_name(models)
+    steps = [final_step(model)[0] for model in named.values()]
+    if isinstance(cv, Integral):  # other folds may refer to the rows by position
+        X, y, sample_weight, groups, time = with_known_target(
+            steps, X, y, sample_weight, groups, time
+        )
+    frame = as_frame(X)[0]
     weights = as_weights(sample_weight, frame.index)
     splitting, frame = _read_rows(named.values(), frame, y, weights, groups, time)
     names = _score_names(splitting.target, metric)

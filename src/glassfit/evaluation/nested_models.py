@@ -84,6 +84,9 @@ def anova(smaller: Any, larger: Any, *more: Any) -> pd.DataFrame:
         {column: [float(getattr(fit.measures, column)) for fit in fits] for column in columns},
         pd.RangeIndex(1, len(fits) + 1, name="model"),
     )
+    # Absorbed effects leave their singletons out of the likelihood, so it is then of other rows.
+    counts = [fit.measures.count for fit in fits]
+    frame.loc[~np.isclose(counts, counts[0]), "log_likelihood"] = np.nan
     frame[["df", "statistic", "p_value"]] = np.array(rows)
     frame.attrs = {"test": name}
     return frame

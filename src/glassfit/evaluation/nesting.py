@@ -10,7 +10,7 @@ import numpy as np
 
 from glassfit.core.estimates import Estimates
 from glassfit.core.fitted_model import FittedModel
-from glassfit.errors import GlassfitError, listing
+from glassfit.errors import GlassfitError, listing, warn
 from glassfit.numerics.arrays import Floats
 from glassfit.tables.columns import Categorical, Column, Numeric
 from glassfit.tables.target import Classes
@@ -69,6 +69,15 @@ def check_comparable(smaller: FittedModel, larger: FittedModel) -> None:
         same = bool(np.isclose(a.null_deviance, b.null_deviance, rtol=_TOLERANCE, atol=0))
     if not same:
         refuse_rows("their targets or weights differ")
+    if (
+        a.family != "gaussian"
+        and "y" not in (first.name, second.name)
+        and first.name != second.name
+    ):
+        warn(
+            f"The targets have different names, {first.name!r} and {second.name!r}. The test is "
+            "valid only if they have the same values."
+        )
     others = {column.name: column for column in large.design.columns}
     for column in small.design.columns:
         if column.name in others and not _same_cells(column, others[column.name]):
@@ -98,6 +107,14 @@ def embedding(small: Estimates, large: Estimates) -> Floats:
 
     Both are centred, and without their aliased terms.
     """
+    for name in set(small.absorbed) ^ set(large.absorbed):
+        other = (large if name in small.absorbed else small).design
+        alone = [other.columns[owners[0]] for owners in other.owners if len(owners) == 1]
+        if any(column.name == name and isinstance(column, Categorical) for column in alone):
+            raise GlassfitError(
+                f"One model absorbs {name!r} and the other has terms for it, so anova cannot "
+                "check that they are nested. Write it in the same way in both."
+            )
     if extra := [name for name in small.absorbed if name not in large.absorbed]:
         _refuse_terms(f"the fixed effects of {listing(extra)}")
     full = _by_name(small, large)

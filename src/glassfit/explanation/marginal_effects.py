@@ -1,12 +1,14 @@
 """Average marginal effects: mean slopes and level contrasts on the scale of the prediction."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from glassfit.core.estimates import NoCovariance
 from glassfit.core.fitted_model import FittedModel
 from glassfit.core.model_output import ModelOutput
 from glassfit.core.options import check_level
@@ -22,10 +24,12 @@ from glassfit.explanation.column_values import (
 from glassfit.explanation.curves import changes_from_first, contrasts
 from glassfit.explanation.slopes import Slope
 from glassfit.models.linear.inference import coefficient_table
+from glassfit.models.linear.robust_errors import cluster_columns
 from glassfit.numerics.arrays import Bools, Floats
 from glassfit.numerics.progress import report_progress
 from glassfit.tables.columns import Categorical, Numeric
 from glassfit.tables.conversion import as_weights
+from glassfit.tables.formulas.row_rules import missing_in, take_rows
 from glassfit.tables.schema import Table
 from glassfit.tables.target import Classes
 
@@ -62,6 +66,7 @@ def marginal_effects(
     else:
         classes = {(): class_position(model, target_class)}
     outputs = {label: model.output(None, k) for label, k in classes.items()}
+    outputs = {k: replace(each, surface=each.surface.for_tests()) for k, each in outputs.items()}
     averager, labels, effects = _Averager(model, table, _aliased_terms(model)), [], []
     for j in positions:
         report_progress(f"averaging the effect of {model.schema.used[j]}")
@@ -79,6 +84,7 @@ def marginal_effects(
     ignored = (estimate == 0) & (model.terms is None)
     std = np.where((std > 0) & ~ignored & ~np.isnan(estimate), std, np.nan)
     output = next(iter(outputs.values()))
+    _warn_of_fixed_effects(model, output)
     frame = coefficient_table(estimate, std, output.degrees_of_freedom, level)
     if model.terms is not None and model.estimator.coefficients_["p_value"].isna().all():
         frame[["statistic", "p_value"]] = np.nan  # as after selection or shrinkage
@@ -91,18 +97,35 @@ def marginal_effects(
     return frame
 
 
+def _warn_of_fixed_effects(model: FittedModel, output: ModelOutput) -> None:
+    """Warn if the effects depend on absorbed fixed effects, which have no clustered errors."""
+    with suppress(NoCovariance):
+        fit = model.estimates()
+        transform = fit.design.transform
+        curved = output.scale != output.own or (transform and not transform.is_linear)
+        if fit.absorbed and fit.robust and curved:
+            warn(
+                f"These marginal effects depend on the fixed effects of {listing(fit.absorbed)}, "
+                "whose errors are not robust or clustered. The standard errors may be too small, "
+                "so test the coefficients instead, or use C(column) terms in place of |."
+            )
+
+
 def _rows_to_average(model: FittedModel, X: Any, sample_weight: Any) -> tuple[Table, Floats]:
     """Return the rows and their weights. As in R, they are complete if the training rows were."""
     frame = model.schema.code(X, model.model_class.name).frame
-    weights = as_weights(sample_weight, frame.index)
-    weights = np.ones(len(frame)) if weights is None else weights
     if model.drops_incomplete_rows:
-        incomplete = frame[model.schema.used].isna().any(axis=1).to_numpy()
-        if incomplete.any():
+        # The fit also needed the target and the clusters. New rows may lack those altogether.
+        clusters = cluster_columns(model.estimator.get_params().get("cluster"), model.schema.names)
+        others = [n for n in (model.target.name, *clusters) if n in frame and frame[n].count()]
+        incomplete = frame[[*model.schema.used, *others]].isna().any(axis=1).to_numpy()
+        if (incomplete := incomplete | missing_in(sample_weight, len(frame))).any():
             rows = counted(int(incomplete.sum()), "row")
             warn(f"The averages leave out {rows} with missing values, as the fit does.")
-            frame, weights = frame[~incomplete], weights[~incomplete]
-    return code_rows(model, frame), weights
+            kept, total = np.flatnonzero(~incomplete), len(frame)
+            frame, sample_weight = frame.iloc[kept], take_rows(sample_weight, kept, total)
+    weights = as_weights(sample_weight, frame.index)
+    return code_rows(model, frame), np.ones(len(frame)) if weights is None else weights
 
 
 def _groups(table: Table, by: Any, kept: Bools) -> tuple[list[Any], dict[tuple[Any, ...], Any]]:

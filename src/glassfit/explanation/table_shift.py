@@ -17,6 +17,7 @@ import numpy as np
 from glassfit.core.column_groups import ColumnGroups
 from glassfit.core.model_output import ModelOutput
 from glassfit.core.surface import Points
+from glassfit.errors import GlassfitError
 from glassfit.explanation.coalitions import (
     MOST_EXACT_PLAYERS,
     ExactPlan,
@@ -44,6 +45,8 @@ class Side(NamedTuple):
     @classmethod
     def of(cls, output: ModelOutput, cells: Sequence[Cells]) -> "Side":
         """Evaluate every row. The mean is not finite if some row's output is not."""
+        if not len(cells):
+            raise GlassfitError("The model uses no columns, so every row has the same prediction.")
         size = max(output.surface.batch_rows, _CELLS_AT_ONCE // len(cells))
         parts = [output(gather(cells, rows)) for rows in batches(len(cells[0]), size)]
         return cls(cells, float(np.sort(np.concatenate(parts)).mean()))

@@ -273,7 +273,9 @@ def _goodness(found: _Estimates, estimate_dispersion: bool, robust: bool) -> Goo
     terms = OrthonormalTerms(found.within.design, fit, Offset(found.within.design))
     done = Fit(_POISSON, terms, Whole(lambda: iter([rows])), solution, MEAN[None])
     training = replace(panel.training, weighting=Weighting.of(counts.weights, len(eta)))
-    goodness = goodness_of_fit(training, done, _log_rate(counts), estimate_dispersion, robust)
+    goodness = goodness_of_fit(
+        training, done, _log_rate(counts), estimate_dispersion, robust, absorbed=True
+    )
     return replace(goodness, parameters=parameters)
 
 

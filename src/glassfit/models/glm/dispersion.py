@@ -120,11 +120,17 @@ def _saturated_negative_binomial(y: Floats, theta: float) -> Floats:
 
 
 def goodness_of_fit(
-    training: TrainingParts, fit: Fit, null: float | None, estimate_dispersion: bool, robust: bool
+    training: TrainingParts,
+    fit: Fit,
+    null: float | None,
+    estimate_dispersion: bool,
+    robust: bool,
+    absorbed: bool = False,
 ) -> GoodnessOfFit:
     """Measure a fit in one pass. `null` is the `null_intercept`, or None without an intercept.
 
-    `robust` says that the standard errors will not depend on the dispersion.
+    `robust` says that the standard errors will not depend on the dispersion, and `absorbed` that
+    the model has fixed effects.
     """
     family, solution, weighting = fit.likelihood, fit.solution, training.weighting
     assert isinstance(family, _Family)
@@ -135,6 +141,7 @@ def goodness_of_fit(
     sums = _Sums(*fold_rows(fit.sources, work, operator.add).tolist())
     result = GoodnessOfFit(
         count=count,
+        rows=weighting.rows,
         parameters=len(solution.parameters),
         null_parameters=int(null is not None),
         deviance=deviance,
@@ -147,7 +154,7 @@ def goodness_of_fit(
             _describe_fractions(training, robust)
             return result
         if df > 0 and sums.excess_information:
-            _check_overdispersion(training, sums, df, fit.trials, robust)
+            _check_overdispersion(training, sums, df, fit.trials, robust, absorbed)
         return replace(result, log_likelihood=sums.log_likelihood - deviance / 2)
     if df <= 0 or not sums.nonzero_residuals:
         cause = (
@@ -176,7 +183,7 @@ def _describe_fractions(training: TrainingParts, robust: bool) -> None:
 
 
 def _check_overdispersion(
-    training: TrainingParts, sums: _Sums, df: float, binomial: bool, robust: bool
+    training: TrainingParts, sums: _Sums, df: float, binomial: bool, robust: bool, absorbed: bool
 ) -> None:
     """Test a Poisson or binomial fit. A score test supports Pearson's, which can be weak."""
     ratio, score = sums.pearson / df, sums.excess_variance / np.sqrt(sums.excess_information)
@@ -192,7 +199,7 @@ def _check_overdispersion(
         training.caution(
             f"The fit is overdispersed: {found}, so {affected} should be about "
             f"{format_number(np.sqrt(ratio), 3)} times as wide. {remedy}"
-            + ("." if binomial else " or family='negative_binomial'.")
+            + ("." if binomial or absorbed else " or family='negative_binomial'.")
         )
     elif ratio > 1 and evidence > 2:
         training.remark(f"There is some sign of overdispersion: {found}. {remedy} to allow for it.")

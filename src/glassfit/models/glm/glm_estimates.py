@@ -36,6 +36,7 @@ def glm_estimates(
         errors = describe_errors(robust.kind, robust.clusters, robust.lags)
     measures = Measures(
         family,
+        fit.rows,
         fit.count,
         fit.count - fit.parameters,
         fit.deviance,

@@ -63,6 +63,7 @@ def fit_identity_link(
     df = np.nan if fit.exact or count <= fit.rank else count - fit.rank
     goodness = GoodnessOfFit(
         count=count,
+        rows=training.weighting.rows,
         parameters=fit.rank,
         null_parameters=int(design.intercept),
         deviance=fit.rss,
@@ -199,6 +200,7 @@ def fit_logistic(
         null_deviance = 2 * deviance_objective(likelihood, constant)(np.array([null])).loss
     goodness = GoodnessOfFit(
         count=count,
+        rows=training.weighting.rows,
         parameters=len(start),
         null_parameters=(classes - 1) * design.intercept,
         deviance=solution.deviance,

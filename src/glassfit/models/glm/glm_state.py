@@ -49,6 +49,7 @@ class GoodnessOfFit:
 
     `df` is the degrees of freedom of the estimated dispersion. It is infinite if that is known.
     `shape_parameters` is 1 if theta or the Tweedie power was estimated, which AIC and BIC count.
+    `rows` is the number of rows that have a positive weight. Version 0.1 did not save it.
     """
 
     saved_name = "Likelihood"
@@ -62,6 +63,7 @@ class GoodnessOfFit:
     dispersion: float = 1.0
     df: float = np.inf
     shape_parameters: int = 0
+    rows: int | None = None
 
     @property
     def known_dispersion(self) -> bool:
@@ -228,7 +230,14 @@ class GLMState:
             return np.any([one.unbounded(combinations) for one in each], axis=0)
 
         roots, check = [one.root for one in each], unbounded if self.predictors.free.size else None
-        return CoefficientSurface(scores, batch_rows, self.terms, roots, undetermined=check)
+        lower = []
+        if self.robust is not None:
+            lower = [
+                np.tensordot(c, self.robust.bread, 1) @ self.robust.negative for c in contrasts
+            ]
+        return CoefficientSurface(
+            scores, batch_rows, self.terms, roots, undetermined=check, negatives=lower
+        )
 
     def row_notes(self, values: Floats) -> Iterator[RowNote]:
         """Note the coded rows whose prediction aliasing or separation leaves undetermined."""

@@ -59,6 +59,9 @@ class TransformedSurface(Surface):
         super().__init__(lambda values: transform.undo(linear.scores(values)), linear.batch_rows)
         self._linear, self._transform, self.has_errors = linear, transform, linear.has_errors
 
+    def for_tests(self) -> Surface:
+        return TransformedSurface(self._linear.for_tests(), self._transform)
+
     def at(self, points: Points, with_errors: bool) -> tuple[Floats, SpreadOf | None]:
         predictor, spread_of = self._linear.at(points, with_errors)
         if spread_of is None:

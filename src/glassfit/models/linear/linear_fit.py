@@ -125,8 +125,9 @@ class LinearState:
             return Surface(scores, batch_rows)
         if self.absorbed is not None:
             return AbsorbedSurface(scores, batch_rows, self.absorbed, design, root)
+        lower = [] if self.negative is None else [fit.root @ self.negative]
         return CoefficientSurface(
-            scores, batch_rows, lambda v: fit.centred(design.design(v)), [root]
+            scores, batch_rows, lambda v: fit.centred(design.design(v)), [root], negatives=lower
         )
 
     def row_notes(self, values: Floats) -> Iterator[RowNote]:
@@ -160,6 +161,7 @@ class LinearState:
         variance = float("nan") if fit.exact else fit.sigma**2
         measures = Measures(
             "gaussian",
+            fit.n_rows,
             fit.n_rows,
             fit.df_residual,
             fit.rss,

@@ -124,12 +124,14 @@ class RowRules:
             needed = (name for name in self.features + self.labels if name in frame)
             lacking = {name: frame[name].isna().to_numpy() for name in needed}
             for name, given in ((target_name(y), y), ("sample_weight", weights)):
-                lacking[name] = _missing_in(given, len(frame)) | lacking.get(name, False)
+                lacking[name] = missing_in(given, len(frame)) | lacking.get(name, False)
         counts = Counter({name: int(marks.sum()) for name, marks in lacking.items() if marks.any()})
         total = len(frame)
         if counts:
             kept = np.flatnonzero(~np.any([lacking[name] for name in counts], axis=0))
-            frame, y, weights, trials = (_take(x, kept, total) for x in (frame, y, weights, trials))
+            frame, y, weights, trials = (
+                take_rows(x, kept, total) for x in (frame, y, weights, trials)
+            )
         if trials is not None:
             own = row_weights(weights, frame.index)
             weights = np.nan_to_num(trials) * (1 if own is None else own)
@@ -177,23 +179,25 @@ def _is_left_out(frame: pd.DataFrame, name: Name) -> bool:
     return False
 
 
-def _missing_in(given: Any, rows: int) -> Bools:
+def missing_in(given: Any, rows: int) -> Bools:
     """Mark the missing values of a target or weights. Any other fault is reported later."""
-    if not _has_rows(given, rows):
+    if not has_rows(given, rows):
         return np.zeros(rows, dtype=bool)
     cells = np.array(given, dtype=object) if isinstance(given, list | tuple) else np.asarray(given)
     return np.asarray(pd.isna(cells).reshape(rows, cells.size // max(rows, 1)).any(axis=1))
 
 
-def _has_rows(given: Any, rows: int) -> bool:
+def has_rows(given: Any, rows: int) -> bool:
+    """Return whether this is in memory, and has a value for each of so many rows."""
     sized = hasattr(given, "__len__") and not (isinstance(given, str) or is_lazy(given))
     return sized and getattr(given, "ndim", 1) > 0 and len(given) == rows
 
 
-def _take(given: Any, kept: Ints, rows: int) -> Any:
+def take_rows(given: Any, kept: Ints, rows: int) -> Any:
+    """Return the `kept` rows of a table, a target or weights, in the type that they came in."""
     if given is None or np.isscalar(given) or is_lazy(given):
         return given
-    if not _has_rows(given, rows):
+    if not has_rows(given, rows):
         raise GlassfitError(
             f"The target and any weights need a value for each of X's {rows:,} rows."
         )

@@ -135,6 +135,7 @@ def test_anova_refuses_what_it_cannot_compare():
         (linear("a", X[1:], Y[1:]), linear("a + b", X[:-1], Y[:-1]), "different rows"),
         (linear("a", y=shuffled), linear("a + b"), "different rows"),
         (linear("log(y + 1) ~ a"), linear("a + b"), "left sides"),
+        (linear("a + C(firm)"), linear("a + b | firm"), "same way in both"),
         (glm("a"), glm("a + b", "negative_binomial"), "families"),
         (glm("a + offset(k)"), glm("a + b"), "offsets"),
         (linear("a", covariance="HC1"), linear("a + b"), "different standard errors"),
