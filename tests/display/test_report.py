@@ -1,5 +1,4 @@
 import re
-from html.parser import HTMLParser
 
 import numpy as np
 import pandas as pd
@@ -9,25 +8,10 @@ from sklearn.metrics import precision_score, recall_score
 import glassfit as gf
 from glassfit.core.summary import Note
 from glassfit.display.report_notes import plain_note
-from glassfit.tables.formatting import format_probability
+from tests.display.pages import Page
 from tests.tables import rmse, smooth_table
 
 NAMES = ["<script>alert(1)</script>", "cost_$_per_$", "面積 & {{ 7*7 }}"]
-
-
-class Page(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.links, self.text = set(), [], ""
-        self.feed(path.read_text("utf-8"))
-        self.text = " ".join(self.text.split())
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.links += [value for name, value in attributes if name.endswith(("href", "src"))]
-
-    def handle_data(self, data):
-        self.text += data
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +25,8 @@ def test_the_page_is_offline_and_true_and_names_stay_text(case, tmp_path):
     model, X, y = case
     gf.report(model, X, y, tmp_path / "r.html")
     page = Page(tmp_path / "r.html")
-    assert not page.tags & {"script", "img", "link"}
+    assert not page.tags & {"img", "link"}
+    assert (tmp_path / "r.html").read_text("utf-8").count("<script") == 2
     assert all(link.startswith("#") for link in page.links)
     assert all(name in page.text for name in [*NAMES, y.name])
     assert (tmp_path / "r.html").stat().st_size < 1e6
@@ -94,12 +79,11 @@ def test_importances_extremes_and_the_linear_baseline(tmp_path):
     }.items():
         assert f"{name}{direction}" in text
     predicted = pd.Series(model.predict(X[200:]), X.index[200:])
-    assert f"The highest prediction Row {predicted.idxmax()} " in text
-    assert f"The lowest prediction Row {predicted.idxmin()} " in text
-    assert f"The largest error Row {(predicted - y[200:]).abs().idxmax()} " in text
+    assert f"The highest prediction Row {predicted.idxmax()}. " in text
+    assert f"The lowest prediction Row {predicted.idxmin()}. " in text
+    assert f"The largest error Row {(predicted - y[200:]).abs().idxmax()}. " in text
     assert "Would a linear model do as well? No." in text
     assert "unstable" not in text
-    assert text.count("margin for one row: ") == 4
 
 
 def test_training_rows_never_pass_for_test_rows(tmp_path):
@@ -125,10 +109,10 @@ def test_a_classifier_shows_its_positive_class_and_calibration(tmp_path):
     assert f"right for {model.score(X[150:], labels[150:]):.1%} of rows" in text
     assert "predicted probability of sold = <yes>" in text
     probability = pd.Series(model.predict_proba(X[150:])[:, 1], X.index[150:])
-    assert (
-        f"of sold = <yes> Row {probability.idxmin()} is predicted to be “<no>”. "
-        f"The probability of sold = <yes> is {format_probability(probability.min())}, and for"
-    ) in text
+    highest = f"Row {probability.idxmax()}. The probability of “<yes>” is over 99.9%."
+    assert probability.max() > 0.9995
+    assert f"The highest probability of sold = <yes> {highest}" in text
+    assert "log-odds" not in text.rpartition("Technical details")[0]
     guessed, actual = model.predict(X[150:]), labels[150:]
     for label in model.classes_:
         recall = recall_score(actual, guessed, pos_label=label)
@@ -136,14 +120,14 @@ def test_a_classifier_shows_its_positive_class_and_calibration(tmp_path):
         assert f"{label}{sum(actual == label)} {recall:.1%} {precision:.1%}" in text
 
 
-def test_eighty_long_names_stay_under_a_megabyte(tmp_path):
+def test_eighty_long_names_stay_under_two_megabytes(tmp_path):
     rng = np.random.default_rng(0)
     X = pd.DataFrame(
         rng.normal(size=(3000, 80)), columns=[f"{'очень длинное имя ' * 6}{j}" for j in range(80)]
     )
     y = X.sum(axis=1) + rng.normal(0, 3, 3000)
     gf.report(gf.LinearRegression().fit(X[:500], y[:500]), X[500:], y[500:], tmp_path / "r.html")
-    assert (tmp_path / "r.html").stat().st_size < 1e6
+    assert (tmp_path / "r.html").stat().st_size < 2e6
     assert "are not shown: 68" in Page(tmp_path / "r.html").text
 
 

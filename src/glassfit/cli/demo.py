@@ -50,7 +50,7 @@ def demo() -> None:
     write_table(new, rows)
     estimator = registry.by_name(registry.DEFAULT, "regression")()
     training = TrainingData(known[new.columns], known["progression"], "regression", [])
-    model = fit_and_write(estimator, training, saved, report, examples=True)
+    model = fit_and_write(estimator, training, saved, report)
     remark("")
     click.echo(explanation_text(model, new[:1], estimator.explain(new[:1]), 0.95, None))
     remark(

@@ -22,33 +22,13 @@ _PLOTS = {
 }
 
 
-def _parse_costs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> Any:
-    """Parse OUTCOME=COST pairs, which may be separated by commas. None means no costs."""
-    pairs = [pair.partition("=") for text in given for pair in text.split(",")]
-    try:
-        return {name.strip().replace("-", "_"): float(cost) for name, _, cost in pairs} or None
-    except ValueError as error:
-        raise click.BadParameter("write it as false_positive=5,false_negative=1.") from error
-
-
 @click.command()
 @flags.model_and_data
 @flags.actual_target
 @flags.weights
 @row_flags.groups
-@click.option(
-    "--by",
-    multiple=True,
-    metavar="COLUMN",
-    help="Score each level or band of this column. Repeat the flag to cross several columns.",
-)
-@click.option(
-    "--costs",
-    multiple=True,
-    metavar="OUTCOME=COST",
-    callback=_parse_costs,
-    help="Find the best threshold for costs such as false_positive=5,false_negative=1.",
-)
+@row_flags.by
+@row_flags.costs
 @row_flags.threshold
 @click.option(
     "--table",

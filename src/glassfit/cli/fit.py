@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from glassfit.cli import flags, row_flags
+from glassfit.cli import flags, report_flags, row_flags
 from glassfit.cli.console import remark, showing_progress
 from glassfit.cli.outputs import check_outputs, print_summary
 from glassfit.cli.response_flags import ResponseFlags
@@ -47,7 +47,7 @@ AUTO = "auto"
 @click.option("--report", metavar="HTML", help="Write a report to this file.")
 @row_flags.groups
 @row_flags.time
-@flags.examples
+@report_flags.declare
 @flags.json
 @flags.scheduler
 @flags.response
@@ -58,7 +58,6 @@ def fit(
     settings: dict[str, str],
     output: str | None,
     report: str | None,
-    examples: bool,
     as_json: bool,
     **options: Any,
 ) -> None:
@@ -68,6 +67,10 @@ def fit(
     glm and logistic fit a folder without reading all of it into memory.
     """
     check_outputs([output, report], [data])
+    contents = {flag: options.pop(flag) for flag in report_flags.NAMES}
+    for flag, value in contents.items():
+        if report is None and flag != "examples" and value not in (None, ()):
+            raise GlassfitError(f"--{flag} is for the report, so it needs --report.")
     response = ResponseFlags.take_from(options)
     for flag in response.given.keys() & settings.keys():
         raise GlassfitError(f"Use --{flag} or --set {flag}, not both.")
@@ -91,7 +94,13 @@ def fit(
         models, formula = [] if name == AUTO else [name], "formula" in settings
         complete = settings.get("missing") == "drop"
         training = read_training_data(
-            data, models, response, formula=formula, complete=complete, **options
+            data,
+            models,
+            response,
+            formula=formula,
+            complete=complete,
+            report_contents=contents,
+            **options,
         )
         task, response = training.task, training.response
         estimator = None if name == AUTO else _make_estimator(name, task, response, settings)
@@ -102,7 +111,7 @@ def fit(
         if name != AUTO and report is None and (options["groups"] or options["time"]):
             remark("--groups and --time hold rows out only for --report and for --model auto.")
         training.warn_of_leakage()
-        model = fit_and_write(estimator, training, output, report, examples)
+        model = fit_and_write(estimator, training, output, report)
     print_summary(model, as_json)
     if output is None:
         remark("The model was not saved. Add --output MODEL to keep it.")
@@ -113,7 +122,6 @@ def fit_and_write(
     training: TrainingData,
     output: str | None,
     report: str | None,
-    examples: bool,
 ) -> "FittedModel":
     """Fit an estimator on all the rows, save it and write its report. `None` chooses a model."""
     with showing_progress():
@@ -122,11 +130,13 @@ def fit_and_write(
         _save(model, output)
         if report is not None:
             from glassfit.display.html_report import write_report
+            from glassfit.display.report_options import ReportOptions
             from glassfit.evaluation.assessment import assess
 
             table = model.code(training.X)
+            options = ReportOptions.read(model, table.frame, **training.report_contents)
             assessment = assess(model, table, training.y, True, **training.scoring)
-            write_report(model, assessment, report, examples, training.remarks)
+            write_report(model, assessment, report, options, training.remarks)
             remark(f"Wrote the report to {report}.")
     return model
 

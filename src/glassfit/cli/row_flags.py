@@ -1,4 +1,4 @@
-"""The flags that say how rows are held out and decided: --groups, --time and --threshold."""
+"""The flags that say how rows are held out, divided into segments and decided."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,16 @@ from glassfit.errors import GlassfitError
 if TYPE_CHECKING:
     import pandas as pd
 
+
+def _parse_costs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> Any:
+    """Parse OUTCOME=COST pairs, which may be separated by commas. None means no costs."""
+    pairs = [pair.partition("=") for text in given for pair in text.split(",")]
+    try:
+        return {name.strip().replace("-", "_"): float(cost) for name, _, cost in pairs} or None
+    except ValueError as error:
+        raise click.BadParameter("write it as false_positive=5,false_negative=1.") from error
+
+
 groups = click.option(
     "--groups",
     metavar="COLUMN",
@@ -19,6 +29,19 @@ time = click.option(
     "--time",
     metavar="COLUMN",
     help="The column of dates or periods. Held-out rows are predicted from earlier rows only.",
+)
+by = click.option(
+    "--by",
+    multiple=True,
+    metavar="COLUMN",
+    help="Score each level or band of this column. Repeat the flag to cross several columns.",
+)
+costs = click.option(
+    "--costs",
+    multiple=True,
+    metavar="OUTCOME=COST",
+    callback=_parse_costs,
+    help="Find the best threshold for costs such as false_positive=5,false_negative=1.",
 )
 threshold = click.option(
     "--threshold",

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from glassfit.cli.console import remark
 from glassfit.cli.inputs import find_column, read_chunks, split_target
+from glassfit.cli.report_flags import with_columns
 from glassfit.cli.response_flags import ResponseFlags
 from glassfit.cli.row_flags import role_column
 from glassfit.errors import GlassfitError, counted, listing, warn
@@ -34,6 +35,8 @@ class TrainingData:
     unreadable: dict[str, GlassfitError] = field(default_factory=dict)
     groups: "pd.Series[Any] | None" = None
     time: "pd.Series[Any] | None" = None
+    # The arguments of `report` that shape its page.
+    report_contents: dict[str, Any] = field(default_factory=dict)
 
     @property
     def scoring(self) -> dict[str, Any]:
@@ -67,6 +70,7 @@ def read_training_data(
     complete: bool = False,
     groups: str | None = None,
     time: str | None = None,
+    report_contents: dict[str, Any] | None = None,
     **reading: Any,
 ) -> TrainingData:
     """Read a table for the named `models`, or for any model if none is named.
@@ -88,6 +92,11 @@ def read_training_data(
     if roles[0] is not None and roles[0].name not in (*unused, *response.columns):
         unused.append(str(roles[0].name))
         remarks.append(f"{roles[0].name!r} labels the groups, and is not a feature.")
+    contents = with_columns(report_contents, table, target) if report_contents else {}
+    identifier = contents.get("identifier")
+    if identifier is not None and identifier.name not in (*unused, *response.columns):
+        unused.append(identifier.name)
+        remarks.append(f"{identifier.name!r} identifies the rows, and is not a feature.")
     needed = [column.name for column in roles if column is not None]
     refuse_unreadable(unreadable, [target, *response.columns, *needed])
     if not formula:
@@ -113,8 +122,21 @@ def read_training_data(
             remarks.append(f"Treated the {y.nunique():,} values of {target!r} as classes.{hint}")
     remark(*remarks)
     labels = (None if column is None else column.loc[X.index] for column in roles)
+    contents |= {
+        k: contents[k].loc[X.index] for k in ("identifier", "by") if contents.get(k) is not None
+    }
+    groups_of_rows, times = labels
     return TrainingData(
-        X, y, task, reading_remarks + remarks, weights, response, unreadable, *labels
+        X,
+        y,
+        task,
+        reading_remarks + remarks,
+        weights,
+        response,
+        unreadable,
+        groups_of_rows,
+        times,
+        contents,
     )
 
 

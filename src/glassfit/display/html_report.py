@@ -1,32 +1,39 @@
 """The report: one self-contained HTML page about a fitted model, for a business reader."""
 
+import base64
+import hashlib
 import math
 import os
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import jinja2
+from jinja2.utils import htmlsafe_json_dumps
 from markupsafe import Markup
 
 from glassfit import __version__
 from glassfit.core.estimator import Estimator
 from glassfit.core.fitted_model import FittedModel
 from glassfit.core.summary import Block, Note
-from glassfit.display.accuracy_plots import MAX_POINTS, plot_accuracy
-from glassfit.display.figures import to_svg
-from glassfit.display.report_examples import choose_examples
-from glassfit.display.report_notes import plain_note
+from glassfit.display.accuracy_plots import MAX_POINTS
+from glassfit.display.report_card import model_card
+from glassfit.display.report_decisions import cut_off, segments
+from glassfit.display.report_examples import Row, explain_rows
+from glassfit.display.report_figures import accuracy_figure, curve_figure
+from glassfit.display.report_notes import plain_note, without_rows
+from glassfit.display.report_options import ReportOptions
 from glassfit.display.summary_plots import block_html
 from glassfit.errors import GlassfitWarning, counted, warn
 from glassfit.evaluation.assessment import Assessment, assess
 from glassfit.evaluation.held_out import overlap_warnings
+from glassfit.explanation.column_values import own_model
 from glassfit.io.atomic import check_writable, replacing
-from glassfit.tables.formatting import format_number, format_together
+from glassfit.tables.formatting import format_number, format_together, format_value, shorten
 from glassfit.tables.row_groups import NOT_INDEPENDENT
 
-# With the rest of the page, this keeps the file under 1 MB.
-_MAX_DETAIL_BYTES = 600_000
+# With the rest of the page, these keep the file under 2 MB. There are two parts with details.
+_MAX_DETAIL_BYTES, _MAX_ROW_BYTES = 250_000, 750_000
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("glassfit.display"),
@@ -39,6 +46,9 @@ _TEMPLATES.filters["number"] = lambda number: format_number(number, 3)
 _TEMPLATES.filters["percent"] = lambda share: f"{share:.1%}"
 _TEMPLATES.filters["rounded_like"] = lambda number, others: format_together([number], others)[0]
 _TEMPLATES.filters["counted"] = counted
+_TEMPLATES.filters["short"] = lambda text, width=200: shorten(str(text), width)
+_TEMPLATES.filters["value"] = lambda value: shorten(format_value(value, 4), 60)
+_TEMPLATES.filters["figure"] = curve_figure
 _TEMPLATES.tests["finite"] = math.isfinite
 
 
@@ -52,11 +62,16 @@ def report(
     sample_weight: Any = None,
     groups: Any = None,
     time: Any = None,
+    identifier: Any = None,
+    by: Any = None,
+    costs: Mapping[str, float] | None = None,
+    threshold: float | None = None,
 ) -> None:
     """Write a report on a fitted model, as one HTML file that needs no network.
 
-    The report is for a business reader. It says how accurate the model is, which columns matter,
-    how some example rows are explained, and whether a linear model would do as well.
+    The report is for a business reader. It says how accurate the model is, what drives its
+    predictions, why a row got its prediction, and where the model does worse. It ends with a model
+    card for a validator.
 
     Parameters
     ----------
@@ -70,7 +85,7 @@ def report(
     path : str or path-like
         The file to write.
     examples : bool, default=True
-        Whether to explain a few example rows. That shows their values to the reader.
+        Whether the reader can look up and explain up to about 500 rows. That shows their values.
     sample_weight : array of shape (rows,), default=None
         Weights for the scores, and for any refits of a model that was fitted with weights. A model
         that has not been saved remembers its own, if it is given its training rows unchanged.
@@ -78,6 +93,16 @@ def report(
         Each row's group. Wherever rows are held out, a group stays together, as in `compare`.
     time : column name, or array of shape (rows,), default=None
         Each row's date or period. Any refits of the model are tested on later rows only.
+    identifier : column name, or array of shape (rows,), default=None
+        The label by which a row is shown and searched for. The default is the index of `X` or,
+        if that only numbers the rows, a column that clearly identifies them, such as `customer_id`.
+    by : column name, list of names, or array of shape (rows,), default=None
+        The segments to score, as in `evaluate`.
+    costs : dict, default=None
+        For two classes, such as `{"false_positive": 5, "false_negative": 1}`. The report shows the
+        cut-off that costs least on the held-out rows.
+    threshold : float, default=None
+        For two classes, a cut-off that is already chosen.
 
     Returns
     -------
@@ -102,8 +127,9 @@ def report(
     True
     """
     check_writable(path)
-    fitted = FittedModel(model)
+    fitted = own_model(model, "report")
     table = fitted.code(X)
+    options = ReportOptions.read(fitted, table.frame, examples, identifier, by, costs, threshold)
     overlap = fitted.share_trained_on(table, y)
     if refit := overlap > 0.5:
         warn("The model was fitted on these rows, so the report cross-validates it instead.")
@@ -111,39 +137,52 @@ def report(
     for text in [] if refit else overlap_warnings(overlap):
         assessment.warnings.append(text)
         warn(text)
-    write_report(fitted, assessment, path, examples)
+    write_report(fitted, assessment, path, options)
 
 
 def write_report(
     model: FittedModel,
     assessment: Assessment,
     path: str | os.PathLike[str],
-    examples: bool,
+    options: ReportOptions,
     remarks: Sequence[str] = (),
 ) -> None:
     """Write the page. `remarks` say how the table was read and how the model was chosen."""
-    learned = model.learned_blocks()
-    cautions = [b for b in (*model.remarks, *learned) if isinstance(b, Note) and b.caution]
-    notes = [*map(Note, remarks), *(note for note in model.remarks if not note.caution)]
+    learned, noted = model.learned_blocks(), list(model.remarks)
+    if not options.examples:
+        noted = list(map(without_rows, noted))
+    cautions = [b for b in (*noted, *learned) if isinstance(b, Note) and b.caution]
+    notes = [*map(Note, remarks), *(note for note in noted if not note.caution)]
     shortened = [note for note in (*cautions, *notes) if plain_note(note) != note.text]
     details = [*shortened, *(b for b in learned if not (isinstance(b, Note) and b.caution))]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", GlassfitWarning)  # the page shows each row's notes
-        example_rows = choose_examples(model, assessment) if examples else []
+        explained = (
+            explain_rows(model, assessment, options.identifiers) if options.examples else None
+        )
+    held_out, decision = assessment.held_out, cut_off(assessment.held_out, options)
+    script = _TEMPLATES.get_template("report.js").render()
     page = _TEMPLATES.get_template("report.html").render(
         vars(assessment),
         model=model,
         fit_warnings=[plain_note(note) for note in cautions if not _repeats(note, assessment)],
         data_notes=list(map(plain_note, notes)),
-        accuracy_plot=Markup(to_svg(plot_accuracy(assessment.held_out, model.target.name))),
+        accuracy_plot=accuracy_figure(held_out, model.target.name, options.examples),
         max_points=MAX_POINTS,
-        examples=example_rows,
+        options=options,
+        examples=explained.examples if explained else {},
+        row_data=_as_json(explained.rows if explained else []),
+        script=Markup(script),
+        script_hash=Markup(base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()),
+        cut_off=decision,
+        segments=segments(model, assessment, options, decision.chosen if decision else None),
+        card=model_card(model, held_out),
         data_blocks=_as_html(model.data_blocks()),
-        model_blocks=_as_html(details),
+        model_blocks=_as_html([*details, *(explained.evidence if explained else [])]),
         version=__version__,
     )
     with replacing(path) as file:
-        file.write(page.encode())
+        file.write(page.encode(errors="replace"))
 
 
 def _repeats(note: Note, assessment: Assessment) -> bool:
@@ -152,6 +191,14 @@ def _repeats(note: Note, assessment: Assessment) -> bool:
         any(text.startswith(NOT_INDEPENDENT) for text in texts)
         for texts in ([note.text], assessment.warnings)
     )
+
+
+def _as_json(rows: list[Row]) -> list[Markup]:
+    """Return each row as JSON that is safe in a script. Long labels leave room for fewer."""
+    texts = [htmlsafe_json_dumps(row, ensure_ascii=False, separators=(",", ":")) for row in rows]
+    size = sum(len(text.encode(errors="replace")) for text in texts)
+    step = max(1, size / _MAX_ROW_BYTES)
+    return [texts[int(i * step)] for i in range(int(len(texts) / step))]
 
 
 def _as_html(blocks: Iterable[Block]) -> list[Markup]:

@@ -1,115 +1,239 @@
-"""The example rows that a report explains, with bars that the page can lay out at any width."""
+"""The rows that a report explains, as text and bars that the page can lay out at any width."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from markupsafe import Markup
 
+from glassfit.core.explanation import Explanation, interval_factor
 from glassfit.core.fitted_model import FittedModel, evidence_blocks
-from glassfit.display.terminal import prediction_text, probability_text
+from glassfit.core.summary import Block, Note
+from glassfit.display.terminal import prediction_text
+from glassfit.errors import counted
 from glassfit.evaluation.assessment import Assessment
-from glassfit.evaluation.predictions import LEVEL
-from glassfit.tables.formatting import format_number, format_together, shorten, shown_label
+from glassfit.evaluation.drivers import shapley_values
+from glassfit.evaluation.predictions import LEVEL, ClassPredictions
+from glassfit.numerics.arrays import Floats, Ints
+from glassfit.tables.conversion import Name
+from glassfit.tables.formatting import (
+    format_number,
+    format_together,
+    format_value,
+    shorten,
+    shown_label,
+)
 from glassfit.tables.target import Classes
 
-_MAX_BARS, _MAX_EVIDENCE, _MAX_ROWS_SEARCHED = 8, 8, 50_000
+_MAX_BARS, _MAX_EVIDENCE = 6, 8
+# A contribution below this share of the row's largest gets no bar, or no sentence.
+_LEAST_FOR_BAR, _LEAST_FOR_SENTENCE = 0.005, 0.1
 
 
-@dataclass(frozen=True)
-class Bar:
+class Bar(NamedTuple):
     """One contribution. `zero`, `end`, `lower` and `upper` are in per cent of the chart's width."""
 
     label: str
-    value: str
     contribution: str
+    uncertain: bool
     zero: float
     end: float
     lower: float
     upper: float
 
 
-@dataclass(frozen=True)
-class Example:
+class Row(NamedTuple):
     """One row's prediction, and the contributions that lead from the `base` to its `output`.
 
-    Only the row with the largest error has a `miss`: its actual value and its held-out prediction.
+    report.js reads the fields of a row and of a bar by position.
     """
 
-    title: str
-    label: object
+    label: str
     prediction: str
-    probability: str
-    miss: tuple[str, str] | None
-    note: str
-    subject: str
+    reasons: list[str]
     base: str
     output: str
     bars: list[Bar]
-    evidence: list[Markup]
 
 
-def choose_examples(model: FittedModel, assessment: Assessment) -> list[Example]:
-    """Explain the median, highest and lowest predictions, and the largest held-out error."""
-    positions = _rank_rows(model, assessment.rows[:_MAX_ROWS_SEARCHED])
-    worst = int(assessment.held_out.losses.argmax())
-    missed = assessment.held_out.to_frame().astype(object).iloc[worst]
-    rows = assessment.rows.iloc[[*positions.values(), assessment.tested[worst]]]
-    explanation, predicted = model.estimator.explain(rows), model.prediction_table(rows, LEVEL)
-    if isinstance(model.target, Classes):
-        predicted["prediction"] = predicted["prediction"].map(_quoted)
-        miss = _quoted(missed["actual"]), _quoted(missed["prediction"])
-    else:
-        miss = format_number(missed["actual"], 6), format_number(missed["prediction"], 3)
-    examples = []
-    for i, title in enumerate([*positions, "The largest error"]):
-        table = explanation.largest(i, top=_MAX_BARS)
-        numbers = table[["contribution", "lower", "upper"]].to_numpy(float)
-        base, output = format_together([explanation.base[i], explanation.output[i]], numbers)
-        example = Example(
-            title=title,
-            label=rows.index[i],
-            prediction=prediction_text(predicted.iloc[i], LEVEL),
-            probability=probability_text(model, rows, explanation, i),
-            miss=None if title in positions else miss,
-            note=explanation.notes.iloc[i],
-            subject=explanation.subject(i),
-            base=base,
-            output=output,
-            bars=_bars(table),
-            evidence=[
-                Markup(b.html_form()) for b in evidence_blocks(explanation, i, _MAX_EVIDENCE)
-            ],
-        )
-        examples.append(example)
-    return examples
+@dataclass(frozen=True)
+class ExplainedRows:
+    """A few `examples` by title, and all the `rows` that a reader can pick, the highest first.
+
+    `evidence` has the rules, tree nodes or neighbours behind the examples, if the model has any.
+    """
+
+    examples: dict[str, Row]
+    rows: list[Row]
+    evidence: list[Block]
+
+
+def explain_rows(
+    model: FittedModel, assessment: Assessment, identifiers: "pd.Series[Any] | None"
+) -> ExplainedRows:
+    """Explain the sample from which the drivers were found, and some notable rows."""
+    frame, found = assessment.rows, assessment.drivers
+    titles, worst = _notable_rows(model, found.ranked), int(assessment.held_out.losses.argmax())
+    titles["The largest error"] = int(assessment.tested[worst])
+    parts = [(found.sampled, found.explanation)]
+    if len(extra := np.setdiff1d(list(titles.values()), found.sampled)):
+        parts.append((extra, shapley_values(model, frame.iloc[extra], found.groups)))
+
+    drivers = [column.name for column in found.importances]
+    rows, order = {}, {}
+    for positions, explanation in parts:
+        predictions = _predictions(model, assessment, positions, explanation)
+        reasons = _reasons(explanation, drivers)
+        sums = _breakdowns(explanation, drivers, found.groups)
+        for i, (at, text, totals) in enumerate(zip(positions, predictions, sums, strict=True)):
+            label = f"Row {frame.index[at]}" if identifiers is None else _label(identifiers, at)
+            rows[at] = Row(shorten(label, 120), text, reasons.get(i, []), *totals)
+            order[at] = np.nan_to_num(-explanation.output[i], nan=np.inf)
+    examples = {title: rows[at] for title, at in titles.items()}
+    if assessment.folds:
+        row = examples["The largest error"]
+        text = f"{row.prediction} A model fitted without it {_held_out_text(assessment, worst)}."
+        examples["The largest error"] = row._replace(prediction=text)
+    own = model.estimator.explain(frame.iloc[list(titles.values())], uncertainty=False)
+    evidence: list[Block] = []
+    for i, (title, row) in enumerate(examples.items()):
+        if blocks := evidence_blocks(own, i, _MAX_EVIDENCE):
+            evidence += [Note(f"{title}: {row.label}."), *blocks]
+    picks = [rows[at] for at in sorted(rows, key=order.__getitem__)]
+    return ExplainedRows(examples, picks, evidence)
+
+
+def _label(identifiers: "pd.Series[Any]", at: int) -> str:
+    """Return an identifier with all its digits or, if it is missing, the row's own label."""
+    value = identifiers.iloc[at]
+    if pd.isna(value) is True:
+        return f"Row {identifiers.index[at]}"
+    return format_value(shown_label(value), 15)
 
 
 def _quoted(label: object) -> str:
-    return f"“{shown_label(label)}”"
+    return f"“{shorten(str(shown_label(label)), 60)}”"
 
 
-def _rank_rows(model: FittedModel, rows: pd.DataFrame) -> dict[str, int]:
-    """Return the positions of the median, the highest and the lowest prediction, by title."""
+def _percent(probability: float) -> str:
+    """Format a probability, but never as 0% or 100%."""
+    if probability < 0.0005 or probability >= 0.9995:
+        return "under 0.1%" if probability < 0.5 else "over 99.9%"
+    return f"{probability:.1%}"
+
+
+def _notable_rows(model: FittedModel, ranked: Ints) -> dict[str, int]:
+    """Give titles to the rows with the median, the highest and the lowest prediction."""
     if not isinstance(model.target, Classes):
-        output = model.estimator.predict(rows)
         high, low = "The highest prediction", "The lowest prediction"
     elif (positive := model.positive_class) is not None:
-        output = model.estimator.predict_proba(rows)[:, positive]
-        what = f"probability of {model.target.name} = {model.target.shown[positive]}"
+        what = shorten(f"probability of {model.target.name} = {model.target.shown[positive]}", 200)
         high, low = f"The highest {what}", f"The lowest {what}"
     else:
-        output = model.estimator.predict_proba(rows).max(axis=1)
         high, low = "The most confident prediction", "The least confident prediction"
-    ranked = np.argsort(output, kind="stable").tolist()
-    return {"A typical prediction": ranked[len(ranked) // 2], high: ranked[-1], low: ranked[0]}
+    places = {"A typical prediction": len(ranked) // 2, high: -1, low: 0}
+    return {title: int(ranked[place]) for title, place in places.items()}
 
 
-def _bars(table: pd.DataFrame) -> list[Bar]:
-    """Scale the result of `Explanation.largest` so that its bars and intervals fill the width."""
-    numbers = table.assign(zero=0)[["zero", "contribution", "lower", "upper"]].to_numpy(float)
-    least, most = np.nanmin(numbers, initial=0), np.nanmax(numbers, initial=0)
-    places = 100 * (numbers - least) / ((most - least) or 1)
-    texts = format_together(table["contribution"], numbers, signed=True)
-    lines = zip(table["column"], table["value"], texts, places, strict=True)
-    return [Bar(name, shorten(value, 60), text, *place) for name, value, text, place in lines]
+def _predictions(
+    model: FittedModel, assessment: Assessment, positions: Ints, explanation: Explanation
+) -> Iterator[str]:
+    """Yield for each row the sentences on its prediction, its actual value and any notes."""
+    target, actual = model.target, assessment.actual[positions]
+    if isinstance(target, Classes):
+        assert explanation.target_class is not None
+        lines = zip(explanation.target_class, explanation.output, strict=True)
+        texts = [f"The probability of {_quoted(label)} is {_percent(p)}." for label, p in lines]
+        outcomes = [_quoted(target.shown[int(k)]) for k in actual]
+    else:
+        table = model.prediction_table(assessment.rows.iloc[positions], LEVEL)
+        texts = [f"The prediction is {prediction_text(row, LEVEL)}." for _, row in table.iterrows()]
+        outcomes = [format_number(value, 6) for value in actual]
+    for text, output, outcome, note in zip(
+        texts, explanation.output, outcomes, explanation.notes, strict=True
+    ):
+        start = "The model has no prediction for this row." if np.isnan(output) else text
+        yield f"{start} It was actually {outcome}." + f" Note: {shorten(note, 300)}." * bool(note)
+
+
+def _held_out_text(assessment: Assessment, i: int) -> str:
+    held_out = assessment.held_out
+    if not isinstance(held_out, ClassPredictions):
+        return f"predicted {format_number(held_out.prediction[i], 3)}"
+    k = int(held_out.actual[i])
+    label, probability = held_out.classes.shown[k], held_out.probabilities[i, k]
+    return f"gave {_quoted(label)} a probability of {_percent(probability)}"
+
+
+def _reasons(explanation: Explanation, drivers: list[Name]) -> dict[int, list[str]]:
+    """Return, by position, sentences on the drivers that raise a row most and that lower it."""
+    if not drivers:
+        return {}
+    contributions = explanation.contributions.reset_index(drop=True)
+    std = explanation.contributions_std
+    named = replace(
+        explanation,
+        contributions=contributions[drivers],
+        contributions_std=None if std is None else std[drivers],
+        values=explanation.values[drivers],
+    )
+    table = pd.concat([named.reasons(2), named.reasons(1, direction="down")])
+    table = table.sort_values("contribution", key=abs, ascending=False, kind="stable")
+    largest = contributions.abs().max(axis=1).to_numpy()
+    least = np.maximum(_LEAST_FOR_SENTENCE * largest, 0.0005 * (explanation.scale == "probability"))
+    sentences: dict[int, list[str]] = {}
+    for row in np.flatnonzero(largest > np.maximum(least, named.contributions.abs().max(axis=1))):
+        sentences[int(row)] = [
+            "The largest contribution comes from a column that is not among the drivers, so it "
+            "may reflect only chance."
+        ]
+    for row, size, text in zip(table["row"], table["contribution"], table["reason"], strict=True):
+        if abs(size) > least[row]:
+            sentences.setdefault(row, []).append(shorten(text, 300))
+    return sentences
+
+
+def _breakdowns(
+    explanation: Explanation, drivers: list[Name], groups: dict[Name, list[Name]]
+) -> Iterator[tuple[str, str, list[Bar]]]:
+    """Yield each row's base, output and bars. A last bar adds up the columns that are not named."""
+    is_probability, std = explanation.scale == "probability", explanation.contributions_std
+    unit = 100 if is_probability else 1
+    widths = {name: len(groups.get(name, [name])) for name in explanation.contributions.columns}
+    sizes = unit * explanation.contributions[drivers].to_numpy(float)
+    factor = unit * interval_factor(LEVEL, explanation.degrees_of_freedom)
+    margins = np.zeros_like(sizes) if std is None else factor * std[drivers].to_numpy(float)
+    values = explanation.values[drivers].to_numpy(object)
+    for i, ends in enumerate(np.c_[explanation.base, explanation.output]):
+        if not np.isfinite(np.r_[ends, sizes[i]]).all():
+            yield "", "", []
+            continue
+        order = np.argsort(-np.abs(sizes[i]), kind="stable")
+        least = max(_LEAST_FOR_BAR * np.abs(sizes[i]).max(initial=0), 0.05 * is_probability)
+        shown = order[: min(_MAX_BARS, np.count_nonzero(np.abs(sizes[i]) > least))]
+        labels = [
+            f"{shorten(str(drivers[j]), 80)} = {shorten(format_value(values[i, j], 4), 40)}"
+            for j in shown
+        ]
+        size, margin = sizes[i, shown], np.nan_to_num(margins[i, shown], posinf=0)
+        if others := sum(widths.values()) - sum(widths[drivers[j]] for j in shown):
+            labels.append(counted(others, "other column" if labels else "column"))
+            rest = unit * (ends[1] - ends[0]) - size.sum()
+            size, margin = np.r_[size, rest], np.r_[margin, 0]
+        if is_probability:
+            texts = [f"{points:+z.1f} points" for points in size]
+            base, output = map(_percent, ends)
+        else:
+            texts = format_together(size, signed=True)
+            base, output = format_together(ends, size if size.any() else None)
+        yield base, output, _bars(labels, texts, size, margin)
+
+
+def _bars(labels: list[str], texts: list[str], sizes: Floats, margins: Floats) -> list[Bar]:
+    """Scale the bars and their intervals so that they fill the width."""
+    numbers = np.c_[0 * sizes, sizes, sizes - margins, sizes + margins]
+    least, most = numbers.min(initial=0), numbers.max(initial=0)
+    places = (100 * (numbers - least) / ((most - least) or 1)).round(1).tolist()
+    lines = zip(labels, texts, (margins > np.abs(sizes)).tolist(), places, strict=True)
+    return [Bar(label, text, uncertain, *place) for label, text, uncertain, place in lines]

@@ -5,6 +5,7 @@ the original under "Technical details".
 """
 
 import re
+from dataclasses import replace
 
 from glassfit.core.summary import Note
 from glassfit.models.glm.separation_messages import SEPARATION
@@ -16,6 +17,20 @@ _SENTENCE = re.compile(rf"(?:{_QUOTED.pattern}|.)+?(?:\.\s+|$)", re.DOTALL)
 # A keyword argument, a method call, a parameter's name as advice, or a command-line flag.
 _CODE = re.compile(r"\w=\S|\w\(\)|\(\w+_\w+\)|\b(?:[Rr]aise|[Ll]ower|[Pp]ass) \w+_\w+|\s--[a-z]")
 _CLAUSE = re.compile(r"[;:] |, (?:so|or|but|and|because) | \(")
+_OUTLIERS = re.compile(
+    r"far from the other values of (.+) \([^()]* to [^()]*\)[^()]*\. See row ", re.DOTALL
+)
+
+
+def without_rows(note: Note) -> Note:
+    """Reword a note on outliers so that it gives neither their rows nor their values."""
+    if found := _OUTLIERS.search(note.text):
+        text = (
+            f"Some values of {found[1]} are far from the others (outliers), which can distort a "
+            "fit. The model's summary names the rows."
+        )
+        return replace(note, text=text)
+    return note
 
 
 def plain_note(note: Note) -> str:

@@ -1,34 +1,39 @@
 """Everything that the report measures about a model. The layout is in `display`."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from glassfit.core.explanation import Explanation
 from glassfit.core.fitted_model import FittedModel, ModelClass
 from glassfit.core.folds import Folds
 from glassfit.errors import GlassfitError, GlassfitWarning, warn
+from glassfit.evaluation.drivers import Drivers, find_drivers
 from glassfit.evaluation.explanation_scores import Score
 from glassfit.evaluation.held_out import cross_validate, predict_test_rows
 from glassfit.evaluation.held_out_checks import Check, run_checks
+from glassfit.evaluation.helpful_columns import helpful_columns
 from glassfit.evaluation.leakage import leakage_warnings
 from glassfit.evaluation.metrics import score_difference
-from glassfit.evaluation.predictions import Predictions
-from glassfit.evaluation.scores import rows_to_score, score_explanation
+from glassfit.evaluation.predictions import NumericPredictions, Predictions
+from glassfit.evaluation.scores import rows_to_score, sample_rows, score_explanation
 from glassfit.evaluation.splitting import FOLDS, Splitting
-from glassfit.explanation.importance import Importance, column_importances
 from glassfit.models import registry
 from glassfit.models.glm.separation_messages import SEPARATION
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.paired_test import Difference
 from glassfit.numerics.progress import stage
-from glassfit.tables.conversion import as_weights
+from glassfit.tables.conversion import Name, as_weights
 from glassfit.tables.schema import Table
+from glassfit.tables.target import Classes
 
-_MAX_COLUMNS, _MAX_ROWS_EXPLAINED = 12, 400
+_MAX_ROWS_SCORED = 100
+# The held-out rows on which columns are tested, for most models and for those that predict slowly.
+_MAX_ROWS_SHUFFLED, _MAX_COSTLY_ROWS_SHUFFLED = 20_000, 1_500
 
 
 @dataclass(frozen=True)
@@ -50,23 +55,23 @@ class LinearBaseline:
 
 @dataclass(frozen=True)
 class Assessment:
-    """A model's accuracy and explanations on some `rows`.
+    """A model's accuracy and explanations on some `rows`, whose coded target is `actual`.
 
     `held_out` has predictions for the rows at the positions `tested`. With a test set, the model
     made them itself and `folds` is 0. Otherwise it was fitted again in that many folds, and
     `splitting` is a sentence on how the rows were held out, unless that was at random.
-    `explanation`, `importances` and `scores` come from a random sample of the rows.
+    `scores` are those of the model's own explanations.
     """
 
     rows: pd.DataFrame
+    actual: Floats
     folds: int
     splitting: str
     held_out: Predictions
     tested: Ints
     checks: list[Check]
     warnings: list[str]
-    explanation: Explanation
-    importances: list[Importance]
+    drivers: Drivers
     scores: dict[str, Score]
     linear_baseline: LinearBaseline | None
 
@@ -96,21 +101,37 @@ def assess(
         warnings.simplefilter("ignore", GlassfitWarning)
         if folds is None:
             held_out, tested = predict_test_rows(model, rows, y, weights), np.arange(len(rows))
+            fits = [(model.estimator, tested)]
         else:
+            refits: list[Any] = []
             with stage("measuring accuracy"):
                 held_out = cross_validate(
-                    model.estimator, rows, target, actual, folds, weights, model.weighted
+                    model.estimator,
+                    rows,
+                    target,
+                    actual,
+                    folds,
+                    weights,
+                    model.weighted,
+                    refits.append,
                 )
             tested = np.sort(folds.test_rows)
+            tests = [np.searchsorted(tested, test) for _, test in folds]
+            fits = list(zip(refits, tests, strict=True))
         held_out = replace(held_out, groups=splitting.units()[tested])
+        if (
+            isinstance(held_out, NumericPredictions)
+            and (unit := model.exposures(table)) is not None
+        ):
+            held_out = replace(held_out, exposure=unit[tested])
         with stage("trying a linear model"):
             baseline = _linear_baseline(model, splitting, folds, held_out, weights)
         with stage("explaining"):
-            count = rows_to_score(len(table.cells), _MAX_ROWS_EXPLAINED)
-            sample = rows.iloc[np.random.default_rng(0).permutation(len(rows))[:count]]
-            explanation = model.estimator.explain(sample)
-            importances = column_importances(model, sample, explanation, _MAX_COLUMNS)
-            scores = score_explanation(model, sample, explanation)
+            helps = _column_test(model, fits, rows.iloc[tested], held_out)
+            drivers = find_drivers(model, table, actual, weights, helps)
+            count = rows_to_score(len(table.cells), _MAX_ROWS_SCORED)
+            few = rows.iloc[sample_rows(table, actual, count)]
+            scores = score_explanation(model, few, model.estimator.explain(few, uncertainty=False))
     texts = leakage_warnings(table, target, actual)
     if refit and len(rows) < 0.8 * model.training_rows:
         texts.append(
@@ -129,17 +150,27 @@ def assess(
         warn(text)
     return Assessment(
         rows=rows,
+        actual=actual,
         folds=0 if folds is None else len(folds),
         splitting=splitting.describe() if refit else "",
         held_out=held_out,
         tested=tested,
         checks=run_checks(held_out),
         warnings=texts + to_warn,
-        explanation=explanation,
-        importances=importances,
+        drivers=drivers,
         scores=scores,
         linear_baseline=baseline,
     )
+
+
+def _column_test(
+    model: FittedModel, fits: list[tuple[Any, Ints]], rows: pd.DataFrame, held_out: Predictions
+) -> Callable[[list[list[Name]]], list[bool]]:
+    """Return the function that says which columns help on these held-out rows."""
+    costly = model.output(None, 0 if isinstance(model.target, Classes) else None).costly
+    count = _MAX_COSTLY_ROWS_SHUFFLED if costly else _MAX_ROWS_SHUFFLED
+    sample = sample_rows(model.code(rows), held_out.actual, count)
+    return partial(helpful_columns, fits, rows, held_out, sample, columns=len(model.schema.used))
 
 
 def _linear_baseline(

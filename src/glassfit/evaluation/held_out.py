@@ -1,5 +1,6 @@
 """Predicting rows that the model was not fitted on: a test set, or each fold in turn."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -68,11 +69,13 @@ def cross_validate(
     folds: Folds,
     weights: Floats | None = None,
     weighted_fit: bool = True,
+    on_fit: Callable[[Any], None] | None = None,
 ) -> Predictions:
     """Fit a clone of any estimator in each fold, and predict that fold's test rows.
 
     The predictions are in the table's order, so they belong to the rows `sort(folds.test_rows)`.
-    `weights` count in the scores and, with `weighted_fit`, in the fits.
+    `weights` count in the scores and, with `weighted_fit`, in the fits. `on_fit` is given each
+    fold's fitted estimator.
     """
     # The mean of the classes' indicator columns is their shares.
     labels, numbers = y, y[:, None]
@@ -87,6 +90,8 @@ def cross_validate(
             fitted = clone(estimator).fit(X.iloc[train], series.iloc[train], **weighting)
             _refuse_counts(final_step(fitted)[0])
             outputs.append(_predict(fitted, X.iloc[test], target, new))
+        if on_fit is not None:
+            on_fit(fitted)
         means.append(np.tile(np.average(numbers[train], 0, own), (len(test), 1)))
     tested = folds.test_rows
     result = _collect(target, y[tested], np.vstack(outputs), np.vstack(means))
@@ -106,13 +111,18 @@ def _refuse_counts(fitted: Any) -> None:
         )
 
 
+def class_probabilities(estimator: Any, X: Any, target: Classes) -> Floats:
+    """Return the probability of each class, even one that a fold's training rows lacked."""
+    known = estimator.predict_proba(X)
+    probabilities = np.zeros((len(known), len(target.labels)))
+    probabilities[:, [target.position(label) for label in estimator.classes_]] = known
+    return probabilities
+
+
 def _predict(estimator: Any, X: Any, target: Target, weights: Floats | None) -> Floats:
     """Return each row's class probabilities, or its prediction, lower bound and upper bound."""
     if isinstance(target, Classes):
-        known = estimator.predict_proba(X)  # a fold's training rows may lack a rare class
-        probabilities = np.zeros((len(known), len(target.labels)))
-        probabilities[:, [target.position(label) for label in estimator.classes_]] = known
-        return probabilities
+        return class_probabilities(estimator, X, target)
     if is_glassfit_model(last := final_step(estimator)[0]):
         depends = FittedModel(last).weighs_new_rows or target.counts is not None
         used = depends and weights is not None and weights.any()

@@ -132,7 +132,7 @@ def evaluate(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", GlassfitWarning)  # predicting has just given the same ones
         table = fitted.code(inputs)
-        chosen = _sample_rows(table, held_out.actual, rows_to_score(len(table.cells), max_rows))
+        chosen = sample_rows(table, held_out.actual, rows_to_score(len(table.cells), max_rows))
         sample = table.frame.iloc[chosen]
         explanation = fitted.estimator.explain(sample, uncertainty=False)
         scores = score_explanation(fitted, sample, explanation, neighbours, radius)
@@ -184,7 +184,7 @@ def evaluate(
     )
 
 
-def _sample_rows(table: Table, y: Floats, count: int) -> Ints:
+def sample_rows(table: Table, y: Floats, count: int) -> Ints:
     """Return the positions of a random sample, which is the same whatever the order of the rows."""
     ranks = np.zeros(len(y), dtype=np.int64)
     for cells in (*table.cells, y):  # the canonical order, without sorting by columns in vain

@@ -106,7 +106,7 @@ class _Search:
         squares, self.is_rate = held_out.losses / variances, bool(np.ptp(variances))
         floor = variances * held_out.mean(held_out.losses) / held_out.mean(variances)
         self._add_bias("the mean", held_out.errors, held_out.prediction, floor)
-        self.errors = _Quantity(held_out, squares, 2 * held_out.quantile(squares, 0.68) ** 2)
+        self.errors = _Quantity(held_out, squares, 2 * np.square(held_out.quantile(squares, 0.68)))
         self.is_exact = held_out.mean(held_out.losses) <= 1e-24 * held_out.mean(held_out.actual**2)
 
     def _add_bias(self, subject: str, errors: Floats, predicted: Floats, floor: Floats) -> None:

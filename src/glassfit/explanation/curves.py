@@ -1,6 +1,6 @@
 """How a model's output changes along one column: at the reference row, or averaged over rows."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -134,8 +134,12 @@ def coded_curve(
     k: int | None = None,
     by_cells: Floats | None = None,
     level: float = 0.95,
+    adjust: Callable[[Floats], None] | None = None,
 ) -> EffectCurve:
-    """Return column j's curve over coded `rows`, with a line for some values of column k."""
+    """Return column j's curve over coded `rows`, with a line for some values of column k.
+
+    `adjust` may change other columns to match, in every array of rows that is evaluated.
+    """
     factor = interval_factor(level, output.degrees_of_freedom)
     columns, reference = model.schema.columns, model.reference_row()
     if cells is None:
@@ -149,7 +153,7 @@ def coded_curve(
         own = (reference[None] if rows is None else rows).copy()
         if k is not None:
             own[:, k] = cell
-        lines.append(contrasts(output, own, j, cells, reference[j]))
+        lines.append(contrasts(output, own, j, cells, reference[j], adjust=adjust))
     base, effect, std = map(np.array, zip(*lines, strict=True))
     if (undefined := np.isnan(effect).any(axis=0)).any():
         warn(
@@ -180,6 +184,7 @@ def contrasts(
     cells: Floats,
     origin: float,
     weights: Floats | None = None,
+    adjust: Callable[[Floats], None] | None = None,
 ) -> tuple[float, Floats, Floats]:
     """Set column j to each of `cells` in all the rows, and compare the mean output with `origin`'s.
 
@@ -195,6 +200,8 @@ def contrasts(
         count = len(cells[some])
         points = np.repeat(rows[:, None, :], count + 1, axis=1)
         points[:, :, j] = np.r_[origin, cells[some]]
+        if adjust is not None:
+            adjust(points)
         signs = np.column_stack([-np.ones(count), np.eye(count)])
         with np.errstate(invalid="ignore", over="ignore"):
             found = output.combine(points[None], signs * weights[:, None, None])
@@ -205,7 +212,7 @@ def contrasts(
             std[some] = found.std[0]
         if count > 1 and np.isnan(effect[some]).any():  # one undefined point spoils its block
             for i in np.flatnonzero(np.isfinite(effect[some])) + some.start:
-                std[i] = contrasts(output, rows, j, cells[[i]], origin, weights)[2][0]
+                std[i] = contrasts(output, rows, j, cells[[i]], origin, weights, adjust)[2][0]
     same = (cells == origin) & np.isfinite(effect)
     effect[same], std[same] = 0.0, 0.0 if output.has_errors else np.nan
     return base, effect, std

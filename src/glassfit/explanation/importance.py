@@ -1,14 +1,16 @@
-"""Which columns change a model's predictions most, in which direction, and with what certainty."""
+"""Which columns change a model's predictions most, and in which direction."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from glassfit.core.explanation import Explanation, interval_factor
+from glassfit.core.explanation import Explanation
 from glassfit.core.fitted_model import FittedModel
 from glassfit.numerics.arrays import Floats
 from glassfit.tables.columns import Categorical, Column, Numeric, describe_cell
+from glassfit.tables.conversion import Name
 from glassfit.tables.target import Classes
 
 _BINS = 5
@@ -23,53 +25,73 @@ class Importance:
 
     Attributes
     ----------
-    name : str
-        The column's name.
+    name : str or int
+        The column's name in the explanation.
+    columns : list
+        The column, or the columns that were treated as one. The first gives the direction.
     size : float
-        The mean absolute deviation of its contributions from their median.
-    margin : float
-        The mean half-width of the contributions' 95% intervals, or NaN if the model has none.
+        The standard deviation of its contributions, in which a rare but large one counts.
     direction : str
         How its value affects the prediction, in words.
     reference : str
         Its value in the reference row.
     """
 
-    name: str
+    name: Name
+    columns: list[Name]
     size: float
-    margin: float
     direction: str
     reference: str
 
 
 def column_importances(
-    model: FittedModel, rows: pd.DataFrame, explanation: Explanation, top: int
+    model: FittedModel,
+    rows: pd.DataFrame,
+    explanation: Explanation,
+    top: int,
+    weights: Floats | None = None,
+    groups: Mapping[Name, list[Name]] | None = None,
 ) -> list[Importance]:
-    """Describe the `top` columns of the `explanation` of `rows`, the most important first."""
-    contributions, std = explanation.contributions, explanation.contributions_std
-    # Centred, because a column that adds the same to nearly every row tells no rows apart.
-    sizes = (contributions - contributions.median()).abs().mean()
-    factor = interval_factor(0.95, explanation.degrees_of_freedom)
-    margins = pd.Series(np.nan, sizes.index) if std is None else factor * std.mean()
-    if model.converts_scale:
+    """Describe the `top` columns of the `explanation` of `rows`, the most important first.
+
+    `weights` say how much each row counts, and `groups` are those of the explanation.
+    """
+    own = explanation.contributions
+    shares = np.isfinite(own.to_numpy(float)).all(axis=1) * (1.0 if weights is None else weights)
+    sizes = pd.Series(_spreads(own.to_numpy(float)[shares > 0], shares[shares > 0]), own.columns)
+    by_class = _contributions_by_class(model, rows)
+    if not by_class and model.output().scale == "target" != model.output().own:
         # In the target's units, a contribution also grows with the row's other columns, which can
         # hide or reverse the direction of a column that is correlated with them.
-        contributions = model.estimator.explain(rows, uncertainty=False, scale="link").contributions
-    by_class = _contributions_by_class(model, rows) or {"": contributions}
+        on_link = model.estimator.explain(rows, uncertainty=False, scale="link")
+        by_class = {"": on_link.contributions}
     values, reference = model.code(rows).values(), model.reference_row()
     output = "probability" if isinstance(model.target, Classes) else "prediction"
 
     importances = []
     for name in sizes[sizes > 0].sort_values(ascending=False, kind="stable").index[:top]:
-        j = model.schema.used.index(name)
-        column, size, margin = model.schema.columns[j], sizes[name], margins[name]
-        effects = pd.DataFrame({label: each[name].to_numpy() for label, each in by_class.items()})
-        direction = _direction(column, effects.groupby(_bins(column, values[:, j])).mean(), output)
-        if margin > 2 * size:
-            direction += ", but this is uncertain for a single row"
-        reference_value = describe_cell(column, reference[j])
-        importances.append(Importance(str(name), size, margin, direction, reference_value))
+        members = (groups or {}).get(name, [name])
+        j = model.schema.used.index(members[0])
+        column, effects = model.schema.columns[j], {}
+        for label, each in (by_class or {"": own[[]]}).items():
+            # A model's own explanation may lack a column that only changes the others' effects.
+            present = [member for member in members if member in each]
+            effects[label] = (each[present].sum(axis=1) if present else own[name]).to_numpy()
+        bins = _bins(column, values[:, j])
+        totals = pd.DataFrame(effects).mul(shares, axis=0).groupby(bins).sum(min_count=1)
+        means = totals.div(pd.Series(shares).groupby(bins).sum(), axis=0).dropna()
+        direction, origin = _direction(column, means, output), describe_cell(column, reference[j])
+        importances.append(Importance(name, members, sizes[name], direction, origin))
     return importances
+
+
+def _spreads(contributions: Floats, shares: Floats) -> Floats:
+    """Return each column's standard deviation. One that adds the same to every row has none."""
+    if not len(shares):
+        return np.zeros(contributions.shape[1])
+    shifted = contributions - contributions[0]
+    centred = shifted - np.average(shifted, axis=0, weights=shares)
+    return np.sqrt(np.average(centred**2, axis=0, weights=shares))
 
 
 def _contributions_by_class(model: FittedModel, rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
@@ -88,7 +110,12 @@ def _bins(column: Column, cells: Floats) -> Floats:
     series = pd.Series(cells)
     if series.nunique() <= _BINS:
         return cells
-    quintiles = (series.rank(pct=True) * _BINS).clip(upper=_BINS - 1) // 1
+    # A value that most rows have, such as zero, is a bin of its own, and the rest are halved.
+    usual = series.eq(series.median())
+    usual &= usual.mean() > 0.5
+    count = 2 if usual.any() else _BINS
+    quintiles = (series.mask(usual).rank(pct=True) * count).clip(upper=count - 1) // 1
+    quintiles = quintiles.mask(usual, -1)
     return series.groupby(quintiles).transform("quantile", 0.5, interpolation="lower").to_numpy()
 
 

@@ -24,6 +24,7 @@ from glassfit.explanation.column_values import (
     shuffled,
 )
 from glassfit.explanation.curves import EffectCurve, coded_curve, default_cells, line_cells
+from glassfit.explanation.near_copies import correlated_pairs
 from glassfit.explanation.pair_draws import DRAWS, Draws, screening_draws
 from glassfit.numerics.arrays import Floats
 from glassfit.tables.columns import Categorical, Column
@@ -36,7 +37,6 @@ if TYPE_CHECKING:
 # Every pair is measured on some draws, and the strongest are measured again on all of them.
 _MEASURED_AGAIN = 10
 _ROWS_FOR_CURVES, _MOST_LINES, _MOST_LEVELS = 50, 5, 12
-_COPY_CORRELATION, _FEWEST_ROWS_FOR_COPIES = 0.99, 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -198,7 +198,7 @@ def interactions(
 
     draws = Draws(output, rows)
     kept = positions if columns is not None else draws.most_important(positions)
-    copies = _near_copies(fitted, rows, kept)
+    copies = correlated_pairs(schema, rows, kept)
     pairs = [pair for pair in combinations(kept, 2) if pair not in copies]
     count = screening_draws(len(pairs))
     strength = np.array([draws.strength(pair, count) for pair in pairs])
@@ -218,14 +218,6 @@ def interactions(
     return Interactions(
         frame, output.scale, fitted, output, rows, level, len(positions) - len(kept)
     )
-
-
-def _near_copies(model: FittedModel, rows: Floats, positions: list[int]) -> list[tuple[int, int]]:
-    """Return the pairs of numbers that always move together, such as minutes and their charge."""
-    numbers = [j for j in positions if not isinstance(model.schema.columns[j], Categorical)]
-    ranks = pd.DataFrame(rows[:, numbers]).rank().corr(min_periods=_FEWEST_ROWS_FOR_COPIES)
-    close = np.argwhere(np.triu(ranks.abs().to_numpy() > _COPY_CORRELATION, 1))
-    return [(numbers[a], numbers[b]) for a, b in close]
 
 
 def pair_curve(found: Interactions, rank: int = 0, scale: Any = None) -> EffectCurve:
