@@ -29,6 +29,7 @@ nav:
       - explanations.md
       - what-if.md
       - intervals.md
+      - monotone.md
       - validation.md
       - drift.md
       - coming-from.md
