@@ -31,6 +31,7 @@ nav:
       - intervals.md
       - monotone.md
       - validation.md
+      - report.md
       - drift.md
       - coming-from.md
   - Your data:
