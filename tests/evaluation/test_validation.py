@@ -82,6 +82,23 @@ def test_scores_of_three_classes_and_of_another_positive_class():
     assert evaluate(good, X, y).scores["average_precision"] == pytest.approx(expected)
 
 
+def test_the_exposure_alone_does_not_beat_the_baseline():
+    own = np.random.default_rng(1)
+    rows = pd.DataFrame({"years": own.uniform(0.1, 9, 200), "area": own.choice(["a", "b"], 200)})
+    claims, weights = own.poisson(2 * rows["years"]), own.integers(1, 4, 200)
+    model = gf.GLMRegressor(family="poisson", exposure="years")
+    model.fit(rows[:100], claims[:100], sample_weight=weights[:100])
+    rate = weights[:100] @ claims[:100] / (weights[:100] @ rows["years"][:100])
+    test = rows.assign(claims=claims)[100:]
+    result = evaluate(model, test, test["claims"], by="area")
+    flat = sk.mean_poisson_deviance(test["claims"], rate * test["years"])
+    assert result.baselines["deviance"] == pytest.approx(flat)
+    sums = test.assign(predicted=model.predict(test)).groupby("area").sum()
+    assert_allclose(result.segments["exposure"], sums["years"])
+    assert_allclose(result.segments["actual_rate"], sums["claims"] / sums["years"])
+    assert_allclose(result.segments["predicted_rate"], sums["predicted"] / sums["years"])
+
+
 def test_scores_and_lift_of_a_rate():
     rows = X.assign(years=rng.uniform(0.1, 3, 1200))
     claims = rng.poisson(rows["years"] * np.exp(0.5 * rows["debt"]))

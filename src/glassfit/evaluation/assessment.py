@@ -14,12 +14,12 @@ from glassfit.core.folds import Folds
 from glassfit.errors import GlassfitError, GlassfitWarning, warn
 from glassfit.evaluation.drivers import Drivers, find_drivers
 from glassfit.evaluation.explanation_scores import Score
-from glassfit.evaluation.held_out import cross_validate, predict_test_rows
+from glassfit.evaluation.held_out import cross_validate, predict_test_rows, with_exposures
 from glassfit.evaluation.held_out_checks import Check, run_checks
 from glassfit.evaluation.helpful_columns import helpful_columns
 from glassfit.evaluation.leakage import leakage_warnings
 from glassfit.evaluation.metrics import score_difference
-from glassfit.evaluation.predictions import NumericPredictions, Predictions
+from glassfit.evaluation.predictions import Predictions
 from glassfit.evaluation.scores import rows_to_score, sample_rows, score_explanation
 from glassfit.evaluation.splitting import FOLDS, Splitting
 from glassfit.models import registry
@@ -119,11 +119,7 @@ def assess(
             tests = [np.searchsorted(tested, test) for _, test in folds]
             fits = list(zip(refits, tests, strict=True))
         held_out = replace(held_out, groups=splitting.units()[tested])
-        if (
-            isinstance(held_out, NumericPredictions)
-            and (unit := model.exposures(table)) is not None
-        ):
-            held_out = replace(held_out, exposure=unit[tested])
+        held_out = with_exposures(held_out, model, table, tested)
         with stage("trying a linear model"):
             baseline = _linear_baseline(model, splitting, folds, held_out, weights)
         with stage("explaining"):

@@ -40,7 +40,11 @@ def accuracy_notes(
             f"The intervals allow for {counted(splitting.groups.max() + 1, 'group')} of rows."
         )
     if not isinstance(held_out, ClassPredictions):
-        yield Note("The baseline always predicts the mean of the training rows.")
+        yield Note(
+            "The baseline always predicts the mean of the training rows."
+            if held_out.exposure is None
+            else "The baseline is the training rows' overall rate, times each row's exposure."
+        )
         if without := int(np.sum(np.isnan(held_out.lower) & (held_out.shares > 0))):
             yield Note(f"coverage leaves out {counted(without, 'row')} without an interval.")
         if impossible := int(np.sum(np.isinf(held_out.deviances) & (held_out.shares > 0))):

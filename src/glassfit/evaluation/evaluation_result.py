@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MAX_SEGMENTS_SHOWN = 30
-_SEGMENT_COLUMNS = ["rows", "mean_prediction", "mean_actual", "selection_rate", "log_loss"]
+_SEGMENT_COLUMNS = ["rows", "mean_prediction", "mean_actual", "predicted_rate", "actual_rate"]
+_SEGMENT_COLUMNS += ["selection_rate", "log_loss"]
 _SEGMENT_COLUMNS += ["accuracy", "auc", "rmse", "median_absolute_error", "coverage"]
 _MEANINGS = {
     "rmse": "root mean squared error",
@@ -71,7 +72,8 @@ class Evaluation(Summarised):
         and any `cost`. Its rows are `chosen`, at `threshold`, and `default`, at 0.5.
     segments : DataFrame or None
         With `by`, one row for each level: its `rows`, `mean_prediction`, `mean_actual`, accuracy
-        scores and, for classes, `selection_rate`.
+        scores and, for classes, `selection_rate`. A model with an exposure adds the total
+        `exposure`, and the `predicted_rate` and `actual_rate` for each unit of it.
     weak_segments : DataFrame or None
         Without `by`, the segments of any column in which the model does clearly worse than in the
         other rows. `p_value` allows for the number of segments that were tried.

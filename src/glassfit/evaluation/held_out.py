@@ -13,9 +13,11 @@ from glassfit.core.fitted_model import FittedModel, is_glassfit_model
 from glassfit.core.folds import Folds
 from glassfit.errors import GlassfitError, counted
 from glassfit.evaluation.predictions import LEVEL, ClassPredictions, NumericPredictions, Predictions
-from glassfit.numerics.arrays import Floats
+from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.progress import stage
+from glassfit.tables.columns import Numeric
 from glassfit.tables.conversion import as_frame
+from glassfit.tables.schema import Table
 from glassfit.tables.target import Classes, NumericTarget, Target
 
 _MAX_HARMLESS_OVERLAP = 0.05
@@ -59,6 +61,18 @@ def predict_test_rows(
     if isinstance(result, NumericPredictions):
         result = replace(result, family=model.family)
     return replace(result, weights=weights)
+
+
+def with_exposures(
+    held_out: Predictions, model: FittedModel, rows: Table, tested: Ints | slice
+) -> Predictions:
+    """Add the exposures of the `tested` rows, if the model has an exposure."""
+    if (exposures := model.exposures(rows)) is None or isinstance(held_out, ClassPredictions):
+        return held_out
+    assert model.exposure is not None
+    column = model.schema.columns[model.exposure]
+    assert isinstance(column, Numeric)
+    return held_out.with_exposure(exposures[tested], column.mean)
 
 
 def cross_validate(

@@ -123,6 +123,15 @@ class NumericPredictions(_RowArrays):
             values = self.family.expand(self.actual, self.family.link(self.prediction)).deviance
         return np.where(np.isnan(values), np.inf, values)
 
+    def with_exposure(self, exposure: Floats, training_exposure: float) -> "NumericPredictions":
+        """Return these rows with their exposures, given the mean exposure in training.
+
+        The baseline becomes the training rate times each row's exposure. Otherwise a model would
+        get credit for knowing the exposure alone.
+        """
+        flat = self.training_mean * exposure / training_exposure
+        return replace(self, exposure=exposure, training_mean=flat)
+
     def per_unit_of_exposure(self) -> "NumericPredictions":
         """Return the actual and predicted rates, weighted by the exposure, if there is one."""
         if (unit := self.exposure) is None:

@@ -27,9 +27,10 @@ from glassfit.evaluation.held_out import (
     final_step,
     overlap_warnings,
     predict_test_rows,
+    with_exposures,
 )
 from glassfit.evaluation.metrics import baseline_values, score_table
-from glassfit.evaluation.predictions import ClassPredictions, NumericPredictions
+from glassfit.evaluation.predictions import ClassPredictions
 from glassfit.evaluation.segments import read_segments, segment_table
 from glassfit.evaluation.splitting import Splitting
 from glassfit.evaluation.weak_segments import find_weak_segments
@@ -140,8 +141,7 @@ def evaluate(
     labelled, clusters = replace(table, frame=frame), fitted.row_groups(table)
     splitting = Splitting.read(labelled, fitted.target, held_out.actual, groups, None, clusters)
     held_out = replace(held_out, groups=splitting.groups)
-    if isinstance(held_out, NumericPredictions):
-        held_out = replace(held_out, exposure=fitted.exposures(table))
+    held_out = with_exposures(held_out, fitted, table, slice(None))
 
     cautions = overlap_warnings(fitted.share_trained_on(table, y))
     for text in cautions:

@@ -127,9 +127,15 @@ def segment_table(
 
 def _averages(part: Predictions, threshold: float | None) -> dict[str, float]:
     if not isinstance(part, ClassPredictions):
-        return {
-            "mean_prediction": part.mean(part.prediction),
-            "mean_actual": part.mean(part.actual),
+        predicted_mean, actual_mean = part.mean(part.prediction), part.mean(part.actual)
+        means = {"mean_prediction": predicted_mean, "mean_actual": actual_mean}
+        if part.exposure is None:
+            return means
+        exposure = part.mean(part.exposure)
+        return means | {
+            "exposure": exposure * (len(part) if part.weights is None else part.weights.sum()),
+            "predicted_rate": predicted_mean / exposure,
+            "actual_rate": actual_mean / exposure,
         }
     averages = {}
     for k in part.scored_classes:

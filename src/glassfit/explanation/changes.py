@@ -34,7 +34,10 @@ class Goal:
 
     def __str__(self) -> str:
         ends = [(word, end) for word, end in vars(self).items() if math.isfinite(end)]
-        return " and ".join(f"{word} {format_number(end, 10)}" for word, end in ends)
+        # A threshold that was computed, such as 1/6, does not need all its digits.
+        return " and ".join(
+            f"{word} {format_number(end, 6 if abs(end) < 0.99 else 10)}" for word, end in ends
+        )
 
     def shortfall(self, outputs: Floats) -> Floats:
         """Return how far each output is from the goal. It is negative if the goal is met."""
