@@ -88,3 +88,19 @@ def test_bad_tables_are_named():
     model = gf.LinearRegression(formula="~ log(size)").fit(X, y)
     with pytest.raises(gf.GlassfitError, match="table A has no"), pytest.warns(match="NaN"):
         gf.difference(model, NEW.assign(size=-1), NEW)
+
+
+@pytest.mark.parametrize("groups", [None, {"where": ["rooms", "shop"]}])
+def test_absorbed_effects_have_the_intervals_of_their_dummies(groups):
+    rows = X.assign(shop=[f"s{i % 9}" for i in range(len(X))])
+    absorbed, dummies = (
+        gf.difference(
+            gf.LinearRegression(formula=f"size + rooms {sign} shop").fit(rows, y),
+            rows[:14],
+            rows[14:],
+            groups=groups,
+        ).table
+        for sign in "|+"
+    )
+    assert dummies.notna().all(axis=None)
+    assert_allclose(absorbed, dummies, atol=1e-8)

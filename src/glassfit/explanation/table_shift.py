@@ -100,6 +100,7 @@ class TableShift:
 
     def _of_curves(self, new: Side, old: Side, uncertainty: bool) -> Shift:
         means, roots, moved = np.zeros(len(self._columns)), [], np.zeros(len(self._columns))
+        changes = []
         for j, column in enumerate(self._columns):
             (a, in_new), (b, in_old) = (
                 _condensed(column, side.cells[j], _EXACT_VALUES) for side in (new, old)
@@ -112,11 +113,24 @@ class TableShift:
             means[j] = change @ (curve - curve[0])
             moved[j] = np.abs(change) @ np.abs(curve - np.median(curve))
             roots += [] if found.root is None else [found.root[0, 0]]
+            changes.append((cells, change))
         means = _adding_up(self._groups.sum(means), self._groups.sum(moved), new.mean - old.mean)
         if not roots:
-            return Shift(means, None)
+            return Shift(means, self._errors_by_group(changes) if uncertainty else None)
         root = self._groups.sum(np.array(roots), axis=0)
         return Shift(means, np.linalg.norm(root, axis=1), root)
+
+    def _errors_by_group(self, changes: list[tuple[Floats, Floats]]) -> Floats:
+        """Return standard errors without roots, given each column's cells and changes of share."""
+        errors = np.empty(len(self._groups))
+        for g in range(len(errors)):
+            members = np.flatnonzero(self._groups.owner == g).tolist()
+            rows = np.vstack([self._along(j, changes[j][0]) for j in members])
+            weights = np.concatenate([changes[j][1] for j in members])
+            std = self._output.combine(rows[None], weights[None]).std
+            assert std is not None
+            errors[g] = std.item()
+        return errors
 
     def _along(self, column: int, cells: Floats) -> Floats:
         """Return the anchor with each of these cells in one column."""
