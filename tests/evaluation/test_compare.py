@@ -84,3 +84,11 @@ def test_rows_that_repeat_by_chance_are_dealt_into_folds_singly():
     survived = rng.random(600) < np.where(rows["sex"] == "f", 0.8, 0.2)
     table = gf.compare({"logistic": gf.LogisticRegression()}, rows, survived).table
     assert table.loc["logistic", "accuracy"] == pytest.approx(0.8, abs=0.04)
+
+
+@pytest.mark.filterwarnings("ignore:No model is clearly better than guessing")
+def test_the_verdict_says_when_guessing_beats_every_model():
+    rows, noise = np.split(np.random.default_rng(0).normal(size=(60, 16)), [15], axis=1)
+    for target, beaten in ((noise[:, 0], True), (noise[:, 0] + 5 * rows[:, 0], False)):
+        text = str(gf.compare([gf.LinearRegression()], rows, target, cv=3))
+        assert ("Guessing scores better than every model" in text) == beaten

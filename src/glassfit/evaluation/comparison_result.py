@@ -95,6 +95,9 @@ class Comparison(Summarised):
         error = f"1 − {metric}" if higher else "error"
         if self.simplest != self.best:
             verdict += f" {self.simplest} ties with it, and is simpler to explain."
+        scores = self.table[metric] * (-1 if higher else 1)
+        if scores.min() < scores[self.best] - 1e-12 * abs(scores[self.best]):
+            verdict = f"Guessing scores better than every model. Of the models, {verdict}"
         title = "Held-out scores" if higher else "Held-out error"
         grid = Grid(title, ("model", *cells), tuple(cells.itertuples(name=None)))
         legend = Note(
