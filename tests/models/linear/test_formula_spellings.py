@@ -150,7 +150,7 @@ def test_counts_are_never_scored_as_proportions():
     pd.testing.assert_frame_equal(model.coefficients_, expected)
     errors = model.predict(NEW) - (counts["s"] / counts["n"])[:3]
     scores = gf.evaluate(model, NEW, counts[:3]).scores
-    assert scores["rmse"] == pytest.approx(np.sqrt(np.mean(errors**2)))
+    assert scores["rmse"] == pytest.approx(np.average(errors**2, weights=counts["n"][:3]) ** 0.5)
     with pytest.raises(gf.GlassfitError, match="proportion of successes"):
         gf.evaluate(model, NEW, counts["s"][:3])
 

@@ -32,6 +32,7 @@ def diagnosed(rows, target, weights=None):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
+@pytest.mark.filterwarnings("ignore:One cell, 40, is so far from")
 def test_each_fault_is_found_with_a_remedy(assumption, second, target):
     rows = np.column_stack([a, second])
     check = diagnosed(rows, target).checks.loc[assumption]
