@@ -68,14 +68,12 @@ class Summand:
         changes = [factor - start for factor, start in zip(self.factors, starts, strict=True)]
         points, weights = special.roots_sh_legendre((len(starts) + 1) // 2)
         along = [[c * t + s for c, s in zip(changes, starts, strict=True)] for t in points]
-        return {
-            min(factor.columns): changes[i]
-            * total(
-                product([self.weight * weight, *each[:i], *each[i + 1 :]])
-                for each, weight in zip(along, weights, strict=True)
-            )
-            for i, factor in enumerate(self.factors)
-        }
+        shares = {}
+        for i, factor in enumerate(self.factors):
+            pairs = zip(weights, along, strict=True)
+            others = total(product([weight, *each[:i], *each[i + 1 :]]) for weight, each in pairs)
+            shares[min(factor.columns)] = changes[i] * others * self.weight
+        return shares
 
     def _coalition_shares(self, origin: dict[int, float], change: Node) -> dict[int, Node]:
         """Try every mixture of the two rows. If one is undefined, moved columns share equally."""

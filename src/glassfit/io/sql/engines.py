@@ -35,6 +35,9 @@ class Engine:
         if math.isinf(value) and self.dialect != "sqlite":
             return double(exp.Literal.string("Infinity" if value > 0 else "-Infinity"))
         text = repr(float(value)).replace("inf", "9e999")
+        if self.dialect == "sqlite" and math.isfinite(value) and value != round(value, 4):
+            # SQLite rounds twice, so it can read the shortest form as the neighbouring number.
+            text = f"{value:.17g}"
         if self.dialect == "duckdb" and "e" not in text:
             text += "e0"  # without an exponent, it would be a DECIMAL
         return exp.Literal(this=text, is_string=False)
@@ -42,14 +45,17 @@ class Engine:
     def text(self, value: str) -> Sql:
         """Return a text literal."""
         parts = [
-            self.character(ord(part)) if i % 2 else exp.Literal.string(part)
+            self.characters(part) if i % 2 else exp.Literal.string(part)
             for i, part in enumerate(_FRAGILE.split(value))
         ]
         return parts[0] if len(parts) == 1 else exp.Paren(this=chain(exp.DPipe, parts))
 
-    def character(self, code: int) -> Sql:
-        """Return the character with a Unicode code point."""
-        return call("CHAR" if self.dialect == "sqlite" else "CHR", whole(code))
+    def characters(self, text: str) -> Sql:
+        """Return text that is written by its Unicode code points."""
+        codes = [whole(ord(character)) for character in text]
+        if self.dialect == "sqlite":
+            return call("CHAR", *codes)
+        return chain(exp.DPipe, [call("CHR", code) for code in codes])
 
     def label(self, value: Any) -> Sql:
         """Return a class's label as a literal of its own type."""

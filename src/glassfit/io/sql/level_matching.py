@@ -25,7 +25,8 @@ from glassfit.io.sql.engines import (
 from glassfit.io.sql.query_steps import QuerySteps
 from glassfit.tables.columns import UNSEEN, Categorical, Level, loose_key
 
-_SPACES = " \t\n\r\xa0"
+# What `str.strip` removes.
+_SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
 _NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]\d+)?", re.ASCII)
 _TIME = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d")
 _NESTED_REPLACEMENTS = 10
@@ -60,7 +61,9 @@ def read_level(column: Categorical, steps: QuerySteps) -> Sql:
         number = steps.define(name, _as_float(steps.source(name), engine))
         branches = ((engine.number(value), whole(code)) for value, code in numbers.items())
         found.append(when(*branches, of=number.copy()))
-        if engine.dialect != "sqlite":
+        if engine.dialect == "sqlite":  # whose text for a number has only 15 digits
+            found[:-1] = [when((is_null(number.copy()), each)) for each in found[:-1]]
+        else:
             missing.append(exp.EQ(this=number.copy(), expression=double(_text("NaN"))))
     if_missing = whole(len(column.levels) - 1 if None in column.levels else UNSEEN)
     known = call("COALESCE", *found, whole(UNSEEN)) if found else whole(UNSEEN)
@@ -114,7 +117,7 @@ def _as_float(source: Sql, engine: Engine) -> Sql:
 def _folded(text: Sql, levels: list[str], name: str, steps: QuerySteps) -> Sql:
     """Return text without its outer spaces and in lower case. LOWER may know only ASCII."""
     engine, written = steps.engine, "".join(levels)
-    spaces = chain(exp.DPipe, [engine.character(ord(space)) for space in _SPACES])
+    spaces = steps.constant("spaces", engine.characters(_SPACES))
     text = call("BTRIM" if engine.dialect == "postgres" else "TRIM", text, spaces)
     letters = {c for c in written + written.upper() + written.lower() if not c.isascii()}
     for i, letter in enumerate(sorted(c for c in letters if c != c.casefold()), 1):

@@ -84,15 +84,19 @@ def _exp(x: Node) -> Node:
     return case((x < _SMALLEST_LOG, 0), (x > _LARGEST_LOG, math.inf), otherwise=inside)
 
 
-def _log(x: Node, name: str = "log") -> Node:
-    return case((_equal(x, 0), -math.inf), otherwise=apply(name, case((x > 0, x))))
+def _expit(x: Node) -> Node:
+    return apply("ratio", 1, apply("exp", -clip(x, _SMALLEST_LOG, -_SMALLEST_LOG)) + 1)
 
 
-def _log2(x: Node) -> Node:
-    """Divide natural logarithms, but keep a power of two exact, as floor(log2(x)) needs."""
-    rough = _log(x) / math.log(2)
-    whole = _floor(clip(rough, -1000, 1000) + 0.5)
-    return case((_equal(apply("power", 2, whole), x), whole), otherwise=rough)
+def _log(x: Node) -> Node:
+    return case((_equal(x, 0), -math.inf), otherwise=apply("log", case((x > 0, x))))
+
+
+def _log_to_base(base: int, x: Node) -> Node:
+    """Divide natural logarithms, but keep a whole power exact, as floor(log10(x)) needs."""
+    rough = _log(x) / math.log(base)
+    whole = _floor(clip(rough, -300, 300) + 0.5)
+    return case((_equal(apply("power", base, whole), x), whole), otherwise=rough)
 
 
 def _near_zero(x: Node, series: Sequence[float], elsewhere: Node) -> Node:
@@ -128,7 +132,7 @@ def _divmod(a: Node, b: Node) -> tuple[Node, Node]:
     """Return NumPy's quotient and remainder. A rounded a / b can be whole, as 1 / 0.1 is."""
     a, divisor = finite(a), case((_abs(b) > 0, finite(b)))
     quotient = _floor(a / divisor)
-    remainder = a
+    remainder = case((_abs(quotient) < 2.0**52, a))  # a larger quotient has lost its last digits
     for part in _halves(quotient):
         for other in _halves(divisor):
             remainder = remainder - part * other
@@ -178,12 +182,12 @@ _REWRITTEN: dict[str, Callable[..., Node]] = {
     "sign": _sign,
     "rint": _rint,
     "ndtr": _ndtr,
-    "log2": _log2,
-    "log10": partial(_log, name="log10"),
+    "log2": partial(_log_to_base, 2),
+    "log10": partial(_log_to_base, 10),
     "log1p": lambda x: _near_zero(x, [-1 / 4, 1 / 3, -1 / 2, 1], _log(x + 1)),
     "expm1": lambda x: _near_zero(x, [1 / 24, 1 / 6, 1 / 2, 1], _exp(x) - 1),
     "logit": lambda x: _log(_divide(x, -x + 1)),
-    "expit": lambda x: apply("ratio", 1, _exp(-x) + 1),
+    "expit": _expit,
     "sqrt": lambda x: apply("sqrt", case((x >= 0, x))),
     "arcsin": lambda x: apply("arcsin", case((_abs(x) <= 1, x))),
     "minimum": lambda a, b: case((a <= b, a), (a > b, b)),

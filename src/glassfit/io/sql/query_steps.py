@@ -5,13 +5,10 @@ from collections.abc import Iterable, Sequence
 
 from sqlglot import exp
 
+from glassfit.errors import GlassfitError
 from glassfit.io.sql.engines import Engine, Sql, quoted, whole
 
 _SOURCE = "source"
-
-
-class TooManyColumnsError(Exception):
-    """A step has more columns than the engine allows. Its argument is their number."""
 
 
 class QuerySteps:
@@ -20,6 +17,7 @@ class QuerySteps:
     def __init__(self, engine: Engine, table: Sequence[str]) -> None:
         self.engine, self._table = engine, table
         self._values: dict[str, Sql] = {}
+        self._constants: dict[str, Sql] = {}
         self._steps: dict[str, int] = {}
         self._last_uses: dict[str, int] = {}
 
@@ -37,6 +35,12 @@ class QuerySteps:
         for each in needed:
             self._last_uses[each] = max(self._last_uses[each], step - 1)
         return _column(name)
+
+    def constant(self, hint: str, value: Sql) -> Sql:
+        """Define a value the first time that its hint is used, and return its column."""
+        if hint not in self._constants:
+            self._constants[hint] = self.define(hint, value)
+        return self._constants[hint].copy()
 
     def select(self, outputs: dict[str, Sql]) -> Sql:
         """Return the whole query."""
@@ -75,7 +79,11 @@ class QuerySteps:
 
     def _query(self, columns: list[Sql], source: Sql) -> Sql:
         if len(columns) > self.engine.most_columns:
-            raise TooManyColumnsError(len(columns))
+            raise GlassfitError(
+                f"The query needs {len(columns):,} columns at once, and {self.engine.title} allows "
+                f"{self.engine.most_columns:,}. Use a smaller model, leave out the contributions, "
+                "or use DuckDB."
+            )
         return exp.Select(expressions=columns).from_(source, copy=False)
 
 

@@ -13,15 +13,11 @@ from glassfit.io.sql.column_reading import read_number
 from glassfit.io.sql.engines import Engine, Sql, call, chain, double, when, whole
 from glassfit.io.sql.level_matching import read_level
 from glassfit.io.sql.portable_arithmetic import portable
-from glassfit.io.sql.query_steps import QuerySteps, TooManyColumnsError
+from glassfit.io.sql.query_steps import QuerySteps
 from glassfit.io.sql.translation import translate
 from glassfit.numerics.symbolic import Node, apply, case, select
 from glassfit.tables.columns import Categorical
 from glassfit.tables.target import Classes
-
-# The sizes of the parts that are written out again at each use, and not given a column. The
-# larger ones are tried if the engine does not allow that many columns.
-_REPEATED_SIZES = (3, 30, 300)
 
 
 @dataclass(frozen=True)
@@ -44,26 +40,18 @@ def write_query(
     used = sorted(frozenset[int]().union(*(node.columns for node in nodes)))
     names = [str(name) for name in model.schema.used]
     _check_names([names[j] for j in used], options.keep, list(outputs), engine)
-    for repeated in _REPEATED_SIZES:
-        steps = QuerySteps(engine, options.table)
-        kept = {name: steps.define(name, steps.source(name)) for name in options.keep}
-        cells, refused = _coded_cells(model, used, steps)
-        values = dict(zip(outputs, translate(nodes, steps, cells, names, repeated), strict=True))
-        for name, value in values.items():
-            if name == "prediction" and isinstance(model.target, Classes):
-                labels = enumerate(model.target.labels)
-                value = when(*((whole(k), engine.label(label)) for k, label in labels), of=value)
-            elif isinstance(value, exp.Literal | exp.Null):
-                value = double(value)
-            values[name] = when((refused.copy(), exp.Null()), otherwise=value)
-        try:
-            return str(steps.select(kept | values).sql(engine.dialect, copy=False, pretty=True))
-        except TooManyColumnsError as error:
-            (width,) = error.args
-    raise GlassfitError(
-        f"The query needs {width:,} columns at once, and {engine.title} allows "
-        f"{engine.most_columns:,}. Use a smaller model, leave out the contributions, or use DuckDB."
-    )
+    steps = QuerySteps(engine, options.table)
+    kept = {name: steps.define(name, steps.source(name)) for name in options.keep}
+    cells, refused = _coded_cells(model, used, steps)
+    values = dict(zip(outputs, translate(nodes, steps, cells, names), strict=True))
+    for name, value in values.items():
+        if name == "prediction" and isinstance(model.target, Classes):
+            labels = enumerate(model.target.labels)
+            value = when(*((whole(k), engine.label(label)) for k, label in labels), of=value)
+        elif isinstance(value, exp.Literal | exp.Null):
+            value = double(value)
+        values[name] = when((refused.copy(), exp.Null()), otherwise=value)
+    return str(steps.select(kept | values).sql(engine.dialect, copy=False, pretty=True))
 
 
 def _outputs(model: FittedModel, equation: Equation, options: QueryOptions) -> dict[str, Node]:

@@ -25,40 +25,46 @@ _OPERATORS = {
     "ratio": (exp.Div, 5),
 }
 _FUNCTIONS = {"log": "LN", "arcsin": "ASIN", "arctan": "ATAN", "arcsinh": "ASINH"}
-_FUNCTIONS |= {"fill": "COALESCE", "log10": "LOG10"}
+_FUNCTIONS |= {"fill": "COALESCE"}
 _FUNCTIONS |= {name: name.upper() for name in ("exp", "sqrt", "abs", "floor", "power")}
 _FUNCTIONS |= {name: name.upper() for name in ("sin", "cos", "tan", "sinh", "tanh")}
 # SQLite's parser has a stack of 100 symbols. The query around a value takes about 30, a CASE about
 # 6, and other operations about 3. Brackets in a long sum take a few more.
 _DEEPEST, _CASE_DEPTH, _OTHER_DEPTH = 45, 6, 3
+# Each named part takes a column, and engines limit their number. So a large model repeats more.
+_SAVINGS, _MOST_NAMED = (3, 10, 30, 100, 300, 1000), 1200
 
 
 def translate(
-    roots: Sequence[Node],
-    steps: QuerySteps,
-    cells: Mapping[int, Sql],
-    names: Sequence[str],
-    repeated: int,
+    roots: Sequence[Node], steps: QuerySteps, cells: Mapping[int, Sql], names: Sequence[str]
 ) -> list[Sql]:
-    """Return an expression for each root, given one for each coded cell.
-
-    A part gets a name in `steps` if it is deeply nested, or if it is used more than once and has
-    more than `repeated` nodes. A part that depends on one column takes that column's name.
-    """
+    """Return an expression for each root, given one for each coded cell and the columns' names."""
     nodes = in_order(roots)
     uses = Counter([*roots, *(each for node in nodes for each in node.operands)])
+    for saving in _SAVINGS:
+        if len(named := _worth_naming(nodes, uses, saving)) <= _MOST_NAMED:
+            break
     writer = _Writer(steps, {n: cells[int(n.value)] for n in nodes if n.operation == "column"})
+    for node in named:
+        hint = names[min(node.columns)] if len(node.columns) == 1 else "value"
+        writer.named[node] = steps.define(hint, writer.write(node))
+    return [writer.write(root) for root in roots]
+
+
+def _worth_naming(nodes: list[Node], uses: Mapping[Node, int], saving: int) -> list[Node]:
+    """Return the parts that are deeply nested, or whose repeats would have over `saving` nodes."""
     sizes: dict[Node, int] = {}
     depths: dict[Node, int] = {}
+    named = []
     for node in nodes:
         own = _CASE_DEPTH if node.operation in ("case", "select") else _OTHER_DEPTH
         size = 1 + sum(sizes[each] for each in node.operands)
         depth = max((own + depths[each] for each in node.operands), default=0)
-        if depth > _DEEPEST - _CASE_DEPTH or (uses[node] > 1 and size > repeated):
-            hint = names[min(node.columns)] if len(node.columns) == 1 else "value"
-            writer.named[node], size, depth = steps.define(hint, writer.write(node)), 1, 0
+        if depth > _DEEPEST - _CASE_DEPTH or (size > 3 and (uses[node] - 1) * size > saving):
+            named.append(node)
+            size, depth = 1, 0
         sizes[node], depths[node] = size, depth
-    return [writer.write(root) for root in roots]
+    return named
 
 
 class _Writer:
