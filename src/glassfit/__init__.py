@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from glassfit.evaluation.scores import evaluate as evaluate
     from glassfit.explanation.interactions import interactions as interactions
     from glassfit.explanation.mean_difference import difference as difference
+    from glassfit.explanation.rating import rating_table as rating_table
     from glassfit.explanation.what_would_change import what_would_change as what_would_change
     from glassfit.io.reading import read_table as read_table
     from glassfit.io.saving import load as load
@@ -87,6 +88,7 @@ _MODULES = {
     "interactions": "explanation.interactions",
     "what_would_change": "explanation.what_would_change",
     "load": "io.saving",
+    "rating_table": "explanation.rating",
     "read_table": "io.reading",
     "report": "display.html_report",
     "save": "io.saving",

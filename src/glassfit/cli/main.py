@@ -20,6 +20,7 @@ from glassfit.cli.interactions_command import interactions
 from glassfit.cli.marginal_effects_command import marginal_effects
 from glassfit.cli.models import models
 from glassfit.cli.predict import predict
+from glassfit.cli.rating_table_command import rating_table
 from glassfit.cli.report import report
 from glassfit.cli.summary_command import summary
 from glassfit.cli.test import hypothesis
@@ -60,6 +61,7 @@ class _Commands(click.Group):
         diagnose,
         report,
         to_sql,
+        rating_table,
         models,
         demo,
     ],

@@ -41,12 +41,14 @@ _MAY_BE_INFINITE |= {"log", "log1p", "log2", "log10"}
 class Summand:
     """A `weight` times a product of `factors`.
 
-    Its columns share a change in it by their Shapley values, or else in `equal_shares`.
+    Its columns share a change in it by their Shapley values, or else in `equal_shares`. If it
+    `is_exposure`, it is the logarithm of one column.
     """
 
     factors: tuple[Node, ...]
     weight: float = 1.0
     equal_shares: bool = False
+    is_exposure: bool = False
 
     @cached_property
     def value(self) -> Node:
@@ -178,7 +180,7 @@ def _exprel(x: Node) -> Node:
 
 def exposure_summand(position: int) -> Summand:
     """Return the logarithm of an exposure, which is undefined unless that is above zero."""
-    return Summand((apply("log", case((cell(position) > 0, cell(position)))),))
+    return Summand((apply("log", case((cell(position) > 0, cell(position)))),), is_exposure=True)
 
 
 def from_steps(steps: Steps, column: Callable[[int], Node]) -> Node:

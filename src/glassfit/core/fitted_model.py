@@ -217,6 +217,10 @@ class FittedModel:
         """Return the frame of a curve that the model stores, as a GAM does, or else None."""
         return self.estimator._own_curve(column, values, level, target_class)
 
+    def training_slices(self, j: int) -> Floats | None:
+        """Return the means of equal slices of a sorted numeric column. Version 0.1 saved none."""
+        return None if self.record.quantiles is None else self.record.quantiles[:, j]
+
     def equation(self) -> Equation | None:
         """Return the model as arithmetic on one coded row, or None if it needs training rows."""
         return self.estimator._equation()

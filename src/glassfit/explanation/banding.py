@@ -23,6 +23,7 @@ _GRID_WEIGHT = 1e-6
 class Bands:
     """The inner `edges`, and each band's value and its least and greatest error (value − effect).
 
+    A band beyond the range has NaN for those errors.
     `mean_square` is the mean squared error over the rows.
     """
 
@@ -47,15 +48,17 @@ class Banding:
         """Return the bands with these edges. Each has the mean effect of its rows."""
         x, y, weights = self._points(edges)
         band, count = np.searchsorted(edges, x), len(edges) + 1
+        least, lowest, highest = np.full((3, count), np.nan)
+        # Measured from its least value, an effect that is constant in a band has no error at all.
+        np.fmin.at(least, band, y)
+        rises = np.bincount(band, weights * (y - least[band]), count)
         with np.errstate(invalid="ignore"):  # the effect may be undefined in all of a band
-            values = np.bincount(band, weights * y, count) / np.bincount(band, weights, count)
-        errors, (lowest, highest) = values[band] - y, np.full((2, count), np.nan)
-        errors[np.abs(errors) <= 1e-12 * np.abs(y).max(initial=0)] = 0
+            values = least + rises / np.bincount(band, weights, count)
+        errors = np.where((x >= self.low) & (x <= self.high), values[band] - y, np.nan)
         np.fmin.at(lowest, band, errors)
         np.fmax.at(highest, band, errors)
         of_rows = values[np.searchsorted(edges, self.rows)] - self.effect(self.rows)
-        mean_square = np.nansum(of_rows**2) / len(of_rows) if errors.any() else 0.0
-        return Bands(edges, values, lowest, highest, float(mean_square))
+        return Bands(edges, values, lowest, highest, float(np.nansum(of_rows**2) / len(of_rows)))
 
     def best_edges(self, most: int) -> Floats:
         """Return the edges of at most `most` bands, and of fewer if that is as accurate."""

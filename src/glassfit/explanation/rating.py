@@ -1,6 +1,7 @@
 """`rating_table`, which writes an additive model as points or multipliers for levels and bands."""
 
 from collections.abc import Iterator, Mapping
+from copy import copy
 from functools import partial
 from typing import Any
 
@@ -88,7 +89,8 @@ def rating_table(
     1    city         3.0
     2    town         1.0
     """
-    fitted = own_model(model, "rating_table")
+    # The copy keeps the table as it is if the model is fitted again.
+    fitted = own_model(copy(model), "rating_table")
     score = additive_score(fitted, target_class, points_to_double, anchor)
     check_count("bands", bands)
     if bands > _MOST_BANDS:
@@ -127,8 +129,10 @@ def _coded_edges(model: FittedModel, score: AdditiveScore, edges: Any) -> dict[i
             role = "a category" if isinstance(column, Categorical) else "the exposure"
             raise GlassfitError(f"{column.name!r} is {role}, so it has no bands.", "edges")
         found[j] = code_values(column, values, "edges")
-        if np.isnan(found[j]).any() or (np.diff(found[j]) <= 0).any():
-            raise GlassfitError(f"The edges of {column.name!r} must be ascending values.", "edges")
+        if np.ndim(values) != 1 or np.isnan(found[j]).any() or (np.diff(found[j]) <= 0).any():
+            raise GlassfitError(
+                f"The edges of {column.name!r} must be a list of ascending values.", "edges"
+            )
     return found
 
 
@@ -159,7 +163,17 @@ def _typical_cells(
     if slices is None:
         found = column.low + shares * (column.high - column.low)
     else:
-        found = np.interp(shares * len(slices) - 0.5, np.arange(len(slices)), slices)
+        places = shares * len(slices)
+        found = np.interp(places - 0.5, np.arange(len(slices)), slices)
+        # The extreme rows have the largest errors. So each outer slice is spread out to the end of
+        # the range, along the power curve that keeps its mean.
+        for outward, (mean, inner), end in (
+            (1 - places, slices[:2], column.low),
+            (places + 1 - len(slices), slices[:-3:-1], column.high),
+        ):
+            if (start := (mean + inner) / 2) != mean:
+                power = max((end - start) / (mean - start) - 1, 0)
+                found[outward > 0] = start + (end - start) * outward[outward > 0] ** power
     return np.round(found) if whole else found
 
 
@@ -172,15 +186,18 @@ def _joined(
         origin = np.nan_to_num(each.effects(reference[[j]])[0])
         parts.append(each.lines.assign(column=names[j], effect=each.lines["effect"] - origin))
         base += origin
-    lines = [{"kind": "base", "band": "(base)", "effect": base}]
+    lines: list[Any] = [{"kind": "base", "band": "(base)", "effect": base}]
     lines += [line for part in parts for line in part.to_dict("records")]
     if score.exposure is not None:
         lines.append({"column": names[score.exposure], "kind": "exposure", "band": "(exposure)"})
     order = ["column", "kind", "band", "lower", "upper", "effect", "lowest", "highest"]
     table = pd.DataFrame(lines, columns=order, dtype=object)
     effect, lowest, highest = (table.pop(name).astype(float) for name in order[-3:])
-    table[order[1:]:=None]
-    return table
+    table = table.astype({"kind": str, "band": str})
+    table[["lower", "upper"]] = table[["lower", "upper"]].infer_objects()
+    value = {"multiplier": np.exp(effect)} if score.multiplies else {"points": effect}
+    error = _error_size(score, np.fmax(highest, -lowest))
+    return table.assign(**value, error=error.where(table["kind"] == "band", 0.0) + 0.0)
 
 
 def _error_size(score: AdditiveScore, error: Any) -> Any:
@@ -194,9 +211,7 @@ def _errors(score: AdditiveScore, columns: dict[int, ColumnLines], rows: Table) 
     errors = np.zeros(len(rows))
     for j, each in columns.items():
         cells = np.asarray(rows.cells[j], dtype=float)
-        exact = score.effect(j, cells)
-        error = each.effects(cells) - exact
-        errors += np.where(np.abs(error) <= 1e-12 * np.abs(each.lines["effect"]).max(), 0, error)
+        errors += each.effects(cells) - score.effect(j, cells)
     if np.isnan(errors).all():
         raise GlassfitError("No row of X has a prediction.", "X")
     return errors[~np.isnan(errors)]
@@ -210,7 +225,8 @@ def _total(
     for j, each in columns.items():
         total += each.effects(np.asarray(rows.cells[j], dtype=float))
     if score.multiplies:
-        total = np.exp(total) * (1 if score.exposure is None else rows.cells[score.exposure])
+        exposure = 1.0 if score.exposure is None else rows.cells[score.exposure]
+        total = np.exp(total) * np.where(exposure > 0, exposure, np.nan)
     return pd.Series(total, rows.frame.index, name="total")
 
 
@@ -226,19 +242,18 @@ def _notes(
     numbers = [j for j in score.effects if isinstance(model.schema.columns[j], Numeric)]
     if not largest:
         yield Note("Banding adds no error" + " within the training range" * bool(numbers) + ".")
-    elif seen is not None:
-        yield Note(
-            f"Banding adds an error to the total. In the {counted(len(seen), 'row')} given, its root "
-            f"mean square is {text(typical)}, and the largest is {text(np.abs(seen).max())}. For a "
-            f"row in the worst place of every column, it is {text(largest)}."
-        )
     else:
-        is_old = any(model.training_slices(j) is None for j in numbers)
-        spread = "evenly spread values" if is_old else "rows like the training rows"
-        yield Note(
-            f"Banding adds an error to the total. Its root mean square is about {text(typical)} for "
-            f"{spread}. For a row in the worst place of every column, it is {text(largest)}."
-        )
+        if seen is None:
+            is_old = any(model.training_slices(j) is None for j in numbers)
+            rows = "evenly spread values" if is_old else "rows like the training rows"
+            found = f"For {rows}, its root mean square is about {text(typical)}."
+        else:
+            found = (
+                f"In the {counted(len(seen), 'row')} given, its root mean square is "
+                f"{text(typical)}, and the largest is {text(np.abs(seen).max())}."
+            )
+        worst = f"For a row in the worst place of every column, it is {text(largest)}."
+        yield Note(f"Banding adds an error to the total. {found} {worst}")
     if numbers:
         yield Note(
             "The first and last bands have no end. Beyond the training range, the table can differ "

@@ -12,7 +12,8 @@ from glassfit.numerics.arrays import Floats, Ints
 from glassfit.tables.columns import UNSEEN, Categorical, Numeric
 from glassfit.tables.formatting import format_value
 
-_DIGITS = 7
+# An edge is written to within this share of its column's range.
+_PRECISION = 1e-7
 
 
 @dataclass(frozen=True)
@@ -77,8 +78,10 @@ def _label(column: Numeric, lower: float | None, upper: float | None, whole: boo
         if whole or column.unit != "number":
             text = format_value(column.decode(edge), 17)
             return text, not whole and edge < round(edge * 86_400) / 86_400
-        rounded = 0.0 if abs(edge) < 1e-200 else float(f"{edge:.{_DIGITS}g}")
-        return format_value(rounded, _DIGITS), edge < rounded
+        close = _PRECISION * (column.high - column.low)
+        digits = next(n for n in range(1, 18) if abs(float(f"{edge:.{n}g}") - edge) <= close)
+        rounded = 0.0 if abs(edge) <= close else float(f"{edge:.{digits}g}")
+        return format_value(rounded, digits), edge < rounded
 
     if whole and lower is not None:
         first = written(lower + 1)[0]

@@ -30,7 +30,7 @@ class RatingTable(Summarised):
     typical_error : float
         The root mean square of the difference between the table's total and the model's.
     largest_error : float
-        The largest such difference for any row within the training range.
+        The largest such difference for any row within the training range, or among those given.
 
     See Also
     --------
@@ -39,8 +39,9 @@ class RatingTable(Summarised):
     Examples
     --------
     >>> import glassfit as gf
-    >>> model = gf.LinearRegression().fit([[1], [2], [3], [4]], [12.1, 13.9, 15.9, 18.1])
-    >>> rating = gf.rating_table(model, bands=2)
+    >>> X = [[1], [2], [3], [4]]
+    >>> model = gf.LinearRegression().fit(X, [12.1, 13.9, 15.9, 18.1])
+    >>> rating = gf.rating_table(model, X, bands=2)
     >>> rating.table[["band", "points", "error"]].round(1)
              band  points  error
     0      (base)    17.0    0.0
@@ -78,9 +79,10 @@ class RatingTable(Summarised):
         Examples
         --------
         >>> import glassfit as gf
-        >>> model = gf.LinearRegression().fit([[1], [2], [3], [4]], [12.1, 13.9, 15.9, 18.1])
-        >>> gf.rating_table(model, bands=2).total([[1], [4]]).round(1).tolist()
-        [13.0, 17.0]
+        >>> X = [[1], [2], [3], [4]]
+        >>> model = gf.LinearRegression().fit(X, [12.1, 13.9, 15.9, 18.1])
+        >>> gf.rating_table(model, X, bands=2).total(X).round(1).tolist()
+        [13.0, 13.0, 17.0, 17.0]
         """
         return self._total(X)
 

@@ -56,7 +56,7 @@ def additive_score(
     for summand in score.summands:
         if not summand.value.columns:
             constant += summand.value.value
-        elif summand.is_exposure and multiplies:
+        elif summand.is_exposure and multiplies and exposure is None:
             (exposure,) = summand.value.columns
         else:
             parts[min(summand.value.columns)].append(summand.value)
@@ -76,7 +76,7 @@ def additive_score(
     if points_to_double is not None or anchor is not None:
         if equation.scale != "log-odds":
             raise GlassfitError(
-                f"points_to_double and anchor apply only to log-odds, and this table gives {subject}.",
+                f"points_to_double and anchor need log-odds, and this table gives {subject}.",
                 "points_to_double",
             )
         step, (points, odds) = _checked_scaling(points_to_double, anchor)
@@ -102,7 +102,8 @@ def _additive_equation(model: FittedModel) -> Equation:
     raise GlassfitError(
         f"This {model.model_class.name} is not additive: {reason}. A rating table needs a separate "
         f"effect for each column, as in a {gam} or a linear model without interactions."
-        + " To score a table with this model, use to_sql." * (equation is not None)
+        + " To score a table with this model, use to_sql."
+        * (equation is not None)
     )
 
 

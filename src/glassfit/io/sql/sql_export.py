@@ -54,6 +54,7 @@ def to_sql(
 
     See Also
     --------
+    rating_table : Write an additive model as a table for people to use.
     save : Keep a model for use in Python.
 
     Examples

@@ -80,7 +80,9 @@ def linear_sum(
             value = _contracted(factors, own.reshape(shape), columns)
         summands.append(Summand((value,)))
     if terms.offset is not None:
-        summands.append(Summand((_number(terms.offset, columns),), offset_factor))
+        is_log = [step.operation for step in terms.offset.steps] == ["column", "log"]
+        offset = (_number(terms.offset, columns),)
+        summands.append(Summand(offset, offset_factor, is_exposure=is_log and offset_factor == 1))
     return Sum(constant, summands)
 
 
