@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-oldest lint docs figures
+.PHONY: demo test test-postgres test-oldest lint docs figures
 
 demo: .venv/installed
 	$(BIN)/glassfit demo
@@ -12,6 +12,10 @@ PYTEST = OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(1)/pytest --numprocesses=aut
 
 test: .venv/installed-test
 	$(call PYTEST,$(BIN))
+
+# Run the SQL tests on a temporary PostgreSQL server. Its programs must be installed.
+test-postgres: .venv/installed-postgres-test
+	$(BIN)/python tests/io/sql/postgres_server.py $(BIN)/pytest -q tests/io/sql
 
 # Run the tests with every "name>=version" of pyproject.toml pinned to that version. Those releases
 # have wheels for Python 3.11.
