@@ -195,3 +195,18 @@ def test_hyperparameters_that_do_not_suit_the_fit_are_named():
     )
     with pytest.raises(gf.GlassfitError, match="tree_share needs the default GPX"):
         gf.GPRegressor(hyperparameters={"tree_share": 0.5}).fit(rows, y)
+
+
+@pytest.mark.parametrize(("solver", "rows"), [("exact", 450), ("local", 200)])
+def test_many_classes_get_nearly_their_true_probabilities(solver, rows):
+    rng, angles = np.random.default_rng(0), np.arange(6) * np.pi / 3
+    slopes = 2.5 * np.array([np.cos(angles), np.sin(angles), 0 * angles])
+    train, test = rng.normal(size=(rows, 3)), rng.normal(size=(300, 3))
+    y = (train @ slopes + rng.gumbel(size=(rows, 6))).argmax(axis=1)
+    model = gf.GPXClassifier(solver=solver).fit(train, y)
+    divergence = special.rel_entr(special.softmax(test @ slopes, 1), model.predict_proba(test))
+    assert divergence.sum(axis=1).mean() < 25 / rows
+    why = model.explain(test[:50], target_class=0)
+    sizes = why.contributions.abs().mean().to_numpy()
+    assert sizes[2] < 50 / rows * sizes[0]
+    assert (why.contributions_std.iloc[:, 0] > 0).all()

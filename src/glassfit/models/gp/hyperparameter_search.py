@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from glassfit.models.gp.marginal_likelihood import Evaluation, MarginalLikelihood
+from glassfit.models.gp.marginal_likelihood import Evaluation, Likelihood
 from glassfit.models.gp.prior import Hyperparameters
 from glassfit.models.gp.trust_region import Ascent, Problem, maximise, newton_step
 from glassfit.numerics import dense
@@ -61,7 +61,7 @@ class Optimum:
 
 
 def fit_hyperparameters(
-    likelihood: "MarginalLikelihood | BlockLikelihood",
+    likelihood: "Likelihood | BlockLikelihood",
     search: SearchSpace,
     start: Hyperparameters,
     tolerance: float,
@@ -84,7 +84,7 @@ def fit_hyperparameters(
 
 
 def improve_hyperparameters(
-    likelihood: MarginalLikelihood, search: SearchSpace, start: Hyperparameters
+    likelihood: Likelihood, search: SearchSpace, start: Hyperparameters
 ) -> tuple[Optimum, float]:
     """Take one Newton step without evaluating its end, and return also its predicted gain.
 
@@ -128,7 +128,7 @@ class _Objective:
 
     def __init__(
         self,
-        likelihood: MarginalLikelihood | BlockLikelihood,
+        likelihood: Likelihood | BlockLikelihood,
         search: SearchSpace,
         start: Hyperparameters,
     ) -> None:

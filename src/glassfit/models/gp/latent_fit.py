@@ -18,9 +18,9 @@ from glassfit.models.gp.hyperparameter_search import (
     fit_hyperparameters,
     improve_hyperparameters,
 )
-from glassfit.models.gp.marginal_likelihood import MarginalLikelihood
+from glassfit.models.gp.marginal_likelihood import MarginalLikelihood, SharedSignal
 from glassfit.models.gp.posterior import Posterior
-from glassfit.models.gp.prior import Covariance, Inputs, Structure
+from glassfit.models.gp.prior import Covariance, Hyperparameters, Inputs, Structure
 from glassfit.models.gp.relevance import screen_columns, switch_off_columns
 from glassfit.models.gp.search_space import linear_search_space
 from glassfit.models.gp.sites import Cavity, GaussianTarget, LatentTarget, Sites
@@ -42,6 +42,8 @@ _GAIN_BY_CHANCE, _GAIN_WITH_SITES = 3.0, 1.0
 _MOST_ROWS_TO_CONVERGE_TIGHTLY, _FEWEST_ROWS_FOR_JOINT_STEPS = 1_200, 600
 # A step that is predicted to gain more log likelihood per row than this is checked.
 _LARGE_GAIN, _MOST_JOINT_STEPS = 0.02, 4
+# A step on all the rows that is predicted to gain less per row is the last one.
+_LAST_GAIN = 0.008
 # With less noise than this, float32 keeps too few digits of C⁻¹.
 _MOST_SIGNAL_TO_NOISE = 2_000
 
@@ -76,6 +78,8 @@ class LatentFit:
     Every method may raise `LinAlgError`, if a covariance matrix cannot be factored.
     """
 
+    _signals: SharedSignal | None = None
+
     def __init__(
         self,
         inputs: Inputs,
@@ -103,6 +107,10 @@ class LatentFit:
         """The positions of the current sample's rows."""
         return self.order[: self.size] if self.size < len(self.target) else np.arange(self.size)
 
+    @property
+    def _sample(self) -> Inputs:
+        return self.inputs.take(self.rows) if self.size < len(self.target) else self.inputs
+
     def warm_up(self, size: int) -> None:
         """Fit a larger sample roughly."""
         passes = 1 if self._is_gaussian else 2 if self.size else 4
@@ -121,7 +129,10 @@ class LatentFit:
         share = 1 if self._has_relevance else min(1.0, rows / 3000) ** 4
         tolerance = max(1e-3, 1e-3 * rows * share)
         if self._is_quick:
-            if self._ascend(4e-3 * rows, _MOST_JOINT_STEPS, select_columns) < _LARGE_GAIN * rows:
+            if (
+                self._ascend(_LAST_GAIN * rows, _MOST_JOINT_STEPS, select_columns)
+                < _LARGE_GAIN * rows
+            ):
                 self._converge_sites()
             else:
                 self._converge(tolerance)
@@ -161,17 +172,22 @@ class LatentFit:
     def _is_gaussian(self) -> bool:
         return isinstance(self.target, GaussianTarget)
 
+    def _hyper(self, k: int) -> Hyperparameters:
+        return self.functions[k].optimum.hyper
+
     def _enlarge(self, size: int) -> None:
         """Add rows to the sample. The predictions for them are their first cavities."""
         new = self.order[self.size : size]
         for k, posterior in enumerate([] if self._is_gaussian else self.posteriors):
-            for batch in batches(len(new), _BATCH_ROWS):
-                inputs = self.inputs.take(new[batch])
-                variance = posterior.variance(inputs) + posterior.prior.group_variance
-                variance += posterior.prior.row_variance
-                self.cavity.mean[k, new[batch]] = posterior.mean(inputs)
-                self.cavity.variance[k, new[batch]] = np.maximum(variance, 1e-12)
+            self._predict_cavities(k, posterior, new)
         self.size = size
+
+    def _predict_cavities(self, k: int, posterior: Posterior, new: Ints) -> None:
+        effects = posterior.prior.group_variance + posterior.prior.row_variance
+        for batch in batches(len(new), _BATCH_ROWS):
+            mean, variance = posterior.moments(self.inputs.take(new[batch]))
+            self.cavity.mean[k, new[batch]] = mean
+            self.cavity.variance[k, new[batch]] = np.maximum(variance + effects, 1e-12)
 
     def _converge(self, tolerance: float) -> None:
         change, before = self._pass(tolerance), np.inf
@@ -242,13 +258,13 @@ class LatentFit:
 
     def _likelihood(self, k: int, rough: bool = False) -> MarginalLikelihood:
         self.functions[k].posterior = None  # Free its matrix before another one is made.
-        inputs = replace(self.inputs.take(self.rows), relative_noise=self.sites.relative_noise[k])
+        inputs = replace(self._sample, relative_noise=self.sites.relative_noise[k])
         backend = self.backend
         if rough and backend is NUMPY:
-            prior = Covariance(inputs, self.structure, self.functions[k].optimum.hyper)
+            prior = Covariance(inputs, self.structure, self._hyper(k))
             if prior.signal_to_noise() < _MOST_SIGNAL_TO_NOISE:
                 backend = NUMPY_FLOAT32
-        return MarginalLikelihood(inputs, self.sites.y[k], self.structure, backend)
+        return MarginalLikelihood(inputs, self.sites.y[k], self.structure, backend, self._signals)
 
     def _pass(
         self, tolerance: float, steps: int | None = None, damped: bool = False, rough: bool = False
@@ -266,11 +282,8 @@ class LatentFit:
                 start = function.optimum.hyper
                 function.optimum = fit_hyperparameters(likelihood, limit, start, tolerance)
             posterior = function.posterior = likelihood.posterior()
-            if self._is_gaussian:
-                continue
-            residuals, variances = posterior.leave_one_out()
-            variance = np.maximum(variances - posterior.prior.target_noise, 1e-12 * variances)
-            changes.append(self._update_cavities(k, residuals, variance))
+            if not self._is_gaussian:
+                changes.append(self._update_cavities(k, *posterior.latent_leave_one_out()))
         return max(changes)
 
     def _select_columns(

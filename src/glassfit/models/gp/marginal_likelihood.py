@@ -8,6 +8,7 @@ and ½ JᵀC⁻¹J, the average of the observed and the expected information les
 approximates minus the Hessian. After one matrix inverse, each parameter costs O(n²).
 """
 
+from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
@@ -24,16 +25,38 @@ Evaluation: TypeAlias = tuple[float, Floats, Floats]
 _Terms: TypeAlias = tuple[Floats, ...]
 
 
+class SharedSignal:
+    """The latest covariance matrix without its noise, for samples that differ only in size."""
+
+    _key: tuple[Hyperparameters, Backend, int] | None = None
+
+    def of(self, covariance: Covariance, hyper: Hyperparameters) -> Array:
+        """Return the matrix, which is filled only if the last request was for another."""
+        backend, rows, key = covariance.backend, len(covariance.inputs), self._key
+        if key is None or key[0] is not hyper or key[1:] != (backend, rows):
+            self._key, self._matrix = (hyper, backend, rows), backend.zeros((rows, rows))
+            covariance.fill_signal(self._matrix)
+        return self._matrix
+
+
 class MarginalLikelihood:
     """The marginal likelihood of one set of rows, evaluated in a single reused n × n `matrix`.
 
     After `value` the matrix holds the Cholesky factor of C. Call either `derivatives` or
     `posterior` directly after `value`, since both overwrite the factor.
+
+    Likelihoods that differ only in their targets and noise can have the same `signals`.
     """
 
     def __init__(
-        self, inputs: Inputs, y: Floats, structure: Structure, backend: Backend = NUMPY
+        self,
+        inputs: Inputs,
+        y: Floats,
+        structure: Structure,
+        backend: Backend = NUMPY,
+        signals: SharedSignal | None = None,
     ) -> None:
+        self._signals = signals
         self.inputs, self.y, self.structure, self.backend = inputs, y, structure, backend
         self.matrix = backend.zeros((len(y), len(y)))
 
@@ -44,7 +67,9 @@ class MarginalLikelihood:
         """Return L, or −∞ where C is not positive definite to working precision."""
         backend, self.hyper = self.backend, hyper
         self._covariance = Covariance(self.inputs, self.structure, hyper, backend)
-        self._covariance.fill(self.matrix)
+        self._covariance.fill(
+            self.matrix, self._signals and self._signals.of(self._covariance, hyper)
+        )
         if not backend.factor(self.matrix):
             return -np.inf
         self.alpha = backend.get(backend.solve_factored(self.matrix, backend.put(self.y)))
@@ -176,6 +201,47 @@ class MarginalLikelihood:
             (a * (a * plain - 2 * linear) + square, 2 * _column_dots(a, a * row_sums - weighted)),
             (covariance.signal * z * sums[0], covariance.signal * _column_dots(z, sums[2])),
         )
+
+
+class SummedLikelihood:
+    """The sum of several classes' marginal likelihoods, with one matrix in memory at a time.
+
+    So `value` also finds the derivatives, unless `with_derivatives` is turned off, and the classes'
+    leave-one-out residuals and latent variances, which it leaves in `held_out`.
+    """
+
+    with_derivatives = True
+
+    def __init__(self, build: Callable[[int], MarginalLikelihood], classes: list[int]) -> None:
+        self._build, self._classes, first = build, classes, build(classes[0])
+        self.inputs, self.structure = first.inputs, first.structure
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    def value(self, hyper: Hyperparameters) -> float:
+        """Return the log likelihood, or −∞ if a class's covariance cannot be factored."""
+        self.hyper, total, terms = hyper, 0.0, []
+        self.held_out: dict[int, tuple[Floats, Floats]] = {}
+        for k in self._classes:
+            likelihood = self._build(k)
+            if not np.isfinite(total := total + likelihood.value(hyper)):
+                return -np.inf
+            if self.with_derivatives:
+                likelihood.derivatives()
+                terms.append(likelihood.last_terms)
+                self.held_out[k] = likelihood.leave_one_out()
+        if terms:
+            gradient, information, traces = (np.sum(each, 0) for each in zip(*terms, strict=True))
+            self.last_terms: tuple[Floats, Floats, Floats] = gradient, information, traces
+        return total
+
+    def derivatives(self) -> tuple[Floats, Floats]:
+        """Return the gradient and the average information."""
+        return self.last_terms[:2]
+
+
+Likelihood: TypeAlias = MarginalLikelihood | SummedLikelihood
 
 
 def _column_dots(a: Floats, b: Floats) -> Floats:

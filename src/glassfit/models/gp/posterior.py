@@ -51,7 +51,7 @@ class Posterior:
         factor: Array | None = None,
         backend: Backend = NUMPY,
     ) -> None:
-        self.prior = Covariance(inputs, structure, hyper, backend)
+        self.prior, self._structure = Covariance(inputs, structure, hyper, backend), structure
         self._hyper, self.alpha, self._factor, self._backend = hyper, alpha, factor, backend
         self._scaled_alpha = backend.put(inputs.local * self.prior.signal * alpha[:, None])
         self.global_weights = self.prior.global_variance * np.einsum(
@@ -69,6 +69,10 @@ class Posterior:
         result._scaled_alpha = self._backend.put(scaled)
         return result
 
+    def without_matrix(self, backend: Backend) -> "Posterior":
+        """Return a posterior with the same means, which makes its matrix when it is needed."""
+        return Posterior(self.prior.inputs, self._structure, self._hyper, self.alpha, None, backend)
+
     def solve(self, vectors: Floats) -> Floats:
         """Return C⁻¹c for each row c of the vectors, which are overwritten."""
         backend = self._backend
@@ -81,8 +85,13 @@ class Posterior:
         variance = 1 / (precision if self._held is None else precision + np.sum(self._held**2, 0))
         return self.alpha * variance, variance
 
+    def latent_leave_one_out(self) -> tuple[Floats, Floats]:
+        """Return the same, with the noise of the targets taken out of the variances."""
+        residuals, variances = self.leave_one_out()
+        return residuals, np.maximum(variances - self.prior.target_noise, 1e-12 * variances)
+
     def leave_group_out(self) -> tuple[Floats, Floats]:
-        """Return the same with each row's whole group left out, if the rows have groups."""
+        """Return the residuals and variances with each row's whole group left out, if any."""
         residuals, variances = self.leave_one_out()
         if (groups := self.prior.inputs.groups) is None:
             return residuals, variances
@@ -102,6 +111,14 @@ class Posterior:
     def mean(self, rows: Inputs) -> Floats:
         """Return the predictions."""
         return self.part_means(rows, [_WHOLE])[:, 0]
+
+    def moments(self, rows: Inputs) -> tuple[Floats, Floats]:
+        """Return the `mean` and the `variance` together, from one pass over the kernel."""
+        prior, backend = self.prior, self._backend
+        cross = prior.covariance_with(rows)
+        mean = backend.get(backend.product(cross, backend.put(self.alpha[:, None])))[:, 0]
+        explained = self._squares(self._whiten(cross)[None], False)
+        return mean, (self._prior_variances(rows, [_WHOLE], False) - explained)[:, 0]
 
     def variance(self, rows: Inputs) -> Floats:
         """Return the variance of the rows' means, which leaves out both σw² and σy²."""

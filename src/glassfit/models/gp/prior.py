@@ -201,6 +201,13 @@ class Covariance:
         """Return the correlations k, with shape (new rows, training rows)."""
         return self._correlation(self._left_factors(kernel_inputs), self._right, False)[0]
 
+    def covariance_with(self, rows: Inputs) -> Array:
+        """Return the covariances of new rows' outputs with the targets, in that order of axes."""
+        backend, cross = self.backend, self.correlation_with(rows.kernel)
+        cross *= backend.product(backend.put(rows.local), self._scaled_local.T)
+        shared = backend.put(rows.shared * self.global_variance)
+        return backend.product(shared, self.shared.T, add_to=cross)
+
     def slope_with(self, kernel_inputs: Floats) -> Array:
         """Return the kernel's slope, with shape (new rows, training rows)."""
         return self._correlation(self._left_factors(kernel_inputs), self._right, True)[1]
@@ -210,8 +217,16 @@ class Covariance:
         left, right = map(self.backend.put, distance_factors(kernel_inputs / self.lengthscales))
         return self._correlation(left, right, False)[0]
 
-    def fill(self, matrix: Array) -> None:
-        """Write the lower triangle of C."""
+    def fill(self, matrix: Array, signal: Array | None = None) -> None:
+        """Write the lower triangle of C, given the result of `fill_signal` if it is at hand."""
+        if signal is None:
+            self.fill_signal(matrix)
+        else:
+            matrix[:] = signal
+        matrix.reshape(-1)[:: len(matrix) + 1] += self.backend.put(self.noise)
+
+    def fill_signal(self, matrix: Array) -> None:
+        """Write the lower triangle of C without the noise."""
         backend, shared = self.backend, self.shared
         scaled = shared * backend.put(self.global_variance)
         for rows, columns in self.tiles():
@@ -222,7 +237,6 @@ class Covariance:
                     np.array([self.group_variance])
                 )
             matrix[rows, columns] = backend.product(scaled[rows], shared[columns].T, add_to=tile)
-        matrix.reshape(-1)[:: len(matrix) + 1] += backend.put(self.noise)
 
     def _left_factors(self, kernel_inputs: Floats) -> Array:
         return self.backend.put(distance_factors(kernel_inputs / self.lengthscales)[0])

@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from glassfit.models.gp.hyperparameter_search import Optimum, SearchSpace, fit_hyperparameters
-from glassfit.models.gp.marginal_likelihood import MarginalLikelihood
+from glassfit.models.gp.marginal_likelihood import Likelihood
 from glassfit.models.gp.prior import Hyperparameters
 from glassfit.models.gp.search_space import with_own_relevance
 from glassfit.numerics.arrays import Bools, Floats, Ints
@@ -25,7 +25,7 @@ _MOST_JOINT_LOSS = 0.15
 _ATTEMPTS, _MOST_SCREENED, _SCREENINGS = 3, 64, 3
 
 
-def column_gains(likelihood: MarginalLikelihood) -> tuple[Floats, Floats]:
+def column_gains(likelihood: Likelihood) -> tuple[Floats, Floats]:
     """Return each column's gain in log likelihood, and the information matrix of the log ρ.
 
     They are those of the point where the likelihood's derivatives were last computed.
@@ -40,7 +40,7 @@ def column_gains(likelihood: MarginalLikelihood) -> tuple[Floats, Floats]:
 
 
 def screen_columns(
-    likelihood: MarginalLikelihood, search: SearchSpace, optimum: Optimum, tolerance: float
+    likelihood: Likelihood, search: SearchSpace, optimum: Optimum, tolerance: float
 ) -> tuple[SearchSpace, Optimum]:
     """Give the clearly useful columns of a very wide table their own relevance."""
     at = optimum.hyper.positions()["relevance"]
@@ -57,7 +57,7 @@ def screen_columns(
 
 
 def switch_off_columns(
-    likelihood: MarginalLikelihood, search: SearchSpace, optimum: Optimum
+    likelihood: Likelihood, search: SearchSpace, optimum: Optimum
 ) -> tuple[SearchSpace, Optimum]:
     """Set ρ = 0 for the columns that do not help, or for half or a quarter if all would lose.
 
@@ -91,9 +91,7 @@ def _unhelpful_columns(gains: Floats, information: Floats, free: Bools) -> Ints:
     return np.array(chosen, dtype=np.int64)
 
 
-def _without(
-    columns: Ints, hyper: Hyperparameters, likelihood: MarginalLikelihood
-) -> Hyperparameters:
+def _without(columns: Ints, hyper: Hyperparameters, likelihood: Likelihood) -> Hyperparameters:
     """Set ρ = 0 for these columns. The noise in their weights becomes ordinary noise."""
     relevance = hyper.relevance.copy()
     relevance[columns] = 0

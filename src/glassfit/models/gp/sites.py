@@ -250,11 +250,8 @@ class ClassTarget(LatentTarget):
     def sites(self, cavity: Cavity, dispersion: float) -> Sites:
         scores, count = self.predictor(cavity.mean), len(self.centre)
         rest, rest_variance = np.zeros((2, *scores.shape))
-        for k in range(count if count > 1 else 0):
-            others = np.arange(count) != k
-            rest[k] = special.logsumexp(scores[others], axis=0)
-            shares = np.exp(scores[others] - rest[k])
-            rest_variance[k] = np.sum(shares**2 * cavity.variance[others], axis=0)
+        if count > 1:
+            rest, rest_variance = _other_classes(scores, cavity.variance)
         occurred = self.y == (np.arange(count)[:, None] if count > 1 else 1)
         odds = Cavity(scores - rest, cavity.variance + rest_variance)
         y, noise = _weighted_logistic_sites(2.0 * occurred - 1, self.weights, odds)
@@ -282,6 +279,19 @@ class ClassTarget(LatentTarget):
 
     def loss(self, latent: Floats) -> float:
         return float(np.average(self.expand(latent).deviance.ravel(), weights=self.weights) / 2)
+
+
+def _other_classes(scores: Floats, variances: Floats) -> tuple[Floats, Floats]:
+    """Return for each class the log-sum-exp of the other classes' scores, and its variance."""
+
+    def over_the_others(logs: Floats) -> Floats:
+        # Sums from both ends lose no digits, where subtracting a class from the total would.
+        padded = np.pad(logs, ((1, 1), (0, 0)), constant_values=-np.inf)
+        before, after = (np.logaddexp.accumulate(each) for each in (padded, padded[::-1]))
+        return np.logaddexp(before[:-2], after[::-1][2:])
+
+    rest = over_the_others(scores)
+    return rest, np.exp(over_the_others(2 * scores + np.log(variances)) - 2 * rest)
 
 
 def _weighted_logistic_sites(sign: Floats, weights: Floats, cavity: Cavity) -> Sites:

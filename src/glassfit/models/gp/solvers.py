@@ -13,6 +13,7 @@ from glassfit.models.gp.gp_options import GPOptions
 from glassfit.models.gp.hyperparameter_search import Optimum
 from glassfit.models.gp.latent_fit import LatentFit, has_many_ties, sample_sizes
 from glassfit.models.gp.likelihood_choice import choose_fit
+from glassfit.models.gp.many_classes import FEWEST_CLASSES, ManyClassFit
 from glassfit.models.gp.posterior import Posterior
 from glassfit.models.gp.prior import Structure
 from glassfit.models.gp.queries import Observations, Process
@@ -156,7 +157,8 @@ def _start(options: GPOptions, prepared: Prepared, target: LatentTarget, rows: i
         ruled_out,
         row_effects,
     )
-    return LatentFit(inputs, target, structure, search, backend_for(options.device))
+    kind = ManyClassFit if len(target.centre) >= FEWEST_CLASSES else LatentFit
+    return kind(inputs, target, structure, search, backend_for(options.device))
 
 
 def _solve_locally(
