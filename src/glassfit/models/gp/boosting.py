@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from glassfit.core.folds import Folds
+from glassfit.models.gp.many_classes import FEWEST_CLASSES
 from glassfit.models.gp.oblivious_trees import DEPTH, Trees
 from glassfit.numerics.arrays import Bools, Floats, Ints
 from glassfit.numerics.likelihoods import Expansion
@@ -40,11 +41,11 @@ class Boosted(NamedTuple):
 
 
 class _Splits:
-    """The candidate splits, and the bin of every cell that is not at the reference value.
+    """The candidate splits, and the bins (slots) of each row's cells.
 
-    Each side of a feature's reference value has its own run of bins, the outermost first. So a
-    cumulative sum along a run gives the totals beyond each split, and an indicator costs only the
-    rows in which it is set.
+    Each side of a feature's reference value has its own run of slots, the outermost first. So a
+    cumulative sum along a run gives the totals beyond each split. A cell at the reference value is
+    in no slot, so a category needs only two entries in each row of `slots`, whatever its levels.
     """
 
     def __init__(self, features: Floats, owner: Ints, signs: Ints | None = None) -> None:
@@ -63,18 +64,44 @@ class _Splits:
             medians = sign * np.sort(distance)[::-1][sizes.cumsum() - (sizes + 1) // 2]
             ones = np.ones(len(edges))
             runs.append([j * ones, first * ones, np.append(medians[1:], 0), medians])
-            cells.append([rows, first + bins])
+            by_bin = np.argsort(bins, kind="stable")
+            cells.append((rows[by_bin], first + bins[by_bin]))
             first += len(edges)
         feature, run_start, self.start, self.end = np.hstack(runs)
         self.feature, self.run_start = feature.astype(np.int64), run_start.astype(np.int64)
         self.column = owner[self.feature]
         # 1 if the output must not fall beyond a split, and −1 if it must not rise.
         self.direction = np.sign(self.end) * (0 if signs is None else signs[self.feature])
-        row, slot = np.hstack(cells)
-        by_slot = np.argsort(slot, kind="stable")
-        self.cell_row, self.cell_slot = row[by_slot], slot[by_slot]
-        self.first_cell = np.searchsorted(self.cell_slot, np.arange(first + 1))
+        self._cell_row, cell_slot = np.hstack(cells)
+        self._first_cell = np.searchsorted(cell_slot, np.arange(first + 1))
         self.columns = np.unique(self.column)
+        self._slots, self._slot_column = self._slot_table(cell_slot)
+
+    def _slot_table(self, cell_slot: Ints) -> tuple[Ints, Ints]:
+        """Return each row's slots, with −1 as padding, and the column of each entry."""
+        tables = []
+        for column in self.columns:
+            cells = np.flatnonzero(self.column[cell_slot] == column)
+            cells = cells[np.argsort(self._cell_row[cells], kind="stable")]
+            rows = self._cell_row[cells]
+            place = np.arange(len(rows)) - np.searchsorted(rows, rows)
+            tables.append(np.full((self.rows, place.max() + 1), -1))
+            tables[-1][rows, place] = cell_slot[cells]
+        return np.hstack(tables), np.repeat(self.columns, [each.shape[1] for each in tables])
+
+    def _draw_columns(self, rng: np.random.Generator) -> tuple[Ints, Callable[[Ints], Ints]]:
+        """Return the slots of some columns, and a function for rows' positions among those."""
+        count = max(_COLUMNS, int(_COLUMN_SHARE * len(self.columns)))
+        drawn = np.zeros(self.columns[-1] + 1, dtype=bool)
+        drawn[rng.permutation(self.columns)[:count]] = True
+        wanted, entries = drawn[self.column], np.flatnonzero(drawn[self._slot_column])
+        renumbered = np.append(wanted.cumsum() - 1, wanted.sum())
+
+        def positions(rows: Ints) -> Ints:
+            table = self._slots.take(rows, axis=0)
+            return renumbered.take(table if wanted.all() else table.take(entries, axis=1))
+
+        return np.flatnonzero(wanted), positions
 
     def grow(
         self,
@@ -86,38 +113,44 @@ class _Splits:
         rng: np.random.Generator,
     ) -> tuple[list[int], Ints]:
         """Choose a tree's splits on a sample of these rows. Return them and every row's leaf."""
-        count = max(_COLUMNS, int(_COLUMN_SHARE * len(self.columns)))
-        drawn = np.zeros(self.columns[-1] + 1, dtype=bool)
-        drawn[rng.permutation(self.columns)[:count]] = True
-        wanted = drawn[self.column]
-        rows = rows & (rng.random(self.rows) < _ROW_SHARE)
-        cells = np.flatnonzero(wanted[self.cell_slot] & rows[self.cell_row])
-        slots, renumbered = np.flatnonzero(wanted), wanted.cumsum() - 1
-        row, slot, width = self.cell_row[cells], renumbered[self.cell_slot[cells]], len(slots)
-        starts, both = (
-            np.flatnonzero(self.run_start[slots] == slots),
-            np.array([score, curvature]) * rows,
-        )
-        chosen, leaf, weights = [], np.zeros(self.rows, dtype=np.int64), both[:, row]
-        for level in range(depth):
-            place = slot + width * leaf[row]
-            sums = np.array([np.bincount(place, w, width << level) for w in weights])
-            sums = sums.reshape(2, -1, width)
+        slots, positions = self._draw_columns(rng)
+        sample = np.flatnonzero(rows & (rng.random(self.rows) < _ROW_SHARE))
+        table, width = positions(sample), len(slots)
+        starts, signed = np.flatnonzero(self.run_start[slots] == slots), self.direction[slots]
+        # As the two parts of one number, scores and curvatures are added up in the same pass.
+        both = score[sample] + 1j * curvature[sample]
+
+        def totals(some: Ints | slice, leaves: Ints, count: int) -> Floats:
+            """Return the totals beyond each split, and last of all, as (2, leaves, splits + 1)."""
+            sums = np.zeros((count, width + 1), complex)
+            place = table[some] + (width + 1) * leaves[:, None]
+            np.add.at(sums.ravel(), place.ravel(), both[some].repeat(table.shape[1]))
             # Each run starts by cancelling the one before it, so one cumulative sum serves for all.
-            sums[:, :, starts[1:]] -= np.add.reduceat(sums, starts, axis=2)[:, :, :-1]
-            beyond = sums.cumsum(axis=2, out=sums)
-            within = np.array([np.bincount(leaf, w, 1 << level) for w in both])[:, :, None] - beyond
-            gains = sum(np.einsum("ls,ls->s", g, g / (h + penalty)) for g, h in (beyond, within))
-            if len(signed := np.flatnonzero(self.direction[slots])):
-                sides = beyond[:, :, signed], within[:, :, signed]
-                gains[signed] -= _forbidden_gains(*sides, penalty, self.direction[slots[signed]])
+            sums[:, starts[1:]] -= np.add.reduceat(sums, starts, axis=1)[:, :-1]
+            sums.cumsum(axis=1, out=sums)
+            sums[:, -1] = 0
+            np.add.at(sums[:, -1], leaves, both[some])
+            return np.array([sums.real, sums.imag])
+
+        chosen, leaf = [], np.zeros(self.rows, dtype=np.int64)
+        found = np.empty((2, 1 << depth - 1, width + 1))
+        found[:, :1] = totals(slice(None), leaf[sample], 1)
+        for level in range(depth):
+            count = 1 << level
+            sides = found[:, :count], found[:, :count, -1:] - found[:, :count]
+            gains = _gains(*sides, penalty, signed)
             # Take the first of equally good splits, whatever the rounding error.
             best = int(slots[np.argmax(gains >= (1 - 1e-7) * gains.max())])
             chosen.append(best)
-            leaf *= 2
-            first, last = self.first_cell[[self.run_start[best], best + 1]]
-            leaf[self.cell_row[first:last]] += 1
-        return chosen, leaf
+            first, last = self._first_cell[[self.run_start[best], best + 1]]
+            leaf[self._cell_row[first:last]] += count
+            if level < depth - 1:
+                # Only the rows beyond the split are added up. The others get what remains.
+                leaves = leaf[sample]
+                some = np.flatnonzero(leaves >= count)
+                found[:, count : 2 * count] = totals(some, leaves[some] - count, count)
+                found[:, :count] -= found[:, count : 2 * count]
+        return chosen[::-1], leaf
 
     def ordered(self, chosen: list[int], leaves: Floats, information: Floats) -> Floats:
         """Return a tree's leaves, pooled where they go against the signs."""
@@ -142,11 +175,15 @@ class _Splits:
         return Trees(*parts, splits, leaves)
 
 
-def _forbidden_gains(beyond: Floats, within: Floats, penalty: float, direction: Floats) -> Floats:
-    """Return how much of each split's gain is lost by pooling the leaves that go the wrong way."""
+def _gains(beyond: Floats, within: Floats, penalty: float, direction: Floats) -> Floats:
+    """Return each split's gain, after pooling the leaves that go against its direction."""
     first, second = beyond[1] + penalty, within[1] + penalty
-    wrong = np.minimum(direction * (beyond[0] / first - within[0] / second), 0)
-    return np.sum(wrong**2 * first * second / (first + second), axis=0)
+    steps = beyond[0] / first, within[0] / second
+    gains = np.einsum("ls,ls->s", steps[0], beyond[0]) + np.einsum("ls,ls->s", steps[1], within[0])
+    if len(signed := np.flatnonzero(direction)):
+        wrong = np.minimum(direction[signed] * (steps[0][:, signed] - steps[1][:, signed]), 0)
+        gains[signed] -= np.sum(wrong**2 / (1 / first[:, signed] + 1 / second[:, signed]), axis=0)
+    return gains[:-1]
 
 
 def fit_trees(
@@ -173,13 +210,18 @@ def fit_trees(
     grown: list[list[tuple[list[int], Floats]]] = [[] for _ in range(functions)]
 
     def add_trees(latent: Floats, training: Bools, depth: int, rate: float) -> None:
-        _, _, scores, curvatures = expand(latent)
-        for k, derivatives in enumerate(zip(scores, curvatures, strict=True)):
-            score, curvature = (weights * training * each for each in derivatives)
-            chosen, leaf = splits.grow(score, curvature, training, penalty, depth, rng)
+        scores, curvatures = (weights * training * each for each in expand(latent)[2:])
+        shared = None
+        if functions >= FEWEST_CLASSES:
+            # The classes share the splits that best suit a random contrast among them.
+            contrast = rng.choice([-1.0, 1.0], functions)
+            sketch = np.einsum("k,ki->i", contrast, scores), curvatures.sum(axis=0)
+            shared = splits.grow(*sketch, training, functions * penalty, depth, rng)
+        for k, (score, curvature) in enumerate(zip(scores, curvatures, strict=True)):
+            chosen, leaf = shared or splits.grow(score, curvature, training, penalty, depth, rng)
             total, information = (np.bincount(leaf, w, 1 << depth) for w in (score, curvature))
             step = np.clip(total / (information + penalty), -_LARGEST_STEP, _LARGEST_STEP)
-            step = splits.ordered(chosen, step, information + 1e-6 * penalty)
+            step = splits.ordered(chosen, step, np.add(information, 1e-6 * penalty, dtype=float))
             latent[k] += rate * step[leaf]
             grown[k].append((chosen, rate * step / len(folds)))
 
