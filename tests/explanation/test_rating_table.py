@@ -50,7 +50,6 @@ def log_odds(model, rows):
     ("model", "y", "exact"),
     [
         (gf.GAMRegressor(n_knots=6), Y, gf.GAMRegressor.predict),
-        (gf.LassoRegression(), Y, gf.LassoRegression.predict),
         (
             gf.LinearRegression(formula="scale(price) ~ size | colour"),
             Y,

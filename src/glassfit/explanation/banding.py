@@ -114,13 +114,18 @@ class Banding:
         grid = np.unique(np.r_[self._grid(), np.clip([-1e-300, 0], self.low, self.high)])
         changes = np.nan_to_num(np.abs(np.diff(self.effect(grid))))
         largest = np.argsort(-changes)[:count]
-        left, right = grid[largest], grid[largest + 1]
+        left, right, changes = grid[largest], grid[largest + 1], changes[largest]
         for _ in range(_BISECTIONS):
             middle = left + (right - left) / 2
             a, b, c = np.split(self.effect(np.r_[left, middle, right]), 3)
             in_first = np.abs(b - a) >= np.abs(c - b)
             left, right = np.where(in_first, left, middle), np.where(in_first, middle, right)
-        return left[np.abs(self.effect(right) - self.effect(left)) > changes[largest] / 2]
+            # A smooth change shrinks with its interval, and a jump does not.
+            remains = np.abs(np.where(in_first, b - a, c - b)) > changes / 2
+            left, right, changes = left[remains], right[remains], changes[remains]
+            if not len(left):
+                break
+        return left
 
 
 def _roundest(ends: Floats) -> Floats:

@@ -37,12 +37,16 @@ def test_awkward_names_levels_and_classes_stay_text(database):
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(52, len(AWKWARD))), columns=AWKWARD)
     X[AWKWARD[0]] = AWKWARD * 4
-    model = gf.NaiveBayesClassifier().fit(X, AWKWARD[2:6] * 13)
+    model = gf.NaiveBayesClassifier().fit(X, AWKWARD[2:7:4] * 26)
     database.store(X[:1], "kept")
-    for table in (AWKWARD[3], AWKWARD[6], "step_1", "a.b"):
-        database.store(X[:13], table)
-        database.check(model, X[:13], table, contributions=table == "a.b")
-    assert database.score(model, "a.b", keep=AWKWARD)[AWKWARD].equals(X[:13])
+    database.store(X[:13], AWKWARD[3])
+    database.check(model, X[:13], AWKWARD[3])
+    small = level_model(AWKWARD)
+    for table in (AWKWARD[6], "step_1", "a.b"):
+        database.store(rows := X[:13].assign(g=AWKWARD), table)
+        found = database.score(small, table, keep=AWKWARD)
+        assert found[AWKWARD].equals(X[:13])
+        assert_close(found["prediction"], small.predict(rows))
     assert len(database.run("SELECT * FROM kept")) == 1
 
 
@@ -107,6 +111,15 @@ def test_integers_are_not_divided_as_integers(database):
     X = pd.DataFrame({"a": [1, 2, 7, 9, 2**31 - 1], "b": [2, 3, 4, 5, 2**31 - 1]})
     database.store(X, types={"a": "INTEGER", "b": "INTEGER"})
     database.check(gf.LinearRegression(formula="I(a / b) + a:b").fit(X[:4], [1, 4, 2, 3]), X)
+
+
+@pytest.mark.parametrize("kind", ["REAL", "DECIMAL(12, 3)"])
+def test_other_types_of_number(database, kind):
+    X = pd.DataFrame({"a": [0.1, 0.7, 1.3, 2.9, 1234.567]})
+    X = X.astype("float32") if kind == "REAL" else X
+    database.store(X, types={"a": kind})
+    model = gf.LinearRegression(formula="a + I(a > 0.7)").fit(X[:4], [1, 4, 2, 3])
+    database.check(model, X)
 
 
 def test_a_row_that_python_refuses_gets_null(database):

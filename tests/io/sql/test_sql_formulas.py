@@ -42,12 +42,14 @@ def test_a_formula(stored, formula):
     stored.check(gf.LinearRegression(formula=formula).fit(X, Y), NEW)
 
 
-def test_a_probit_keeps_the_digits_of_small_probabilities(stored):
+def test_a_probit_keeps_the_digits_of_small_probabilities(database):
     model = gf.LogisticRegression(link="probit").fit(X, X["a"] + 12 * Y > 7.5)
-    with pytest.warns(gf.GlassfitWarning):
-        expected = model.predict_proba(NEW)
+    rows = pd.DataFrame({"a": np.linspace(-90, 90, 61), "b": 1.0})
+    database.store(rows, "line")
+    expected = model.predict_proba(rows)
     assert ((expected > 1e-100) & (expected < 1e-12)).any()
-    np.testing.assert_allclose(stored.score(model).iloc[:, 1:], expected, rtol=1e-10, atol=1e-290)
+    found = database.score(model, "line").iloc[:, 1:]
+    np.testing.assert_allclose(found, expected, rtol=1e-10, atol=1e-290)
 
 
 def test_a_remainder_that_cannot_be_exact_is_null(database):

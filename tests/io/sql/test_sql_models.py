@@ -69,6 +69,9 @@ CASES = [
 ]
 
 
+loaded = cache(gf.load)
+
+
 @cache
 def fitted(case):
     target, model = CASES[case]
@@ -86,7 +89,7 @@ def stored(database):
     "path", [p for p in RELEASED if not p.name.startswith(HOLDS_ROWS)], ids=lambda p: p.stem
 )
 def test_a_model_saved_by_the_release(stored, path):
-    stored.check(gf.load(path), NEW)
+    stored.check(loaded(path), NEW)
 
 
 @pytest.mark.parametrize(
