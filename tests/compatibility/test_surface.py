@@ -20,6 +20,7 @@ from glassfit.evaluation.explanation_scores import Score
 from glassfit.evaluation.scores import Evaluation
 from glassfit.explanation.changes import Changes
 from glassfit.explanation.interactions import Interactions
+from glassfit.explanation.rating_result import RatingTable
 from glassfit.models import registry
 from glassfit.models.linear.diagnosis import Diagnosis
 
@@ -31,6 +32,7 @@ RESULTS = [
     Diagnosis,
     Evaluation,
     Interactions,
+    RatingTable,
     Score,
     Summary,
 ]
