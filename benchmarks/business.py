@@ -3,7 +3,8 @@
 Each table is `DATA/business/{class,amount}/NAME.csv.gz`, with the target last. A model trains on
 the first 75% of the rows, but at most 3,000, and is tested on the rest. The peers' results are read
 from `DATA/business/baselines.csv`. With `--seed`, the rows are shuffled first and the recorded
-results do not apply; use that for design choices.
+results do not apply; use that for design choices. With `--threads`, only the fits are timed, against
+CatBoost's in the same run.
 """
 
 import time
@@ -12,9 +13,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import Split, geometric_mean, parser, print_table, show
+from common import Split, geometric_mean, parser, print_table, show, timed
 from shapley import sure_share
 from sklearn.metrics import log_loss
+from threadpoolctl import threadpool_limits
 
 import glassfit as gf
 
@@ -68,6 +70,21 @@ def measure(path: Path, seed: int | None, noise: bool) -> dict[str, float]:
     return result
 
 
+def fit_times(path: Path, threads: int) -> dict[str, float]:
+    import catboost
+
+    X, y, _, _ = split(path, None)
+    text = [name for name in X if not pd.api.types.is_numeric_dtype(X[name])]
+    filled = X.fillna(dict.fromkeys(text, "missing")).astype(dict.fromkeys(text, object))
+    is_class = path.parent.name == "class"
+    peer = (catboost.CatBoostClassifier if is_class else catboost.CatBoostRegressor)(
+        thread_count=threads, cat_features=text, verbose=False, allow_writing_files=False
+    )
+    with threadpool_limits(threads):
+        ours = timed(lambda: (gf.GPXClassifier if is_class else gf.GPXRegressor)().fit(X, y), 1)[0]
+    return {"GPX": ours, "CatBoost": timed(lambda: peer.fit(filled, y), 1)[0]}
+
+
 def compare_with_peers(results: pd.DataFrame, peers: pd.DataFrame) -> None:
     for kind, name in (("class", "log loss"), ("amount", "RMSE")):
         ours = results[peers["kind"] == kind].dropna(axis=1, how="all")
@@ -96,15 +113,24 @@ def main() -> None:
     options.add_argument("tables", nargs="*", help="the tables to run; all by default")
     options.add_argument("--seed", type=int, help="shuffle the rows first")
     options.add_argument("--noise", action="store_true", help="add six columns of noise")
+    options.add_argument("--threads", type=int, help="time the fits on this many threads")
     arguments = options.parse_args()
     warnings.simplefilter("ignore", gf.GlassfitWarning)
     folder, found = arguments.data / "business", {}
     for path in sorted(folder.glob("*/*.csv.gz")):
         name = path.name.removesuffix(".csv.gz")
         if name in (arguments.tables or [name]):
-            found[name] = measure(path, arguments.seed, arguments.noise)
+            found[name] = (
+                fit_times(path, arguments.threads)
+                if arguments.threads
+                else measure(path, arguments.seed, arguments.noise)
+            )
             print(name, *(f"{k} {v:.4g}," for k, v in found[name].items()), flush=True)
     results = pd.DataFrame(found).T.rename_axis("table")
+    if arguments.threads:
+        ratio = (results["GPX"] / results["CatBoost"]).median()
+        show("fit time over CatBoost's, median", ratio, "times", most=1)
+        return
     if arguments.noise:
         share = results["noise share"].median()
         show("the noise columns' share of the contributions, median", share, "", most=0.05)

@@ -70,7 +70,7 @@ def measure(data: Path, published: bool, floor: float) -> None:
     name = "from_paper()" if published else "default"
     X, y = kin8nm(data, published)
     seconds, model = timed(lambda: new_model(published).fit(X[:ROWS], y[:ROWS]))
-    show(f"{name}: fit {ROWS:,} rows", seconds / floor, "floors", most=5 if published else 8)
+    show(f"{name}: fit {ROWS:,} rows", seconds / floor, "floors", most=5 if published else 3)
     new = X[ROWS:]
     show(
         f"{name}: test RMSE",

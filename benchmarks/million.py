@@ -42,7 +42,7 @@ def scale(rows: int) -> None:
     show(f"fit of {rows // 10:,} rows", tenth, "seconds")
     show(f"fit of {rows:,} rows", whole, "seconds", most=600)
     show("ten times the rows", whole / tenth, "times", most=12)
-    show("peak memory of the process", peak, "GB", most=4)
+    show("peak memory of the process", peak, "GB", most=2)
 
     X, y = synthetic(10_000, 1)
     seconds, explanation = timed(lambda: model.explain(X), repeats=1)

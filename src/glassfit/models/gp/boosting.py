@@ -22,7 +22,11 @@ from glassfit.numerics.likelihoods import Expansion
 from glassfit.numerics.order_constraints import isotonic
 from glassfit.numerics.progress import report_progress
 
-_BINS, _FEWEST_BINS, _ROW_SHARE = 64, 24, 0.7
+# Beyond this many rows, the bins and the most rounds grow in proportion, up to these factors.
+_SMALL_TABLE, _MORE_BINS, _MORE_ROUNDS = 4_000, 4, 2
+_BINS, _FEWEST_BINS = 64, 24
+# A tree's splits are chosen on this share of the rows, but its leaves come from all of them.
+_ROW_SHARE, _MOST_ROWS_TO_SPLIT = 0.7, 12_000
 # To save time, a tree chooses among this many random columns, or among this share if that is more.
 _COLUMNS, _COLUMN_SHARE = 24, 0.35
 # The first trees are shallow. Only a strong signal outlasts them, and that can afford deep trees
@@ -50,14 +54,14 @@ class _Splits:
 
     def __init__(self, features: Floats, owner: Ints, signs: Ints | None = None) -> None:
         self.rows, runs, cells = len(features), [], []
-        first = 0
+        first, most_bins = 0, _grown(_BINS, self.rows, _MORE_BINS)
         for j, sign in product(range(features.shape[1]), (1, -1)):
             rows = np.flatnonzero(sign * features[:, j] > 0)
             if not len(rows):
                 continue
             distance = sign * features[rows, j]
             edges = np.unique(distance)
-            if len(edges) > (count := max(_FEWEST_BINS, _BINS * len(rows) // self.rows)):
+            if len(edges) > (count := max(_FEWEST_BINS, most_bins * len(rows) // self.rows)):
                 edges = np.unique(np.quantile(distance, np.arange(count) / count, method="lower"))
             bins = len(edges) - np.searchsorted(edges, distance, side="right")
             sizes = np.bincount(bins)
@@ -114,7 +118,8 @@ class _Splits:
     ) -> tuple[list[int], Ints]:
         """Choose a tree's splits on a sample of these rows. Return them and every row's leaf."""
         slots, positions = self._draw_columns(rng)
-        sample = np.flatnonzero(rows & (rng.random(self.rows) < _ROW_SHARE))
+        share = min(_ROW_SHARE, _MOST_ROWS_TO_SPLIT / self.rows)
+        sample = np.flatnonzero(rows & (rng.random(self.rows) < share))
         table, width = positions(sample), len(slots)
         starts, signed = np.flatnonzero(self.run_start[slots] == slots), self.direction[slots]
         # As the two parts of one number, scores and curvatures are added up in the same pass.
@@ -175,6 +180,10 @@ class _Splits:
         return Trees(*parts, splits, leaves)
 
 
+def _grown(count: int, rows: int, most: int) -> int:
+    return int(count * np.clip(rows / _SMALL_TABLE, 1, most))
+
+
 def _gains(beyond: Floats, within: Floats, penalty: float, direction: Floats) -> Floats:
     """Return each split's gain, after pooling the leaves that go against its direction."""
     first, second = beyond[1] + penalty, within[1] + penalty
@@ -226,13 +235,14 @@ def fit_trees(
             grown[k].append((chosen, rate * step / len(folds)))
 
     least_loss, rounds, best = np.inf, 0, latents[0].copy()
-    for done in range(_MOST_ROUNDS + 1):
+    most_rounds = _grown(_MOST_ROUNDS, len(rows), _MORE_ROUNDS)
+    for done in range(most_rounds + 1):
         held_out = latents[fold_of, :, rows].T
         if (loss := np.sum(weights * expand(held_out).deviance)) < least_loss:
             least_loss, rounds, best = loss, done, held_out
         if done == _ROUNDS_TO_JUDGE and is_hopeless(best):
             return None
-        if done == min(rounds + _PATIENCE, _MOST_ROUNDS):
+        if done == min(rounds + _PATIENCE, most_rounds):
             break
         report_progress(f"boosting, round {done + 1}")
         shape = (_SHALLOW_DEPTH, _SHALLOW_RATE) if done < _SHALLOW_ROUNDS else (DEPTH, _DEEP_RATE)

@@ -18,15 +18,15 @@ from glassfit.models.gp.hyperparameter_search import (
     fit_hyperparameters,
     improve_hyperparameters,
 )
-from glassfit.models.gp.marginal_likelihood import MarginalLikelihood, SharedSignal
+from glassfit.models.gp.marginal_likelihood import MarginalLikelihood, SharedSignal, rough_backend
 from glassfit.models.gp.posterior import Posterior
-from glassfit.models.gp.prior import Covariance, Hyperparameters, Inputs, Structure
+from glassfit.models.gp.prior import Hyperparameters, Inputs, Structure
 from glassfit.models.gp.relevance import screen_columns, switch_off_columns
 from glassfit.models.gp.search_space import linear_search_space
 from glassfit.models.gp.sites import Cavity, GaussianTarget, LatentTarget, Sites
 from glassfit.models.gp.variance_calibration import optimism
 from glassfit.numerics.arrays import Floats, Ints
-from glassfit.numerics.backend import NUMPY, NUMPY_FLOAT32, Backend
+from glassfit.numerics.backend import Backend
 from glassfit.numerics.paired_test import paired_difference
 from glassfit.tables.schema import batches
 
@@ -44,8 +44,6 @@ _MOST_ROWS_TO_CONVERGE_TIGHTLY, _FEWEST_ROWS_FOR_JOINT_STEPS = 1_200, 600
 _LARGE_GAIN, _MOST_JOINT_STEPS = 0.02, 4
 # A step on all the rows that is predicted to gain less per row is the last one.
 _LAST_GAIN = 0.008
-# With less noise than this, float32 keeps too few digits of C⁻¹.
-_MOST_SIGNAL_TO_NOISE = 2_000
 
 
 def sample_sizes(rows: int) -> list[int]:
@@ -260,10 +258,8 @@ class LatentFit:
         self.functions[k].posterior = None  # Free its matrix before another one is made.
         inputs = replace(self._sample, relative_noise=self.sites.relative_noise[k])
         backend = self.backend
-        if rough and backend is NUMPY:
-            prior = Covariance(inputs, self.structure, self._hyper(k))
-            if prior.signal_to_noise() < _MOST_SIGNAL_TO_NOISE:
-                backend = NUMPY_FLOAT32
+        if rough:
+            backend = rough_backend(inputs, self.structure, self._hyper(k), backend)
         return MarginalLikelihood(inputs, self.sites.y[k], self.structure, backend, self._signals)
 
     def _pass(

@@ -28,7 +28,7 @@ from glassfit.models.gp.hyperparameter_search import (
     fit_hyperparameters,
 )
 from glassfit.models.gp.kd_cells import divide, place_experts, snap
-from glassfit.models.gp.marginal_likelihood import Evaluation, MarginalLikelihood
+from glassfit.models.gp.marginal_likelihood import Evaluation, MarginalLikelihood, rough_backend
 from glassfit.models.gp.prior import Hyperparameters, Inputs
 from glassfit.models.gp.queries import Observations, Process, output_moments
 from glassfit.models.gp.search_space import is_linear
@@ -43,7 +43,7 @@ from glassfit.tables.schema import batches
 PILOT_ROWS = 2_000
 CELL_ROWS, EXPERT_ROWS = 400, 1_200
 TUNING_ROWS, _CLOSE_BLOCKS, _SCATTERED_BLOCKS = 700, 16, 2
-_BLOCKS_A_TASK = 32
+_BLOCKS_A_TASK, _FEWEST_ROWS_FOR_FLOAT32 = 32, 400
 # The smallest variance factor, as a share of the average. Rows that happen to agree, as in a region
 # of one class, do not prove that there is no noise.
 _LEAST_VOLATILITY = 0.1
@@ -57,13 +57,13 @@ def fit_experts(
     *,
     tune: bool,
     local_variances: bool,
-    by_group: bool,
+    is_last: bool,
 ) -> tuple[Optimum, Experts, Floats, Floats]:
     """Return the fit, with every row's held-out residual and its variance.
 
     The hyperparameters are tuned first if `tune` is set. With `local_variances`, each expert scales
-    its variances by its own residuals. With `by_group`, a row is held out together with its group.
-    This may raise `LinAlgError`.
+    its variances by its own residuals. The last pass works in float64, and holds a row out
+    together with its group. This may raise `LinAlgError`.
     """
     kernel_inputs = process.features.kernel_inputs(training.values)
     optimum = pilot
@@ -82,7 +82,7 @@ def fit_experts(
     process = replace(process, hyper=hyper)
 
     tasks = _tasks(training, list(members), EXPERTS_A_TASK, "fitting expert")
-    fitted = map_tasks(_fit_expert_batch, (process, trend.weights, by_group), tasks)
+    fitted = map_tasks(_fit_expert_batch, (process, trend.weights, is_last), tasks)
     alphas, residuals, variances = (np.empty(members.shape) for _ in range(3))
     for j, each in enumerate(chain.from_iterable(fitted)):
         alphas[j], residuals[j], variances[j] = each
@@ -155,13 +155,15 @@ def _without_global_effects(
     return inputs.without_globals(), block.y - np.einsum("ij,j->i", inputs.shared, weights)
 
 
-def _likelihood(process: Process, inputs: Inputs, y: Floats) -> MarginalLikelihood:
-    structure = process.structure.without_globals()
-    return MarginalLikelihood(inputs, y, structure, backend_or_numpy(process.device))
+def _likelihood(process: Process, inputs: Inputs, y: Floats, rough: bool) -> MarginalLikelihood:
+    structure, backend = process.structure.without_globals(), backend_or_numpy(process.device)
+    if rough and len(y) >= _FEWEST_ROWS_FOR_FLOAT32:
+        backend = rough_backend(inputs, structure, process.hyper, backend)
+    return MarginalLikelihood(inputs, y, structure, backend)
 
 
 def _evaluate(process: Process, block: tuple[Inputs, Floats]) -> Evaluation | None:
-    likelihood = _likelihood(process, *block)
+    likelihood = _likelihood(process, *block, rough=True)
     value = likelihood.value(process.hyper)
     return (value, *likelihood.derivatives()) if np.isfinite(value) else None
 
@@ -209,13 +211,15 @@ def _fit_expert_batch(
     shared: tuple[Process, Floats, bool], blocks: list[Observations]
 ) -> list[tuple[Floats, Floats, Floats]]:
     """Return each expert's α, and its rows' held-out residuals and variances."""
-    process, weights, by_group = shared
+    process, weights, is_last = shared
     results = []
     for block in blocks:
-        own = _likelihood(process, *_without_global_effects(process, weights, block))
+        own = _likelihood(
+            process, *_without_global_effects(process, weights, block), rough=not is_last
+        )
         own.factorise(process.hyper)
-        posterior = own.posterior()
-        held_out = posterior.leave_group_out() if by_group else posterior.leave_one_out()
+        posterior = own.posterior(rough=len(block) >= _FEWEST_ROWS_FOR_FLOAT32)
+        held_out = posterior.leave_group_out() if is_last else posterior.leave_one_out()
         results.append((own.alpha, *held_out))
     return results
 

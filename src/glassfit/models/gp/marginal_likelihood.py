@@ -17,12 +17,24 @@ from glassfit.models.gp.posterior import Posterior
 from glassfit.models.gp.prior import KERNEL_EXPONENT, Covariance, Hyperparameters, Inputs, Structure
 from glassfit.numerics import dense
 from glassfit.numerics.arrays import Floats, Ints
-from glassfit.numerics.backend import NUMPY, Array, Backend
+from glassfit.numerics.backend import NUMPY, NUMPY_FLOAT32, Array, Backend
 
 # The log marginal likelihood, its gradient and the average information.
 Evaluation: TypeAlias = tuple[float, Floats, Floats]
 # J and tr(C⁻¹ ∂C) for some features.
 _Terms: TypeAlias = tuple[Floats, ...]
+# With less noise than this, float32 keeps too few digits of C⁻¹.
+_MOST_SIGNAL_TO_NOISE = 2_000
+
+
+def rough_backend(
+    inputs: Inputs, structure: Structure, hyper: Hyperparameters, backend: Backend
+) -> Backend:
+    """Return the float32 backend in place of NumPy's, if there is enough noise for that."""
+    if backend is not NUMPY:
+        return backend
+    is_noisy = Covariance(inputs, structure, hyper).signal_to_noise() < _MOST_SIGNAL_TO_NOISE
+    return NUMPY_FLOAT32 if is_noisy else backend
 
 
 class SharedSignal:
@@ -82,11 +94,14 @@ class MarginalLikelihood:
             raise np.linalg.LinAlgError("the covariance is not positive definite")
         return value
 
-    def posterior(self) -> Posterior:
-        """Return the posterior under the hyperparameters last given to `value`."""
-        return Posterior(
-            self.inputs, self.structure, self.hyper, self.alpha, self.matrix, self.backend
-        )
+    def posterior(self, rough: bool = False) -> Posterior:
+        """Return the posterior under the hyperparameters last given to `value`.
+
+        If it is `rough`, its variances are computed in float32 on the CPU.
+        """
+        backend = NUMPY_FLOAT32 if rough and self.backend is NUMPY else self.backend
+        factor = self.matrix if backend is self.backend else backend.put(self.matrix)
+        return Posterior(self.inputs, self.structure, self.hyper, self.alpha, factor, backend)
 
     def derivatives(self) -> tuple[Floats, Floats]:
         """Return the gradient and the average information, ordered as `Hyperparameters.flat`."""

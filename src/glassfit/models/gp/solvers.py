@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -69,13 +70,14 @@ def solve(options: GPOptions, prepared: Prepared, candidates: Sequence[LatentTar
     distinct = {type(target): target for target in reversed(candidates)}
     fits = [_start(options, prepared, target, pilot) for target in reversed(distinct.values())]
     sizes = sample_sizes(pilot) if fits[0].functions[0].search.free.any() else []
-    if len(candidates) > 1 and max(sizes, default=0) < _ROWS_TO_COMPARE_FAMILIES:
-        sizes.append(pilot)
-    for fit in fits:
-        for size in sizes:
-            fit.warm_up(size)
+    compared = next((size for size in sizes if size >= _ROWS_TO_COMPARE_FAMILIES), pilot)
+    first = [*(size for size in sizes if size < compared), compared] if len(candidates) > 1 else []
+    for fit, size in product(fits, first):
+        fit.warm_up(size)
     fit, target = choose_fit(fits, candidates)
     del fits
+    for size in sizes[len(first) :]:
+        fit.warm_up(size)
 
     most = (
         _MOST_CLASS_ROWS_TO_TRY_LINEAR
@@ -185,7 +187,7 @@ def _solve_locally(
                 Observations(values, sites.y[k], sites.relative_noise[k], prepared.groups),
                 tune=is_gaussian or done == _TUNING_PASS,
                 local_variances=is_gaussian and options.is_automatic,
-                by_group=last,
+                is_last=last,
             )
             solutions.append(experts)
             latent_variance = variances - optima[k].hyper.noise_variance * sites.relative_noise[k]

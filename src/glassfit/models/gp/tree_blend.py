@@ -13,7 +13,7 @@ from glassfit.models.gp.sites import LatentTarget
 from glassfit.numerics.arrays import Bools, Floats, Ints
 from glassfit.tables.schema import batches
 
-FEWEST_ROWS, MOST_ROWS, MOST_FUNCTIONS, _FOLDS = 300, 10_000, 10, 4
+FEWEST_ROWS, MOST_ROWS, MOST_FUNCTIONS, _FOLDS = 300, 50_000, 10, 4
 _SHARES = np.arange(9) / 10
 # The gain in held-out log likelihood for which trees are worth their complexity.
 _WORTHWHILE_GAIN = 3.0
