@@ -3,8 +3,8 @@
 Each table is `DATA/business/{class,amount}/NAME.csv.gz`, with the target last. A model trains on
 the first 75% of the rows, but at most 3,000, and is tested on the rest. The peers' results are read
 from `DATA/business/baselines.csv`. With `--seed`, the rows are shuffled first and the recorded
-results do not apply; use that for design choices. With `--threads`, only the fits are timed, against
-CatBoost's in the same run.
+results do not apply; use that for design choices. With `--threads`, only the fits are timed,
+against CatBoost's in the same run.
 """
 
 import time

@@ -1,8 +1,8 @@
 """The local solver on whole public tables, against gradient boosting and the exact solver.
 
 Each table is shuffled and 80% of it is fitted; all the rest are test rows. Errors are test RMSE
-over the training target's standard deviation. For classes, the target is whether the amount is above
-its median, and the error is the log loss.
+over the training target's standard deviation. For classes, the target is whether the amount is
+above its median, and the error is the log loss.
 """
 
 from collections.abc import Callable
