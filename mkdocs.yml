@@ -88,7 +88,7 @@ plugins:
           options:
             docstring_style: numpy
             docstring_section_style: list
-            extensions: [docs/api_reference.py:LinkSeeAlso]
+            extensions: [docs/api_reference.py:LinkSeeAlso, docs/api_reference.py:SharedMembers]
             filters: ["!^_", "!^set_.*_request$", "!^saved_name$"]
             heading_level: 1
             inherited_members: true

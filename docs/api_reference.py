@@ -1,6 +1,6 @@
 """Generate the site's API reference, with one page for each public name.
 
-MkDocs loads this file as a hook, and mkdocstrings loads `LinkSeeAlso` from it. A new name in
+MkDocs loads this file as a hook, and mkdocstrings loads its extensions from it. A new name in
 `glassfit.__all__` gets its page without any change here. A new result type goes in `RESULTS`.
 """
 
@@ -131,3 +131,16 @@ class LinkSeeAlso(griffe.Extension):
     def on_instance(self, *, obj: griffe.Object, **_: Any) -> None:
         if obj.docstring:
             obj.docstring.value = SEE_ALSO.sub(as_list, obj.docstring.value)
+
+
+class SharedMembers(griffe.Extension):
+    """Document the functions that a class takes as its members by assignment, such as `test`."""
+
+    def on_class_members(self, *, cls: griffe.Class, **_: Any) -> None:
+        for name, member in vars(PUBLIC.get(cls.name, object)).items():
+            if name.startswith("_") or not isinstance(cls.members.get(name), griffe.Attribute):
+                continue
+            if inspect.isfunction(member):
+                cls.set_member(name, griffe.Alias(name, f"{member.__module__}.{member.__name__}"))
+            elif isinstance(member, property):
+                cls[name].docstring, cls[name].value = griffe.Docstring(member.__doc__), None

@@ -82,14 +82,14 @@ class Layout:
     def html(self) -> str:
         (header,), *sections = self._written(lambda cell: html.escape(cell.text) + "*" * cell.stars)
         titles = "".join(f'<th scope="col">{text}</th>' for text in header)
-        lines = ['<table style="border-collapse: collapse; text-align: right">']
+        lines = ['<table style="border-collapse: collapse; text-align: center">']
         lines.append(f"<thead><tr>{titles}</tr></thead>")
         for section in sections:
             lines.append('<tbody style="border-top: 1px solid">')
             for label, *row in section:
-                cells = "".join(f'<td style="padding-left: 1.5em">{text}</td>' for text in row)
+                cells = "".join(f'<td style="padding: 0 0.8em">{text}</td>' for text in row)
                 lines.append(
-                    f'<tr><th scope="row" style="text-align: left">{label}</th>{cells}</tr>'
+                    f'<tr><th scope="row" style="text-align: left; font-weight: normal">{label}</th>{cells}</tr>'
                 )
             lines.append("</tbody>")
         notes = "<br>".join(html.escape(_one_line(note)) for note in self.notes)
