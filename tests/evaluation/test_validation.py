@@ -129,8 +129,8 @@ def test_counts_of_successes_are_weighted_by_their_trials():
     errors = np.abs(won / trials - model.predict(X[:200]))
     assert result.scores["mae"] == pytest.approx(np.average(errors[100:], weights=trials[100:]))
     assert 0.85 < result.scores["coverage"] < 1
-    with pytest.raises(gf.GlassfitError, match="cbind cannot be cross-validated"):
-        gf.compare([model], rows.drop(columns="won"), rows["won"])
+    with pytest.raises(gf.GlassfitError, match="cbind can be cross-validated only"):
+        gf.compare([model], rows.drop(columns="won"), rows["won"], cv=[(range(99), range(99, 200))])
 
 
 @pytest.mark.parametrize("name", ["auc", "ks", "average_precision", "brier", "calibration_error"])

@@ -132,10 +132,13 @@ def fit_and_write(
             from glassfit.display.html_report import write_report
             from glassfit.display.report_options import ReportOptions
             from glassfit.evaluation.assessment import assess
+            from glassfit.evaluation.scored_rows import scored_rows
 
-            table = model.code(training.X)
+            per_row = training.y, training.weights, training.groups, training.time
+            X, y, *scoring = scored_rows([estimator], training.X, *per_row)
+            table = model.code(X)
             options = ReportOptions.read(model, table.frame, **training.report_contents)
-            assessment = assess(model, table, training.y, True, **training.scoring)
+            assessment = assess(model, table, y, True, *scoring)
             write_report(model, assessment, report, options, training.remarks)
             remark(f"Wrote the report to {report}.")
     return model

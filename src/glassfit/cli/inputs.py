@@ -35,7 +35,8 @@ def load_model_and_rows(
 ) -> "tuple[FittedModel, pd.DataFrame, pd.Series[Any]]":
     """Open a saved model, and read the rows of `data` that have a target, as X and y."""
     model = load_model(path)
-    target = target or model.target.name
+    counts = getattr(model.target, "counts", None)  # the other count of a cbind stays in X
+    target = target or (counts.names[0] if counts else model.target.name)
     ((table, remarks, _),) = read_chunks(data, reading, model, target, whole=True)
     remark(*remarks)
     X, y, remarks = split_target(table, find_column(target, table))

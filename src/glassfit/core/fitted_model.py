@@ -32,6 +32,7 @@ from glassfit.numerics.device_memory import DeviceMemoryError
 from glassfit.tables.conversion import Name
 from glassfit.tables.fingerprint import share_seen
 from glassfit.tables.formulas.design import Terms
+from glassfit.tables.formulas.row_rules import RowRules
 from glassfit.tables.schema import Schema, Table, batches
 from glassfit.tables.target import Classes, Target, Task
 
@@ -279,6 +280,16 @@ def is_glassfit_model(model: object) -> bool:
 def wanted_columns(estimator: Estimator[Any], names: list[Any]) -> list[Any]:
     """Return the columns that an estimator would fit on, in a table that has these `names`."""
     return estimator._wanted_columns(names)
+
+
+def row_rules(estimator: Estimator[Any], names: list[Any]) -> RowRules:
+    """Return the changes that an estimator makes to its rows. A fitted one ignores `names`."""
+    if estimator.__sklearn_is_fitted__():
+        names = list(estimator._fitted.schema.names)
+    try:
+        return estimator._row_rules(names)
+    except GlassfitError:  # its fit reports a wrong option
+        return RowRules()
 
 
 def restore_fit(estimator: Estimator[Any], record: Fitted[Any]) -> None:

@@ -27,6 +27,7 @@ from glassfit.display.summary_plots import block_html
 from glassfit.errors import GlassfitWarning, counted, warn
 from glassfit.evaluation.assessment import Assessment, assess
 from glassfit.evaluation.held_out import overlap_warnings
+from glassfit.evaluation.scored_rows import scored_rows
 from glassfit.explanation.column_values import own_model
 from glassfit.io.atomic import check_writable, replacing
 from glassfit.tables.formatting import format_number, format_together, format_value, shorten
@@ -128,6 +129,8 @@ def report(
     """
     check_writable(path)
     fitted = own_model(model, "report")
+    per_row = scored_rows([model], X, y, sample_weight, groups, time, identifier, by)
+    X, y, sample_weight, groups, time, identifier, by = per_row
     table = fitted.code(X)
     options = ReportOptions.read(fitted, table.frame, examples, identifier, by, costs, threshold)
     overlap = fitted.share_trained_on(table, y)

@@ -88,9 +88,8 @@ class Layout:
             lines.append('<tbody style="border-top: 1px solid">')
             for label, *row in section:
                 cells = "".join(f'<td style="padding: 0 0.8em">{text}</td>' for text in row)
-                lines.append(
-                    f'<tr><th scope="row" style="text-align: left; font-weight: normal">{label}</th>{cells}</tr>'
-                )
+                style = "text-align: left; font-weight: normal"
+                lines.append(f'<tr><th scope="row" style="{style}">{label}</th>{cells}</tr>')
             lines.append("</tbody>")
         notes = "<br>".join(html.escape(_one_line(note)) for note in self.notes)
         footer = f'<td colspan="{len(header)}" style="text-align: left">{notes}</td>'

@@ -112,7 +112,7 @@ def assess(
                     actual,
                     folds,
                     weights,
-                    model.weighted,
+                    model.weighted or bool(getattr(target, "counts", None)),
                     refits.append,
                 )
             tested = np.sort(folds.test_rows)

@@ -20,9 +20,9 @@ from glassfit.errors import GlassfitError, counted, warn
 from glassfit.evaluation import metrics
 from glassfit.evaluation.comparison_result import Comparison
 from glassfit.evaluation.held_out import cross_validate, final_step
-from glassfit.evaluation.known_targets import with_known_target
 from glassfit.evaluation.predictions import ClassPredictions, NumericPredictions, Predictions
 from glassfit.evaluation.row_labels import as_labels
+from glassfit.evaluation.scored_rows import scored_rows
 from glassfit.evaluation.splitting import Splitting
 from glassfit.models import registry
 from glassfit.models.glm.separation_messages import SEPARATION
@@ -105,9 +105,7 @@ def compare(
     named = _by_name(models)
     steps = [final_step(model)[0] for model in named.values()]
     if isinstance(cv, Integral):  # other folds may refer to the rows by position
-        X, y, sample_weight, groups, time = with_known_target(
-            steps, X, y, sample_weight, groups, time
-        )
+        X, y, sample_weight, groups, time = scored_rows(steps, X, y, sample_weight, groups, time)
     frame = as_frame(X)[0]
     weights = as_weights(sample_weight, frame.index)
     splitting, frame = _read_rows(named.values(), frame, y, weights, groups, time)

@@ -42,14 +42,11 @@ def final_input(model: Any, X: Any) -> Any:
 def predict_test_rows(
     model: FittedModel, X: Any, y: Any, weights: Floats | None = None
 ) -> Predictions:
-    """Predict rows that the caller kept out of the fit. Numbers of trials multiply the weights."""
+    """Predict rows that the caller kept out of the fit."""
     target, index = model.target, as_frame(X)[0].index
     actual = target.code(y, index)
     if not len(actual):
         raise GlassfitError("There are no test rows.")
-    if isinstance(target, NumericTarget) and target.counts and np.size(y) > len(actual):
-        trials = np.add(*target.counts.read_counts(pd.DataFrame(index=index), y))
-        weights = trials if weights is None else weights * trials
     output = _predict(model.estimator, X, target, weights)
     if undefined := int(np.isnan(output[:, 0]).sum()):
         raise GlassfitError(
@@ -102,7 +99,7 @@ def cross_validate(
         with stage(f"fold {number} of {len(folds)}"):
             weighting = {option: own} if own is not None and weighted_fit else {}
             fitted = clone(estimator).fit(X.iloc[train], series.iloc[train], **weighting)
-            _refuse_counts(final_step(fitted)[0])
+            _check_counts(final_step(fitted)[0], target.name, bool(weighting))
             outputs.append(_predict(fitted, X.iloc[test], target, new))
         if on_fit is not None:
             on_fit(fitted)
@@ -115,13 +112,18 @@ def cross_validate(
     return result.take(np.argsort(tested, kind="stable"))
 
 
-def _refuse_counts(fitted: Any) -> None:
-    """Refuse a model whose target is not y itself, but successes and failures in a formula."""
+def _check_counts(fitted: Any, name: str, weighted: bool) -> None:
+    """Refuse a `cbind` model, unless `scored_rows` gave it its proportions and their trials."""
     target = FittedModel(fitted).target if is_glassfit_model(fitted) else None
-    if isinstance(target, NumericTarget) and target.counts is not None:
+    if (
+        isinstance(target, NumericTarget)
+        and target.counts
+        and not (weighted and name == target.counts.text)
+    ):
         raise GlassfitError(
-            "A formula with cbind cannot be cross-validated. Use the proportions as the target, "
-            "and the numbers of trials as the sample weights."
+            "A formula with cbind can be cross-validated only from its counts, in a given number "
+            "of folds, and beside models that have the same cbind. Otherwise, leave it out, and "
+            "use the proportions as the target and the numbers of trials as the sample weights."
         )
 
 

@@ -31,6 +31,7 @@ from glassfit.evaluation.held_out import (
 )
 from glassfit.evaluation.metrics import baseline_values, score_table
 from glassfit.evaluation.predictions import ClassPredictions
+from glassfit.evaluation.scored_rows import scored_rows
 from glassfit.evaluation.segments import read_segments, segment_table
 from glassfit.evaluation.splitting import Splitting
 from glassfit.evaluation.weak_segments import find_weak_segments
@@ -121,7 +122,9 @@ def evaluate(
             "instability."
         )
     check_count("max_rows", max_rows)
-    fitted, frame = FittedModel(final_step(model)[0]), as_frame(X)[0]
+    last = final_step(model)[0]
+    X, y, sample_weight, by, groups = scored_rows([last], X, y, sample_weight, by, groups)
+    fitted, frame = FittedModel(last), as_frame(X)[0]
     if costs is not None or threshold is not None:
         thresholds.check_two_classes(fitted.target, "threshold" if costs is None else "costs")
     prices = None if costs is None else thresholds.Costs.read(costs)

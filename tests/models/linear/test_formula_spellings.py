@@ -151,7 +151,7 @@ def test_counts_are_never_scored_as_proportions():
     errors = model.predict(NEW) - (counts["s"] / counts["n"])[:3]
     scores = gf.evaluate(model, NEW, counts[:3]).scores
     assert scores["rmse"] == pytest.approx(np.average(errors**2, weights=counts["n"][:3]) ** 0.5)
-    with pytest.raises(gf.GlassfitError, match="proportion of successes"):
+    with pytest.raises(gf.GlassfitError, match="needs the column 'n'"):
         gf.evaluate(model, NEW, counts["s"][:3])
 
 

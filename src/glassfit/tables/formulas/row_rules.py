@@ -74,7 +74,7 @@ class RowRules:
         rows = Raw(frame, y, weights)
         if not (self.drop or self.counts):
             return rows, None
-        if self.counts and np.shape(y)[1:] < (2,):
+        if self._reads_counts(y) and np.shape(y)[1:] < (2,):
             self._warn_of_counts(y)
         present = (name for name in self.features if self.drop and name in frame)
         features = tuple(name for name in present if not _is_left_out(frame, name))
@@ -103,6 +103,10 @@ class RowRules:
         change = delayed(lambda raw: self._apply(raw)[0], pure=False)
         return Partitions(source.names, like_y, [change(task) for task in source.tasks]), left_out
 
+    def _reads_counts(self, y: Any) -> bool:
+        """In cross-validation, y is already the proportion, and is named after the `cbind`."""
+        return self.counts is not None and target_name(y) != self.counts.text
+
     def _warn_of_counts(self, y: Any) -> None:
         """Warn that one of the two counts looks like the target to tools that score predictions."""
         if self.counts:
@@ -114,7 +118,7 @@ class RowRules:
     def _apply(self, rows: Raw) -> tuple[Raw, LeftOut]:
         frame, y, weights = rows
         trials = None
-        if self.counts:
+        if self.counts and self._reads_counts(y):
             successes, failures = self.counts.read_counts(frame, y)
             trials = successes + failures
             share = successes / np.where(trials == 0, 1, trials)

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import warnings
 from pathlib import Path
 
@@ -73,6 +74,8 @@ def test_rows_without_a_target_are_left_out_after_the_fit_too():
         found = gf.compare([model], X, GAPS, cv=2, groups=X["firm"])
     expected = gf.compare([model], X[known], Y[known], cv=2, groups="firm")
     assert_allclose(found.table["rmse"], expected.table["rmse"])
+    scores = gf.evaluate(model, X, GAPS, by=X["year"].to_numpy()).scores
+    assert_allclose(scores["rmse"] ** 2, np.mean((model.predict(X) - GAPS) ** 2))
 
 
 def test_a_table_counts_the_rows_that_were_fitted():
@@ -118,9 +121,24 @@ def test_a_model_without_columns_has_no_shapley_values():
 
 
 def test_a_constant_count_is_not_scored_as_the_target():
-    model = gf.GLMRegressor(family="binomial", formula="cbind(y, 40 - y) ~ a")
-    with pytest.raises(gf.GlassfitError, match="cannot be cross-validated"):
-        gf.compare([model], X, Y, cv=2)
+    counts = gf.GLMRegressor(family="binomial", formula="cbind(y, 40 - y) ~ a")
+    shares = gf.GLMRegressor(family="binomial", formula="a")
+    found = gf.compare([counts], X, Y, cv=2)
+    expected = gf.compare([shares], X, Y / 40, cv=2, sample_weight=np.full(120, 40))
+    assert_allclose(found.table[["rmse", "coverage"]], expected.table[["rmse", "coverage"]])
+    with pytest.warns(gf.GlassfitWarning, match="same cbind"):
+        assert len(gf.compare([counts, gf.LinearRegression(formula="a")], X, Y, cv=2).failures) == 1
+
+
+def test_the_command_line_evaluates_counts(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = X.assign(s=random.binomial(X["n"], 0.4))
+    model = gf.GLMRegressor(family="binomial", formula="cbind(s, n - s) ~ a").fit(X, rows["s"])
+    gf.save(model, "m")
+    rows.to_csv("rows.csv", index=False)
+    result = CliRunner().invoke(main, ["evaluate", "m", "rows.csv", "--json"])
+    squares = np.average((model.predict(X) - rows["s"] / X["n"]) ** 2, weights=X["n"])
+    assert json.loads(result.stdout)["scores"]["rmse"] == pytest.approx(squares**0.5)
 
 
 def test_predict_takes_trials(tmp_path, monkeypatch):
