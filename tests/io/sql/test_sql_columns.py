@@ -96,6 +96,14 @@ def test_dates(database, zone, kind, cells):
     database.check(model, rows)
 
 
+def test_dates_as_levels(database):
+    X = pd.DataFrame({"day": pd.date_range("2020-02-01", periods=3).repeat(2)})
+    model = gf.LinearRegression(formula="C(day)").fit(X, [1, 2, 5, 7, 20, 21])
+    for kind in ("DATE", "TIMESTAMP"):
+        database.store(X, types={"day": kind})
+        database.check(model, X, contributions=False)
+
+
 def test_durations(database):
     X = pd.DataFrame({"wait": pd.to_timedelta([1, 30, 75.5, -200], "h")})
     model = gf.LinearRegression().fit(X, [1, 3, 2, 5])
