@@ -33,6 +33,8 @@ nav:
       - validation.md
       - report.md
       - drift.md
+      - sql.md
+      - rating-tables.md
       - coming-from.md
   - Your data:
       - files.md

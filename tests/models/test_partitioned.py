@@ -4,6 +4,7 @@ import dataclasses
 import json
 import os
 import pickle
+import re
 import signal
 import sys
 import warnings
@@ -205,7 +206,8 @@ def test_ridge_is_the_same_but_for_its_random_folds(penalty):
     model = gf.RidgeRegression(penalty=penalty, resamples=5)
     expected, warned = fit(model, table, Y["amount"])
     found, also_warned = fit(model, split(table, (0, 40, 300)), split(Y["amount"], (0, 40, 300)))
-    assert also_warned == warned
+    # Only the names of the outliers' rows differ, since they include the partition.
+    assert [re.sub(r" of partition \d", "", text) for text in also_warned] == warned
     assert "'again repeats gappy', 'label repeats g'." in warned[1]
     assert found.penalty_ == pytest.approx(expected.penalty_)
     pd.testing.assert_frame_equal(found.coefficients_, expected.coefficients_, rtol=1e-5)

@@ -190,6 +190,7 @@ def test_a_valid_table_is_fitted_and_keeps_every_promise(entry, tmp_path):
     run()
 
 
+@pytest.mark.filterwarnings("ignore:One cell, 9999, is so far from")
 def test_a_target_of_zeros_and_ones_gets_bounds_of_that_size():
     columns = [("outlier", 0), ("two-valued", 0.6)]
     X, y = Recipe(80, columns, list("ab"), "nothing", "two-valued", 3, 99).table(gf.GPXRegressor)

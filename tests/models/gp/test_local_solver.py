@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 from sklearn.linear_model import LogisticRegression
 
 import glassfit as gf
-from glassfit.models.gp import experts, local_fit
+from glassfit.models.gp import capacity, experts, local_fit
 from tests.dense_gpx import DenseGPX
 from tests.tables import mixed_table, rmse, smooth_table
 
@@ -202,7 +202,9 @@ def test_the_saved_model_grows_like_the_data_and_holds_the_rows_once(local, tmp_
     assert all(np.shares_memory(first.values, other.values) for other in others)
 
 
-def test_a_table_past_both_solvers_is_refused():
-    wide = np.random.default_rng(0).integers(0, 2, (8_000, 2_501), dtype=np.int8)
-    with pytest.raises(gf.GlassfitError, match=r"8,000 rows.*2,501 col.*7,996.*2,500.*Fit fewer"):
-        gf.GPXRegressor().fit(wide, np.arange(8_000.0))
+def test_a_table_past_both_solvers_is_refused(monkeypatch):
+    monkeypatch.setattr(capacity, "MAX_LOCAL_WIDTH", 250)
+    monkeypatch.setattr(capacity, "MAX_EXACT_CELLS", 200_000)
+    wide = np.random.default_rng(0).integers(0, 2, (800, 251), dtype=np.int8)
+    with pytest.raises(gf.GlassfitError, match=r"800 rows.*251 col.*796.*250.*Fit fewer"):
+        gf.GPXRegressor().fit(wide, np.arange(800.0))

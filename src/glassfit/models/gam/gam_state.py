@@ -293,9 +293,9 @@ class GAMState:
                 covariance = self._covariances(score, change, std)
         output = base + contributions.sum(axis=1)
         result = Breakdown(output, base, contributions + 0.0, std, covariance)
-        if (j := self.exposure) is None:
+        if (k := self.exposure) is None:
             return result
-        return with_exposure(result, values[:, j], request.reference[j], j)
+        return with_exposure(result, values[:, k], request.reference[k], k)
 
     def _covariances(self, score: Score, change: Floats, std: Floats) -> Floats:
         slices = self.layout.slices
