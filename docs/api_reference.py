@@ -23,6 +23,7 @@ from glassfit.evaluation.scores import Evaluation
 from glassfit.explanation.changes import Changes
 from glassfit.explanation.interactions import Interactions
 from glassfit.explanation.mean_difference import Difference
+from glassfit.explanation.rating_result import RatingTable
 from glassfit.models.linear.diagnosis import Diagnosis
 
 # Users receive these but never construct them, so `glassfit` does not export them.
@@ -35,6 +36,7 @@ RESULTS = (
     Drift,
     Evaluation,
     Interactions,
+    RatingTable,
     Score,
     Summary,
 )
