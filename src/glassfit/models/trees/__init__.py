@@ -15,6 +15,8 @@ Both use:
 A single tree:
 
 - `tree_fit`: the fit, with cost-complexity pruning by cross-validation.
+- `tree_pruning`: a grown tree at each strength of pruning.
+- `monotone_growing` and `leaf_order`: the splits and the order of the leaves under `monotone`.
 - `tree_nodes`: the fitted tree, its predictions and its Shapley values.
 - `tree_summary`: the tree in `summary()`, and a row's path in `explain()`.
 

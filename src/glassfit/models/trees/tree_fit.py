@@ -1,7 +1,6 @@
 """Fit one decision tree, with cost-complexity pruning by cross-validation."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -9,7 +8,8 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from glassfit.core.monotone import measure_cost, remark_on_constraints
 from glassfit.core.options import check_choice, check_count
 from glassfit.core.row_intervals import RowIntervals
-from glassfit.models.trees.tree_growing import Grower, round_targets
+from glassfit.models.trees.monotone_growing import monotone_trees
+from glassfit.models.trees.tree_growing import Branch, Grower, round_targets
 from glassfit.models.trees.tree_nodes import Nodes
 from glassfit.models.trees.tree_pruning import LEAF_PENALTIES, Pruning, pruning_path
 from glassfit.models.trees.tree_training import (
@@ -22,6 +22,8 @@ from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.conformal import Errors
 from glassfit.numerics.progress import report_progress
 from glassfit.tables.training import Training
+
+_HARMLESS_COST = 0.01
 
 
 @dataclass(frozen=True)
@@ -53,8 +55,8 @@ def fit_tree(
     rows = prepare_rows(training, keep_duplicates=not prune)
     numeric, signs = not rows.has_classes, np.array(training.signs, dtype=np.int64)
 
-    def grow(train: Ints | slice) -> list[Pruning]:
-        """Return the unpruned tree of some rows. With constraints, there are several candidates."""
+    def grow(train: Ints | slice, regrow: bool) -> list[Pruning]:
+        """Return the free, unpruned tree of some rows, followed by any constrained candidates."""
         targets = rows.targets[train]
         rounded = round_targets(targets)
         # A limit beyond the number of rows changes nothing, and a huge one could overflow.
@@ -66,31 +68,35 @@ def fit_tree(
         }
         grower = Grower(rows.values[train], rounded, rows.shares, rows.informative)
 
-        def pruning(learner: Any, y: Floats) -> Pruning:
-            branches = grower.grow(learner, y)
+        def pruning(branches: list[Branch]) -> Pruning:
             whole = np.arange(len(branches) + 1)[:, None]
             nodes = Nodes.from_branches(branches, targets, smoothing, rows.shares)
             return Pruning(nodes, pruning_path(branches, rounded) if prune else whole)
 
         if numeric:
-            free = pruning(DecisionTreeRegressor(**limits), rounded)
+            free = pruning(grower.grow(DecisionTreeRegressor(**limits), rounded))
         else:
-            free = pruning(DecisionTreeClassifier(**limits), targets.argmax(axis=1))
+            free = pruning(grower.grow(DecisionTreeClassifier(**limits), targets.argmax(axis=1)))
         if not signs.any():
             return [free]
-        # scikit-learn wastes no split on a trend that is forbidden, but also refuses harmless ones.
-        directions = [signs[column] for column, _ in grower.sources] or None
-        learner = DecisionTreeRegressor(**limits, monotonic_cst=directions)
-        strict = pruning(learner, rounded[:, rows.output_order[-1]].copy())
-        return [free, *(each.constrained(signs, rows, smoothing) for each in (free, strict))]
+        candidates = [free]
+        if regrow:
+            output = rounded[:, rows.output_order[-1]].copy()
+            candidates += map(pruning, monotone_trees(grower, output, signs, limits, free.nodes))
+        return [free, *(each.constrained(signs, rows, smoothing) for each in candidates)]
+
+    def cross_validate(regrow: bool) -> list[_Fold]:
+        return [
+            _Fold(grow(train, regrow), rows.values[test], rows.targets[test])
+            for train, test in rows.splits()
+        ]
 
     # A regressor needs held-out errors for its prediction intervals even if it is not pruned.
-    folds = [
-        _Fold(grow(train), rows.values[test], rows.targets[test])
-        for train, test in (rows.splits() if prune or numeric or signs.any() else ())
-    ]
+    folds = cross_validate(False) if prune or numeric or signs.any() else []
     # The settings are the penalties of each candidate in turn. The free tree's come first.
     free_settings = (len(LEAF_PENALTIES) if prune else 1) * int(signs.any())
+    if regrow := _is_costly(folds, free_settings):
+        folds = cross_validate(True)
     losses = [fold.losses[free_settings:] for fold in folds]
     held_out = _nested_predictions(folds, slice(free_settings, None))
     intervals = rows.intervals(held_out) if numeric else None
@@ -98,7 +104,7 @@ def fit_tree(
         _remark_on_cost(training, rows, held_out, _nested_predictions(folds, slice(free_settings)))
 
     report_progress("growing the tree")
-    candidates = grow(slice(None))
+    candidates = grow(slice(None), regrow)
     which, setting = divmod(free_settings + best_setting(losses), candidates[0].settings)
     grown, nodes = candidates[which].nodes, candidates[which].pruned(setting)
     means = rows.mean + rows.std * nodes.means[:, rows.output_order]
@@ -119,6 +125,14 @@ class _Fold:
     def predict(self, setting: int) -> Floats:
         which, own = divmod(setting, self._candidates[0].settings)
         return self._candidates[which].predictions(own)[self._ends[which]]
+
+
+def _is_costly(folds: list[_Fold], free_settings: int) -> bool:
+    """Return whether putting the free tree's leaves in order costs enough to try other splits."""
+    if not (free_settings and folds):
+        return False
+    free, ordered = np.split(np.sum([fold.losses for fold in folds], axis=0), [free_settings])
+    return bool(ordered.min() > (1 + _HARMLESS_COST) * free.min())
 
 
 def _nested_predictions(folds: list[_Fold], settings: slice) -> list[Floats]:

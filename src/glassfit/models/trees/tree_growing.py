@@ -76,7 +76,7 @@ class Grower:
         node, rows = 0, np.arange(len(y))
         while True:
             if lefts[node] >= 0:
-                left, right = self._split(len(branches), rows, features[node], thresholds[node])
+                left, right = self.split(len(branches), rows, features[node], thresholds[node])
                 pending += [(rights[node], right), (lefts[node], left)]
             if not pending:
                 return branches
@@ -84,7 +84,8 @@ class Grower:
             branches.append(branch)
             rows = branch.rows
 
-    def _split(self, node: int, rows: Ints, ordering: int, cut: float) -> tuple[Branch, Branch]:
+    def split(self, node: int, rows: Ints, ordering: int, cut: float) -> tuple[Branch, Branch]:
+        """Return the two branches below a node, the first with the ranks up to `cut`."""
         column, level_ranks = self.sources[ordering]
         goes_left = self.ranks[rows, ordering] <= cut
         left, right = rows[goes_left], rows[~goes_left]

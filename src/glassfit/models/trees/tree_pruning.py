@@ -40,7 +40,8 @@ class Pruning:
         nodes = with_aligned_thresholds(self.nodes)
         pairs = ordered_leaves(nodes, signs, np.array([c.gaps > 0 for c in rows.columns]))
         output = int(rows.output_order[-1])
-        return _MonotonePruning(nodes, self.path, pairs, nodes.counts + smoothing, output)
+        weights = nodes.counts.astype(np.float64) + smoothing
+        return _MonotonePruning(nodes, self.path, pairs, weights, output)
 
 
 @dataclass(frozen=True)
