@@ -94,7 +94,7 @@ def summary_of(model):
 def test_the_guarantee_holds_against_the_data_and_after_loading(kind, tmp_path):
     model, X = fitted(kind)
     assert worst_step(model, X, SIGNS) < 1e-12
-    assert worst_step(model, X, {"debt": 1}) > 1e-3  # the sweep can fail, and the column matters
+    assert worst_step(model, X, {name: -sign for name, sign in SIGNS.items()}) > 1e-3  # it can fail
     gf.save(model, tmp_path / "model")
     loaded = gf.load(tmp_path / "model")
     assert_allclose(output(loaded, X), output(model, X), 1e-12)
@@ -142,11 +142,16 @@ def test_the_guarantee_holds_with_the_local_solver(kind, small_experts):
 
 def test_pytorch_gives_the_same_constrained_fit():
     pytest.importorskip("torch", reason="PyTorch is not installed")
+    # Where the data go against the signs, rounding error can choose among equivalent sets of
+    # active constraints, which moves the hyperparameters a little. So those are held fixed.
     X, y = awkward_table(50)
+    fixed = gf.GPXRegressor(monotone=SIGNS).fit(X, y)
     ours, theirs = (
-        gf.GPXRegressor(monotone=SIGNS, device=d).fit(X, y) for d in ("cpu", "torch-cpu")
+        gf.GPXRegressor(monotone=SIGNS, device=device, hyperparameters=fixed.hyperparameters_)
+        for device in ("cpu", "torch-cpu")
     )
-    assert_allclose(theirs.predict(X), ours.predict(X), atol=1e-5)
+    assert_allclose(theirs.fit(X, y).predict(X), ours.fit(X, y).predict(X), atol=1e-5)
+    assert_allclose(ours.predict(X), fixed.predict(X), atol=1e-5)
     assert worst_step(theirs, X, SIGNS, points=10) < 1e-12
 
 
@@ -156,6 +161,17 @@ def test_the_guarantee_holds_for_a_large_tree_of_noise(seed):
     signs = {"income": 1, "debt": -1}
     model = gf.TreeRegressor(monotone=signs, max_leaves=None, min_leaf=1, prune=False).fit(X, y)
     assert worst_step(model, X, signs, rows=30, points=200) < 1e-12
+
+
+def test_a_tree_finds_other_splits_where_ordering_its_leaves_is_costly():
+    """The free tree spends its two splits on a dip in debt, which the sign forbids."""
+    X = pd.DataFrame(list(np.ndindex(12, 10)), columns=["debt", "age"])
+    y = -5.0 * X["debt"].between(4, 7) + 2 * (X["age"] >= 5)
+    model = gf.TreeRegressor(monotone={"debt": 1}, max_leaves=3, prune=False).fit(X, y)
+    new = pd.DataFrame({"debt": [0, 0, 11], "age": [0, 9, 0]})
+    young, old, indebted = model.predict(new)
+    assert old > young + 0.9
+    assert indebted >= young
 
 
 def test_a_full_tree_of_one_column_is_isotonic_regression():

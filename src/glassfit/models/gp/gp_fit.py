@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -116,11 +115,10 @@ def fit_processes(
     options: GPOptions, training: Training, prepared: Prepared, candidates: Sequence[LatentTarget]
 ) -> Fitted:
     """Fit a process to each latent function, under the best of the candidate likelihoods."""
-    fit = partial(_fit_processes, options)
     if training.signs:
-        fitted = fit_with_signs(fit, options, training, prepared, candidates)
+        fitted = fit_with_signs(_fit_processes, options, training, prepared, candidates)
     else:
-        fitted = fit(prepared, candidates)
+        fitted = _fit_processes(options, prepared, candidates)
     _warn_if_not_converged(options, training, fitted)
     return fitted
 

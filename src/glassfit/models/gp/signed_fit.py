@@ -23,7 +23,7 @@ from glassfit.tables.training import Training
 # A larger table is compared with a free fit on a sample of its rows.
 _MOST_ROWS_TO_FIT_TWICE, _SAMPLE_ROWS = 4_000, 2_000
 
-Fit: TypeAlias = Callable[[Prepared, Sequence[LatentTarget]], Fitted]
+Fit: TypeAlias = Callable[[GPOptions, Prepared, Sequence[LatentTarget]], Fitted]
 
 
 def check_signs(options: GPOptions, training: Training) -> None:
@@ -60,8 +60,10 @@ def fit_with_signs(
         groups = None if groups is None else np.unique(groups[rows], return_inverse=True)[1]
         sample = replace(prepared, values=prepared.values[rows], groups=groups, local=False)
         targets = [each.take(rows) for each in candidates]
+    # A constrained fit's own `hyperparameters_` have variances for features that a free fit lacks.
+    own = np.size(options.fixed.get("global_variance", 0)) > 1
     with stage("without constraints"):
-        free = fit(sample, targets)
+        free = fit(replace(options, hyperparameters=None) if own else options, sample, targets)
     source = free.states[0] if options.learns_features else None
     features = with_signs(prepared.features, np.array(training.signs), source, count)
     if free.target.has_log_link:
@@ -72,13 +74,13 @@ def fit_with_signs(
         )
     free = free._replace(states=[])  # Free its matrix before another one is made.
     del source
-    constrained = fit(replace(sample, features=features), targets)
+    constrained = fit(options, replace(sample, features=features), targets)
     cost, details = _cost(constrained, free, sample), []
     if isinstance(training.target, Classes) and not isinstance(free.target, ClassTarget):
         details.append("Those errors are of the regression on labels of ±1.")
     if sample is not prepared:
         details.append(f"Those two fits used a sample of {_SAMPLE_ROWS:,} rows.")
-        constrained = fit(replace(prepared, features=features), candidates)
+        constrained = fit(options, replace(prepared, features=features), candidates)
     method = _method(features, prepared.features.cycles, constrained)
     remark_on_constraints(training, method, cost, *details)
     return constrained
