@@ -80,3 +80,18 @@ def test_the_international_plan_is_a_main_driver_of_churn(data_folder):
     names = [c.name for c in drivers_of(gf.NaiveBayesClassifier(), X, y, 1500).importances]
     assert "international_plan" in names[:3]
     assert not {"account_length", "area_code", "total_day_calls"} & set(names)
+
+
+def test_a_column_that_helped_only_in_training_is_counted_but_not_named():
+    X = noise(300, ["lasting", "fleeting", "error"])
+    y = X["lasting"] + X["fleeting"] * (X.index < 150) * 0.8 + 0.3 * X.pop("error")
+    found = drivers_of(gf.LinearRegression(), X, y, 150)
+    assert [column.name for column in found.importances] == ["lasting"]
+    assert found.unconfirmed == 1
+
+
+def test_a_driver_of_a_very_skewed_target_is_found():
+    X = noise(900, ["age", "useless", "error"])
+    y = np.exp(0.5 * X["age"] + 2 * X.pop("error"))
+    found = drivers_of(gf.GLMRegressor(family="gamma"), X, y, 500)
+    assert [column.name for column in found.importances] == ["age"]

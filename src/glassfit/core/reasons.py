@@ -61,6 +61,7 @@ def _effect(explanation: "Explanation", subject: str, size: float) -> str:
     if explanation.scale == "log":
         return f"multiplies {explanation.target} by {format_multiplier(size).lstrip('×')}"
     if explanation.scale == "probability":
-        return f"{verb} the {subject} by {format_number(100 * abs(size), 2)} percentage points"
+        points = format_number(100 * abs(size), 2)
+        return f"{verb} the {subject} by {points} percentage point{'s' * (points != '1')}"
     article = "" if explanation.scale == "target" else "the "
     return f"{verb} {article}{subject} by {format_number(abs(size), 3)}"

@@ -62,4 +62,4 @@ def _draw_actual_against_predicted(axes: Axes, held_out: NumericPredictions, tar
     axes.set_xlabel(f"predicted {shorten(target, 30)}")
     axes.set_ylabel(f"actual {shorten(target, 30)}")
     plain_numbers(axes, "xy")
-    axes.legend(loc="upper left")
+    axes.legend(loc="lower right")

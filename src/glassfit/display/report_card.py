@@ -58,7 +58,7 @@ def model_card(model: FittedModel, held_out: Predictions) -> ModelCard:
     libraries = ", ".join(f"{name} {version(name)}" for name in _LIBRARIES)
     options = ", ".join(_options(model))
     facts = {
-        "Model": f"{model.title} ({model.model_class.name}). {model.scale_note}",
+        "Model": f"{model.title} ({model.model_class.name}). {_family(model)}{model.scale_note}",
         "Data": " ".join(_data(model)),
         "Options": f"{options}. Any others have their defaults." if options else "The defaults.",
         "Constraints": model.monotone_text or "None: no column's direction was fixed in advance.",
@@ -66,6 +66,12 @@ def model_card(model: FittedModel, held_out: Predictions) -> ModelCard:
         f"{platform.python_version()}, {libraries}.",
     }
     return ModelCard(facts, list(_scores(held_out)))
+
+
+def _family(model: FittedModel) -> str:
+    """Name the family of a model that can choose its own."""
+    family = getattr(model.estimator, "family_", None)
+    return f"Its family (the assumed distribution) is {family!r}. " * isinstance(family, str)
 
 
 def _data(model: FittedModel) -> Iterator[str]:

@@ -26,7 +26,7 @@ from glassfit.tables.formatting import (
 )
 from glassfit.tables.target import Classes
 
-_MAX_BARS, _MAX_EVIDENCE = 6, 8
+_MAX_BARS, _MAX_SENTENCES, _MAX_EVIDENCE = 6, 3, 8
 # A contribution below this share of the row's largest gets no bar, or no sentence.
 _LEAST_FOR_BAR, _LEAST_FOR_SENTENCE = 0.005, 0.1
 
@@ -116,6 +116,13 @@ def _quoted(label: object) -> str:
     return f"“{shorten(str(shown_label(label)), 60)}”"
 
 
+def _outcome(target: Classes, label: object) -> str:
+    """Name a class. One such as 1 or True means nothing without the target's name."""
+    if isinstance(label, str):
+        return _quoted(label)
+    return f"{shorten(target.name, 60)} = {shown_label(label)}"
+
+
 def _percent(probability: float) -> str:
     """Format a probability, but never as 0% or 100%."""
     if probability < 0.0005 or probability >= 0.9995:
@@ -143,8 +150,9 @@ def _predictions(
     target, actual = model.target, assessment.actual[positions]
     if isinstance(target, Classes):
         assert explanation.target_class is not None
-        lines = zip(explanation.target_class, explanation.output, strict=True)
-        texts = [f"The probability of {_quoted(label)} is {_percent(p)}." for label, p in lines]
+        names = (_outcome(target, label) for label in explanation.target_class)
+        lines = zip(names, explanation.output, strict=True)
+        texts = [f"The probability of {name} is {_percent(p)}." for name, p in lines]
         outcomes = [_quoted(target.shown[int(k)]) for k in actual]
     else:
         table = model.prediction_table(assessment.rows.iloc[positions], LEVEL)
@@ -163,7 +171,7 @@ def _held_out_text(assessment: Assessment, i: int) -> str:
         return f"predicted {format_number(held_out.prediction[i], 3)}"
     k = int(held_out.actual[i])
     label, probability = held_out.classes.shown[k], held_out.probabilities[i, k]
-    return f"gave {_quoted(label)} a probability of {_percent(probability)}"
+    return f"gave {_outcome(held_out.classes, label)} a probability of {_percent(probability)}"
 
 
 def _reasons(explanation: Explanation, drivers: list[Name]) -> dict[int, list[str]]:
@@ -178,7 +186,7 @@ def _reasons(explanation: Explanation, drivers: list[Name]) -> dict[int, list[st
         contributions_std=None if std is None else std[drivers],
         values=explanation.values[drivers],
     )
-    table = pd.concat([named.reasons(2), named.reasons(1, direction="down")])
+    table = pd.concat([named.reasons(2), named.reasons(2, direction="down")])
     table = table.sort_values("contribution", key=abs, ascending=False, kind="stable")
     largest = contributions.abs().max(axis=1).to_numpy()
     least = np.maximum(_LEAST_FOR_SENTENCE * largest, 0.0005 * (explanation.scale == "probability"))
@@ -189,7 +197,7 @@ def _reasons(explanation: Explanation, drivers: list[Name]) -> dict[int, list[st
             "may reflect only chance."
         ]
     for row, size, text in zip(table["row"], table["contribution"], table["reason"], strict=True):
-        if abs(size) > least[row]:
+        if abs(size) > least[row] and len(sentences.get(row, [])) < _MAX_SENTENCES:
             sentences.setdefault(row, []).append(shorten(text, 300))
     return sentences
 
@@ -206,7 +214,7 @@ def _breakdowns(
     margins = np.zeros_like(sizes) if std is None else factor * std[drivers].to_numpy(float)
     values = explanation.values[drivers].to_numpy(object)
     for i, ends in enumerate(np.c_[explanation.base, explanation.output]):
-        if not np.isfinite(np.r_[ends, sizes[i]]).all():
+        if not drivers or not np.isfinite(np.r_[ends, sizes[i]]).all():
             yield "", "", []
             continue
         order = np.argsort(-np.abs(sizes[i]), kind="stable")

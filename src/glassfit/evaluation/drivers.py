@@ -34,6 +34,7 @@ class Drivers:
     `explanation` is that of the rows at the positions `sampled`, and treats the columns of
     each of the `groups` as one. `curves` are those of the first few drivers. `interaction` has the
     curves of the strongest pair, or is None if no pair matters, as in an `additive` model.
+    `unconfirmed` counts the columns that move the predictions greatly, but did not clearly help.
     """
 
     ranked: Ints
@@ -44,6 +45,7 @@ class Drivers:
     curves: list[EffectCurve]
     interaction: EffectCurve | None
     additive: bool
+    unconfirmed: int
 
 
 def shapley_values(
@@ -97,6 +99,7 @@ def find_drivers(
         [curves.curve(j) for j in leads[:_MOST_CURVES]],
         curves.strongest_pair(leads[:_MOST_PAIRED]),
         curves.additive,
+        sum(column not in kept and column.size > found[0].size / 2 for column in found),
     )
 
 

@@ -95,6 +95,12 @@ def _bias(held_out: NumericPredictions) -> Check:
         f"On average, the predictions are too {'low' if mean > 0 else 'high'} by "
         f"{format_number(abs(mean), 2)}." + " That is negligible, or may be due to chance." * passed
     )
+    shift = held_out.mean(held_out.baseline.errors)
+    if not passed and shift / mean > 0.5:
+        answer += (
+            f" The actual average of the rows tested is {format_number(abs(shift), 2)} "
+            f"{'above' if shift > 0 else 'below'} what the training rows suggest."
+        )
     return Check("Are the predictions right on average (bias)?", passed, answer)
 
 

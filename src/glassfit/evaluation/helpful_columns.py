@@ -18,9 +18,9 @@ from glassfit.numerics.arrays import Floats, Ints
 from glassfit.tables.conversion import Name
 from glassfit.tables.schema import batches
 
-_FALSE_DISCOVERY_RATE = 0.05
+_FALSE_DISCOVERY_RATE, _SKILL_P_VALUE = 0.05, 0.005
 # A small table is shuffled several times, until about this many rows have been predicted.
-_SHUFFLED_ROWS, _MOST_SHUFFLES = 1_000, 10
+_SHUFFLED_ROWS, _MOST_SHUFFLES = 1_500, 10
 _CELLS_AT_ONCE = 2_000_000
 # In cross-validation, two rows are each predicted from the other. For a useless column, that
 # doubles the variance of the mean loss.
@@ -40,10 +40,9 @@ def helpful_columns(
     A candidate is a column, or several that are shuffled together.
     `held_out` has the predictions of `rows`. `fits` pairs each fitted estimator with the positions
     of the rows that it did not see. The test allows for all the model's `columns`, because the
-    candidates were chosen among them. A model that does not beat guessing has no helpful column.
+    candidates were chosen among them. A model without skill has no helpful column.
     """
-    gains = _losses(held_out.baseline) - _losses(held_out)
-    if not candidates or not any(held_out.mean(gain) > 0 for gain in gains):
+    if not candidates or not _has_skill(held_out):
         return [False] * len(candidates)
     parts = [(estimator, sample[np.isin(sample, test)]) for estimator, test in fits]
     parts = [(estimator, test) for estimator, test in parts if len(test)]
@@ -54,14 +53,21 @@ def helpful_columns(
     inflation = _CROSS_VALIDATION_INFLATION if len(fits) > 1 else 1
     p_values = np.ones(columns)
     losses = [
-        _shuffled_losses(estimator, rows.iloc[test], held_out.take(test), candidates, shuffles)
+        _shuffled_losses(estimator, rows.iloc[test], held_out, test, candidates, shuffles)
         for estimator, test in parts
     ]
-    changes = np.concatenate(losses, axis=-1) - _losses(tested)[:, None]
+    changes = np.concatenate(losses, axis=-1) - _criteria(tested, held_out)[:, None]
     for j, rises in enumerate(np.nan_to_num(changes, posinf=0, neginf=0).swapaxes(0, 1)):
-        p_values[j] = min(1, 2 * min(_p_value(tested, rise, inflation) for rise in rises))
+        p_values[j] = min(1, len(rises) * min(_p_value(tested, rise, inflation) for rise in rises))
     passed = stats.false_discovery_control(p_values) <= _FALSE_DISCOVERY_RATE
     return passed[: len(candidates)].tolist()
+
+
+def _has_skill(held_out: Predictions) -> bool:
+    """Return whether the model beats guessing, or at least puts the rows clearly in order."""
+    gains = _losses(held_out.baseline) - _losses(held_out)
+    order = _p_value(held_out, -_criteria(held_out, held_out)[-1], 1)
+    return order < _SKILL_P_VALUE or any(held_out.mean(gain) > 0 for gain in gains)
 
 
 def _losses(predictions: Predictions) -> Floats:
@@ -72,20 +78,49 @@ def _losses(predictions: Predictions) -> Floats:
     return np.array([losses, np.sqrt(losses)])
 
 
+def _criteria(predictions: Predictions, held_out: Predictions) -> Floats:
+    """Return `_losses`, and how far each row's actual and predicted ranks in `held_out` disagree.
+
+    A column's effect may show only in the ranks if the target is very skewed, or if the model is
+    biased, as when it learned from a different mix of classes.
+    """
+    disagreement = -sum(
+        _centred_ranks(predicted, all_predicted) * _centred_ranks(actual, all_actual)
+        for (predicted, actual), (all_predicted, all_actual) in zip(
+            _outcomes(predictions), _outcomes(held_out), strict=True
+        )
+    )
+    return np.vstack([_losses(predictions), np.asarray(disagreement)])
+
+
+def _outcomes(predictions: Predictions) -> list[tuple[Floats, Floats]]:
+    """Return the predicted and actual values of the amount, or of each class that is scored."""
+    if isinstance(predictions, ClassPredictions):
+        return [predictions.one_class(k) for k in predictions.scored_classes]
+    return [(predictions.prediction, predictions.actual)]
+
+
+def _centred_ranks(values: Floats, among: Floats) -> Floats:
+    ordered = np.sort(among)
+    doubled = np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right")
+    return doubled / len(ordered) - 1
+
+
 def _shuffled_losses(
     estimator: Any,
     rows: pd.DataFrame,
     held_out: Predictions,
+    test: Ints,
     candidates: Sequence[list[Name]],
     shuffles: int,
 ) -> Floats:
-    """Return `_losses` for each candidate and row, averaged over several shuffles."""
+    """Return `_criteria` for each candidate and `test` row, averaged over several shuffles."""
     random, count = np.random.default_rng(0), len(rows)
     donors = np.concatenate([random.permutation(count) for _ in range(shuffles)])
     found = []
     for some in batches(len(candidates), _CELLS_AT_ONCE // (shuffles * rows.size) + 1):
         own = np.tile(np.arange(count), shuffles * len(candidates[some]))
-        mixed, repeated = rows.iloc[own].reset_index(drop=True), held_out.take(own)
+        mixed, repeated = rows.iloc[own].reset_index(drop=True), held_out.take(test[own])
         for j, names in enumerate(candidates[some]):
             taken = own.copy()
             taken[j * len(donors) : (j + 1) * len(donors)] = donors
@@ -97,7 +132,8 @@ def _shuffled_losses(
         else:
             repeated = replace(repeated, prediction=estimator.predict(mixed))
         with np.errstate(over="ignore"):
-            found.append(_losses(repeated).reshape(2, -1, shuffles, count).mean(axis=2))
+            criteria = _criteria(repeated, held_out)
+            found.append(criteria.reshape(len(criteria), -1, shuffles, count).mean(axis=2))
     return np.concatenate(found, axis=1)
 
 

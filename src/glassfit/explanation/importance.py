@@ -81,6 +81,8 @@ def column_importances(
         totals = pd.DataFrame(effects).mul(shares, axis=0).groupby(bins).sum(min_count=1)
         means = totals.div(pd.Series(shares).groupby(bins).sum(), axis=0).dropna()
         direction, origin = _direction(column, means, output), describe_cell(column, reference[j])
+        if j == model.exposure:
+            direction = "the prediction is proportional to it (the exposure)"
         importances.append(Importance(name, members, sizes[name], direction, origin))
     return importances
 
