@@ -210,3 +210,12 @@ def test_many_classes_get_nearly_their_true_probabilities(solver, rows):
     sizes = why.contributions.abs().mean().to_numpy()
     assert sizes[2] < 50 / rows * sizes[0]
     assert (why.contributions_std.iloc[:, 0] > 0).all()
+
+
+def test_sharp_classes_are_not_predicted_too_cautiously():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(3_300, 3))
+    labels = (rows[:, 0] * rows[:, 1] > 0) ^ (rng.random(len(rows)) < 0.02)
+    model = gf.GPXClassifier(solver="exact").fit(rows[:320], labels[:320])
+    confidence = model.predict_proba(rows[320:]).max(axis=1).mean()
+    assert confidence == pytest.approx(model.score(rows[320:], labels[320:]), abs=0.03)

@@ -17,6 +17,8 @@ from glassfit.numerics.probability_calibration import fit_softmax
 from glassfit.numerics.progress import stage
 from glassfit.tables.training import Training
 
+_SLOPE_SD = 0.2
+
 
 @dataclass(frozen=True)
 class GPXClassifierState:
@@ -39,10 +41,28 @@ def fit_classes(options: GPOptions, training: Training) -> GPXClassifierState:
     centre = logs[1:] - logs[0] if count == 2 else logs - logs.mean()
     target = ClassTarget(y, response.weights, response.offset, centre, 1.0)
     first, states, held_out, _ = fit_processes(options, training, prepared, [target])
-    scores = first.predictor(held_out.mean)
-    predicted = scores[0] > 0 if count == 2 else scores.argmax(axis=0)
-    accuracy = float(np.average(predicted == first.y, weights=first.weights))
-    return GPXClassifierState(tuple(states), accuracy, has_likelihood=True)
+    scores = first.predictor(held_out.mean).T
+    if count == 2:
+        scores = np.insert(scores, 0, 0.0, axis=1)
+    # An average of two models is too cautious, since each was fitted to stand alone.
+    classes, kept = first.y.astype(np.int64), first.plausible(held_out.mean)
+    slope, shifts = 1.0, np.zeros(count)
+    if np.bincount(classes[kept], minlength=count).min() > 1:
+        slope, shifts = fit_softmax(scores[kept], classes[kept], first.weights[kept], _SLOPE_SD)
+    accuracy = np.average(
+        (slope * scores + shifts).argmax(axis=1) == classes, weights=first.weights
+    )
+    return GPXClassifierState(_rescaled(states, slope, shifts), float(accuracy), True)
+
+
+def _rescaled(processes: list[GPState], slope: float, shifts: Floats) -> tuple[GPState, ...]:
+    """Multiply the classes' scores by a slope, and add a shift for each class."""
+    return tuple(
+        process.changed(offset=float(slope * process.offset + shift), spread=slope * process.spread)
+        for process, shift in zip(
+            processes, np.diff(shifts) if len(processes) == 1 else shifts, strict=True
+        )
+    )
 
 
 def _regress_on_signs(
@@ -65,11 +85,4 @@ def _regress_on_signs(
     scores[:, fitted] = np.clip(held_out, -2, 2).T
     slope, shifts = fit_softmax(scores, classes)
     accuracy = float(np.mean((slope * scores + shifts).argmax(axis=1) == classes))
-    shifts -= shifts[0] if count == 2 else 0
-    scaled = (
-        process.changed(
-            offset=float(slope * process.offset + shifts[k]), spread=slope * process.spread
-        )
-        for k, process in zip(fitted, processes, strict=True)
-    )
-    return GPXClassifierState(tuple(scaled), accuracy)
+    return GPXClassifierState(_rescaled(processes, slope, shifts), accuracy)

@@ -39,11 +39,12 @@ _CHANGE_TO_KEEP_HYPERPARAMETERS, _CHANGE_TO_STOP, _CHANGE_TO_STOP_ASCENT = 0.3, 
 # gain more log likelihood than chance would give.
 # Under other likelihoods that threshold would drop real effects, and leave error bars too narrow.
 _GAIN_BY_CHANCE, _GAIN_WITH_SITES = 3.0, 1.0
-_MOST_ROWS_TO_CONVERGE_TIGHTLY, _FEWEST_ROWS_FOR_JOINT_STEPS = 1_200, 600
+_MOST_ROWS_TO_CONVERGE_TIGHTLY, _FEWEST_ROWS_FOR_JOINT_STEPS = 1_000, 600
 # A step that is predicted to gain more log likelihood per row than this is checked.
 _LARGE_GAIN, _MOST_JOINT_STEPS = 0.02, 4
 # A step on all the rows that is predicted to gain less per row is the last one.
 _LAST_GAIN = 0.008
+_CHANGE_OF_OVERSHOOT = 1.5
 
 
 def sample_sizes(rows: int) -> list[int]:
@@ -92,7 +93,12 @@ class LatentFit:
         shape = (len(target.centre), len(target))
         self.cavity = Cavity(np.zeros(shape), np.full(shape, min(0.5, target.variances[0])))
         self.order = np.random.default_rng(0).permutation(len(target))
-        self.size, self.converged = 0, True
+        self.size, self.converged, self.sites = 0, True, Sites(*np.empty((2, 0)))
+        # Classes that all move at once to correct one error can overshoot, and then take turns.
+        # Turns are not the rule, because they add a function that is common to all the scores.
+        self.in_turn, self._matched = False, Cavity(*np.empty((2, 1, 0)))
+        self._swept: set[int] = set()
+        self._changes: dict[tuple[int, int], float] = {}
         self._has_relevance = len(search.start.relevance) > 0
         self._is_quick = (
             search.estimates_relevance
@@ -138,8 +144,8 @@ class LatentFit:
         for _ in range(0 if self._is_gaussian else 3 if first else 1):
             self._pass(2e-3 * rows, 5 if first else 1)
         if self._has_relevance:
-            self._update_sites()
             for k, function in enumerate(self.functions):
+                self._update_sites(k)
                 self._select_columns(function, self._likelihood(k), select_columns)
         self._converge(tolerance)
         if try_linear and sum(self._simplify(k, tolerance) for k in range(len(self.functions))):
@@ -205,9 +211,9 @@ class LatentFit:
         Return the predicted gain of the last step.
         """
         for step in range(most_steps):
-            self._update_sites()
             gains, changes = [], [0.0]
             for k, function in enumerate(self.functions):
+                self._update_sites(k)
                 likelihood, start = self._likelihood(k, rough=True), function.optimum.hyper
                 moved, gain = improve_hyperparameters(likelihood, function.search, start)
                 function.optimum = replace(moved, steps=step + 1)
@@ -237,38 +243,47 @@ class LatentFit:
         if self._is_gaussian:
             return 0.0
         rows, mean = self.rows, self.sites.y[k] - residuals
-        change = np.mean((mean - self.cavity.mean[k, rows]) ** 2 / variance)
+        change = float(np.sqrt(np.mean((mean - self.cavity.mean[k, rows]) ** 2 / variance)))
+        self.in_turn |= change > max(
+            _CHANGE_OF_OVERSHOOT, self._changes.get((k, self.size), np.inf)
+        )
+        self._changes[k, self.size] = change
         self.cavity.mean[k, rows], self.cavity.variance[k, rows] = mean, variance
-        return float(np.sqrt(change))
+        return change
 
-    def _update_sites(self, damped: bool = False) -> None:
+    def _update_sites(self, k: int, damped: bool = False) -> None:
+        """Match one function's sites to the cavities at the sweep's start, or to the latest."""
         rows, first = self.rows, self.functions[0]
-        cavity = Cavity(self.cavity.mean[:, rows], self.cavity.variance[:, rows])
-        target = self.target.take(rows)
+        if self.in_turn or k in self._swept or self._matched.mean.shape[1] != self.size:
+            self._matched, self._swept = Cavity(*(each[:, rows] for each in self.cavity)), set()
+        self._swept.add(k)
+        cavity, target = self._matched, self.target.take(rows)
         if least := target.least_dispersion(cavity):
             first.bound_dispersion(least)
-        y, noise = target.sites(cavity, first.optimum.hyper.noise_variance)
+        y, noise = target.sites_of(k, cavity, first.optimum.hyper.noise_variance)
         if damped:
-            old = self.sites
-            mixed = 2 / (1 / noise + 1 / old.relative_noise)
-            y, noise = mixed * (y / noise + old.y / old.relative_noise) / 2, mixed
-        self.sites: Sites = Sites(y, noise)
+            old_y, old_noise = (each[k] for each in self.sites)
+            mixed = 2 / (1 / noise + 1 / old_noise)
+            y, noise = mixed * (y / noise + old_y / old_noise) / 2, mixed
+        if self.sites.y.shape != cavity.mean.shape:
+            self.sites = Sites(*np.empty((2, *cavity.mean.shape)))
+        self.sites.y[k], self.sites.relative_noise[k] = y, noise
 
     def _likelihood(self, k: int, rough: bool = False) -> MarginalLikelihood:
         self.functions[k].posterior = None  # Free its matrix before another one is made.
-        inputs = replace(self._sample, relative_noise=self.sites.relative_noise[k])
-        backend = self.backend
+        y, noise = (each[k].copy() for each in self.sites)
+        inputs, backend = replace(self._sample, relative_noise=noise), self.backend
         if rough:
             backend = rough_backend(inputs, self.structure, self._hyper(k), backend)
-        return MarginalLikelihood(inputs, self.sites.y[k], self.structure, backend, self._signals)
+        return MarginalLikelihood(inputs, y, self.structure, backend, self._signals)
 
     def _pass(
         self, tolerance: float, steps: int | None = None, damped: bool = False, rough: bool = False
     ) -> float:
         """Update the sites, the hyperparameters and the cavities. Return the cavities' change."""
-        self._update_sites(damped)
         changes = [0.0]
         for k, function in enumerate(self.functions):
+            self._update_sites(k, damped)
             likelihood, search = self._likelihood(k, rough), function.search
             if steps == 0:
                 value = likelihood.factorise(function.optimum.hyper)

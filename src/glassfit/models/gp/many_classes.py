@@ -7,12 +7,18 @@ does not grow with the classes.
 """
 
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from glassfit.models.gp.hyperparameter_search import improve_hyperparameters
 from glassfit.models.gp.latent_fit import LatentFit, sample_sizes
-from glassfit.models.gp.marginal_likelihood import SharedSignal, SummedLikelihood
+from glassfit.models.gp.marginal_likelihood import (
+    MarginalLikelihood,
+    SharedSignal,
+    SummedLikelihood,
+)
 from glassfit.models.gp.posterior import Posterior
 from glassfit.models.gp.prior import Hyperparameters
 from glassfit.models.gp.relevance import screen_columns, switch_off_columns
@@ -31,21 +37,22 @@ class ManyClassFit(LatentFit):
     def warm_up(self, size: int) -> None:
         steps = _LATER_STEPS if self.size else _FIRST_STEPS
         self._enlarge(size)
-        commonest = np.argsort(-self.target.centre, kind="stable").tolist()
-        searched, others = commonest[:_MOST_CLASSES_IN_SEARCH], commonest[_MOST_CLASSES_IN_SEARCH:]
         first = self.functions[0]
         for step in range(min(steps, first.search.max_steps)):
-            self._update_sites()
-            likelihood = SummedLikelihood(lambda k: self._likelihood(k, rough=True), searched)
+            likelihood = self._summed(
+                self._with_new_sites,
+                lambda k, each: self._update_cavities(k, *each.leave_one_out()),
+            )
             with dense.threads_for(size):
                 moved, gain = improve_hyperparameters(likelihood, first.search, first.optimum.hyper)
-            for k, each in likelihood.held_out.items():
-                self._update_cavities(k, *each)
             first.optimum = replace(moved, steps=step + 1)
-            self._refresh(others)
+            for k in self._commonest[_MOST_CLASSES_IN_SEARCH:]:
+                self._update_cavities(k, *self._posterior(k).latent_leave_one_out())
             if step and gain < _GAIN_TO_STOP * size:
                 break
-        self._summed = likelihood
+        # The same point and derivatives, but with the sites held still from here on.
+        self._last = self._summed(partial(self._likelihood, rough=True))
+        self._last.hyper, self._last.last_terms = likelihood.hyper, likelihood.last_terms
 
     def finish(self, select_columns: bool, try_linear: bool) -> None:
         rows, first = len(self.target), self.functions[0]
@@ -53,13 +60,13 @@ class ManyClassFit(LatentFit):
             self.warm_up(rows)
         if first.search.screened:
             first.search, first.optimum = screen_columns(
-                self._summed, first.search, first.optimum, _GAIN_TO_STOP * self.size
+                self._last, first.search, first.optimum, _GAIN_TO_STOP * self.size
             )
         # A column that helps none of the classes in the search may still help one of the others.
         if select_columns and len(self.functions) <= _MOST_CLASSES_IN_SEARCH:
-            self._summed.with_derivatives = False
+            self._last.with_derivatives = False
             first.search, first.optimum = switch_off_columns(
-                self._summed, first.search, first.optimum
+                self._last, first.search, first.optimum
             )
         self._enlarge(rows)
         self._converge_sites()
@@ -78,30 +85,36 @@ class ManyClassFit(LatentFit):
         """Add rows to the sample. Their first cavities are the classes' predictions for them."""
         self._signals = self._signals or SharedSignal()
         if 0 < self.size < size:
-            self._update_sites()
             new = self.order[self.size : size]
             for k in range(len(self.functions)):
                 self._predict_cavities(k, self._posterior(k), new)
         self.size = size
 
-    def _posterior(self, k: int) -> Posterior:
-        likelihood = self._likelihood(k, rough=True)
+    @property
+    def _commonest(self) -> list[int]:
+        return np.argsort(-self.target.centre, kind="stable").tolist()
+
+    def _summed(self, *steps: Any) -> SummedLikelihood:
+        classes = self._commonest[:_MOST_CLASSES_IN_SEARCH]
+        return SummedLikelihood(self._sample, self.structure, classes, *steps)
+
+    def _with_new_sites(self, k: int, damped: bool = False) -> MarginalLikelihood:
+        self._update_sites(k, damped)
+        return self._likelihood(k, rough=True)
+
+    def _posterior(self, k: int, damped: bool = False) -> Posterior:
+        likelihood = self._with_new_sites(k, damped)
         likelihood.factorise(self._hyper(k))
         return likelihood.posterior()
-
-    def _refresh(self, classes: list[int]) -> None:
-        for k in classes:
-            self._update_cavities(k, *self._posterior(k).latent_leave_one_out())
 
     def _pass(
         self, tolerance: float, steps: int | None = None, damped: bool = False, rough: bool = False
     ) -> float:
         """Update the sites and the cavities, and return the cavities' change."""
-        self._update_sites(damped)
-        self._held_out, changes = Cavity(*np.empty((2, *self.sites.y.shape))), []
+        self._held_out, changes = Cavity(*np.empty((2, *self.cavity.mean.shape))), []
         for k, function in enumerate(self.functions):
             report_progress(f"fitting class {k + 1} of {len(self.functions)}")
-            posterior = self._posterior(k)
+            posterior = self._posterior(k, damped)
             changes.append(self._update_cavities(k, *posterior.latent_leave_one_out()))
             residuals, variances = posterior.leave_group_out()
             self._held_out.mean[k] = self.sites.y[k] - residuals

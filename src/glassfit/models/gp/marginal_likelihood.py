@@ -221,15 +221,22 @@ class MarginalLikelihood:
 class SummedLikelihood:
     """The sum of several classes' marginal likelihoods, with one matrix in memory at a time.
 
-    So `value` also finds the derivatives, unless `with_derivatives` is turned off, and the classes'
-    leave-one-out residuals and latent variances, which it leaves in `held_out`.
+    So `value` also finds the derivatives, unless `with_derivatives` is turned off. It passes each
+    class's likelihood to `visit` after that.
     """
 
     with_derivatives = True
 
-    def __init__(self, build: Callable[[int], MarginalLikelihood], classes: list[int]) -> None:
-        self._build, self._classes, first = build, classes, build(classes[0])
-        self.inputs, self.structure = first.inputs, first.structure
+    def __init__(
+        self,
+        inputs: Inputs,
+        structure: Structure,
+        classes: list[int],
+        build: Callable[[int], MarginalLikelihood],
+        visit: Callable[[int, MarginalLikelihood], object] = lambda *_: None,
+    ) -> None:
+        self.inputs, self.structure = inputs, structure
+        self._classes, self._build, self._visit = classes, build, visit
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -237,7 +244,6 @@ class SummedLikelihood:
     def value(self, hyper: Hyperparameters) -> float:
         """Return the log likelihood, or −∞ if a class's covariance cannot be factored."""
         self.hyper, total, terms = hyper, 0.0, []
-        self.held_out: dict[int, tuple[Floats, Floats]] = {}
         for k in self._classes:
             likelihood = self._build(k)
             if not np.isfinite(total := total + likelihood.value(hyper)):
@@ -245,7 +251,7 @@ class SummedLikelihood:
             if self.with_derivatives:
                 likelihood.derivatives()
                 terms.append(likelihood.last_terms)
-                self.held_out[k] = likelihood.leave_one_out()
+                self._visit(k, likelihood)
         if terms:
             gradient, information, traces = (np.sum(each, 0) for each in zip(*terms, strict=True))
             self.last_terms: tuple[Floats, Floats, Floats] = gradient, information, traces

@@ -105,6 +105,10 @@ class LatentTarget(ABC):
         """Return what to add to `other` to match the level of `latent`, if that is set later."""
         return 0.0
 
+    def sites_of(self, k: int, cavity: Cavity, dispersion: float) -> Sites:
+        """Return the sites of one latent function, as vectors."""
+        return Sites(*(each[k] for each in self.sites(cavity, dispersion)))
+
     @abstractmethod
     def sites(self, cavity: Cavity, dispersion: float) -> Sites:
         """Return the sites that best match the likelihood at these cavities."""
@@ -248,14 +252,22 @@ class ClassTarget(LatentTarget):
         return 4.0, 1.0
 
     def sites(self, cavity: Cavity, dispersion: float) -> Sites:
+        each = [self.sites_of(k, cavity, dispersion) for k in range(len(self.centre))]
+        return Sites(*map(np.array, zip(*each, strict=True)))
+
+    def sites_of(self, k: int, cavity: Cavity, dispersion: float) -> Sites:
         scores, count = self.predictor(cavity.mean), len(self.centre)
-        rest, rest_variance = np.zeros((2, *scores.shape))
+        score, rest, rest_variance = scores[k].copy(), 0.0, 0.0
         if count > 1:
-            rest, rest_variance = _other_classes(scores, cavity.variance)
-        occurred = self.y == (np.arange(count)[:, None] if count > 1 else 1)
-        odds = Cavity(scores - rest, cavity.variance + rest_variance)
-        y, noise = _weighted_logistic_sites(2.0 * occurred - 1, self.weights, odds)
-        return Sites(y + rest - self.centre[:, None], noise + rest_variance)
+            scores[k] = -np.inf
+            shares = np.exp(scores - (top := scores.max(axis=0)))
+            total = shares.sum(axis=0)
+            rest = top + np.log(total)
+            rest_variance = np.sum(shares**2 * cavity.variance, axis=0) / total**2
+        odds = Cavity(score - rest, cavity.variance[k] + rest_variance)
+        sign = 2.0 * (self.y == (k if count > 1 else 1)) - 1
+        y, noise = _weighted_logistic_sites(sign, self.weights, odds)
+        return Sites(y + rest - self.centre[k], noise + rest_variance)
 
     def expand(self, latent: Floats) -> Expansion:
         likelihood = Multinomial(len(latent)) if len(latent) > 1 else Bernoulli()
@@ -279,19 +291,6 @@ class ClassTarget(LatentTarget):
 
     def loss(self, latent: Floats) -> float:
         return float(np.average(self.expand(latent).deviance.ravel(), weights=self.weights) / 2)
-
-
-def _other_classes(scores: Floats, variances: Floats) -> tuple[Floats, Floats]:
-    """Return for each class the log-sum-exp of the other classes' scores, and its variance."""
-
-    def over_the_others(logs: Floats) -> Floats:
-        # Sums from both ends lose no digits, where subtracting a class from the total would.
-        padded = np.pad(logs, ((1, 1), (0, 0)), constant_values=-np.inf)
-        before, after = (np.logaddexp.accumulate(each) for each in (padded, padded[::-1]))
-        return np.logaddexp(before[:-2], after[::-1][2:])
-
-    rest = over_the_others(scores)
-    return rest, np.exp(over_the_others(2 * scores + np.log(variances)) - 2 * rest)
 
 
 def _weighted_logistic_sites(sign: Floats, weights: Floats, cavity: Cavity) -> Sites:

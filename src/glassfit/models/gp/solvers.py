@@ -172,14 +172,21 @@ def _solve_locally(
 ) -> Solved:
     """Go on from an exact fit to the first rows."""
     is_gaussian, values = isinstance(target, GaussianTarget), prepared.values
-    cavity = pilot.cavity if is_gaussian else _first_cavities(pilot, features, values)
+    cavity = (
+        Cavity(*np.zeros((2, 1, len(values))))
+        if is_gaussian
+        else _first_cavities(pilot, features, values)
+    )
     passes, optima = 1 if is_gaussian else _LOCAL_PASSES, [f.optimum for f in pilot.functions]
     for function in pilot.functions:
         function.posterior = None
+    sites = Sites(*np.empty((2, *cavity.mean.shape)))
     for done in range(passes):
-        sites, solutions = target.sites(cavity, optima[0].hyper.noise_variance), []
-        cavity, last = Cavity(*np.empty((2, *sites.y.shape))), done == passes - 1
+        solutions, last = [], done == passes - 1
         for k, function in enumerate(pilot.functions):
+            # Passes are too few here to notice that many classes overshoot, so they take turns.
+            dispersion = optima[0].hyper.noise_variance
+            sites.y[k], sites.relative_noise[k] = target.sites_of(k, cavity, dispersion)
             optima[k], experts, residuals, variances = local_fit.fit_experts(
                 Process(features, pilot.structure, optima[k].hyper, options.device),
                 optima[k],
@@ -193,7 +200,7 @@ def _solve_locally(
             latent_variance = variances - optima[k].hyper.noise_variance * sites.relative_noise[k]
             cavity.mean[k] = sites.y[k] - residuals
             cavity.variance[k] = (
-                latent_variance if last else np.maximum(latent_variance, 1e-12 * variances)
+                latent_variance if is_gaussian else np.maximum(latent_variance, 1e-12 * variances)
             )
     return Solved(
         target, features, pilot.structure, optima, solutions, sites, cavity, pilot.converged
