@@ -3,6 +3,9 @@
 A page's Python blocks share one namespace. Of its shell blocks, the `glassfit` lines are run. A
 text block is the output of the block before it, unless it follows the comment in `AHEAD`. Set
 GLASSFIT_REWRITE_MANUAL=1 to write the text blocks anew.
+
+A page with the comment in `NEEDS_DATA` finds the public data sets in the folder `data`, and is
+skipped if they are absent.
 """
 
 import contextlib
@@ -21,6 +24,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^(<!-- not run: [^\n]+ -->\n)?```(\w*)\n(.*?)^```$", re.M | re.S)
 AHEAD = "<!-- output of the next block -->\n"
+NEEDS_DATA = "<!-- needs the public data -->"
 NUMBER = re.compile(r"[-+]?\d[\d,]*\.?\d*")
 pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 
@@ -49,10 +53,12 @@ def assert_reads_the_same(printed, shown):
 
 @pytest.mark.filterwarnings("ignore:.*contains the training rows")
 @pages
-def test_the_examples(page, tmp_path, monkeypatch):
+def test_the_examples(page, tmp_path, monkeypatch, request):
+    text, namespace, outputs = page.read_text("utf-8"), {}, {}
+    if NEEDS_DATA in text:
+        (tmp_path / "data").symlink_to(request.getfixturevalue("data_folder").resolve())
     monkeypatch.chdir(tmp_path)
     exec(BLOCK.search((ROOT / "docs" / "tutorial.md").read_text("utf-8"))[3], {})
-    text, namespace, outputs = page.read_text("utf-8"), {}, {}
     for block in BLOCK.finditer(text):
         skipped, language, body = block.groups()
         assert language in ("python", "sh", "text", "json", "r"), f"name the language of {body}"

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from matplotlib.image import imread
 
-from docs.redraw_figures import FIGURES, redraw
+from docs.redraw_figures import FIGURES, needs_data, redraw
 
 ROOT = Path(__file__).parents[1]
 SCRIPTS = sorted(FIGURES.glob("*.py"))
@@ -26,8 +26,9 @@ def reference():
 
 
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda script: script.stem)
-def test_the_script_draws(script, tmp_path):
-    pixels = imread(redraw(script, tmp_path))[..., :3]
+def test_the_script_draws(script, tmp_path, request):
+    data = request.getfixturevalue("data_folder") if needs_data(script) else None
+    pixels = imread(redraw(script, tmp_path, data))[..., :3]
     assert (pixels.min(axis=2) < 0.9).mean() > 0.01, "the figure is nearly blank"
 
 
