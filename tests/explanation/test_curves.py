@@ -136,3 +136,14 @@ def test_noise_in_many_terms_is_not_taken_for_an_interaction():
     model = gf.LinearRegression(formula="g * h").fit(X, rng.normal(size=500))
     top = gf.interactions(model, X).table.iloc[0]
     assert top["lower"] == 0 < top["strength"]
+
+
+def test_a_curve_that_needs_an_aliased_term_warns():
+    X, y = mixed_table()
+    rows = X[["size", "rooms"]].assign(twice=2 * X["size"])
+    with pytest.warns(gf.GlassfitWarning, match="twice"):
+        model = gf.LinearRegression().fit(rows, y)
+    for column, options in (("size", {}), ("twice", {"X": rows})):
+        with pytest.warns(gf.GlassfitWarning, match=f"At {column} = 40, .*do not determine"):
+            model.curve(column, [40], **options)
+    model.curve("rooms", X=rows)  # a warning would be an error

@@ -8,6 +8,7 @@ This is the only module, apart from the estimators, that uses their underscore m
 SLF001 enforces that. If an upper layer needs something new, add it here, for every model.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -213,6 +214,12 @@ class FittedModel:
                 "model's marginal effects."
             )
         return self.record.state.estimates(self.target)
+
+    def own_notes(self, values: Floats) -> Iterator[tuple[int, str]]:
+        """Yield the model's own notes on some coded rows, each after its row's position."""
+        for rows in batches(len(values), self.estimator._batch_rows()):
+            for row, text in self.estimator._row_notes(values[rows]):
+                yield rows.start + row, text
 
     def own_curve(self, column: Name, values: Any, level: float, target_class: int | None) -> Any:
         """Return the frame of a curve that the model stores, as a GAM does, or else None."""

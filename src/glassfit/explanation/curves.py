@@ -35,6 +35,7 @@ _MOST_LEVELS_AVERAGED = 100
 _MOST_COSTLY_ROWS = 2_000
 _ROWS_FOR_QUANTILES = 30
 _CELLS_AT_ONCE = 4_000_000
+_ROWS_CHECKED, _POINTS_CHECKED = 20, 1_000
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,32 @@ def effect_curve(
         if k == j:
             raise GlassfitError(f"by must name another column than {column!r}.", "by")
         by_cells = None if given is None else _given_cells(model, k, given, "by")
-    return coded_curve(model, output, j, rows, cells=cells, k=k, by_cells=by_cells, level=level)
+    curve = coded_curve(model, output, j, rows, cells=cells, k=k, by_cells=by_cells, level=level)
+    if model.terms is not None:
+        _warn_if_undetermined(model, curve, j, k, rows)
+    return curve
+
+
+def _warn_if_undetermined(
+    model: FittedModel, curve: EffectCurve, j: int, k: int | None, rows: Floats | None
+) -> None:
+    """Warn if moving along the curve needs a coefficient that has no estimate."""
+    starts = model.reference_row()[None] if rows is None else shuffled(rows)[:_ROWS_CHECKED]
+    shape = len(curve.cells), len(curve.base), len(starts)
+    count = int(np.prod(shape))
+    picked = np.sort(np.random.default_rng(0).choice(count, min(count, _POINTS_CHECKED), False))
+    cell, line, start = np.unravel_index(picked, shape)
+    points = starts[start]
+    points[:, j] = curve.cells[cell]
+    if k is not None:
+        points[:, k] = curve.by_cells[line]
+    with np.errstate(all="ignore"):
+        already = set(model.own_notes(starts))
+        for i, note in model.own_notes(points):
+            if (start[i], note) not in already and np.isfinite(curve.effect[line[i], cell[i]]):
+                place = f"{curve.column.name} = {describe_cell(curve.column, points[i, j])}"
+                warn(f"Some of the curve rests on rows that cannot be trusted. At {place}, {note}.")
+                return
 
 
 def coded_curve(
