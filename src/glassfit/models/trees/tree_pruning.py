@@ -40,7 +40,7 @@ class Pruning:
         nodes = with_aligned_thresholds(self.nodes)
         pairs = ordered_leaves(nodes, signs, np.array([c.gaps > 0 for c in rows.columns]))
         output = int(rows.output_order[-1])
-        weights = nodes.counts.astype(np.float64) + smoothing
+        weights = (nodes.counts + smoothing).astype(np.float64)
         return _MonotonePruning(nodes, self.path, pairs, weights, output)
 
 
