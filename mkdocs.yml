@@ -36,6 +36,9 @@ nav:
       - sql.md
       - rating-tables.md
       - coming-from.md
+  - Case studies:
+      - credit-scoring.md
+      - pricing.md
   - Your data:
       - files.md
       - tables.md
