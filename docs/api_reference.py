@@ -21,8 +21,8 @@ from glassfit.evaluation.explanation_scores import Score
 from glassfit.evaluation.population_drift import Drift
 from glassfit.evaluation.scores import Evaluation
 from glassfit.explanation.changes import Changes
-from glassfit.explanation.interactions import Interactions
 from glassfit.explanation.mean_difference import Difference
+from glassfit.explanation.pair_interactions import Interactions
 from glassfit.explanation.rating_result import RatingTable
 from glassfit.models.linear.diagnosis import Diagnosis
 

@@ -36,10 +36,10 @@ if TYPE_CHECKING:
     from glassfit.evaluation.nested_models import anova as anova
     from glassfit.evaluation.population_drift import drift as drift
     from glassfit.evaluation.scores import evaluate as evaluate
-    from glassfit.explanation.interactions import interactions as interactions
+    from glassfit.explanation.counterfactuals import what_would_change as what_would_change
     from glassfit.explanation.mean_difference import difference as difference
+    from glassfit.explanation.pair_interactions import interactions as interactions
     from glassfit.explanation.rating import rating_table as rating_table
-    from glassfit.explanation.what_would_change import what_would_change as what_would_change
     from glassfit.io.reading import read_table as read_table
     from glassfit.io.saving import load as load
     from glassfit.io.saving import save as save
@@ -85,8 +85,8 @@ _MODULES = {
     "faithfulness": "evaluation.explanation_scores",
     "instability": "evaluation.explanation_scores",
     "sufficiency_gap": "evaluation.explanation_scores",
-    "interactions": "explanation.interactions",
-    "what_would_change": "explanation.what_would_change",
+    "interactions": "explanation.pair_interactions",
+    "what_would_change": "explanation.counterfactuals",
     "load": "io.saving",
     "rating_table": "explanation.rating",
     "read_table": "io.reading",

@@ -51,6 +51,13 @@ def test_interactions_and_marginal_effects(fitted):
     pd.testing.assert_frame_equal(ours, model.marginal_effects(X, by="garden"))
 
 
+def test_columns_are_listed_as_in_fit(fitted):
+    effects = csv("marginal-effects m.glassfit x.csv --columns size,rooms")
+    assert sorted(effects["term"]) == ["rooms", "size"]
+    (pair,) = json.loads(run("interactions m.glassfit x.csv --columns rooms,garden --json"))
+    assert {pair["first"], pair["second"]} == {"rooms", "garden"}
+
+
 def test_what_would_change(fitted):
     model, X = fitted
     line = "what-would-change m.glassfit x.csv --above 170 --vary size=..55 --vary colour=red,blue"

@@ -17,9 +17,11 @@ from glassfit.core.summary import Summary
 from glassfit.display.side_by_side import CoefficientTable
 from glassfit.evaluation.comparison import Comparison
 from glassfit.evaluation.explanation_scores import Score
+from glassfit.evaluation.population_drift import Drift
 from glassfit.evaluation.scores import Evaluation
 from glassfit.explanation.changes import Changes
-from glassfit.explanation.interactions import Interactions
+from glassfit.explanation.mean_difference import Difference
+from glassfit.explanation.pair_interactions import Interactions
 from glassfit.explanation.rating_result import RatingTable
 from glassfit.models import registry
 from glassfit.models.linear.diagnosis import Diagnosis
@@ -30,6 +32,8 @@ RESULTS = [
     CoefficientTable,
     Comparison,
     Diagnosis,
+    Difference,
+    Drift,
     Evaluation,
     Interactions,
     RatingTable,

@@ -25,6 +25,7 @@ from glassfit.cli.outputs import check_outputs, file_name, write_plot
 @flags.level
 @flags.json
 @flags.plot
+@flags.device
 @flags.reading
 def curve(
     model: str,

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from glassfit.cli import flags
 from glassfit.cli.console import remark
 from glassfit.cli.inputs import read_chunks
 from glassfit.cli.outputs import print_result
@@ -21,10 +22,8 @@ target_class = click.option(
 own_level = click.option(
     "--level", type=float, help="The confidence level. The default is the model's."
 )
-scale = click.option(
-    "--scale",
-    type=click.Choice(["link", "target", "probability"]),
-    help="The scale of the effects. The default is the model's own (link), such as the log-odds.",
+scale = flags.scale(
+    "The scale of the effects. The default is the model's own (link), such as the log-odds.",
 )
 
 

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from glassfit.cli import flags
 from glassfit.cli.console import remark
 from glassfit.cli.inputs import STANDARD_STREAM, read_chunks
 from glassfit.errors import GlassfitError
@@ -34,10 +35,8 @@ group = click.option(
     callback=_parse_groups,
     help="Treat some columns as one, such as size=area,rooms. Can be repeated.",
 )
-scale = click.option(
-    "--scale",
-    type=click.Choice(["link", "target", "probability"]),
-    help="What the contributions add up to: the prediction (target), a class's probability, or the "
+scale = flags.scale(
+    "What the contributions add up to: the prediction (target), a class's probability, or the "
     "model's own sum (link), such as the log-odds.",
 )
 

@@ -13,6 +13,7 @@ from glassfit.io.tables.read_options import MAX_SKIPPED_ROWS
 Command: TypeAlias = Callable[..., Any]
 
 DEVICE = "glassfit.device"
+_SEVERAL = "Repeat the flag, or separate the names with commas."
 _SECONDS_TO_CONNECT = 10
 _SIGNED_COLUMN = r"(?>(.+?)= *([+-]?1|0) *(?:,|$))"
 _ROW_RANGE = re.compile(r" *([0-9]{1,18})(?:-([0-9]{1,18}))? *")
@@ -86,6 +87,16 @@ def _combine(*decorators: Callable[[Command], Command]) -> Callable[[Command], C
 def output(description: str) -> Callable[[Command], Command]:
     """Return the flag that names a CSV file for the result."""
     return click.option("--output", metavar="CSV", help=description)
+
+
+def columns(text: str) -> Callable[[Command], Command]:
+    """Return the flag --columns, whose help starts with this text."""
+    return click.option("--columns", multiple=True, metavar="COLUMN", help=f"{text} {_SEVERAL}")
+
+
+def scale(text: str) -> Callable[[Command], Command]:
+    """Return the flag --scale, with this help text."""
+    return click.option("--scale", type=click.Choice(["link", "target", "probability"]), help=text)
 
 
 device = click.option(
@@ -203,7 +214,6 @@ response = _combine(
 )
 
 # The keyword arguments of `read_training_data`.
-_SEVERAL = "Repeat the flag, or separate the names with commas."
 training = _combine(
     click.option("--target", required=True, metavar="COLUMN", help="The column to predict."),
     click.option(
@@ -212,7 +222,7 @@ training = _combine(
         help="Predict a number or a class. By default, a target that is text or has only two "
         "whole-number values is a class.",
     ),
-    click.option("--columns", multiple=True, metavar="COLUMN", help=f"Use only these. {_SEVERAL}"),
+    columns("Use only these."),
     click.option("--drop", multiple=True, metavar="COLUMN", help=f"Leave these out. {_SEVERAL}"),
     reading,
 )

@@ -1,6 +1,6 @@
 """Reading a command's inputs: a saved model and a table."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -104,6 +104,12 @@ def find_column(name: str, table: "pd.DataFrame") -> str:
         if str(column).split() == name.split():
             return column
     raise GlassfitError(f"The table has no column {name!r}. {did_you_mean(name, table.columns)}")
+
+
+def find_listed(given: Sequence[str], table: "pd.DataFrame") -> list[str]:
+    """Return the columns that a repeated flag names. Commas separate names, unless part of one."""
+    lists = ([text] if text in table.columns else text.split(",") for text in given)
+    return [find_column(name, table) for names in lists for name in names]
 
 
 def split_target(

@@ -11,21 +11,21 @@ from glassfit.cli.contrasts import contrasts
 from glassfit.cli.curve import curve
 from glassfit.cli.demo import demo
 from glassfit.cli.diagnose import diagnose
-from glassfit.cli.difference_command import difference
-from glassfit.cli.drift_command import drift
+from glassfit.cli.difference import difference
+from glassfit.cli.drift import drift
 from glassfit.cli.evaluate import evaluate
 from glassfit.cli.explain import explain
 from glassfit.cli.fit import fit
-from glassfit.cli.interactions_command import interactions
-from glassfit.cli.marginal_effects_command import marginal_effects
+from glassfit.cli.interactions import interactions
+from glassfit.cli.marginal_effects import marginal_effects
 from glassfit.cli.models import models
 from glassfit.cli.predict import predict
-from glassfit.cli.rating_table_command import rating_table
+from glassfit.cli.rating_table import rating_table
 from glassfit.cli.report import report
 from glassfit.cli.summary_command import summary
 from glassfit.cli.test import hypothesis
-from glassfit.cli.to_sql_command import to_sql
-from glassfit.cli.what_would_change_command import what_would_change
+from glassfit.cli.to_sql import to_sql
+from glassfit.cli.what_would_change import what_would_change
 
 
 class _Commands(click.Group):

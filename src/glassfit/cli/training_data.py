@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from glassfit.cli.console import remark
-from glassfit.cli.inputs import find_column, read_chunks, split_target
+from glassfit.cli.inputs import find_column, find_listed, read_chunks, split_target
 from glassfit.cli.report_flags import with_columns
 from glassfit.cli.response_flags import ResponseFlags
 from glassfit.cli.row_flags import role_column
@@ -173,7 +173,7 @@ def unused_columns(
     response: ResponseFlags,
 ) -> list[str]:
     """Return the columns that --columns and --drop leave out."""
-    chosen, dropped = _find_all(columns, table) or list(table.columns), _find_all(drop, table)
+    chosen, dropped = find_listed(columns, table) or list(table.columns), find_listed(drop, table)
     if target in dropped:
         raise GlassfitError(f"The target {target!r} cannot be dropped.")
     for name, flag in response.columns.items():
@@ -181,12 +181,6 @@ def unused_columns(
             raise GlassfitError(f"The column {name!r} cannot be dropped, since --{flag} needs it.")
     used = {target, *response.columns, *chosen}.difference(dropped)
     return [name for name in table.columns if name not in used]
-
-
-def _find_all(given: Sequence[str], table: "pd.DataFrame") -> list[str]:
-    """Return the columns that a repeated flag names. Commas separate names, unless part of one."""
-    lists = ([text] if text in table.columns else text.split(",") for text in given)
-    return [find_column(name, table) for names in lists for name in names]
 
 
 def column_type_remarks(X: "pd.DataFrame") -> list[str]:

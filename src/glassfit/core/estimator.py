@@ -470,7 +470,7 @@ class Estimator(BaseEstimator, ABC, Generic[State]):  # type: ignore[misc]
         >>> model.marginal_effects(X)["estimate"].round(1).to_dict()
         {'area': 3.0, 'garden[True]': 20.0}
         """
-        from glassfit.explanation.marginal_effects import marginal_effects
+        from glassfit.explanation.average_effects import marginal_effects
 
         return marginal_effects(self, X, by, columns, target_class, level, sample_weight)
 

@@ -52,7 +52,7 @@ class LevelEffects:
         The number of levels in the degrees of freedom, which leave out singletons.
     """
 
-    saved_name = "LevelEffects"
+    saved_name = "AbsorbedLevels"
 
     column: int
     effects: Floats

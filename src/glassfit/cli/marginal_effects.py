@@ -7,7 +7,7 @@ import click
 from glassfit.cli import effect_options, flags
 from glassfit.cli.console import showing_progress
 from glassfit.cli.effect_options import frame_text, read_rows, show
-from glassfit.cli.inputs import find_column, load_model
+from glassfit.cli.inputs import find_column, find_listed, load_model
 from glassfit.cli.outputs import check_outputs, file_name
 
 
@@ -16,9 +16,7 @@ from glassfit.cli.outputs import check_outputs, file_name
 @click.option(
     "--by", multiple=True, metavar="COLUMN", help="Average within each group. Can be repeated."
 )
-@click.option(
-    "--columns", multiple=True, metavar="COLUMN", help="Give only this effect. Can be repeated."
-)
+@flags.columns("Give the effects of only these.")
 @effect_options.target_class
 @flags.weights
 @flags.output("Write CSV to this file instead of printing a table.")
@@ -51,7 +49,7 @@ def marginal_effects(
         effects = fitted.estimator.marginal_effects(
             rows,
             [find_column(name, rows) for name in by],
-            columns=columns or None,
+            columns=find_listed(columns, rows) or None,
             target_class=label,
             level=level,
             sample_weight=None if weights is None else rows[find_column(weights, rows)],
