@@ -71,3 +71,16 @@ def test_a_bad_option_is_refused_and_nothing_is_written(loans, options, message,
     with pytest.raises(gf.GlassfitError, match=message):
         gf.report(model, loans, loans.index.to_numpy(), tmp_path / "r.html", **options)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_rows_main_reason_is_named_even_if_it_is_too_rare_to_be_a_driver(tmp_path):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(160, 2)), columns=["debt", "useless"])
+    X["fraud"] = np.isin(X.index, [*range(10), 159])
+    y = X["debt"] + 5 * X["fraud"] + rng.normal(0, 0.2, 160)
+    gf.report(gf.LinearRegression().fit(X[:100], y[:100]), X[100:], y[100:], tmp_path / "r.html")
+    page = Page(tmp_path / "r.html")
+    assert "fraud" not in page.text.partition("Why did a row")[0]
+    ((*_, bars),) = (row for row in page.rows if row[0] == "Row 159")
+    assert (bars[0][0], bars[0][2]) == ("fraud = True", "not a driver")
+    assert not any("useless" in bar[0] for *_, bars in page.rows for bar in bars)

@@ -15,6 +15,7 @@ from glassfit.errors import counted
 from glassfit.evaluation.assessment import Assessment
 from glassfit.evaluation.drivers import shapley_values
 from glassfit.evaluation.predictions import LEVEL, ClassPredictions
+from glassfit.explanation.importance import Importance
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.tables.conversion import Name
 from glassfit.tables.formatting import (
@@ -29,6 +30,9 @@ from glassfit.tables.target import Classes
 _MAX_BARS, _MAX_SENTENCES, _MAX_EVIDENCE = 6, 3, 8
 # A contribution below this share of the row's largest gets no bar, or no sentence.
 _LEAST_FOR_BAR, _LEAST_FOR_SENTENCE = 0.005, 0.1
+# A column that is not a driver is named in a row only where its contribution is this share of the
+# row's largest and of the first driver's size. To hide it there would give the wrong reasons.
+_LEAST_FOR_OTHERS = 0.25
 
 
 class Bar(NamedTuple):
@@ -36,7 +40,7 @@ class Bar(NamedTuple):
 
     label: str
     contribution: str
-    uncertain: bool
+    remark: str
     zero: float
     end: float
     lower: float
@@ -84,8 +88,9 @@ def explain_rows(
     rows, order = {}, {}
     for positions, explanation in parts:
         predictions = _predictions(model, assessment, positions, explanation)
-        reasons = _reasons(explanation, drivers)
-        sums = _breakdowns(explanation, drivers, found.groups)
+        named = _named_contributions(explanation, found.importances)
+        reasons = _reasons(explanation, named, drivers)
+        sums = _breakdowns(explanation, named, drivers, found.groups)
         for i, (at, text, totals) in enumerate(zip(positions, predictions, sums, strict=True)):
             label = f"Row {frame.index[at]}" if identifiers is None else _label(identifiers, at)
             rows[at] = Row(shorten(label, 120), text, reasons.get(i, []), *totals)
@@ -174,45 +179,56 @@ def _held_out_text(assessment: Assessment, i: int) -> str:
     return f"gave {_outcome(held_out.classes, label)} a probability of {_percent(probability)}"
 
 
-def _reasons(explanation: Explanation, drivers: list[Name]) -> dict[int, list[str]]:
-    """Return, by position, sentences on the drivers that raise a row most and that lower it."""
+def _named_contributions(explanation: Explanation, drivers: list[Importance]) -> pd.DataFrame:
+    """Return the contributions by position, with zero for those that the page does not name."""
+    contributions = explanation.contributions.reset_index(drop=True)
+    if not drivers:
+        return contributions[[]]
+    sizes = contributions.abs()
+    large = sizes.ge(_LEAST_FOR_OTHERS * sizes.max(axis=1).clip(lower=drivers[0].size), axis=0)
+    large[[column.name for column in drivers]] = True
+    return contributions.where(large, 0).loc[:, large.any()]
+
+
+def _reasons(
+    explanation: Explanation, named: pd.DataFrame, drivers: list[Name]
+) -> dict[int, list[str]]:
+    """Return, by position, sentences on the columns that raise a row most and that lower it."""
     if not drivers:
         return {}
-    contributions = explanation.contributions.reset_index(drop=True)
     std = explanation.contributions_std
-    named = replace(
+    part = replace(
         explanation,
-        contributions=contributions[drivers],
-        contributions_std=None if std is None else std[drivers],
-        values=explanation.values[drivers],
+        contributions=named,
+        contributions_std=None if std is None else std[named.columns],
+        values=explanation.values[named.columns],
     )
-    table = pd.concat([named.reasons(2), named.reasons(2, direction="down")])
+    table = pd.concat([part.reasons(_MAX_SENTENCES, direction=way) for way in ("up", "down")])
     table = table.sort_values("contribution", key=abs, ascending=False, kind="stable")
-    largest = contributions.abs().max(axis=1).to_numpy()
+    largest = named.abs().max(axis=1).to_numpy()
     least = np.maximum(_LEAST_FOR_SENTENCE * largest, 0.0005 * (explanation.scale == "probability"))
     sentences: dict[int, list[str]] = {}
-    for row in np.flatnonzero(largest > np.maximum(least, named.contributions.abs().max(axis=1))):
-        sentences[int(row)] = [
-            "The largest contribution comes from a column that is not among the drivers, so it "
-            "may reflect only chance."
-        ]
-    for row, size, text in zip(table["row"], table["contribution"], table["reason"], strict=True):
+    for row, name, size, text in table[["row", "column", "contribution", "reason"]].to_numpy():
         if abs(size) > least[row] and len(sentences.get(row, [])) < _MAX_SENTENCES:
-            sentences.setdefault(row, []).append(shorten(text, 300))
+            doubt = " This column is not among the drivers." * (name not in drivers)
+            sentences.setdefault(row, []).append(shorten(text, 300) + doubt)
     return sentences
 
 
 def _breakdowns(
-    explanation: Explanation, drivers: list[Name], groups: dict[Name, list[Name]]
+    explanation: Explanation,
+    named: pd.DataFrame,
+    drivers: list[Name],
+    groups: dict[Name, list[Name]],
 ) -> Iterator[tuple[str, str, list[Bar]]]:
     """Yield each row's base, output and bars. A last bar adds up the columns that are not named."""
     is_probability, std = explanation.scale == "probability", explanation.contributions_std
     unit = 100 if is_probability else 1
     widths = {name: len(groups.get(name, [name])) for name in explanation.contributions.columns}
-    sizes = unit * explanation.contributions[drivers].to_numpy(float)
+    names, sizes = list(named.columns), unit * named.to_numpy(float)
     factor = unit * interval_factor(LEVEL, explanation.degrees_of_freedom)
-    margins = np.zeros_like(sizes) if std is None else factor * std[drivers].to_numpy(float)
-    values = explanation.values[drivers].to_numpy(object)
+    margins = np.zeros_like(sizes) if std is None else factor * std[names].to_numpy(float)
+    values = explanation.values[names].to_numpy(object)
     for i, ends in enumerate(np.c_[explanation.base, explanation.output]):
         if not drivers or not np.isfinite(np.r_[ends, sizes[i]]).all():
             yield "", "", []
@@ -221,12 +237,17 @@ def _breakdowns(
         least = max(_LEAST_FOR_BAR * np.abs(sizes[i]).max(initial=0), 0.05 * is_probability)
         shown = order[: min(_MAX_BARS, np.count_nonzero(np.abs(sizes[i]) > least))]
         labels = [
-            f"{shorten(str(drivers[j]), 80)} = {shorten(format_value(values[i, j], 4), 40)}"
+            f"{shorten(str(names[j]), 80)} = {shorten(format_value(values[i, j], 4), 40)}"
             for j in shown
         ]
         size, margin = sizes[i, shown], np.nan_to_num(margins[i, shown], posinf=0)
-        if others := sum(widths.values()) - sum(widths[drivers[j]] for j in shown):
+        remarks = [
+            ", ".join(["uncertain"] * unsure + ["not a driver"] * (names[j] not in drivers))
+            for j, unsure in zip(shown, (margin > np.abs(size)).tolist(), strict=True)
+        ]
+        if others := sum(widths.values()) - sum(widths[names[j]] for j in shown):
             labels.append(counted(others, "other column" if labels else "column"))
+            remarks.append("")
             rest = unit * (ends[1] - ends[0]) - size.sum()
             size, margin = np.r_[size, rest], np.r_[margin, 0]
         if is_probability:
@@ -235,13 +256,15 @@ def _breakdowns(
         else:
             texts = format_together(size, signed=True)
             base, output = format_together(ends, size if size.any() else None)
-        yield base, output, _bars(labels, texts, size, margin)
+        yield base, output, _bars(labels, texts, remarks, size, margin)
 
 
-def _bars(labels: list[str], texts: list[str], sizes: Floats, margins: Floats) -> list[Bar]:
+def _bars(
+    labels: list[str], texts: list[str], remarks: list[str], sizes: Floats, margins: Floats
+) -> list[Bar]:
     """Scale the bars and their intervals so that they fill the width."""
     numbers = np.c_[0 * sizes, sizes, sizes - margins, sizes + margins]
     least, most = numbers.min(initial=0), numbers.max(initial=0)
     places = (100 * (numbers - least) / ((most - least) or 1)).round(1).tolist()
-    lines = zip(labels, texts, (margins > np.abs(sizes)).tolist(), places, strict=True)
-    return [Bar(label, text, uncertain, *place) for label, text, uncertain, place in lines]
+    lines = zip(labels, texts, remarks, places, strict=True)
+    return [Bar(label, text, remark, *place) for label, text, remark, place in lines]

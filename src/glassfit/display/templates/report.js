@@ -24,10 +24,10 @@
     return element("div", className, element("span", "", ...label), track, element("span", "amount", amount));
   }
 
-  function bar([label, contribution, uncertain, zero, end, lower, upper]) {
+  function bar([label, contribution, remark, zero, end, lower, upper]) {
     const text = [element("bdi", "", label)];
     const segments = [segment(end > zero ? "up" : "down", zero, end), segment("zero", zero, zero)];
-    if (uncertain) text.push(element("small", "", "uncertain"));
+    if (remark) text.push(element("small", "", remark));
     if (upper > lower) segments.push(segment("span", lower, upper));
     return line("line", text, segments, contribution);
   }
