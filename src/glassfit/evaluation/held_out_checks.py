@@ -101,6 +101,9 @@ def _bias(held_out: NumericPredictions) -> Check:
             f" The actual average of the rows tested is {format_number(abs(shift), 2)} "
             f"{'above' if shift > 0 else 'below'} what the training rows suggest."
         )
+        # Rows that happen to lack the long tail understate both the mean and its standard error.
+        if -np.sign(mean) * held_out.mean((centred / np.sqrt(held_out.mean(centred**2))) ** 3) > 4:
+            answer += " The target has a few extreme values, so that can also happen by chance."
     return Check("Are the predictions right on average (bias)?", passed, answer)
 
 

@@ -36,6 +36,14 @@ def test_it_finds_what_matters_and_what_each_weight_varies_with():
     assert "A linear model does worse" in str(model.summary())
 
 
+def test_the_average_weight_of_a_column_of_mostly_zeros_is_that_of_the_other_rows():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"gain": rng.uniform(0, 9, 200) * (rng.random(200) < 0.3)})
+    model = gf.GPXRegressor().fit(X, (X["gain"] - 2) ** 2 + rng.normal(0, 0.3, 200))
+    expected = (X["gain"][X["gain"] > 0] - 4).mean()
+    assert weights_table(model).loc["gain", "average weight"] == pytest.approx(expected, abs=0.2)
+
+
 def test_the_interval_of_an_average_weight_allows_for_the_rows_moving_together():
     X, y = smooth_table(40)
     model = gf.GPXRegressor.from_paper(hyperparameters={"weight_noise_variance": 0}).fit(X, y)

@@ -21,6 +21,7 @@ _MOST_ROWS, _MOST_COLUMNS, _BINS = 1_000, 25, 12
 _NOTABLE_EFFECT, _NOTABLE_SHARE = 0.03, 0.1
 # A linear model is called better if its RMSE is lower by this share.
 _CLEAR_GAIN = 0.02
+_MOSTLY = 0.8
 _PENALTIES, _GROUP_FOLDS = np.logspace(-4, 4, 17), 20
 
 
@@ -52,15 +53,22 @@ def overview(state: GPState, output: str, sign: float = 1.0) -> list[Block]:
     )
     least_effect = _NOTABLE_EFFECT * varying.std()
 
-    rows, effects, linear = [], [], is_linear(state.optimum.hyper)
+    rows, effects, sparse, linear = [], [], [], is_linear(state.optimum.hyper)
     for k, j in zip(ranked, weighted[ranked], strict=True):
-        column, known = features.columns[j], np.flatnonzero(~np.isnan(values[:, j]))
+        column, known = features.columns[j], ~np.isnan(values[:, j])
+        # A weight at the reference value multiplies zero, so it says little about the column.
+        differs = known & ((multipliers[:, j] != 0) | (features.scales is None))
+        if differs.sum() < _MOSTLY * known.sum() and not state.switched_off[j]:
+            known = differs
+            sparse.append(column.name)
         other = _strongest_interaction(weights[:, k], multipliers[:, j], j, bins, least_effect)
         figures: list[str | float] = [""] * 4
-        if isinstance(column, Numeric) and len(known):
+        if isinstance(column, Numeric) and state.switched_off[j]:
+            figures = [0.0, "", "", 0.0]
+        elif isinstance(column, Numeric) and known.any():
             average = sign * weights[known, k].mean()
             variance = posterior.variance_of_average(
-                forms.take(known), features.parts(np.array([j]))[0]
+                forms.take(np.flatnonzero(known)), features.parts(np.array([j]))[0]
             )
             variance += np.mean(moves[known, k]) ** 2
             reach = interval_factor(0.95) * state.error_scale * np.sqrt(variance)
@@ -70,7 +78,7 @@ def overview(state: GPState, output: str, sign: float = 1.0) -> list[Block]:
                 average + reach,
                 0.0 if linear else weights[known, k].std(),
             ]
-            effects.append((str(column.name), np.array(figures[:3]) * values[known, j].std()))
+            effects.append((str(column.name), np.array(figures[:3]) * np.nanstd(values[:, j])))
         name = "" if other is None else str(features.columns[other].name)
         rows.append((str(column.name), importance[k], *figures, name))
 
@@ -94,6 +102,11 @@ def overview(state: GPState, output: str, sign: float = 1.0) -> list[Block]:
             "difference from its reference value (in days for a date). It does not predict the "
             "effect of one more unit. 'Varies by' is the standard deviation of the weight across "
             "rows. 'Interacts with' names the other column that changes the weight most, if any."
+            + (
+                f" For {listing(sparse)}, rows at the reference value are left out."
+                if sparse
+                else ""
+            )
             + (f" The table omits {counted(rest, 'less important column')}." if rest else "")
         ),
     ]
