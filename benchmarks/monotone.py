@@ -1,7 +1,8 @@
 """What monotone constraints cost in test loss, when the data support their signs.
 
-Each model is fitted to 1,500 rows with and without the constraints. The loss is the RMSE or the
-log loss on the other rows, and the cost is the ratio of the two, averaged over some samples.
+Each model is fitted with and without the constraints, to 1,500 rows or 70% of a smaller table. The
+loss is the RMSE or the log loss on the other rows. The cost is the ratio of the two, averaged over
+some samples, because that of one sample can be off by 2% or more.
 """
 
 import time
@@ -49,6 +50,8 @@ BUSINESS = {
     "amount/cps_wages": {"education": 1},
     "amount/deliveries": {"distance": 1},
 }
+# Here the constrained columns interact strongly with the others.
+TABLES = {"concrete": {"cement": 1, "water": -1, "age_days": 1}, "california": {"MedInc": 1}}
 
 Table = tuple[pd.DataFrame, "pd.Series[Any]"]
 
@@ -71,7 +74,7 @@ def simulated(shape: str, classes: bool, seed: int) -> Table:
     return X, signal + rng.normal(0, 0.5, count)
 
 
-def business(path: Path, seed: int) -> Table:
+def public(path: Path, seed: int) -> Table:
     table = pd.read_csv(path).sample(frac=1, random_state=seed)[: ROWS + TEST_ROWS]
     return table.iloc[:, :-1], table.iloc[:, -1]
 
@@ -83,22 +86,24 @@ def tables(data: Path) -> Iterator[tuple[str, Callable[[int], Table], bool, dict
             yield name, partial(simulated, shape, classes), classes, SIGNS
     for name, signs in BUSINESS.items():
         path = data / "business" / f"{name}.csv.gz"
-        yield path.name.split(".")[0], partial(business, path), name.startswith("class"), signs
+        yield path.name.split(".")[0], partial(public, path), name.startswith("class"), signs
+    for name, signs in TABLES.items():
+        yield name, partial(public, data / "tables" / f"{name}.csv"), False, signs
 
 
 def loss_and_seconds(model: Any, X: pd.DataFrame, y: "pd.Series[Any]") -> tuple[float, float]:
-    start = time.process_time()
-    model.fit(X[:ROWS], y[:ROWS])
+    rows, start = min(ROWS, int(0.7 * len(y))), time.process_time()
+    model.fit(X[:rows], y[:rows])
     seconds = time.process_time() - start
     if hasattr(model, "classes_"):
-        return log_loss(y[ROWS:], model.predict_proba(X[ROWS:])), seconds
-    return root_mean_squared_error(y[ROWS:], model.predict(X[ROWS:])), seconds
+        return log_loss(y[rows:], model.predict_proba(X[rows:])), seconds
+    return root_mean_squared_error(y[rows:], model.predict(X[rows:])), seconds
 
 
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--models", nargs="+", default=list(MODELS), choices=MODELS)
-    arguments.add_argument("--samples", type=int, default=2)
+    arguments.add_argument("--samples", type=int, default=3)
     arguments.add_argument("--only", default="", help="run the tables whose name contains this")
     options = arguments.parse_args()
     warnings.simplefilter("ignore", gf.GlassfitWarning)

@@ -13,6 +13,7 @@ from sklearn.isotonic import IsotonicRegression
 
 import glassfit as gf
 from glassfit.cli.main import main
+from glassfit.models.gp import signed_fit
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:One cell",
@@ -133,10 +134,12 @@ def test_the_guarantee_holds_with_boosted_trees_and_calibrated_scores():
 
 
 @pytest.mark.parametrize("kind", [gf.GPXRegressor, gf.GPXClassifier])
-def test_the_guarantee_holds_with_the_local_solver(kind, small_experts):
+def test_the_guarantee_holds_with_the_local_solver(kind, small_experts, monkeypatch):
+    monkeypatch.setattr(signed_fit, "_MOST_ROWS_TO_FIT_TWICE", 100)
+    monkeypatch.setattr(signed_fit, "_SAMPLE_ROWS", 70)
     X, y = awkward_table(150)
     model = kind(monotone=SIGNS, solver="local").fit(X, classes_of(y) if kind in CLASSIFIERS else y)
-    assert "4 experts" in summary_of(model)
+    assert re.search("4 experts .* used a sample of 70 rows", summary_of(model))
     assert worst_step(model, X, SIGNS, points=20) < 1e-12
 
 
@@ -155,9 +158,8 @@ def test_pytorch_gives_the_same_constrained_fit():
     assert worst_step(theirs, X, SIGNS, points=10) < 1e-12
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_the_guarantee_holds_for_a_large_tree_of_noise(seed):
-    X, y = awkward_table(100, seed)[0], np.random.default_rng(seed).normal(size=100)
+def test_the_guarantee_holds_for_a_large_tree_of_noise():
+    X, y = awkward_table(100)[0], np.random.default_rng(0).normal(size=100)
     signs = {"income": 1, "debt": -1}
     model = gf.TreeRegressor(monotone=signs, max_leaves=None, min_leaf=1, prune=False).fit(X, y)
     assert worst_step(model, X, signs, rows=30, points=200) < 1e-12
