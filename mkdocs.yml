@@ -22,23 +22,28 @@ extra_css:
 
 # docs/api_reference.py adds the API reference as the last section.
 nav:
-  - Learn:
+  - Start:
       - index.md
       - tutorial.md
       - models.md
+      - coming-from.md
+  - Explain and check:
       - explanations.md
       - what-if.md
       - intervals.md
-      - monotone.md
       - validation.md
       - report.md
-      - drift.md
-      - sql.md
-      - rating-tables.md
-      - coming-from.md
-  - Case studies:
+  - Credit and pricing:
       - credit-scoring.md
       - pricing.md
+      - monotone.md
+      - rating-tables.md
+      - sql.md
+      - drift.md
+  - Research:
+      - formulas.md
+      - fixed-effects.md
+      - hypothesis-tests.md
   - Your data:
       - files.md
       - tables.md
@@ -48,12 +53,9 @@ nav:
   - Methods:
       - gpx.md
       - linear.md
-      - formulas.md
-      - fixed-effects.md
-      - hypothesis-tests.md
-      - selection.md
       - glm.md
       - gam.md
+      - selection.md
       - trees.md
       - bayes-and-neighbours.md
   - Look up:
