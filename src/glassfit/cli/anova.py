@@ -14,7 +14,10 @@ from glassfit.cli.outputs import check_outputs, file_name
 @flags.output("Write CSV to this file instead of printing a table.")
 @flags.json
 def anova(smaller: str, larger: tuple[str, ...], output: str | None, as_json: bool) -> None:
-    """Test whether each LARGER model fits better than the one before it."""
+    """Test nested regressions against each other.
+
+    The test asks whether each LARGER model fits better than the one before it.
+    """
     from glassfit.evaluation import nested_models
 
     paths = [smaller, *larger]

@@ -13,9 +13,13 @@ _FORMATS = {".txt": "text", ".md": "markdown", ".html": "html", ".tex": "latex",
 
 @click.command("coefficient-table")
 @click.argument("models", nargs=-1, required=True)
-@click.option("--title", multiple=True, help="A column's title. Give one for each model.")
-@click.option("--term", multiple=True, help="Show only this term. Can be repeated.")
-@click.option("--statistic", multiple=True, help="Show this fit statistic. Can be repeated.")
+@click.option(
+    "--title", multiple=True, metavar="TITLE", help="A column's title. Give one for each model."
+)
+@click.option("--term", multiple=True, metavar="TERM", help="Show only this term. Can be repeated.")
+@click.option(
+    "--statistic", multiple=True, metavar="NAME", help="Show this fit statistic. Can be repeated."
+)
 @click.option("--star", multiple=True, type=float, help="A p-value for a star. Can be repeated.")
 @click.option("--digits", type=int, default=3, show_default=True, help="The number of decimals.")
 @click.option(
@@ -24,7 +28,7 @@ _FORMATS = {".txt": "text", ".md": "markdown", ".html": "html", ".tex": "latex",
     type=click.Choice(list(_FORMATS.values())),
     help="The default follows the extension of --output, or is text.",
 )
-@flags.output("Write the table to this file.")
+@flags.output("Write the table to this file.", metavar="FILE")
 def coefficient_table(
     models: tuple[str, ...],
     title: tuple[str, ...],
@@ -35,9 +39,10 @@ def coefficient_table(
     kind: str | None,
     output: str | None,
 ) -> None:
-    """Put MODELS side by side, with standard errors and stars.
+    """Put saved MODELS side by side in a regression table.
 
-    In place of a model, give a .csv file that the marginal-effects command wrote.
+    The table has standard errors and stars. In place of a model, give a .csv file that the
+    marginal-effects command wrote.
     """
     from glassfit.display import side_by_side
 

@@ -41,7 +41,7 @@ def curve(
     plot: str | None,
     **reading: Any,
 ) -> None:
-    """Show how a saved MODEL's output changes along one COLUMN."""
+    """Show how one COLUMN changes a saved MODEL's output."""
     from glassfit.explanation.column_values import (
         class_position,
         column_position,

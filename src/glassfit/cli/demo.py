@@ -27,7 +27,7 @@ _NAMES = {
 
 @click.command()
 def demo() -> None:
-    """Run an example, and write its files to ./glassfit-demo.
+    """Run an example in the folder ./glassfit-demo.
 
     It fits, explains and reports on a small diabetes study. It also writes a simulated table of
     house sales, for you to try next.

@@ -39,7 +39,7 @@ def difference(
     plot: str | None,
     **reading: Any,
 ) -> None:
-    """Split the difference between two tables' mean predictions.
+    """Explain why two tables' mean predictions differ.
 
     The columns' contributions add up to the mean prediction for the table A minus that for B.
     """

@@ -35,7 +35,7 @@ def drift(
     plot: str | None,
     **reading: Any,
 ) -> None:
-    """Find the columns that moved between the tables BEFORE and NOW.
+    """Find the columns that moved from table BEFORE to NOW.
 
     Each column gets its population stability index (PSI), its new levels and missing values, and
     its part of the change in the mean prediction. The tables need no target.

@@ -84,9 +84,9 @@ def _combine(*decorators: Callable[[Command], Command]) -> Callable[[Command], C
     return decorate
 
 
-def output(description: str) -> Callable[[Command], Command]:
-    """Return the flag that names a CSV file for the result."""
-    return click.option("--output", metavar="CSV", help=description)
+def output(description: str, metavar: str = "CSV") -> Callable[[Command], Command]:
+    """Return the flag that names a file for the result."""
+    return click.option("--output", metavar=metavar, help=description)
 
 
 def columns(text: str) -> Callable[[Command], Command]:
@@ -115,7 +115,7 @@ actual_target = click.option(
     "--target", metavar="COLUMN", help="The column of actual values, if it has been renamed."
 )
 examples = click.option(
-    "--examples/--no-examples", default=True, help="Show a few example rows in the report, or none."
+    "--examples/--no-examples", default=True, help="Show single rows in the report, or none."
 )
 level = click.option(
     "--level",

@@ -33,7 +33,7 @@ def interactions(
     plot: str | None,
     **reading: Any,
 ) -> None:
-    """Rank the pairs of columns that interact in a saved MODEL.
+    """Rank the pairs of columns that interact in a MODEL.
 
     DATA holds typical rows, such as the training rows. --plot also draws the strongest pair.
     """

@@ -35,7 +35,7 @@ def marginal_effects(
     as_json: bool,
     **reading: Any,
 ) -> None:
-    """Give each column's average effect on the predictions for DATA.
+    """Give each column's average effect over DATA.
 
     A number's effect is its mean slope, and a level's is its mean difference from the first level.
     Both are in the target's units, or in probability.

@@ -7,7 +7,7 @@ from glassfit.models import registry
 
 @click.command()
 def models() -> None:
-    """List the models and their uses, simplest to explain first."""
+    """List the models and their uses, simplest first."""
     from glassfit.core.summary import Grid
 
     header, *rows = registry.catalogue()

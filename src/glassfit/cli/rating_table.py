@@ -40,10 +40,10 @@ def rating_table(
     as_json: bool,
     **reading: Any,
 ) -> None:
-    """Write an additive MODEL as points or multipliers for each level or band.
+    """Write an additive MODEL as points or multipliers.
 
-    The result states the error that banding adds. With DATA, the bands are placed and the error is
-    measured on those rows.
+    The table has a line for each level or band, and states the error that banding adds. With DATA,
+    the bands are placed and the error is measured on those rows.
     """
     from glassfit.explanation.rating import rating_table
     from glassfit.io.writing import as_records

@@ -12,6 +12,6 @@ from glassfit.cli.outputs import check_outputs, print_summary
 @flags.device
 @flags.json
 def summary(model: str, as_json: bool) -> None:
-    """Print what a saved MODEL learned, and how its data was prepared."""
+    """Print what a saved MODEL learned, and from which data."""
     check_outputs([], [model])
     print_summary(load_model(model), as_json)

@@ -17,9 +17,10 @@ from glassfit.cli.outputs import check_outputs, file_name
 def hypothesis(
     model: str, hypotheses: tuple[str, ...], output: str | None, level: float | None, as_json: bool
 ) -> None:
-    """Test a hypothesis such as "a - b = 0", or several jointly.
+    """Test a hypothesis about a regression's coefficients.
 
-    Put -- before a hypothesis that starts with a minus sign.
+    Write it as "a - b = 0". Several hypotheses are tested jointly. Put -- before one that starts
+    with a minus sign.
     """
     from glassfit.models.linear.post_estimation.hypotheses import hypothesis_table
 

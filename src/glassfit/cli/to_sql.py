@@ -21,7 +21,7 @@ from glassfit.cli.outputs import check_outputs, file_name, open_output
 @click.option("--contributions", is_flag=True, help="Add the base and each column's contribution.")
 @effect_options.target_class
 @row_flags.threshold
-@flags.output("Write to this file instead of standard output.")
+@flags.output("Write to this file instead of standard output.", metavar="SQL")
 def to_sql(
     model: str,
     table: str,
@@ -33,10 +33,11 @@ def to_sql(
     threshold: float | None,
     output: str | None,
 ) -> None:
-    """Write a saved MODEL as one SELECT that scores a database TABLE.
+    """Write a saved MODEL as a SQL query that scores TABLE.
 
-    The query has the column prediction and, for a classifier, the probability of each class. It is
-    written in UTF-8, without a semicolon, so that it can be part of a larger statement.
+    The query is one SELECT, with the column prediction and, for a classifier, the probability of
+    each class. It is written in UTF-8, without a semicolon, so that it can be part of a larger
+    statement.
     """
     from glassfit.io.sql.sql_export import to_sql
 

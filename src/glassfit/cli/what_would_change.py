@@ -60,9 +60,10 @@ def what_would_change(
     plot: str | None,
     **reading: Any,
 ) -> None:
-    """Find the smallest changes that bring each prediction to a goal.
+    """Find what would bring each prediction to a goal.
 
-    The answer describes the MODEL, not causes. --plot draws the first row that has a change.
+    The answer is the fewest and smallest changes to each row of DATA. It describes the MODEL, not
+    causes. --plot draws the first row that has a change.
     """
     import glassfit as gf
     from glassfit.explanation.changes import NOT_CAUSES
