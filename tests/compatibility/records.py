@@ -4,6 +4,7 @@ When a format is released, run `python -m tests.compatibility.records` and commi
 The files of an earlier format are never written again.
 """
 
+import contextlib
 import io
 import json
 import warnings
@@ -34,23 +35,38 @@ NEW = pd.DataFrame(
 )
 
 
-def record(model):
+def record(model, rows=NEW):
     """Return a model's answers and fitted attributes as plain JSON values."""
+    spread = model.predict_proba if is_classifier(model) else model.predict_interval
     with warnings.catch_warnings(action="ignore", category=gf.GlassfitWarning):
-        why = model.explain(NEW)
+        why = model.explain(rows)
         said = {
-            "predict": model.predict(NEW),
-            "spread": (model.predict_proba if is_classifier(model) else model.predict_interval)(
-                NEW
-            ),
+            "predict": model.predict(rows),
+            "spread": spread(rows),
             "parameters": model.get_params(),
         }
+        if not is_classifier(model):
+            said["middle_half"] = spread(rows, level=0.5)
     fields = "output base contributions contributions_std weights weights_std reference scale"
     said |= {name: getattr(why, name) for name in fields.split()}
     fitted = (name for name in dir(model) if name.endswith("_") and not name.startswith("_"))
-    said |= {name: getattr(model, name) for name in fitted if hasattr(model, name)}
+    for name in fitted:
+        with contextlib.suppress(AttributeError):  # some exist only with certain options
+            said[name] = getattr(model, name)
     write_json(said, file := io.BytesIO())
     return json.loads(file.getvalue())
+
+
+def assert_still_said(now, then, where):
+    """A later release may say more, but nothing else."""
+    if isinstance(then, dict):
+        for key, value in then.items():
+            assert_still_said(now[key], value, f"{where}.{key}")
+    elif isinstance(then, list):
+        for i, pair in enumerate(zip(now, then, strict=True)):
+            assert_still_said(*pair, f"{where}[{i}]")
+    else:
+        assert now == (pytest.approx(then, 1e-6, 1e-8) if isinstance(then, float) else then), where
 
 
 def fitted_models():
@@ -85,11 +101,19 @@ def fitted_models():
             yield f"{kind.__name__}-local", kind(solver="local").fit(few, target)
 
 
-if __name__ == "__main__":
-    folder = FOLDER / f"format-{FORMAT}"
+def save_missing(models, folder, rows=NEW):
+    """Save each named model that the folder lacks, with its answers for these rows."""
     folder.mkdir(exist_ok=True)
-    warnings.simplefilter("ignore", gf.GlassfitWarning)
-    for name, model in fitted_models():
-        if not (path := folder / f"{name}.glassfit").exists():
-            gf.save(model, path)
-            path.with_suffix(".json").write_text(json.dumps(record(model)) + "\n")
+    with warnings.catch_warnings(action="ignore", category=gf.GlassfitWarning):
+        for name, model in models:
+            if not (path := folder / f"{name}.glassfit").exists():
+                text = json.dumps(record(model, rows))
+                short = json.loads(text, parse_float=lambda number: float(f"{float(number):.9g}"))
+                path.with_suffix(".json").write_text(
+                    json.dumps(short, separators=(",", ":")) + "\n"
+                )
+                gf.save(model, path)
+
+
+if __name__ == "__main__":
+    save_missing(fitted_models(), FOLDER / f"format-{FORMAT}")

@@ -7,21 +7,9 @@ import pytest
 import glassfit as gf
 from glassfit.io.saving import FORMAT
 from glassfit.models import registry
-from tests.compatibility.records import FOLDER, record
+from tests.compatibility.records import FOLDER, assert_still_said, record
 
-FILES = sorted(FOLDER.glob("format-*/*.glassfit"))
-
-
-def assert_still_said(now, then, where):
-    """A later release may say more, but nothing else."""
-    if isinstance(then, dict):
-        for key, value in then.items():
-            assert_still_said(now[key], value, f"{where}.{key}")
-    elif isinstance(then, list):
-        for i, pair in enumerate(zip(now, then, strict=True)):
-            assert_still_said(*pair, f"{where}[{i}]")
-    else:
-        assert now == (pytest.approx(then, 1e-6, 1e-8) if isinstance(then, float) else then), where
+FILES = sorted(FOLDER.glob("format-[0-9]/*.glassfit"))
 
 
 @pytest.mark.filterwarnings("ignore:.*contains the training rows")
