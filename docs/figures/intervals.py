@@ -14,7 +14,7 @@ def draw() -> Figure:
     ages = pd.DataFrame({"age": np.linspace(0, 12, 200)})
     models = {
         "LinearRegression: one width": gf.LinearRegression(),
-        "RuleFitRegressor: follows the row": gf.RuleFitRegressor(),
+        "RuleFitRegressor: depends on the row": gf.RuleFitRegressor(),
     }
     figure = Figure(figsize=(9, 3.6), layout="constrained")
     panels = figure.subplots(1, 2, sharey=True)
