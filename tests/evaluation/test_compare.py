@@ -23,6 +23,8 @@ def test_errors_are_those_of_plain_cross_validation():
         assert comparison.table.loc[name, "rmse"] == pytest.approx(rmse(y, expected))
         assert not hasattr(model, "n_features_in_")
     assert list(comparison.table.index) == ["gpx", "linear", "guess the mean"]
+    released = ["rmse", "coverage", "difference", "lower", "upper", "ties", "seconds"]
+    assert list(comparison.table.columns[:7]) == released
     assert comparison.best == comparison.simplest == "gpx"
     assert comparison.table.loc["linear", "lower"] > 0
     assert "gpx" in comparison.plot()._repr_svg_()

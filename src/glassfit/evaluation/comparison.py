@@ -138,6 +138,8 @@ def compare(
     title = f"Comparison for {splitting.target.name} on {len(frame):,} rows in "
     title += counted(len(folds), "fold")
     table["seconds"] = pd.Series(seconds)
+    if "median_absolute_error" in table.columns[1:]:  # the columns of version 0.1 keep their places
+        table["median_absolute_error"] = table.pop("median_absolute_error")
     notes = [*filter(None, notes), *["The scores are weighted."] * (weights is not None)]
     return Comparison(
         table, best, simplest, predictions, failures, title, tuple(texts), tuple(notes)

@@ -88,7 +88,9 @@ class Comparison(Summarised):
 
     def _summary(self) -> Summary:
         ties = np.where(self.table["ties"], "yes", "no")
-        cells = blank_missing(self.table.round({"seconds": 2}).assign(ties=ties))
+        after_scores = ["difference", "lower", "upper", "ties", "seconds"]
+        shown = self.table[[*self.table.columns.drop(after_scores), *after_scores]]
+        cells = blank_missing(shown.round({"seconds": 2}).assign(ties=ties))
         metric = str(self.table.columns[0])
         higher = metric in metrics.HIGHER_IS_BETTER
         verdict = f"{self.best} has the {f'highest {metric}' if higher else 'least error'}."
