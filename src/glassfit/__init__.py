@@ -45,8 +45,8 @@ if TYPE_CHECKING:
     from glassfit.io.saving import save as save
     from glassfit.io.sql.sql_export import to_sql as to_sql
     from glassfit.models.bayes.naive_bayes import NaiveBayesClassifier as NaiveBayesClassifier
-    from glassfit.models.gam.gam_estimators import GAMClassifier as GAMClassifier
-    from glassfit.models.gam.gam_estimators import GAMRegressor as GAMRegressor
+    from glassfit.models.gam.gam_classifier import GAMClassifier as GAMClassifier
+    from glassfit.models.gam.gam_regressor import GAMRegressor as GAMRegressor
     from glassfit.models.glm.glm_regressor import GLMRegressor as GLMRegressor
     from glassfit.models.glm.logistic_regression import LogisticRegression as LogisticRegression
     from glassfit.models.gp.gp_regressor import GPRegressor as GPRegressor

@@ -1,6 +1,6 @@
 """Generalised additive models (GAMs): a sum of smooth curves, one for each column.
 
-Start with `gam_estimators`, which has `GAMRegressor` and `GAMClassifier`. The other files are:
+Start with the estimators, `gam_regressor` and `gam_classifier`. The other files are:
 
 - `gam_fit` runs the fit and gives the warnings. `gam_problem` chooses its rows and its terms.
 - `splines` builds the natural cubic spline of one column, and places its knots.

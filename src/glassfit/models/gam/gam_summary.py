@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from glassfit.core.estimator import Traits
 from glassfit.core.explanation import Scale, interval_factor
 from glassfit.core.response import FAMILY_TITLES
 from glassfit.core.summary import Block, Curve, Grid, Intervals, Line, Note, Picture
@@ -20,6 +21,14 @@ from glassfit.tables.formatting import format_number
 from glassfit.tables.row_notes import warn_of_unseen
 from glassfit.tables.schema import Schema
 from glassfit.tables.target_checks import check_exposure
+
+TITLE = "Additive model"
+TRAITS = Traits(False, False, False, "curved effects that can each be drawn")
+METHOD = (
+    "An additive model adds up one curve for each column. A column's contribution is the height of "
+    "its curve at this row's value, minus the height at the reference row's value. So the "
+    "explanation is the model's own calculation, not an approximation."
+)
 
 _POINTS = 100
 _MAX_PICTURES = 12

@@ -11,6 +11,7 @@ the steps of a fit, in order:
 - `shape_parameters` estimates the negative binomial's theta and the Tweedie power.
 - `separation` detects a likelihood with no maximum, and `separation_messages` names the cause.
 - `dispersion` estimates the dispersion, and tests for overdispersion.
+- `goodness_of_fit` keeps the deviance and the likelihood, which give AIC and the overall test.
 - `glm_inference` adds a `robust_covariance` or `profile_intervals`.
 - `new_rows` gives prediction intervals, with `predictive_quantiles`.
 

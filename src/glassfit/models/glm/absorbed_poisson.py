@@ -15,7 +15,8 @@ from sklearn.exceptions import ConvergenceWarning
 from glassfit.errors import GlassfitError, counted, listing
 from glassfit.models.glm.dispersion import goodness_of_fit
 from glassfit.models.glm.glm_inference import Fit, Inference
-from glassfit.models.glm.glm_state import MEAN, GLMRegressorState, GoodnessOfFit
+from glassfit.models.glm.glm_state import MEAN, GLMRegressorState
+from glassfit.models.glm.goodness_of_fit import GoodnessOfFit
 from glassfit.models.glm.maximum_likelihood import Predictor, Solution
 from glassfit.models.glm.orthonormal_terms import Offset, OrthonormalTerms
 from glassfit.models.glm.robust_covariance import RobustCovariance

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special, stats
 
 from glassfit.models.glm.glm_inference import Fit
-from glassfit.models.glm.glm_state import GoodnessOfFit
+from glassfit.models.glm.goodness_of_fit import GoodnessOfFit
 from glassfit.models.glm.maximum_likelihood import Solution
 from glassfit.models.glm.orthonormal_terms import Offset
 from glassfit.models.glm.root_search import increasing_root

@@ -13,7 +13,8 @@ from glassfit.errors import GlassfitError
 from glassfit.models.glm.dispersion import goodness_of_fit, null_intercept
 from glassfit.models.glm.firth import fit_firth
 from glassfit.models.glm.glm_inference import Fit, Inference
-from glassfit.models.glm.glm_state import MEAN, GLMRegressorState, GoodnessOfFit, LogisticState
+from glassfit.models.glm.glm_state import MEAN, GLMRegressorState, LogisticState
+from glassfit.models.glm.goodness_of_fit import GoodnessOfFit
 from glassfit.models.glm.maximum_likelihood import Predictor, Solution, fit_maximum_likelihood
 from glassfit.models.glm.orthonormal_terms import Offset, OrthonormalTerms
 from glassfit.models.glm.separation import Family
