@@ -2,6 +2,7 @@
 
 import argparse
 import time
+import tracemalloc
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -31,6 +32,15 @@ def timed(work: Callable[[], Any], repeats: int = 3) -> tuple[float, Any]:
         result = work()
         seconds.append(time.perf_counter() - start)
     return sorted(seconds)[len(seconds) // 2], result
+
+
+def peak_bytes(work: Callable[[], Any]) -> int:
+    """The most memory that `work` holds at once beyond its input. NumPy reports its arrays here."""
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
 
 
 def show(

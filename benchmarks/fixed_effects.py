@@ -1,14 +1,13 @@
 """Time and memory of two absorbed effects with clustered errors, against pyfixest."""
 
 import argparse
-import tracemalloc
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyfixest
-from common import show, timed
+from common import peak_bytes, show, timed
 
 import glassfit as gf
 
@@ -36,15 +35,6 @@ def theirs(table: pd.DataFrame) -> Any:
     return np.column_stack([fit.coef(), fit.se()])
 
 
-def peak_bytes(table: pd.DataFrame) -> int:
-    """The most that a fit holds at once beyond its input. NumPy reports its arrays here."""
-    tracemalloc.start()
-    ours(table)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
@@ -63,7 +53,12 @@ def main() -> None:
     show(f"pyfixest {pyfixest.__version__}", their_time, "s")
     show("speed-up", their_time / our_time, "×", least=1)
     held = table.memory_usage().sum()
-    show("peak memory, with the table itself", 1 + peak_bytes(table) / held, "× table", most=4)
+    show(
+        "peak memory, with the table itself",
+        1 + peak_bytes(lambda: ours(table)) / held,
+        "× table",
+        most=4,
+    )
 
 
 if __name__ == "__main__":

@@ -1,14 +1,13 @@
 """Time and memory of LinearRegression with standard errors, against statsmodels."""
 
 import argparse
-import tracemalloc
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import statsmodels.api as sm
-from common import show, timed
+from common import peak_bytes, show, timed
 
 import glassfit as gf
 
@@ -19,15 +18,6 @@ def our_errors(X: Any, y: Any) -> Any:
 
 def their_errors(design: Any, y: Any) -> Any:
     return np.asarray(sm.OLS(y, design).fit().bse)
-
-
-def peak_bytes(X: Any, y: Any) -> int:
-    """The most that a fit holds at once beyond its input. NumPy reports its arrays here."""
-    tracemalloc.start()
-    our_errors(X, y)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
 
 
 def main() -> None:
@@ -49,7 +39,12 @@ def main() -> None:
         show(f"{name}: glassfit", ours, "s")
         show(f"{name}: statsmodels", theirs, "s")
         show(f"{name}: speed-up", theirs / ours, "×", least=4)
-        show(f"{name}: extra memory", peak_bytes(X, y) / array.nbytes, "× input", most=0.5)
+        show(
+            f"{name}: extra memory",
+            peak_bytes(partial(our_errors, X, y)) / array.nbytes,
+            "× input",
+            most=0.5,
+        )
 
 
 if __name__ == "__main__":

@@ -3,16 +3,16 @@ import pytest
 from numpy.testing import assert_allclose
 
 from glassfit.numerics.parts import Whole
-from glassfit.numerics.sandwich import Scores, clustered_meat, serial_meat, times_bread
+from glassfit.numerics.sandwich import Scores, clustered_meat, serial_meat
 
 RNG = np.random.default_rng(0)
 SCORES = RNG.normal(size=(60, 4))
 IDS = np.column_stack([RNG.integers(count, size=60) for count in (3, 4, 5)])
 
 
-def source(size):
+def source(size, scores=SCORES):
     cuts = [np.arange(60)[start : start + size] for start in range(0, 60, size)]
-    return lambda: (Scores(rows, SCORES[rows]) for rows in cuts)
+    return lambda: (Scores(rows, scores[rows]) for rows in cuts)
 
 
 def matrix(meat):
@@ -25,7 +25,7 @@ def test_newey_west_has_bartletts_weights_in_chunks_of_any_size(lags, size):
     bread = np.arange(8.0).reshape(4, 2) - 3
     apart = np.abs(np.subtract.outer(np.arange(60), np.arange(60)))
     expected = bread.T @ SCORES.T @ np.maximum(1 - apart / (lags + 1), 0) @ SCORES @ bread
-    found = serial_meat(Whole(times_bread(bread, source(size))), 2, lags, 1.5)
+    found = serial_meat(Whole(source(size, SCORES @ bread)), 2, lags, 1.5)
     assert_allclose(matrix(found), 1.5 * expected, rtol=1e-10)
 
 

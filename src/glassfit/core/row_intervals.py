@@ -16,6 +16,7 @@ from glassfit.core.summary import Note
 from glassfit.numerics.arrays import Bools, Floats, Ints
 from glassfit.numerics.conformal import best_floor, one_sided_factors, symmetric_factors
 from glassfit.numerics.critical_values import critical_t
+from glassfit.numerics.sampling import random_rows
 from glassfit.numerics.width_fit import MODELLED_TAILS, OUTPUTS, fit_widths
 from glassfit.numerics.width_terms import WidthBasis, WidthTerm
 from glassfit.tables.columns import Categorical, Column
@@ -270,7 +271,7 @@ def _sample(values: Floats, y: Floats, tie_order: Ints, usable: Bools) -> Ints:
     rows = tie_order[usable[tie_order]]
     rows = rows[canonical_order(values[rows], y[rows])]
     most = min(_MOST_ROWS, max(_MOST_ROWS // 10, _MOST_CELLS // max(1, values.shape[1])))
-    return rows[np.sort(np.random.default_rng(0).permutation(len(rows))[:most])]
+    return rows[np.sort(random_rows(len(rows), most))]
 
 
 def _as_counts(weights: Floats, ids: Ints) -> Floats:

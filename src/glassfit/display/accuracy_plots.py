@@ -6,6 +6,7 @@ from scipy import stats
 
 from glassfit.display.figures import DOWN, FAINT, UP, Plot, draw_points, new_plot, plain_numbers
 from glassfit.evaluation.predictions import ClassPredictions, NumericPredictions, Predictions
+from glassfit.numerics.sampling import random_rows
 from glassfit.tables.formatting import shorten
 
 MAX_POINTS = 1_000
@@ -50,7 +51,7 @@ def _draw_calibration(axes: Axes, held_out: ClassPredictions) -> None:
 
 def _draw_actual_against_predicted(axes: Axes, held_out: NumericPredictions, target: str) -> None:
     """Draw a sample of the held-out rows, marking those that fell outside their intervals."""
-    rows = np.random.default_rng(0).permutation(len(held_out.actual))[:MAX_POINTS]
+    rows = random_rows(len(held_out.actual), MAX_POINTS)
     actual, prediction = held_out.actual[rows], held_out.prediction[rows]
     missed = (actual < held_out.lower[rows]) | (actual > held_out.upper[rows])
     ends = [min(actual.min(), prediction.min()), max(actual.max(), prediction.max())]

@@ -8,6 +8,7 @@ from glassfit.display.figures import DOWN, FAINT, INK, Plot, draw_points, new_pl
 from glassfit.errors import GlassfitError
 from glassfit.models.linear.assumption_tests import normal_quantiles
 from glassfit.numerics.arrays import Floats, Ints
+from glassfit.numerics.sampling import random_rows
 from glassfit.tables.formatting import shorten
 
 MAX_POINTS = 2_000
@@ -26,7 +27,7 @@ def plot_diagnostics(influence: pd.DataFrame, target: str) -> Plot:
     )
     count, size = len(rows), np.abs(standardised)
     extremes = [np.argsort(-measure)[:_EXTREMES] for measure in (size, leverage, cooks)]
-    shown = np.unique(np.r_[np.random.default_rng(0).permutation(count)[:MAX_POINTS], *extremes])
+    shown = np.unique(np.r_[random_rows(count, MAX_POINTS), *extremes])
     quantiles = normal_quantiles(count)[standardised.argsort().argsort()]
     fitted_label = f"fitted {shorten(target, 30)}"
     panels = (

@@ -15,6 +15,7 @@ from glassfit.explanation.curves import EffectCurve
 from glassfit.explanation.importance import Importance, column_importances
 from glassfit.explanation.near_copies import NearCopies
 from glassfit.numerics.arrays import Floats, Ints
+from glassfit.numerics.sampling import random_rows
 from glassfit.tables.conversion import Name
 from glassfit.tables.schema import Table
 from glassfit.tables.target import Classes
@@ -73,7 +74,7 @@ def find_drivers(
 ) -> Drivers:
     """Rank the columns by their Shapley values, and describe those that `helps` confirms."""
     pool = sample_rows(table, actual, _MOST_ROWS_RANKED)
-    some = np.random.default_rng(0).permutation(pool)[:_MOST_ROWS_FOR_CURVES]
+    some = random_rows(pool, _MOST_ROWS_FOR_CURVES)
     copies = NearCopies.find(model.schema, table.values(some))
     used, curves = model.schema.used, DriverCurves(model, copies)
     members = ([used[j] for j in copies.members(lead)] for lead in copies.copies)

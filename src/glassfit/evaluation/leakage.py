@@ -5,6 +5,7 @@ from scipy import stats
 
 from glassfit.errors import listing
 from glassfit.numerics.arrays import Floats
+from glassfit.numerics.sampling import random_rows
 from glassfit.tables.columns import Column, Numeric
 from glassfit.tables.schema import Table
 from glassfit.tables.target import Classes, Target
@@ -17,7 +18,7 @@ _ADVICE = "(target leakage). If such a column is not known at the time of predic
 
 def leakage_warnings(table: Table, target: Target, y: Floats) -> list[str]:
     """Name columns that each explain 95% of the target, or a few that together give it exactly."""
-    rows = np.random.default_rng(0).permutation(len(y))[:_MAX_ROWS]
+    rows = random_rows(len(y), _MAX_ROWS)
     values, y, columns = table.values(rows), y[rows], table.schema.columns
     if len(y) < _MIN_ROWS or not np.ptp(y):
         return []

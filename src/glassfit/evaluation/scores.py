@@ -36,6 +36,7 @@ from glassfit.evaluation.segments import read_segments, segment_table
 from glassfit.evaluation.splitting import Splitting
 from glassfit.evaluation.weak_segments import find_weak_segments
 from glassfit.numerics.arrays import Floats, Ints
+from glassfit.numerics.sampling import random_rows
 from glassfit.tables.conversion import as_frame, as_weights
 from glassfit.tables.schema import Table
 from glassfit.tables.target import Classes
@@ -195,7 +196,7 @@ def sample_rows(table: Table, y: Floats, count: int) -> Ints:
         distinct, ranks = np.unique(ranks * len(values) + own, return_inverse=True)
         if len(distinct) == len(y):
             break
-    chosen = np.sort(np.random.default_rng(0).permutation(len(y))[:count])
+    chosen = np.sort(random_rows(len(y), count))
     return np.argsort(ranks, kind="stable")[chosen]
 
 

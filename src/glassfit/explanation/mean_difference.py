@@ -15,6 +15,7 @@ from glassfit.core.references import as_rows
 from glassfit.core.scales import ScaleOption
 from glassfit.core.summary import Block, Grid, Note, Summarised, Summary
 from glassfit.errors import GlassfitError, counted
+from glassfit.explanation.column_values import class_position
 from glassfit.explanation.table_shift import Side, TableShift
 from glassfit.tables.conversion import Name
 from glassfit.tables.formatting import blank_missing, format_percent, format_together
@@ -258,13 +259,12 @@ def split_difference(
 
 
 def _class_position(model: FittedModel, label: Any, first: Table, second: Table) -> int | None:
-    if not isinstance(model.target, Classes):
-        if label is not None:
-            raise GlassfitError(f"{model.model_class.name} has no classes.", "target_class")
-        return None
-    if label is not None:
-        return model.target.position(label)
-    if model.positive_class is not None:
-        return model.positive_class
+    """Return the class in question. Of many, the default is the one whose mean differs most."""
+    if (
+        label is not None
+        or not isinstance(model.target, Classes)
+        or model.positive_class is not None
+    ):
+        return class_position(model, label)
     a, b = (model.probabilities(table).mean(axis=0) for table in (first, second))
     return int(np.abs(a - b).round(12).argmax())

@@ -6,7 +6,7 @@ square root of the covariance of the estimates, so variances are sums of squares
 well scaled whatever the columns' units are.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import partial, reduce
 from itertools import combinations
 from typing import Literal, NamedTuple, TypeAlias
@@ -68,18 +68,6 @@ class Meat(NamedTuple):
     n_pooled: int = 0
     clusters: tuple[int, ...] = ()
     one_way: tuple[Floats, ...] = ()
-
-
-def times_bread(bread: Floats, source: ScoreSource) -> ScoreSource:
-    """Return the scores times `bread` (k, r), which is the form that the estimators take."""
-
-    def scaled() -> Iterator[Scores]:
-        for rows, values, pooled in source():
-            with one_blas_thread():
-                chunk = Scores(rows, values @ bread, None if pooled is None else pooled @ bread)
-            yield chunk
-
-    return scaled
 
 
 def independent_meat(sources: Parts[ScoreSource], width: int, factor: float = 1.0) -> Meat:

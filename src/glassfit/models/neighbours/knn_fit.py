@@ -14,6 +14,7 @@ from glassfit.models.neighbours.neighbour_search import row_weights
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.numerics.conformal import Errors
 from glassfit.numerics.progress import report_progress
+from glassfit.numerics.sampling import random_rows
 from glassfit.tables.row_order import canonical_order, duplicate_groups, without_duplicates
 from glassfit.tables.target import MAX_CLASSES
 from glassfit.tables.training import Training
@@ -155,7 +156,7 @@ def _leave_one_out(
     copies = np.bincount(groups) // np.bincount(groups[separate])
     repeats = int(np.gcd.reduce(copies))
     ks, prior_rows = _candidates(k, len(rows.y), repeats), smoothing * repeats
-    held_out = np.random.default_rng(0).permutation(separate)[:_MAX_HELD_OUT]
+    held_out = random_rows(separate, _MAX_HELD_OUT)
     own, copies, actual = rows.point_of[held_out], copies[groups[held_out]], targets[held_out]
     if related is not None:
         copies, group_of_point = np.bincount(related)[related[held_out]], related[rows.starts]
