@@ -73,3 +73,17 @@ def test_constant_and_empty_columns_and_single_rows_are_no_trouble():
     assert gf.drift(model, BEFORE.assign(rooms=2), NOW.assign(rooms=1)).drifted == ["rooms"]
     with pytest.raises(gf.GlassfitError, match="X_now is empty"):
         gf.drift(model, BEFORE, pd.DataFrame(NOW.head(0)))
+
+
+def test_a_long_tail_of_levels_is_no_drift_from_the_training_rows():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {"size": rng.normal(size=1200), "shop": [f"s{k}" for k in rng.zipf(1.6, 1200)]}
+    )
+    before, now = X[:600], X[600:]
+    model = gf.TreeRegressor(max_depth=1).fit(before, before["size"])
+    result = gf.drift(model, before, now)
+    assert result.table.loc["shop", "new_share"] > 0.04
+    assert result.drifted == []
+    renamed = now.assign(shop=now["shop"].mask(now.index % 6 == 0, now.index.astype(str) + "b"))
+    assert gf.drift(model, before, renamed).drifted == ["shop"]

@@ -11,6 +11,7 @@ from glassfit.core.summary import Block, Grid, Note, Summarised, Summary
 from glassfit.errors import counted, listing
 from glassfit.evaluation.distribution_tests import level_movement, number_movement
 from glassfit.explanation.mean_difference import fitted_view, split_difference
+from glassfit.numerics.arrays import Ints
 from glassfit.tables.columns import UNSEEN, Categorical
 from glassfit.tables.conversion import Name
 from glassfit.tables.formatting import format_together, format_value
@@ -200,6 +201,11 @@ def _compare(j: int, before: Table, now: Table) -> dict[str, Any]:
         table = table.fillna(0).astype(int).sort_index()
         counts, kind = table.to_numpy().T, table.index.get_level_values("kind")
         missing, unseen = (counts[:, kind == each].sum(axis=1) for each in ("missing", "unseen"))
+        # If the earlier rows are the training rows, the model has seen all their levels. But a row
+        # that is alone in its level would be unseen in another sample (the Good-Turing estimate).
+        rarest = np.array(column.shares) == min(column.shares)
+        alone = np.sum(rarest & (_known_counts(column, j, before) == 1))
+        unseen[0] += np.clip(unseen[1] * sizes[0] // sizes[1] - unseen[0], 0, alone)
         movement = level_movement(counts, [missing, unseen])
         new = (counts[0] == 0) & (counts[1] > 0) & (kind != "missing")
         commonest = np.argsort(-counts[1, new], kind="stable")
@@ -218,11 +224,15 @@ def _compare(j: int, before: Table, now: Table) -> dict[str, Any]:
     }
 
 
+def _known_counts(column: Categorical, j: int, table: Table) -> Ints:
+    codes = table.cells[j].astype(np.int64)
+    return np.bincount(codes[codes != UNSEEN], minlength=len(column.levels))
+
+
 def _level_counts(column: Categorical, j: int, table: Table) -> "pd.Series[int]":
     """Count a category's rows by level, and by whether the model knows the level."""
-    codes = table.cells[j].astype(np.int64)
-    known = np.bincount(codes[codes != UNSEEN], minlength=len(column.levels))
-    others = table.frame[column.name][codes == UNSEEN].astype(object)
+    known = _known_counts(column, j, table)
+    others = table.frame[column.name][table.cells[j] == UNSEEN].astype(object)
     counts = {("missing", ""): int(others.isna().sum())}
     found: list[Any] = [("unseen", *each) for each in others.value_counts().items()]
     found += [("known", *each) for each in zip(column.levels, known, strict=True)]
