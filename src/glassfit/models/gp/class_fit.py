@@ -47,7 +47,7 @@ def fit_classes(options: GPOptions, training: Training) -> GPXClassifierState:
     # An average of two models is too cautious, since each was fitted to stand alone.
     classes, kept = first.y.astype(np.int64), first.plausible(held_out.mean)
     slope, shifts = 1.0, np.zeros(count)
-    if np.bincount(classes[kept], minlength=count).min() > 1:
+    if np.bincount(classes[kept], minlength=count).all():
         slope, shifts = fit_softmax(scores[kept], classes[kept], first.weights[kept], _SLOPE_SD)
     accuracy = np.average(
         (slope * scores + shifts).argmax(axis=1) == classes, weights=first.weights

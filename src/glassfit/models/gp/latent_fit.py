@@ -194,7 +194,7 @@ class LatentFit:
             self.cavity.variance[k, new[batch]] = np.maximum(variance + effects, 1e-12)
 
     def _converge(self, tolerance: float) -> None:
-        change, before = self._pass(tolerance), np.inf
+        change, before = self._net_pass(tolerance), np.inf
         # Passes over a small table are cheap, so its sites are converged more tightly.
         goal = _CHANGE_TO_STOP * min(1.5, self.size / 1000) ** 0.5
         for _ in range(0 if self._is_gaussian else _MOST_PASSES):
@@ -202,7 +202,7 @@ class LatentFit:
                 break
             steps = 0 if change < _CHANGE_TO_KEEP_HYPERPARAMETERS else None
             # Updating all the sites at once can oscillate, which half steps prevent.
-            before, change = change, self._pass(tolerance, steps, damped=change > 0.7 * before)
+            before, change = change, self._net_pass(tolerance, steps, damped=change > 0.7 * before)
         self.converged = self._is_gaussian or change < _CHANGE_TO_KEEP_HYPERPARAMETERS
 
     def _ascend(self, tolerance: float, most_steps: int, switch_off: bool = False) -> float:
@@ -233,7 +233,7 @@ class LatentFit:
     def _converge_sites(self) -> None:
         change = before = np.inf
         for _ in range(_MOST_PASSES):
-            before, change = change, self._pass(0, steps=0, damped=change > 0.7 * before)
+            before, change = change, self._net_pass(0, steps=0, damped=change > 0.7 * before)
             if change < _CHANGE_TO_KEEP_HYPERPARAMETERS:
                 break
         self.converged = change < _CHANGE_TO_KEEP_HYPERPARAMETERS
@@ -248,6 +248,10 @@ class LatentFit:
             _CHANGE_OF_OVERSHOOT, self._changes.get((k, self.size), np.inf)
         )
         self._changes[k, self.size] = change
+        if len(self.functions) > 1 and not self.in_turn:
+            # Two main classes would each correct the whole error in the difference of their
+            # levels, and so swing ever further apart.
+            mean = mean - np.average(mean - self.cavity.mean[k, rows], weights=1 / variance) / 2
         self.cavity.mean[k, rows], self.cavity.variance[k, rows] = mean, variance
         return change
 
@@ -296,6 +300,16 @@ class LatentFit:
             if not self._is_gaussian:
                 changes.append(self._update_cavities(k, *posterior.latent_leave_one_out()))
         return max(changes)
+
+    def _net_pass(self, tolerance: float, steps: int | None = None, damped: bool = False) -> float:
+        """Make a `_pass`. Its change leaves out a shift of all the classes, which has no effect."""
+        before = self.cavity.mean[:, self.rows]
+        change = self._pass(tolerance, steps, damped)
+        if len(self.functions) == 1:
+            return change
+        mean, variance = (each[:, self.rows] for each in self.cavity)
+        moves = mean - before - np.average(mean - before, weights=1 / variance)
+        return min(change, float(np.sqrt(np.mean(moves**2 / variance, axis=1).max())))
 
     def _select_columns(
         self, function: LatentFunction, likelihood: MarginalLikelihood, switch_off: bool
