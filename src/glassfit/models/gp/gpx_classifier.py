@@ -281,7 +281,7 @@ class GPXClassifier(Classifier[GPXClassifierState]):
                 (),
                 (
                     ("Leave-one-out accuracy", self._state.left_out_accuracy),
-                    *process_facts(processes[0]),
+                    *process_facts(processes[0], self._state.has_likelihood),
                     ("Solver", processes[0].solver),
                 ),
             ),

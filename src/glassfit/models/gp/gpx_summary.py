@@ -171,11 +171,15 @@ def fit_facts(state: GPState) -> Grid:
     return Grid("Fit", (), tuple(facts))
 
 
-def process_facts(state: GPState) -> list[tuple[str, str | float]]:
-    """Return the size of the random effect and the share of the trees, if the model has them."""
+def process_facts(state: GPState, in_log_odds: bool = False) -> list[tuple[str, str | float]]:
+    """Return the size of the random effect and the share of the trees, if the model has them.
+
+    A process that was fitted `in_log_odds` has a spread that only shrinks its predictions.
+    """
     facts: list[tuple[str, str | float]] = []
     if state.groups is not None:
-        deviation = state.spread * float(np.sqrt(state.optimum.hyper.group_variance.sum()))
+        unit = 1.0 if in_log_odds else state.spread
+        deviation = unit * float(np.sqrt(state.optimum.hyper.group_variance.sum()))
         facts.append(("Standard deviation between groups (link scale)", deviation))
     if state.trees is not None:
         facts.append(("Share of boosted trees in the weights", f"{state.tree_share:.0%}"))
