@@ -219,3 +219,30 @@ def test_sharp_classes_are_not_predicted_too_cautiously():
     model = gf.GPXClassifier(solver="exact").fit(rows[:320], labels[:320])
     confidence = model.predict_proba(rows[320:]).max(axis=1).mean()
     assert confidence == pytest.approx(model.score(rows[320:], labels[320:]), abs=0.03)
+
+
+@pytest.mark.parametrize("shares", [(0.9, 0.092, 0.008), (0.33, 0.33, 0.33, 0.01)])
+def test_a_rare_class_does_not_unsettle_the_others(shares):
+    rng = np.random.default_rng(0)
+    rows, y = rng.normal(size=(400, 4)), rng.choice(len(shares), 400, p=shares)
+    model = gf.GPXClassifier().fit(rows, y)
+    assert_allclose(400 * model.predict_proba(rows).mean(axis=0), np.bincount(y), rtol=0.1)
+    # The columns are noise, so no class's score should depend on them much.
+    assert model.explain(rows, target_class=0).contributions.abs().max(axis=None) < 1
+
+
+def test_the_local_solver_does_not_take_a_few_groups_for_signal():
+    rng, groups = np.random.default_rng(0), np.repeat(np.arange(30), 8)
+    rows = pd.DataFrame(rng.normal(size=(30, 3))[groups]).add_prefix("x").assign(shop=groups)
+    model = gf.GPXClassifier(cluster="shop", solver="local")
+    model.fit(rows.assign(z=rng.normal(size=240)), rng.integers(0, 6, 30)[groups])
+    new = pd.DataFrame(rng.normal(size=(200, 4)), columns=["x0", "x1", "x2", "z"])
+    assert -np.log(model.predict_proba(new)).mean() < 1.15 * np.log(6)
+
+
+def test_the_spread_between_groups_is_not_shrunk_with_useless_columns():
+    rng, groups = np.random.default_rng(0), np.repeat(np.arange(30), 8)
+    y = 2 * rng.normal(size=30)[groups] + rng.logistic(size=240) > 0
+    rows = pd.DataFrame({"a": rng.normal(size=240), "shop": groups})
+    lines = str(gf.GPXClassifier(cluster="shop").fit(rows, y).summary()).splitlines()
+    assert 1 < float(next(line for line in lines if "between groups" in line).split()[-1]) < 3

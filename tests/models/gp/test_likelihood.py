@@ -122,6 +122,23 @@ def test_leave_one_out_equals_refitting_without_each_row(by_group):
         assert variances[row] == pytest.approx(C[row, row] - gain @ C[rest, row])
 
 
+def test_a_group_is_left_out_of_a_trend_that_was_fitted_apart():
+    inputs, y, structure = problem("matern52", rows=30)
+    whole = MarginalLikelihood(inputs, y, structure)
+    whole.factorise(HYPER)
+    posterior = whole.posterior()
+    rest = MarginalLikelihood(
+        inputs.without_globals(),
+        y - inputs.shared @ posterior.global_weights,
+        structure.without_globals(),
+    )
+    rest.factorise(HYPER)
+    H, V = inputs.shared, np.diag(posterior.prior.global_variance)
+    C = covariance(inputs, structure, np.log(HYPER.flat()))
+    root = np.linalg.cholesky(V - V @ H.T @ np.linalg.solve(C, H @ V))
+    assert_allclose(rest.posterior().leave_group_out(root.T @ H.T), posterior.leave_group_out())
+
+
 def test_the_named_blocks_cover_the_flat_vector():
     flat, at = HYPER.flat(), HYPER.positions()
     assert {name: flat[where].tolist() for name, where in at.items()} == {

@@ -82,7 +82,7 @@ def fit_experts(
     process = replace(process, hyper=hyper)
 
     tasks = _tasks(training, list(members), EXPERTS_A_TASK, "fitting expert")
-    fitted = map_tasks(_fit_expert_batch, (process, trend.weights, is_last), tasks)
+    fitted = map_tasks(_fit_expert_batch, (process, trend, is_last), tasks)
     alphas, residuals, variances = (np.empty(members.shape) for _ in range(3))
     for j, each in enumerate(chain.from_iterable(fitted)):
         alphas[j], residuals[j], variances[j] = each
@@ -208,18 +208,23 @@ def _sum_cross_products(process: Process, blocks: list[Observations]) -> CrossPr
 
 
 def _fit_expert_batch(
-    shared: tuple[Process, Floats, bool], blocks: list[Observations]
+    shared: tuple[Process, GlobalWeights, bool], blocks: list[Observations]
 ) -> list[tuple[Floats, Floats, Floats]]:
     """Return each expert's α, and its rows' held-out residuals and variances."""
-    process, weights, is_last = shared
+    process, trend, is_last = shared
     results = []
     for block in blocks:
         own = _likelihood(
-            process, *_without_global_effects(process, weights, block), rough=not is_last
+            process, *_without_global_effects(process, trend.weights, block), rough=not is_last
         )
         own.factorise(process.hyper)
         posterior = own.posterior(rough=len(block) >= _FEWEST_ROWS_FOR_FLOAT32)
-        held_out = posterior.leave_group_out() if is_last else posterior.leave_one_out()
+        if is_last and block.groups is not None:
+            # One row hardly moves the global weights, but a whole group can.
+            fitted = dense.product(trend.root.T, block.inputs(process.features).shared.T)
+            held_out = posterior.leave_group_out(fitted)
+        else:
+            held_out = posterior.leave_one_out()
         results.append((own.alpha, *held_out))
     return results
 

@@ -32,6 +32,7 @@ class Part:
 
 
 _WHOLE = Part(slice(None), slice(None))
+_MOST_LEVERAGE = 0.9
 
 
 class Posterior:
@@ -90,12 +91,17 @@ class Posterior:
         residuals, variances = self.leave_one_out()
         return residuals, np.maximum(variances - self.prior.target_noise, 1e-12 * variances)
 
-    def leave_group_out(self) -> tuple[Floats, Floats]:
-        """Return the residuals and variances with each row's whole group left out, if any."""
+    def leave_group_out(self, fitted: Floats | None = None) -> tuple[Floats, Floats]:
+        """Return the residuals and variances with each row's whole group left out, if any.
+
+        If a trend Hβ was fitted to the targets and taken from them, `fitted` is (HR)ᵀ, where
+        Cov[β] = RRᵀ. The group is then left out of β too.
+        """
         residuals, variances = self.leave_one_out()
         if (groups := self.prior.inputs.groups) is None:
             return residuals, variances
         backend, order = self._backend, np.argsort(groups, kind="stable")
+        pulls = None if fitted is None else self.solve(fitted)
         for rows in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
             if len(rows) > 1:
                 # The group's block of C⁻¹ is the precision of its targets, given all the others.
@@ -104,6 +110,8 @@ class Posterior:
                 if self._held is not None:
                     precision = precision + self._held[:, rows].T @ self._held[:, rows]
                 covariance = np.linalg.inv(precision)
+                if pulls is not None:
+                    covariance = _without_leverage(covariance, pulls[:, rows])
                 residuals[rows] = covariance @ self.alpha[rows]
                 variances[rows] = covariance.diagonal()
         return residuals, variances
@@ -246,6 +254,16 @@ class Posterior:
         inputs = self.prior.inputs
         used = inputs.local[:, part.local].any(axis=1) | inputs.shared[:, part.shared].any(axis=1)
         return np.flatnonzero(used) if used.mean() < 1 / 8 else None
+
+
+def _without_leverage(covariance: Floats, pulls: Floats) -> Floats:
+    """Return (covariance⁻¹ − pullsᵀpulls)⁻¹. Cov[β] is approximate, so leverages are limited."""
+    variances, axes = np.linalg.eigh(covariance)
+    root = axes * np.sqrt(np.maximum(variances, 0))
+    scaled = pulls @ root
+    leverages, turn = np.linalg.eigh(scaled.T @ scaled)
+    root = root @ turn / np.sqrt(1 - np.minimum(leverages, _MOST_LEVERAGE))
+    return root @ root.T
 
 
 def _sum_parts(local: Floats, shared: Floats, parts: list[Part]) -> Floats:
