@@ -58,6 +58,7 @@ def make_table(rows):
         "share": (wins + 0.5) / 9,
         "curved": 30 * np.sin(2 * X["rooms"]) * (X["colour"] == "red") + price / 5,
         "steps": 9.0 * (X["size"] > 50) + 9 * (X["size"] > 56) * (X["income"] > 1) + noisy / 4,
+        "joint": (X["size"] - 30) * ((X["rooms"] > 2) == (X["colour"] == "red")) + noisy,
         "cycles": 3 * np.sin(2 * np.pi * hour) * (1 + (X["time"].dt.day_of_week > 4))
         + 2 * (X["time"].dt.day_of_week == 2)
         + 2 * np.cos(2 * np.pi * X["time"].dt.day_of_year / 365)
@@ -109,6 +110,8 @@ def gpx_cases():
     yield case("trees", regressor(), "steps", rows=320)
     yield case("trees-monotone", regressor(monotone={"size": 1}), "steps", rows=320)
     yield case("trees", classifier(), lambda y: y["steps"] > 12, ["size", "income"], rows=320)
+    joint = regressor(family="gaussian", monotone={"size": 1})
+    yield case("joint-monotone", joint, "joint", curved, rows=150)
     yield case("cycles", regressor(), "cycles", ["time"], rows=200)
     yield case("large-category", regressor(), "streets", ["size", "street"], rows=290)
     yield case("three", classifier(), "three", ["size", "colour"])

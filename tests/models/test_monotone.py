@@ -226,6 +226,20 @@ def test_gpx_keeps_an_interaction():
     assert "These interactions are kept: 'area × town'" in summary_of(model)
 
 
+def test_gpx_keeps_an_interaction_of_three_columns(tmp_path):
+    X = awkward_table(400)[0][1:].drop(columns="opened").fillna({"debt": 5, "age": 45})
+    truth = X["debt"] * ((X["age"] > 45) == (X["region"] == "north"))
+    y = truth + np.random.default_rng(0).normal(0, 0.3, len(X))
+    model = gf.GPXRegressor(family="gaussian", monotone={"debt": 1}).fit(X[:200], y[:200])
+    gf.save(model, tmp_path / "model")
+    loaded = gf.load(tmp_path / "model")
+    assert re.search("'debt × (age × region|region × age)", summary_of(loaded))
+    assert_allclose(loaded.predict(X), model.predict(X), atol=1e-10)
+    assert worst_step(loaded, X, {"debt": 1}, rows=30) < 1e-12
+    # With pairs of columns alone, this error is 1.1.
+    assert np.abs(loaded.predict(X) - truth)[200:].mean() < 0.8
+
+
 def test_the_summary_states_the_guarantee_and_a_true_cost():
     model = fitted(gf.GPXRegressor)[0]
     text, (new, y) = summary_of(model), awkward_table(600, seed=5)

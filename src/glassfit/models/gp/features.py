@@ -29,9 +29,10 @@ INTERCEPT, LINE, CURVE = 0, 1, 2
 MAIN, UNWARPED, LEVEL_ERROR = 0, 1, 2
 # Each cycle has a kind of its own in both, from CYCLE on.
 CYCLE = 3
-# A column with a monotone constraint has two more kinds of global feature.
+# A column with a monotone constraint has three more kinds of global feature, from SMOOTH on: its
+# curves, and their products with one column and with several.
 SMOOTH = CYCLE + len(CYCLE_NAMES)
-PRODUCT, KINDS = SMOOTH + 1, SMOOTH + 2
+KINDS = SMOOTH + 3
 NO_COLUMN = -1
 
 # Within this many standard deviations of the reference, a secant is mostly rounding error.
@@ -224,9 +225,8 @@ class FeatureMap:
                 for some in (kernel, local)
             )
             shortest[self.numbers] = _SHORTEST_SECANT * self.scales.spread
-            for table, j, is_product in self.signed.secants(values - self.reference, shortest):
-                owner = np.full(table.shape[1], j)
-                shared.append(_Block(table, owner, PRODUCT if is_product else SMOOTH))
+            for table, j, order in self.signed.secants(values - self.reference, shortest):
+                shared.append(_Block(table, np.full(table.shape[1], j), SMOOTH + order))
         for cycle in self.cycles:
             j, kind = cycle.column, _kind_of(cycle)
             known = ~np.isnan(values[:, j, None])

@@ -103,7 +103,10 @@ def _cost(constrained: Fitted, free: Fitted, sample: Prepared) -> Cost:
 def _method(features: FeatureMap, cycles: Sequence[Cycle], fitted: Fitted) -> str:
     assert features.signed is not None
     names = [column.name for column in features.columns]
-    pairs = [f"{names[p.own.column]} × {names[p.other.column]}" for p in features.signed.products]
+    pairs = [
+        " × ".join(str(names[each.column]) for each in (product.own, *product.partners))
+        for product in features.signed.products
+    ]
     text = "A constrained column is left out of the kernel, and has a monotone curve instead. "
     if pairs:
         text += f"These interactions are kept: {listing(pairs, len(pairs))}"

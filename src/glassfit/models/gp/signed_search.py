@@ -3,11 +3,13 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.spatial import distance
+from sklearn.cluster import kmeans_plusplus
 
 from glassfit.models.gp.features import FeatureMap
 from glassfit.models.gp.gp_state import GPState
 from glassfit.models.gp.level_effects import has_many_levels
-from glassfit.models.gp.signed_features import Curves, Product, SignedFeatures
+from glassfit.models.gp.signed_features import Curves, Product, Regions, SignedFeatures
 from glassfit.numerics.arrays import Floats, Ints
 from glassfit.tables.columns import Categorical
 from glassfit.tables.encoding import indicators
@@ -16,13 +18,17 @@ from glassfit.tables.schema import batches
 _SMOOTH_CURVES, _LENGTHSCALE = 7, 2.0
 _ROWS, _MOST_PARTNERS, _MOST_PRODUCTS = 200, 20, 16
 # An interaction is kept if its sum of squares over all the rows is this many times the noise.
-_LEAST_STRENGTH = 2.0
+_LEAST_STRENGTH, _LEAST_JOINT_STRENGTH = 2.0, 20.0
+_MOST_JOINT_PRODUCTS, _MOST_REGIONS, _ROWS_A_REGION = 2, 24, 20
+_ROWS_FOR_REGIONS, _ROUNDS = 2_000, 20
+# The features' scale beside the strongest pair's, and a region's width in gaps between centres.
+_REGION_SCALE, _REGION_WIDTH = 1.5, 0.6
 
 
 def with_signs(features: FeatureMap, signs: Ints, free: GPState | None, rows: int) -> FeatureMap:
     """Return the features of a constrained fit to so many rows. Only `free` shows interactions."""
     own = {j: _curves(features, j) for j in features.numbers.tolist() if signs[j]}
-    strengths = _interactions(free, list(own), rows) if free is not None and own else {}
+    strengths, joint = _interactions(free, list(own), rows) if free and own else ({}, {})
     products = tuple(
         Product(
             own[j],
@@ -32,9 +38,38 @@ def with_signs(features: FeatureMap, signs: Ints, free: GPState | None, rows: in
         )
         for (j, k), strength in sorted(strengths.items())
     )
+    for j, partners in joint.items():
+        assert free is not None
+        if regions := _regions(features, {k: strengths[j, k] for k in partners}, free.values):
+            products += (Product(own[j], regions, _REGION_SCALE, True),)
     cycles = tuple(cycle for cycle in features.cycles if not signs[cycle.column])
     signed = SignedFeatures(signs, tuple(own.values()), products)
     return replace(features, cycles=cycles, signed=signed)
+
+
+def _regions(features: FeatureMap, strengths: dict[int, float], values: Floats) -> Regions | None:
+    """Cluster some rows by k-means, more finely along the columns that interact more strongly."""
+    axes, t = (
+        [],
+        np.nan_to_num(values[:: len(values) // _ROWS_FOR_REGIONS + 1] - features.reference),
+    )
+    for k, strength in strengths.items():
+        axis = _curves(features, k)
+        if not isinstance(features.columns[k], Categorical):
+            axis = replace(axis, heights=axis.heights[:, :1])
+        spread = np.linalg.norm(axis.of_rows(t).std(axis=0)) or 1.0
+        axes.append(replace(axis, heights=axis.heights * strength**0.25 / spread))
+    points = np.hstack([axis.of_rows(t) for axis in axes])
+    distinct = len(np.unique(points, axis=0))
+    if (count := min(_MOST_REGIONS, distinct, len(t) // _ROWS_A_REGION)) < 3:
+        return None
+    centres = kmeans_plusplus(points, count, random_state=0, n_local_trials=1)[0]
+    for _ in range(_ROUNDS):
+        # Rounding error must not decide between two centres that are equally near.
+        nearest = distance.cdist(points, centres).round(6).argmin(axis=1)
+        centres = np.array([points[nearest == c].mean(axis=0) for c in np.unique(nearest)])
+    unit = _REGION_WIDTH * np.median(np.sort(distance.cdist(centres, centres))[:, 1])
+    return Regions(tuple(replace(a, heights=a.heights / unit) for a in axes), centres / unit)
 
 
 def _curves(features: FeatureMap, j: int) -> Curves:
@@ -61,10 +96,13 @@ def _curves(features: FeatureMap, j: int) -> Curves:
     return Curves(j, knots, heights - heights[knots == 0])
 
 
-def _interactions(free: GPState, constrained: list[int], rows: int) -> dict[tuple[int, int], float]:
+def _interactions(
+    free: GPState, constrained: list[int], rows: int
+) -> tuple[dict[tuple[int, int], float], dict[int, list[int]]]:
     """Return the strongest pairs of a constrained column and another, with their strengths.
 
     A strength comes from the second differences of the output, as two rows exchange both cells.
+    Return also the columns whose free partners act together, beyond those pairs, with the partners.
     """
     features, rng = free.features, np.random.default_rng(0)
     first, second = (free.values[rng.integers(len(free.y), size=_ROWS)] for _ in range(2))
@@ -90,11 +128,21 @@ def _interactions(free: GPState, constrained: list[int], rows: int) -> dict[tupl
     squares = free.left_out**2 / noise  # An extreme cell can make one of these huge.
     dispersion = float(np.minimum(squares, np.quantile(squares, 0.99, method="lower")).mean())
     precision = np.mean(1 / noise) / max(dispersion, 1e-12)
-    strengths: dict[tuple[int, int], float] = {}
+
+    def strength(differences: Floats) -> float:
+        return float(rows * precision * np.mean(differences**2) / 4)
+
+    pairs: dict[tuple[int, int], Floats] = {}
     for j in constrained:
         for k in () if free.switched_off[j] else partners:
-            if k != j and (k, j) not in strengths:
-                differences = output(j, k) - alone[j] - alone[k] + base
-                strengths[j, k] = float(rows * precision * np.mean(differences**2) / 4)
-    ranked = sorted(strengths, key=lambda pair: -strengths[pair])[:_MOST_PRODUCTS]
-    return {pair: strengths[pair] for pair in ranked if strengths[pair] > _LEAST_STRENGTH}
+            if k != j and (k, j) not in pairs:
+                pairs[j, k] = output(j, k) - alone[j] - alone[k] + base
+    ranked = sorted(pairs, key=lambda pair: -strength(pairs[pair]))[:_MOST_PRODUCTS]
+    kept = {pair: own for pair in ranked if (own := strength(pairs[pair])) > _LEAST_STRENGTH}
+    joint = {}
+    for j in dict.fromkeys(j for j, _ in kept):
+        if len(others := [k for i, k in kept if i == j and k not in constrained]) > 1:
+            whole = output(j, *others) - alone[j] - output(*others) + base
+            if strength(whole - sum(pairs[j, k] for k in others)) > _LEAST_JOINT_STRENGTH:
+                joint[j] = others
+    return kept, dict(list(joint.items())[:_MOST_JOINT_PRODUCTS])

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glassfit.models.gp.features import CURVE, LINE, PRODUCT, SMOOTH, FeatureMap
+from glassfit.models.gp.features import CURVE, LINE, SMOOTH, FeatureMap
 from glassfit.models.gp.posterior import Posterior
 from glassfit.models.gp.signed_features import Curves
 from glassfit.numerics.arrays import Floats, Ints
@@ -68,11 +68,11 @@ class _Rises:
         used = np.zeros(len(features.columns), dtype=np.int64)
         for each in signed.products:
             owner, count = each.own.column, len(each.of(each.own.heights[0], each.other.heights[0]))
-            at = np.flatnonzero((layout.owner == owner) & (layout.kind == PRODUCT))
+            at = np.flatnonzero((layout.owner == owner) & (layout.kind > SMOOTH))
             at, used[owner] = at[used[owner] :][:count], used[owner] + count
             if owner == j:
                 self._products.append((at, each.of(rises[:, None], each.other.heights[None])))
-            elif each.other.column == j:
+            elif isinstance(each.other, Curves) and each.other.column == j:
                 self._products.append((at, each.of(each.own.heights[None], rises[:, None])))
 
     def worst(self, weights: Floats) -> Floats:
