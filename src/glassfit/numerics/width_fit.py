@@ -17,6 +17,7 @@ import numpy as np
 from scipy import linalg, special, stats
 
 from glassfit.numerics.arrays import Bools, Floats, Ints
+from glassfit.numerics.blas_threads import one_blas_thread
 from glassfit.numerics.conformal import upper_quantiles
 from glassfit.numerics.width_terms import WidthBasis, WidthTerm, product_basis
 
@@ -44,6 +45,7 @@ Key: TypeAlias = tuple[int, ...]
 Score: TypeAlias = Callable[[Floats, Floats], Floats]
 
 
+@one_blas_thread()
 def fit_widths(
     inputs: Floats,
     categorical: Bools,
