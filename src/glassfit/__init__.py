@@ -68,7 +68,7 @@ if TYPE_CHECKING:
     from glassfit.models.trees.rulefit import RuleFitClassifier as RuleFitClassifier
     from glassfit.models.trees.rulefit import RuleFitRegressor as RuleFitRegressor
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # The module of each public name. Type checkers and mkdocstrings read the imports above instead.
 _MODULES = {
