@@ -109,7 +109,7 @@ class Posterior:
                 precision = backend.get(backend.product(columns.T, columns))
                 if self._held is not None:
                     precision = precision + self._held[:, rows].T @ self._held[:, rows]
-                covariance = np.linalg.inv(precision)
+                covariance: Floats = np.linalg.inv(precision).astype(float)
                 if pulls is not None:
                     covariance = _without_leverage(covariance, pulls[:, rows])
                 residuals[rows] = covariance @ self.alpha[rows]
