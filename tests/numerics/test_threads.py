@@ -1,10 +1,12 @@
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 import scipy.linalg  # noqa: F401
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from glassfit.numerics.blas_threads import one_blas_thread
+from glassfit.numerics.blas_threads import one_blas_thread, share_out
 
 
 def counts():
@@ -42,3 +44,19 @@ def test_the_limit_is_lifted_by_another_thread_than_the_one_that_set_it():
             assert counts() == {2}
     finally:
         in_a_thread_that_ends(limits.restore_original_limits)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_shared_work_is_all_done_and_leaves_the_limit_as_it_was(threads):
+    done, used = np.zeros(40), set()
+
+    def work(piece):
+        done[piece] += 1
+        used.add(threading.current_thread() is threading.main_thread())
+
+    with threadpool_limits(threads, user_api="blas"):
+        before = counts()
+        share_out(work, [slice(i, i + 2) for i in range(0, 40, 2)], 4)
+        assert counts() == before
+    assert (done == 1).all()
+    assert used == {before != {2}}

@@ -5,13 +5,16 @@ it saves, and on a busy machine it makes even a wide QR factorisation about 30 t
 """
 
 import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, nullcontext
+from contextvars import copy_context
 from functools import cache
 
 from threadpoolctl import ThreadpoolController
 
 _lock, _limit, _holders = threading.Lock(), ExitStack(), 0
+_PIECES_WORTH_A_THREAD = 8
 
 
 @contextmanager
@@ -31,6 +34,32 @@ def one_blas_thread() -> Iterator[None]:
             if not _holders:
                 _limit.close()
                 _hand_back_control()
+
+
+def share_out(work: Callable[[slice], None], pieces: Sequence[slice], most: int) -> None:
+    """Do the pieces of some work in Python threads, with BLAS in one thread.
+
+    There are no more threads than `most`, or than BLAS may use. This suits element-wise work
+    between small products. It must use NumPy's `@`, because SciPy's BLAS keeps Python's lock.
+    """
+    libraries = _controller().select(user_api="blas").lib_controllers
+    allowed = min((library.num_threads for library in libraries), default=1)
+    count = min(allowed, most, len(pieces) // _PIECES_WORTH_A_THREAD)
+
+    def do(some: Sequence[slice]) -> None:
+        for piece in some:
+            work(piece)
+
+    with one_blas_thread() if allowed > 1 else nullcontext():
+        if count < 2:
+            do(pieces)
+            return
+        with ThreadPoolExecutor(count) as pool:
+            # The context holds NumPy's handling of floating-point errors.
+            for job in [
+                pool.submit(copy_context().run, do, pieces[i::count]) for i in range(count)
+            ]:
+                job.result()
 
 
 def _hand_back_control() -> None:

@@ -20,11 +20,12 @@ from glassfit.models.gp.prior import Inputs
 from glassfit.models.gp.queries import Moments, Process
 from glassfit.numerics import dense
 from glassfit.numerics.arrays import Floats
+from glassfit.numerics.blas_threads import share_out
 from glassfit.tables.schema import batches
 
 # A tile of the kernel that stays in the processor's cache.
 _TILE_CELLS, _LEAST_TILE_ROWS = 24_000, 24
-_CELLS_AT_ONCE = 4_000_000
+_CELLS_AT_ONCE, _MOST_THREADS = 4_000_000, 4
 
 
 def squares(vectors: Floats, full: bool) -> Floats:
@@ -39,20 +40,25 @@ def local_covariances(
     prior, backend, count = posterior.prior, posterior.prior.backend, len(posterior.alpha)
     cross, means = np.empty((len(rows) * keep, count)), np.empty(len(rows))
     scaled = backend.put(rows.local * prior.signal)
-    size = max(_LEAST_TILE_ROWS, _TILE_CELLS // count) if backend is dense else len(rows)
     left = backend.put(distance_factors(rows.kernel / prior.lengthscales)[0])
     right = backend.put(distance_factors(prior.points)[1].T.copy())
     local = backend.put(prior.inputs.local.T.copy())
     pulls = backend.put(prior.inputs.local * posterior.alpha[:, None])
-    for some in batches(len(rows), size):
-        tile = KERNELS[kernel](backend.product(left[some], right), False, backend.xp)[0]
+
+    def fill(some: slice) -> None:
+        tile = KERNELS[kernel](left[some] @ right, False, backend.xp)[0]
         if keep:
-            products = backend.product(scaled[some], local)
-            np.multiply(backend.get(tile), backend.get(products), out=cross[some])
-            means[some] = dense.product(cross[some], posterior.alpha[:, None])[:, 0]
+            np.multiply(backend.get(tile), backend.get(scaled[some] @ local), out=cross[some])
+            means[some] = cross[some] @ posterior.alpha
         else:
-            weights = backend.product(tile, pulls)
-            means[some] = backend.get(backend.xp.einsum("pl,pl->p", weights, scaled[some]))
+            means[some] = backend.get(backend.xp.einsum("pl,pl->p", tile @ pulls, scaled[some]))
+
+    if backend is dense:
+        # Variances go on to large products, whose BLAS threads spin on the other cores meanwhile.
+        size = max(_LEAST_TILE_ROWS, 2 * _TILE_CELLS // count)
+        share_out(fill, list(batches(len(rows), size)), 1 if keep else _MOST_THREADS)
+    else:
+        fill(slice(None))
     return cross, means
 
 
