@@ -102,7 +102,8 @@ class Bernoulli:
 
     def expand(self, y: Floats, eta: Floats) -> Expansion:
         mean = self.mean(eta)
-        deviance = 2 * np.logaddexp(0, (1 - 2 * y) * eta)
+        wrong = (1 - 2 * y) * eta  # NumPy's logaddexp is several times slower than this
+        deviance = 2 * (np.maximum(wrong, 0) + np.log1p(np.exp(-np.abs(wrong))))
         # Unlike 1 − μ, the mean at −η does not round to zero when η is large.
         return Expansion(mean, deviance, y - mean, mean * self.mean(-eta))
 
@@ -138,7 +139,8 @@ class Tweedie:
         ratio, a = y / mean, 2 - self.power
         if self.power == 2:
             return 2 * (ratio - 1 - np.log(ratio))
-        return 2 * mean**a * ((ratio**a - ratio) / (a - 1) - (ratio**a - 1) / a)
+        raised = ratio**a
+        return 2 * mean**a * ((raised - ratio) / (a - 1) - (raised - 1) / a)
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from glassfit.tables.training import Training
 _LEAST_VARIATION = 0.2
 # The gain in held-out log likelihood for which a less usual family is preferred.
 _WORTHWHILE_GAIN = 3.0
+_DECISIVE_GAIN, _FEWEST_ROWS_TO_DROP = 60.0, 500
 _ORDER: tuple[Family, ...] = ("gaussian", "tweedie", "gamma", "poisson")
 
 
@@ -56,28 +57,30 @@ def family_of(target: LatentTarget) -> Family:
 
 
 def choose_fit(
-    fits: Sequence[LatentFit], candidates: Sequence[LatentTarget]
+    fits: Sequence[LatentFit], candidates: Sequence[LatentTarget], sizes: Sequence[int]
 ) -> tuple[LatentFit, LatentTarget]:
-    """Return the fit to go on with, and its candidate. There is one fit for each link."""
+    """Warm up on samples of these sizes, and return the fit to go on with and its candidate.
+
+    There is one fit for each link. The Gaussian one is dropped early if it is far behind. The log
+    link never is, because it can lose on a small sample and still win on a larger one.
+    """
+    for size in sizes:
+        for fit in fits:
+            fit.warm_up(size)
+        is_early = len(fits) > 1 and _FEWEST_ROWS_TO_DROP <= size < sizes[-1]
+        if is_early and _compare_links(fits)[0] > _DECISIVE_GAIN:
+            fits = fits[-1:]
     tweedies = [target for target in candidates if isinstance(target, TweedieTarget)]
     if len(candidates) == 1:
         return fits[0], candidates[0]
-    with_log = next(fit for fit in fits if fit.target.has_log_link)
-    means = [fit.target.take(fit.rows).expand(fit.held_out().mean).mean[0] for fit in fits]
-    y, log_mean = tweedies[0].y[with_log.rows], means[fits.index(with_log)]
-    kept = np.all([plausible_rows(y, y - mean) for mean in means], axis=0)
-    if not kept.any():
+    with_log, (gain, sample, mean) = fits[-1], _compare_links(fits)
+    if len(fits) > 1 and gain <= 0:
         return fits[0], candidates[0]
-    sample = tweedies[0].take(with_log.rows[kept])
-    log_mean[kept] = sample.balanced(log_mean[kept])
-    losses = [len(sample) * sample.loss_of_means(mean[kept]) for mean in means]
-    # If Gaussian noise predicts impossible values, it is the one that must be clearly better.
-    needed = -_WORTHWHILE_GAIN if means[0][kept].min() < 0 else _WORTHWHILE_GAIN
-    if fits[0] is not with_log and losses[0] - losses[1] < needed:
-        return fits[0], candidates[0]
+    if not len(sample):
+        return with_log, tweedies[0]
 
     # The normal likelihood of the residuals, with a variance proportional to μ^power.
-    mean = log_mean[kept] / sample.y.mean()
+    mean = mean / sample.y.mean()
     squares = sample.weights * (sample.y / sample.y.mean() - mean) ** 2
     losses = [
         len(sample) / 2 * (np.log(np.mean(squares / mean**t.power)) + t.power * np.log(mean).mean())
@@ -87,3 +90,21 @@ def choose_fit(
     target = tweedies[int(np.argmin(losses))]
     with_log.target = target.take(slice(len(with_log.target)))
     return with_log, target
+
+
+def _compare_links(fits: Sequence[LatentFit]) -> tuple[float, TweedieTarget, Floats]:
+    """Return by how much the last fit, which has the log link, is to be preferred to the first.
+
+    Return also the rows on which they were compared, and the last fit's held-out means for those.
+    """
+    means = [fit.target.take(fit.rows).expand(fit.held_out().mean).mean[0] for fit in fits]
+    rows = fits[-1].target.take(fits[-1].rows)
+    assert isinstance(rows, TweedieTarget)
+    kept = np.flatnonzero(np.all([plausible_rows(rows.y, rows.y - each) for each in means], axis=0))
+    sample, first, last = rows.take(kept), means[0][kept], means[-1][kept]
+    if not len(kept):
+        return 0.0, sample, last
+    last = sample.balanced(last)
+    gain = len(sample) * (sample.loss_of_means(first) - sample.loss_of_means(last))
+    # If Gaussian noise predicts impossible values, it is the one that must be clearly better.
+    return gain + (_WORTHWHILE_GAIN if first.min() < 0 else -_WORTHWHILE_GAIN), sample, last

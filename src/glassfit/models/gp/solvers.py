@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -72,9 +71,7 @@ def solve(options: GPOptions, prepared: Prepared, candidates: Sequence[LatentTar
     sizes = sample_sizes(pilot) if fits[0].functions[0].search.free.any() else []
     compared = next((size for size in sizes if size >= _ROWS_TO_COMPARE_FAMILIES), pilot)
     first = [*(size for size in sizes if size < compared), compared] if len(candidates) > 1 else []
-    for fit, size in product(fits, first):
-        fit.warm_up(size)
-    fit, target = choose_fit(fits, candidates)
+    fit, target = choose_fit(fits, candidates, first)
     del fits
     for size in sizes[len(first) :]:
         fit.warm_up(size)
