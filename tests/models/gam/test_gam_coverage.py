@@ -54,6 +54,12 @@ def test_a_step_is_noted_and_explanations_have_the_same_band(tmp_path):
     assert ((mean["lower"] <= step(X["x"])) & (step(X["x"]) <= mean["upper"])).mean() > 0.93
 
 
+@pytest.mark.parametrize(("truth", "noted"), [(lambda x: 3 * x.abs(), True), (np.exp, False)])
+def test_a_turn_at_the_reference_value_is_noted(truth, noted):
+    words = " ".join(str(fit(truth, 0)[0].summary()).split())
+    assert ("turn near their reference value: 'x'" in words) == noted
+
+
 def test_intervals_of_the_mean_cover_with_many_columns():
     covered = []
     for seed in range(6):

@@ -12,7 +12,7 @@ from glassfit.core.estimator import Traits
 from glassfit.core.explanation import Scale, interval_factor
 from glassfit.core.response import FAMILY_TITLES
 from glassfit.core.summary import Block, Curve, Grid, Intervals, Line, Note, Picture
-from glassfit.errors import GlassfitError, counted, did_you_mean
+from glassfit.errors import GlassfitError, counted, did_you_mean, listing
 from glassfit.models.gam.gam_state import GAMState, NumberTerms, Score
 from glassfit.numerics.arrays import Floats
 from glassfit.tables.columns import Categorical, Column, Numeric, describe_cell
@@ -34,6 +34,8 @@ _POINTS = 100
 _MAX_PICTURES = 12
 _MAX_LISTED = 50
 _MAX_CLASSES_DRAWN = 6
+# A turn is near the reference value if the curve goes no further than this share of its height.
+_NEAR_THE_TURN = 0.05
 _MAX_INTERVALS = 36
 # REML bends a curve towards the noise, so a test at this level finds an effect in about 5% of
 # columns that have none.
@@ -153,7 +155,8 @@ class Curves:
                 f" Of {len(order):,} columns, {len(rows)} are listed and {len(drawn)} drawn; "
                 "plot(column) and curve(column) give any of them."
             )
-        notes = [Note(text), *self._misfit_notes(order[:_MAX_LISTED])]
+        notes = [Note(text), *self._misfit_notes(listed := order[:_MAX_LISTED])]
+        notes += self._corner_notes(listed)
         return [Grid("Curves", header, tuple(rows)), *notes, *map(self.picture, drawn)]
 
     def picture_of(self, name: Name) -> Picture:
@@ -222,6 +225,28 @@ class Curves:
             "step, add a column that marks the rows above it. Otherwise, more knots may help."
         )
         return [Note(text)] if places else []
+
+    def _corner_notes(self, order: list[int]) -> list[Block]:
+        """Name the curves whose peak or trough is at the reference value."""
+        names = {}
+        for score, j in product(self.state.scores, order):
+            terms = self.state.layout.columns[j]
+            if isinstance(terms, NumberTerms) and terms.spline:
+                cells = self.grid(j)
+                effect, std = self.state.effect(replace(score, misfit=None), j, cells, terms.centre)
+                effect *= np.sign(effect[np.abs(effect).argmax()])
+                clear = effect > 3 * std
+                on_both_sides = (
+                    clear[cells < terms.centre].any() & clear[cells > terms.centre].any()
+                )
+                if on_both_sides and effect.min() > -_NEAR_THE_TURN * effect.max():
+                    names[j] = self.columns[j].name
+        text = (
+            f"These curves turn near their reference value: {listing(list(names.values()))}. A "
+            "curve rounds off a sharp corner. If there is one, all of that column's effects are "
+            "too small, and their confidence bands may be too narrow."
+        )
+        return [Note(text)] if names else []
 
     def _describe(self, score: Score, j: int) -> str:
         column, terms = self.columns[j], self.state.layout.columns[j]
