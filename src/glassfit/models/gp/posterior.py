@@ -81,8 +81,7 @@ class Posterior:
 
     def leave_one_out(self) -> tuple[Floats, Floats]:
         """Return each training row's leave-one-out residual and its variance."""
-        backend = self._backend
-        precision = backend.get(backend.xp.einsum("ij,ij->j", self._whitener, self._whitener))
+        precision = self._precision
         variance = 1 / (precision if self._held is None else precision + np.sum(self._held**2, 0))
         return self.alpha * variance, variance
 
@@ -204,6 +203,12 @@ class Posterior:
             if rows == columns:
                 matrix[rows, rows] = self._backend.xp.tril(matrix[rows, rows])
         return matrix
+
+    @cached_property
+    def _precision(self) -> Floats:
+        """The diagonal of C⁻¹."""
+        backend = self._backend
+        return backend.get(backend.xp.einsum("ij,ij->j", self._whitener, self._whitener))
 
     def _whiten(self, covariances: Array) -> Array:
         return self._backend.apply_triangle(self._whitener, covariances)
